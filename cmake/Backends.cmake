@@ -1,0 +1,21 @@
+# The public headers alone: all that a backend may include of the core.
+add_library(ferry_headers INTERFACE)
+target_include_directories(ferry_headers INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include> $<INSTALL_INTERFACE:include>)
+
+set(FERRY_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/lib/ferry/plugins.d)
+
+# Builds libferry_backend_NAME.so from the given sources, beside its manifest.
+function(ferry_add_backend name)
+  set(target ferry_backend_${name})
+  add_library(${target} SHARED ${ARGN})
+  target_link_libraries(${target} PRIVATE ferry_headers m)
+  target_link_options(${target} PRIVATE $<$<NOT:$<BOOL:${FERRY_SANITIZE}>>:LINKER:--no-undefined>)
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${FERRY_PLUGIN_FOLDER} INSTALL_RPATH $ORIGIN)
+  configure_file(${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini ${FERRY_PLUGIN_FOLDER}/ COPYONLY)
+  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d)
+  install(FILES ${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d)
+  set_property(GLOBAL APPEND PROPERTY FERRY_BACKEND_TARGETS ${target})
+endfunction()

@@ -1,0 +1,24 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ../backends/builtin/*.c)
+
+# The tests link these objects directly, to reach what libferry hides.
+add_library(ferry_core OBJECT ${sources})
+target_include_directories(ferry_core PUBLIC . ../backends)
+target_link_libraries(ferry_core PUBLIC ferry_headers Threads::Threads ${CMAKE_DL_LIBS} m)
+
+ferry_optional_library(INIH inih "manifests, placement files and package settings")
+ferry_optional_library(JANSSON jansson "nnpackage, traces and the command line")
+ferry_optional_library(LIBZIP libzip "zipped packages and labels stored in models")
+foreach(library INIH JANSSON LIBZIP)
+  target_compile_definitions(ferry_core PUBLIC FERRY_HAS_${library}=$<BOOL:${${library}_FOUND}>)
+  if(${library}_FOUND)
+    target_link_libraries(ferry_core PUBLIC PkgConfig::${library})
+  endif()
+endforeach()
+
+add_library(ferry SHARED)
+add_library(Ferry::ferry ALIAS ferry)
+target_link_libraries(ferry PUBLIC ferry_headers PRIVATE ferry_core)
+set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+
+install(TARGETS ferry)
+install(DIRECTORY include/ferry TYPE INCLUDE)

@@ -1,0 +1,45 @@
+/* A model as the core sees it. Nothing changes once it is loaded or built, except `references` and
+ * the packed constants, which have their own lock. */
+#ifndef FERRY_GRAPH_MODEL_H
+#define FERRY_GRAPH_MODEL_H
+
+#include "base/memory.h"
+#include "ferry/inspect.h"
+#include "ferry/train.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* A line of an nnpackage's config file, under onert's name for it. */
+typedef struct model_setting {
+    const char *key, *value;
+} model_setting;
+
+struct ferry_model {
+    pool memory; /* holds the model itself */
+    atomic_int references;
+    const ferry_model *parent; /* the model that this one was edited from, kept alive; or NULL */
+
+    int32_t graph_count, signature_count, setting_count;
+    const ferry_graph *const *graphs;
+    const ferry_signature *const *signatures;
+    const model_setting *settings;
+    const ferry_training *training;
+    ferry_model_info info;
+
+    /* The file's bytes, and what else the reader and the writer keep; NULL for a built model. */
+    struct model_source *source;
+    void (*release_source)(struct model_source *source);
+
+    pthread_mutex_t packed_lock;
+    struct constant_cache *packed; /* in `memory`; filled by sessions, under the lock */
+};
+
+/* An empty model with one reference, which ferry_model_destroy() drops; NULL without memory. */
+ferry_model *model_create(const ferry_allocator *allocator);
+ferry_model *model_retain(const ferry_model *model);
+
+/* Lets the system drop the mapped file's pages from memory; they come back if they are read. */
+void model_trim(const ferry_model *model);
+
+#endif

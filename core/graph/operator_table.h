@@ -1,0 +1,50 @@
+/* Each operator is described once, by a row of the table behind this header. */
+#ifndef FERRY_GRAPH_OPERATOR_TABLE_H
+#define FERRY_GRAPH_OPERATOR_TABLE_H
+
+#include "ferry/graph.h"
+
+typedef enum operator_trait {
+    OPERATOR_RESHAPES = 1,    /* its output is the bytes of input 0 under another shape */
+    OPERATOR_ELEMENTWISE = 2, /* unary, or with broadcasting */
+    OPERATOR_SHAPE_ONLY = 4,  /* it reads the shape of its input and not the values */
+    OPERATOR_CONTROL = 8,     /* IF and WHILE, which have no shape rule */
+} operator_trait;
+
+typedef struct operator_info {
+    const char *name;
+    const char *onert_family; /* the <Op> of onert's OP_BACKEND_<Op>; or NULL */
+    uint32_t traits;
+    uint32_t value_inputs; /* bit i: the shape rule reads the values of input i */
+    int32_t data_input;    /* the main input: 0, but 1 for SPLIT, 2 for TRANSPOSE_CONV and so on */
+    int32_t min_inputs, max_inputs, min_outputs, max_outputs;
+    uint32_t optional_inputs; /* bit i: input i may be FERRY_NO_TENSOR */
+    ferry_status (*shape_rule)(const ferry_operands *operands, ferry_geometry *geometry,
+                               ferry_error *error);
+} operator_info;
+
+/* NULL for a type that Ferry cannot run. CUSTOM has a row without a shape rule. */
+const operator_info *operator_find(ferry_operator_type type);
+/* By the schema's name in any letter case, whether or not Ferry can run it. */
+bool operator_from_name(const char *name, ferry_operator_type *type);
+
+/* Checks an operator's arity, parameters, and its tensors' types, shapes and quantisation, so that
+ * no kernel can be led out of bounds by them. Then sets each output's shape, within the limits, and
+ * fills `geometry`. The outputs arrive with their declared types. `input_data` is there for every
+ * input in `value_inputs`. The message gives the cause alone. Not for CUSTOM, IF or WHILE. */
+ferry_status operator_infer(const ferry_operands *operands, ferry_geometry *geometry,
+                            ferry_error *error);
+
+/* For the builder, before operator_infer(): how many outputs an operator has, and their types. */
+int32_t operator_output_count(const ferry_operator *op, const ferry_tensor *const *inputs);
+ferry_type operator_output_type(const ferry_operator *op, const ferry_tensor *const *inputs,
+                                int32_t position);
+
+/* Puts `operator 12 (CONV_2D "stem/conv"): ` in front of the message. */
+void error_name_operator(ferry_error *error, const ferry_operator *op,
+                         const ferry_tensor *const *tensors);
+
+/* Fails unless the rank, the dimensions and the element count are within the limits. */
+ferry_status shape_check(const ferry_shape *shape, ferry_error *error);
+
+#endif

@@ -1,0 +1,13 @@
+#ifndef FERRY_GRAPH_VALIDATE_H
+#define FERRY_GRAPH_VALIDATE_H
+
+#include "graph/model.h"
+
+/* Checks what does not depend on input shapes, for the reader and the builder alike: the limits;
+ * ids in range; one producer for each tensor, ahead of its readers, and none for an input, a
+ * constant or a variable; no tensor twice among the inputs; quantisation that fits its tensor;
+ * control flow whose bodies exist, match it in count and type, and do not recurse.
+ * Operators that Ferry cannot run pass, so that a session can list them all at once. */
+ferry_status model_validate(const ferry_model *model, ferry_error *error);
+
+#endif

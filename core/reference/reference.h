@@ -1,0 +1,13 @@
+/* A plain kernel for every operator with a shape rule, in every type that the rule accepts. They
+ * define the right answer: for folding, for conformance, and for operators too rare to tune. */
+#ifndef FERRY_REFERENCE_REFERENCE_H
+#define FERRY_REFERENCE_REFERENCE_H
+
+#include "ferry/operators.h"
+
+/* Both take operands that passed operator_infer(), with its geometry in `op`. */
+size_t reference_scratch_bytes(const ferry_operands *operands);
+/* Allocates nothing. Tensors may be empty. Fails only on data, such as an index out of range. */
+ferry_status reference_run(const ferry_operands *operands, ferry_error *error);
+
+#endif

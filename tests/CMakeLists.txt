@@ -1,0 +1,30 @@
+ferry_optional_library(CHECK check "the tests")
+if(NOT CHECK_FOUND)
+  return()
+endif()
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources} $<TARGET_OBJECTS:ferry_core>)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC ferry_core PkgConfig::CHECK)
+target_compile_definitions(test_support PUBLIC FERRY_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+get_property(backends GLOBAL PROPERTY FERRY_BACKEND_TARGETS)
+
+# Makes one program, test_NAME, of all the C files in the calling folder.
+function(ferry_add_tests name)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE test_support ${ARGN})
+  set_target_properties(test_${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_dependencies(test_${name} ferry_core ${backends})
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+file(GLOB_RECURSE lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list ${lists})
+  cmake_path(GET list PARENT_PATH folder)
+  if(NOT folder STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

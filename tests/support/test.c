@@ -1,0 +1,116 @@
+#include "support/test.h"
+
+#include "base/memory.h"
+
+#include <ftw.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+enum { TIMEOUT_SECONDS = 600 };
+
+_Thread_local ferry_error test_error;
+static Suite *suite;
+static pool test_memory;
+static char *test_folder;
+
+static void set_up(void) {
+    test_memory = (pool){.allocator = allocator_or_default(NULL)};
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static void tear_down(void) {
+    if (test_folder)
+        nftw(test_folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    test_folder = NULL;
+    pool_release(&test_memory);
+}
+
+void test_register(const TTest *test, int repeats) {
+    if (!suite)
+        suite = suite_create("ferry");
+    TCase *test_case = tcase_create(test->name);
+    tcase_set_timeout(test_case, TIMEOUT_SECONDS);
+    tcase_add_checked_fixture(test_case, set_up, tear_down);
+    tcase_add_loop_test(test_case, test, 0, repeats);
+    suite_add_tcase(suite, test_case);
+}
+
+void test_expect(ferry_status got, ferry_status expected, const char *words, const char *file,
+                 int line) {
+    if (got != expected || (words && !strstr(test_error.message, words)))
+        ck_abort_msg("%s:%d: expected status %d \"%s\", got %d \"%s\"", file, line, expected,
+                     words ? words : "", got, got == FERRY_OK ? "" : test_error.message);
+}
+
+void test_expect_close(const float *got, const float *expected, size_t count, double tolerance,
+                       const char *file, int line) {
+    double largest = 0;
+    for (size_t i = 0; i < count; i++)
+        if (isfinite(expected[i]))
+            largest = fmax(largest, fabsf(expected[i]));
+    for (size_t i = 0; i < count; i++) {
+        bool same = got[i] == expected[i] || (isnan(got[i]) && isnan(expected[i]));
+        if (!same && !(fabs((double)got[i] - expected[i]) <= tolerance * largest))
+            ck_abort_msg("%s:%d: value %zu of %zu is %.9g, not %.9g", file, line, i, count, got[i],
+                         expected[i]);
+    }
+}
+
+/* SplitMix64. */
+uint64_t random_bits(test_random *random) {
+    uint64_t bits = random->state += 0x9E3779B97F4A7C15U;
+    bits = (bits ^ (bits >> 30U)) * 0xBF58476D1CE4E5B9U;
+    bits = (bits ^ (bits >> 27U)) * 0x94D049BB133111EBU;
+    return bits ^ (bits >> 31U);
+}
+
+int32_t random_between(test_random *random, int32_t low, int32_t high) {
+    return (int32_t)(low + (int64_t)(random_bits(random) % (uint64_t)((int64_t)high - low + 1)));
+}
+
+void random_floats(test_random *random, float *values, size_t count, float low, float high) {
+    for (size_t i = 0; i < count; i++)
+        values[i] = low + (high - low) * (float)(random_bits(random) >> 40U) * 0x1p-24F;
+}
+
+void *test_allocate(size_t bytes) {
+    void *memory = pool_aligned(&test_memory, bytes);
+    if (!memory)
+        ck_abort_msg("no memory for %zu bytes", bytes);
+    return memory;
+}
+
+const char *test_path(const char *name) {
+    if (!test_folder) {
+        test_folder = pool_format(&test_memory, "%s/ferry-test-XXXXXX", P_tmpdir);
+        ck_assert(test_folder && mkdtemp(test_folder));
+    }
+    const char *path = pool_format(&test_memory, "%s/%s", test_folder, name);
+    ck_assert_ptr_nonnull(path);
+    return path;
+}
+
+const char *test_write_file(const char *name, const void *data, size_t bytes) {
+    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
+        mkdir(test_path(pool_text(&test_memory, name, (size_t)(slash - name))), S_IRWXU);
+    const char *path = test_path(name);
+    FILE *file = fopen(path, "wb");
+    ck_assert(file && fwrite(data, 1, bytes, file) == bytes && fclose(file) == 0);
+    return path;
+}
+
+int main(void) {
+    /* Keeps compiled OpenCL programs out of the user's own cache. */
+    setenv("FERRY_CACHE", FERRY_BUILD_FOLDER "/cache", 0);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;
+    srunner_free(runner);
+    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
