@@ -1,0 +1,3 @@
+#include "builtin/custom/list.h"
+
+const ferry_custom_operator *const builtin_custom_operators[] = {NULL};

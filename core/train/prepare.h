@@ -1,0 +1,27 @@
+/* Turning an inference model into one whose chosen weights can be trained, and saving it. */
+#ifndef FERRY_TRAIN_PREPARE_H
+#define FERRY_TRAIN_PREPARE_H
+
+#include "graph/model.h"
+
+/* An edited model that computes the same, a new head aside. Each weight is a float32 constant of
+ * `subgraph` that operators read directly; each trained operator has a bias of its own; quantised
+ * layers from the first trained one on are float. Operators keep their indices unless quantised
+ * layers had to change. */
+typedef struct trainable_model {
+    ferry_model *model; /* the caller destroys it; it holds the list below */
+    int32_t subgraph;
+    int32_t weight_count;
+    const int32_t *weights; /* tensor ids */
+} trainable_model;
+
+/* Uses `trainable`, `classes` and `seed` of the settings. Fails if they pick nothing. */
+ferry_status training_prepare(const ferry_model *model, int32_t subgraph,
+                              const ferry_training *settings, trainable_model *result,
+                              ferry_error *error);
+
+/* Saves the model with `values[i]` in place of weight i, as ferry_model_save() would. */
+ferry_status training_export(const trainable_model *trainable, const float *const *values,
+                             const char *path, ferry_error *error);
+
+#endif
