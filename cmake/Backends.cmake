@@ -13,7 +13,7 @@ function(ferry_add_backend name)
   target_link_options(${target} PRIVATE $<$<NOT:$<BOOL:${FERRY_SANITIZE}>>:LINKER:--no-undefined>)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${FERRY_PLUGIN_FOLDER} INSTALL_RPATH $ORIGIN)
-  configure_file(${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini ${FERRY_PLUGIN_FOLDER}/ COPYONLY)
+  configure_file(${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini ${FERRY_PLUGIN_FOLDER}/${name}.ini COPYONLY)
   install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d)
   install(FILES ${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini
           DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d)
