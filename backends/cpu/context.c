@@ -1,0 +1,57 @@
+#include "cpu/cpu.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+static bool is_automatic(const char *value) {
+    return !value || !*value || strcasecmp(value, "auto") == 0;
+}
+
+static ferry_status choose_isa(const ferry_host *host, cpu_isa *chosen) {
+    const char *wanted = host->option(host, "cpu.isa");
+    for (int isa = CPU_ISA_COUNT - 1; isa >= 0; isa--) {
+        *chosen = (cpu_isa)isa;
+        bool named = wanted && strcasecmp(wanted, ferry_cpu_isa_name(*chosen)) == 0;
+        if ((named || is_automatic(wanted)) && ferry_cpu_isa_supported(*chosen))
+            return FERRY_OK;
+        if (named)
+            return host->fail(host, FERRY_BAD_ARGUMENT,
+                              "cpu.isa is \"%s\", which this processor does not have", wanted);
+    }
+    return host->fail(host, FERRY_BAD_ARGUMENT,
+                      "cpu.isa is \"%s\"; use auto, portable, avx2, avxvnni, avx512, avx512vnni, "
+                      "amx, neon, neondot or i8mm",
+                      wanted);
+}
+
+static ferry_status choose_provider(const ferry_host *host, cpu_provider *chosen) {
+    static const char names[][9] = {"auto", "ferry", "onednn", "openblas"};
+    const char *wanted = host->option(host, "cpu.provider");
+    for (size_t provider = 0; provider < sizeof names / sizeof *names; provider++) {
+        *chosen = (cpu_provider)provider;
+        if (is_automatic(wanted) || strcasecmp(wanted, names[provider]) == 0)
+            return FERRY_OK;
+    }
+    return host->fail(host, FERRY_BAD_ARGUMENT,
+                      "cpu.provider is \"%s\"; use auto, ferry, onednn or openblas", wanted);
+}
+
+ferry_status ferry_cpu_context_create(const ferry_host *host, cpu_context **context) {
+    cpu_context made = {.host = host, .cache_bytes = cpu_detect_cache_bytes()};
+    *context = NULL;
+    FERRY_TRY(choose_isa(host, &made.isa));
+    FERRY_TRY(choose_provider(host, &made.provider));
+    snprintf(made.description, sizeof made.description, "%s, %zu KiB of L2 cache per core",
+             ferry_cpu_isa_name(made.isa), made.cache_bytes / 1024);
+    *context = host->allocate(host, sizeof made);
+    if (!*context)
+        return host->fail(host, FERRY_NO_MEMORY, "out of memory for the cpu backend's context");
+    **context = made;
+    return FERRY_OK;
+}
+
+void ferry_cpu_context_destroy(cpu_context *context) {
+    if (!context)
+        return;
+    context->host->release(context->host, context);
+}

@@ -1,0 +1,121 @@
+/* One vector type and its operations, for whichever instruction set this file is compiled for.
+ *
+ * `vec` holds VEC_LANES floats and `ivec` as many int32; C's operators (+ - * / & | ^ << >>) work
+ * on both, lane by lane. A `vmask` is the result of a comparison. There are VEC_REGISTERS
+ * registers. No address needs more alignment than its element's. Each instruction set's header has:
+ *
+ *   vec_splat(x)
+ *   vec_load_partial(p, n), vec_store_partial(p, v, n)   the first n <= VEC_LANES lanes; the others
+ *                                load as zero, and no memory is touched for them
+ *   vec_fma(a, b, c)             a * b + c
+ *   vec_min(a, b), vec_max(a, b) NaN if b is; unspecified if only a is
+ *   vec_sqrt, vec_floor, vec_ceil, vec_round (ties to even)
+ *   vec_less, vec_less_equal, vec_equal, vec_select(mask, if_set, if_clear)
+ *   vec_round_to_int(v)          ties to even; unspecified beyond int32
+ *   ivec_min, ivec_max
+ *   vec_sum(v), vec_largest(v)   across the lanes
+ *   vec_transpose(rows)          of VEC_LANES vectors, in place */
+#ifndef FERRY_CPU_SIMD_SIMD_H
+#define FERRY_CPU_SIMD_SIMD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define SIMD_INLINE static inline __attribute__((always_inline))
+/* Goes before a loop whose count is a constant, so that arrays of vectors become registers. */
+#if defined(__clang__)
+#define SIMD_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define SIMD_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+#if defined(CPU_PORTABLE)
+#include "cpu/simd/portable.h"
+#elif defined(__AVX512F__)
+#include "cpu/simd/avx512.h"
+#elif defined(__AVX2__)
+#include "cpu/simd/avx2.h"
+#elif defined(__aarch64__)
+#include "cpu/simd/neon.h"
+#else
+#include "cpu/simd/portable.h"
+#endif
+
+typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
+
+SIMD_INLINE vec vec_zero(void) {
+    return (vec){0};
+}
+
+SIMD_INLINE vec vec_load(const float *from) {
+    return *(const unaligned_vec *)from;
+}
+
+SIMD_INLINE void vec_store(float *to, vec v) {
+    *(unaligned_vec *)to = v;
+}
+
+/* The first `count` lanes, or all if there are fewer. */
+SIMD_INLINE vec vec_load_up_to(const float *from, size_t count) {
+    return count >= VEC_LANES ? vec_load(from) : vec_load_partial(from, count);
+}
+
+SIMD_INLINE void vec_store_up_to(float *to, vec v, size_t count) {
+    if (count >= VEC_LANES)
+        vec_store(to, v);
+    else
+        vec_store_partial(to, v, count);
+}
+
+/* Keeps a NaN. */
+SIMD_INLINE vec vec_clamp(vec v, vec low, vec high) {
+    return vec_min(high, vec_max(low, v));
+}
+
+SIMD_INLINE ivec vec_bits(vec v) {
+    return (ivec)v;
+}
+
+SIMD_INLINE vec vec_from_bits(ivec bits) {
+    return (vec)bits;
+}
+
+SIMD_INLINE vec vec_abs(vec v) {
+    return vec_from_bits(vec_bits(v) & INT32_MAX);
+}
+
+SIMD_INLINE vec vec_from_int(ivec v) {
+    return __builtin_convertvector(v, vec);
+}
+
+SIMD_INLINE ivec vec_truncate_to_int(vec v) {
+    return __builtin_convertvector(v, ivec);
+}
+
+SIMD_INLINE float vec_smallest(vec v) {
+    return -vec_largest(-v);
+}
+
+SIMD_INLINE ivec ivec_splat(int32_t x) {
+    return (ivec){0} + x;
+}
+
+SIMD_INLINE ivec ivec_load(const int32_t *from) {
+    return vec_bits(vec_load((const float *)from));
+}
+
+SIMD_INLINE void ivec_store(int32_t *to, ivec v) {
+    vec_store((float *)to, vec_from_bits(v));
+}
+
+SIMD_INLINE ivec ivec_load_partial(const int32_t *from, size_t count) {
+    return vec_bits(vec_load_partial((const float *)from, count));
+}
+
+SIMD_INLINE void ivec_store_partial(int32_t *to, ivec v, size_t count) {
+    vec_store_partial((float *)to, vec_from_bits(v), count);
+}
+
+#endif
