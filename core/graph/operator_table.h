@@ -11,6 +11,17 @@ typedef enum operator_trait {
     OPERATOR_CONTROL = 8,     /* IF and WHILE, which have no shape rule */
 } operator_trait;
 
+/* The element type of an operator's first output. */
+typedef enum operator_result {
+    RESULT_SAME, /* as the main input's */
+    RESULT_BOOL,
+    RESULT_FLOAT,
+    RESULT_INDEX,    /* int32 or int64 */
+    RESULT_DECLARED, /* the shape rule checks it */
+} operator_result;
+
+struct inference;
+
 typedef struct operator_info {
     const char *name;
     const char *onert_family; /* the <Op> of onert's OP_BACKEND_<Op>; or NULL */
@@ -19,8 +30,9 @@ typedef struct operator_info {
     int32_t data_input;    /* the main input: 0, but 1 for SPLIT, 2 for TRANSPOSE_CONV and so on */
     int32_t min_inputs, max_inputs, min_outputs, max_outputs;
     uint32_t optional_inputs; /* bit i: input i may be FERRY_NO_TENSOR */
-    ferry_status (*shape_rule)(const ferry_operands *operands, ferry_geometry *geometry,
-                               ferry_error *error);
+    uint32_t kinds;           /* the element_kinds that the main input may have */
+    operator_result result;
+    ferry_status (*shape_rule)(struct inference *in);
 } operator_info;
 
 /* NULL for a type that Ferry cannot run. CUSTOM has a row without a shape rule. */

@@ -1,0 +1,32 @@
+/* What a tensor's elements mean, and reading them whatever their type. */
+#ifndef FERRY_GRAPH_ELEMENTS_H
+#define FERRY_GRAPH_ELEMENTS_H
+
+#include "ferry/types.h"
+
+typedef enum element_kind {
+    KIND_FLOAT = 1,       /* float32 */
+    KIND_QUANTIZED = 2,   /* int8, uint8 or int16 with a scale */
+    KIND_INTEGER = 4,     /* any other whole bytes; a scale on a wider integer is ignored */
+    KIND_BOOL = 8,        /* any byte but 0 is true */
+    KIND_RARE_FLOAT = 16, /* float16 and float64, which are only moved and converted */
+    KIND_INT4 = 32,
+} element_kind;
+
+element_kind tensor_kind(const ferry_tensor *tensor);
+
+typedef struct integer_range {
+    int64_t low, high;
+} integer_range;
+
+/* For integer types and bool. */
+integer_range type_range(ferry_type type);
+int64_t element_integer(ferry_type type, const void *data, size_t index);
+
+/* For every type: the stored value, with no scale applied. */
+double element_number(ferry_type type, const void *data, size_t index);
+
+/* The product of the dimensions from axis `first` up to, but without, `end`. */
+size_t shape_span(const ferry_shape *shape, int32_t first, int32_t end);
+
+#endif

@@ -1,0 +1,206 @@
+#include "graph/operator_table.h"
+
+#include "base/memory.h"
+#include "graph/recurrent.h"
+#include "graph/shapes/rules.h"
+
+enum {
+    FLOAT = KIND_FLOAT,
+    BOOL = KIND_BOOL,
+    REAL = KIND_FLOAT | KIND_QUANTIZED,
+    PLAIN = KIND_FLOAT | KIND_INTEGER,
+    NUMBER = REAL | KIND_INTEGER,
+    ANY = NUMBER | KIND_BOOL | KIND_RARE_FLOAT,
+    MANY = INT32_MAX,
+};
+
+#define BIT(position) (1U << (position))
+#define BITS(first, last) (BIT((last) + 1) - BIT(first))
+#define FIRST_TYPE FERRY_OP_ROPE
+
+/* A row gives the type, its onert family, the kinds of its main input and its shape rule; then
+ * its arity, and whatever else is not zero. */
+#define ROW(type, family, main_kinds, rule, ...)                                                   \
+    [FERRY_OP_##type - FIRST_TYPE] = {.name = #type,                                               \
+                                      .onert_family = (family),                                    \
+                                      .kinds = (main_kinds),                                       \
+                                      .shape_rule = (rule),                                        \
+                                      __VA_ARGS__}
+#define ARITY(inputs_low, inputs_high, outputs_low, outputs_high)                                  \
+    .min_inputs = (inputs_low), .max_inputs = (inputs_high), .min_outputs = (outputs_low),         \
+    .max_outputs = (outputs_high)
+#define INPUTS(count) ARITY(count, count, 1, 1)
+#define LAST_OPTIONAL(count) ARITY((count)-1, count, 1, 1), .optional_inputs = BIT((count)-1)
+#define READS(inputs) .value_inputs = (inputs)
+#define MAIN(position) .data_input = (position)
+#define GIVES(type) .result = RESULT_##type
+
+#define EACH(count) INPUTS(count), .traits = OPERATOR_ELEMENTWISE
+#define UNARY(type, kinds) ROW(type, "ElementwiseUnary", kinds, infer_unary, EACH(1))
+#define ACTIVATION(type) ROW(type, "ElementwiseActivation", REAL, infer_unary, EACH(1))
+#define BINARY(type, family, kinds) ROW(type, family, kinds, infer_binary, EACH(2))
+#define COMPARISON(type) ROW(type, "Comparison", NUMBER | BOOL, infer_binary, EACH(2), GIVES(BOOL))
+#define REDUCTION(type, kinds) ROW(type, "Reduce", kinds, infer_reduce, INPUTS(2), READS(BIT(1)))
+#define LSTM_ARITY                                                                                 \
+    ARITY(LSTM_NORMS, LSTM_INPUT_COUNT, 1, 1),                                                     \
+        .optional_inputs = BIT(LSTM_INPUT_WEIGHTS) | BIT(LSTM_RECURRENT_WEIGHTS) |                 \
+                           BITS(LSTM_PEEPHOLES, LSTM_PROJECTION_BIAS) |                            \
+                           BITS(LSTM_NORMS, LSTM_INPUT_COUNT - 1)
+
+static const operator_info table[] = {
+    ROW(CONV_2D, "Conv2D", REAL, infer_conv, LAST_OPTIONAL(3)),
+    ROW(DEPTHWISE_CONV_2D, "DepthwiseConv2D", REAL, infer_depthwise_conv, LAST_OPTIONAL(3)),
+    ROW(TRANSPOSE_CONV, "TransposeConv", REAL, infer_transpose_conv, ARITY(3, 4, 1, 1), MAIN(2),
+        READS(BIT(0)), .optional_inputs = BIT(0) | BIT(3)),
+    ROW(FULLY_CONNECTED, "FullyConnected", REAL, infer_fully_connected, LAST_OPTIONAL(3)),
+    ROW(BATCH_MATMUL, "BatchMatMul", REAL, infer_batch_matmul, INPUTS(2)),
+    ROW(AVERAGE_POOL_2D, "Pool2D", REAL, infer_pool, INPUTS(1)),
+    ROW(MAX_POOL_2D, "Pool2D", REAL, infer_pool, INPUTS(1)),
+    ROW(L2_POOL_2D, "Pool2D", FLOAT, infer_pool, INPUTS(1)),
+
+    ACTIVATION(ELU),
+    ACTIVATION(GELU),
+    ACTIVATION(HARD_SWISH),
+    ACTIVATION(LEAKY_RELU),
+    ACTIVATION(LOGISTIC),
+    ACTIVATION(RELU),
+    ACTIVATION(RELU6),
+    ACTIVATION(RELU_0_TO_1),
+    ACTIVATION(RELU_N1_TO_1),
+    ACTIVATION(TANH),
+
+    UNARY(ABS, NUMBER),
+    UNARY(CEIL, REAL),
+    UNARY(COS, REAL),
+    UNARY(EXP, REAL),
+    UNARY(FLOOR, REAL),
+    UNARY(LOG, REAL),
+    UNARY(LOGICAL_NOT, BOOL),
+    UNARY(NEG, NUMBER),
+    UNARY(ROUND, REAL),
+    UNARY(RSQRT, REAL),
+    UNARY(SIGN, NUMBER),
+    UNARY(SIN, REAL),
+    UNARY(SQRT, REAL),
+    UNARY(SQUARE, NUMBER),
+    UNARY(ZEROS_LIKE, ANY),
+    ROW(CAST, "ElementwiseUnary", ANY | KIND_INT4, infer_cast, EACH(1), GIVES(DECLARED)),
+    ROW(QUANTIZE, "ElementwiseUnary", REAL, infer_quantize, EACH(1), GIVES(DECLARED)),
+    ROW(DEQUANTIZE, "ElementwiseUnary", KIND_QUANTIZED | KIND_INT4 | KIND_RARE_FLOAT,
+        infer_dequantize, EACH(1), GIVES(FLOAT)),
+
+    BINARY(ADD, "BinaryArithmetic", NUMBER),
+    BINARY(SUB, "BinaryArithmetic", NUMBER),
+    BINARY(MUL, "BinaryArithmetic", NUMBER),
+    BINARY(DIV, "BinaryArithmetic", NUMBER),
+    BINARY(FLOOR_DIV, "ElementwiseBinary", PLAIN),
+    BINARY(FLOOR_MOD, "ElementwiseBinary", PLAIN),
+    BINARY(MAXIMUM, "ElementwiseBinary", NUMBER),
+    BINARY(MINIMUM, "ElementwiseBinary", NUMBER),
+    BINARY(LOGICAL_AND, "ElementwiseBinary", BOOL),
+    BINARY(LOGICAL_OR, "ElementwiseBinary", BOOL),
+    BINARY(SQUARED_DIFFERENCE, "SquaredDifference", NUMBER),
+    BINARY(POW, "Pow", PLAIN),
+    BINARY(PRELU, "PReLU", REAL),
+    BINARY(ATAN2, NULL, FLOAT),
+    COMPARISON(EQUAL),
+    COMPARISON(NOT_EQUAL),
+    COMPARISON(GREATER),
+    COMPARISON(GREATER_EQUAL),
+    COMPARISON(LESS),
+    COMPARISON(LESS_EQUAL),
+    ROW(ADD_N, "AddN", PLAIN, infer_add_n, ARITY(1, MANY, 1, 1), .traits = OPERATOR_ELEMENTWISE),
+    ROW(SELECT, "Select", ANY, infer_select, INPUTS(3), MAIN(1)),
+    ROW(SELECT_V2, "Select", ANY, infer_select_v2, EACH(3), MAIN(1)),
+
+    REDUCTION(MEAN, NUMBER),
+    REDUCTION(SUM, NUMBER),
+    REDUCTION(REDUCE_PROD, NUMBER),
+    REDUCTION(REDUCE_MAX, NUMBER),
+    REDUCTION(REDUCE_MIN, NUMBER),
+    REDUCTION(REDUCE_ALL, BOOL),
+    REDUCTION(REDUCE_ANY, BOOL),
+    ROW(ARG_MAX, "ArgMinMax", NUMBER | BOOL, infer_arg_extreme, INPUTS(2), READS(BIT(1)),
+        GIVES(INDEX)),
+    ROW(ARG_MIN, "ArgMinMax", NUMBER | BOOL, infer_arg_extreme, INPUTS(2), READS(BIT(1)),
+        GIVES(INDEX)),
+    ROW(TOPK_V2, "TopKV2", NUMBER, infer_top_k, ARITY(2, 2, 2, 2), READS(BIT(1))),
+    ROW(CUMSUM, NULL, PLAIN, infer_cumsum, INPUTS(2), READS(BIT(1))),
+
+    ROW(SOFTMAX, "Softmax", REAL, infer_softmax, INPUTS(1), GIVES(DECLARED)),
+    ROW(LOG_SOFTMAX, "LogSoftmax", REAL, infer_along_last_axis, INPUTS(1)),
+    ROW(L2_NORMALIZATION, "L2Normalization", REAL, infer_along_last_axis, INPUTS(1)),
+    ROW(LOCAL_RESPONSE_NORMALIZATION, "LocalResponseNormalization", FLOAT,
+        infer_local_response_norm, INPUTS(1)),
+    ROW(INSTANCE_NORM, "InstanceNorm", FLOAT, infer_instance_norm, INPUTS(3)),
+    ROW(RMS_NORM, "RmsNorm", FLOAT, infer_rms_norm, LAST_OPTIONAL(3)),
+    ROW(ROPE, "RoPE", FLOAT, infer_rope, INPUTS(3)),
+
+    ROW(RESHAPE, "Reshape", ANY, infer_reshape, LAST_OPTIONAL(2), READS(BIT(1)),
+        .traits = OPERATOR_RESHAPES),
+    ROW(SQUEEZE, "Squeeze", ANY, infer_squeeze, INPUTS(1), .traits = OPERATOR_RESHAPES),
+    ROW(EXPAND_DIMS, "ExpandDims", ANY, infer_expand_dims, INPUTS(2), READS(BIT(1)),
+        .traits = OPERATOR_RESHAPES),
+    ROW(DENSIFY, NULL, ANY | KIND_INT4, infer_unary, INPUTS(1), .traits = OPERATOR_RESHAPES),
+    ROW(SHAPE, "Shape", ANY | KIND_INT4, infer_shape, INPUTS(1), GIVES(INDEX),
+        .traits = OPERATOR_SHAPE_ONLY),
+    ROW(RANK, "Rank", ANY | KIND_INT4, infer_rank, INPUTS(1), GIVES(INDEX),
+        .traits = OPERATOR_SHAPE_ONLY),
+    ROW(FILL, "Fill", ANY, infer_fill, INPUTS(2), MAIN(1), READS(BIT(0))),
+    ROW(RANGE, "Range", PLAIN, infer_range, INPUTS(3), READS(BITS(0, 2))),
+    ROW(BROADCAST_TO, "BroadcastTo", ANY, infer_broadcast_to, INPUTS(2), READS(BIT(1))),
+    ROW(BROADCAST_ARGS, NULL, KIND_INTEGER, infer_broadcast_args, INPUTS(2)),
+
+    ROW(TRANSPOSE, "Transpose", ANY, infer_transpose, INPUTS(2), READS(BIT(1))),
+    ROW(REVERSE_V2, "Reverse", ANY, infer_reverse, INPUTS(2), READS(BIT(1))),
+    ROW(TILE, "Tile", ANY, infer_tile, INPUTS(2), READS(BIT(1))),
+    ROW(PAD, "Pad", ANY, infer_pad, LAST_OPTIONAL(3), READS(BIT(1))),
+    ROW(PADV2, "Pad", ANY, infer_pad, LAST_OPTIONAL(3), READS(BIT(1))),
+    ROW(MIRROR_PAD, NULL, ANY, infer_pad, INPUTS(2), READS(BIT(1))),
+    ROW(RESIZE_BILINEAR, "ResizeBilinear", REAL, infer_resize, INPUTS(2), READS(BIT(1))),
+    ROW(RESIZE_NEAREST_NEIGHBOR, "ResizeNearestNeighbor", ANY, infer_resize, INPUTS(2),
+        READS(BIT(1))),
+    ROW(SPACE_TO_DEPTH, "SpaceToDepth", ANY, infer_space_to_depth, INPUTS(1)),
+    ROW(DEPTH_TO_SPACE, "DepthToSpace", ANY, infer_depth_to_space, INPUTS(1)),
+    ROW(SPACE_TO_BATCH_ND, "SpaceToBatchND", ANY, infer_space_to_batch, INPUTS(3),
+        READS(BITS(1, 2))),
+    ROW(BATCH_TO_SPACE_ND, "BatchToSpaceND", ANY, infer_batch_to_space, INPUTS(3),
+        READS(BITS(1, 2))),
+
+    ROW(CONCATENATION, "Concat", ANY, infer_concatenation, ARITY(1, MANY, 1, 1)),
+    ROW(PACK, "Pack", ANY, infer_pack, ARITY(1, MANY, 1, 1)),
+    ROW(UNPACK, "Unpack", ANY, infer_unpack, ARITY(1, 1, 1, MANY)),
+    ROW(SPLIT, "Split", ANY, infer_split, ARITY(2, 2, 1, MANY), MAIN(1), READS(BIT(0))),
+    ROW(SPLIT_V, "SplitV", ANY, infer_split_v, ARITY(3, 3, 1, MANY), READS(BITS(1, 2))),
+    ROW(SLICE, "Slice", ANY, infer_slice, INPUTS(3), READS(BITS(1, 2))),
+    ROW(STRIDED_SLICE, "StridedSlice", ANY, infer_strided_slice, INPUTS(4), READS(BITS(1, 3))),
+    ROW(DYNAMIC_UPDATE_SLICE, "DynamicUpdateSlice", ANY, infer_update_slice, INPUTS(3)),
+
+    ROW(GATHER, "Gather", ANY, infer_gather, INPUTS(2)),
+    ROW(GATHER_ND, NULL, ANY, infer_gather_nd, INPUTS(2)),
+    ROW(SCATTER_ND, NULL, NUMBER | BOOL, infer_scatter_nd, INPUTS(3), MAIN(1), READS(BIT(2))),
+    ROW(SPARSE_TO_DENSE, NULL, ANY, infer_sparse_to_dense, INPUTS(4), MAIN(2), READS(BIT(1))),
+    ROW(ONE_HOT, "OneHot", ANY, infer_one_hot, INPUTS(4), MAIN(2), READS(BIT(1))),
+    ROW(WHERE, NULL, ANY, infer_where, INPUTS(1), READS(BIT(0)), GIVES(INDEX)),
+    ROW(EMBEDDING_LOOKUP, "EmbeddingLookup", ANY | KIND_INT4, infer_embedding_lookup, INPUTS(2),
+        MAIN(1), GIVES(DECLARED)),
+    ROW(HASHTABLE_LOOKUP, "HashtableLookup", ANY, infer_hashtable_lookup, ARITY(3, 3, 2, 2),
+        MAIN(2)),
+
+    ROW(LSTM, "LSTM", REAL, infer_lstm, LSTM_ARITY),
+    ROW(UNIDIRECTIONAL_SEQUENCE_LSTM, "LSTM", REAL, infer_lstm, LSTM_ARITY),
+    ROW(RNN, "RNN", FLOAT, infer_rnn, INPUTS(5)),
+    ROW(UNIDIRECTIONAL_SEQUENCE_RNN, "RNN", FLOAT, infer_rnn, INPUTS(5)),
+    ROW(SVDF, NULL, REAL, infer_svdf, INPUTS(5), .optional_inputs = BIT(SVDF_BIAS)),
+    ROW(GRU, NULL, FLOAT, infer_gru, INPUTS(6),
+        .optional_inputs = BIT(GRU_FIRST_WEIGHTS + 1) | BIT(GRU_SECOND_WEIGHTS + 1)),
+
+    ROW(IF, "If", ANY, NULL, ARITY(1, MANY, 0, MANY), .traits = OPERATOR_CONTROL),
+    ROW(WHILE, "While", ANY, NULL, ARITY(0, MANY, 0, MANY), .traits = OPERATOR_CONTROL),
+    ROW(CUSTOM, "Custom", ANY, NULL, ARITY(0, MANY, 0, MANY), .optional_inputs = UINT32_MAX),
+};
+
+const operator_info *operator_find(ferry_operator_type type) {
+    size_t row = (size_t)((int64_t)type - FIRST_TYPE);
+    return row < COUNT_OF(table) && table[row].name ? &table[row] : NULL;
+}

@@ -1,0 +1,73 @@
+/* Operators that work element by element. */
+#include "graph/shapes/rules.h"
+
+ferry_status infer_unary(inference *in) {
+    (void)in;
+    return FERRY_OK;
+}
+
+ferry_status infer_binary(inference *in) {
+    const ferry_tensor *second = rule_input(in, 1);
+    FERRY_TRY(require_like_data(in, second, "the second input"));
+    REQUIRE(in,
+            tensor_kind(second) != KIND_INTEGER || in->params->activation != FERRY_ACTIVATION_TANH,
+            "tanh cannot be applied to integers");
+    return output_broadcast(in, &in->data->shape, &second->shape);
+}
+
+ferry_status infer_add_n(inference *in) {
+    for (int32_t i = 1; i < in->op->input_count; i++) {
+        FERRY_TRY(require_like_data(in, rule_input(in, i), "a term"));
+        FERRY_TRY(require_shape(in, rule_input(in, i), "a term", in->data->shape));
+    }
+    return FERRY_OK;
+}
+
+static ferry_status require_choice(inference *in) {
+    FERRY_TRY(require_type(in, rule_input(in, 0), "the condition", FERRY_BOOL));
+    return require_type(in, rule_input(in, 2), "the third input", in->data->type);
+}
+
+/* The condition has an entry for each element, for each index along the first axis, or just one. */
+ferry_status infer_select(inference *in) {
+    const ferry_tensor *condition = rule_input(in, 0);
+    const ferry_tensor *other = rule_input(in, 2);
+    FERRY_TRY(require_choice(in));
+    bool single = ferry_tensor_elements(condition) == 1;
+    if (single && ferry_tensor_elements(in->data) == 1 && ferry_tensor_elements(other) == 1)
+        return FERRY_OK;
+    FERRY_TRY(require_shape(in, other, "the third input", in->data->shape));
+    if (single ||
+        (condition->shape.rank == 1 && in->rank > 0 && condition->shape.dims[0] == in->dims[0]))
+        return FERRY_OK;
+    return require_shape(in, condition, "the condition", in->data->shape);
+}
+
+ferry_status infer_select_v2(inference *in) {
+    ferry_shape values;
+    FERRY_TRY(require_choice(in));
+    FERRY_TRY(output_broadcast(in, &in->data->shape, &rule_input(in, 2)->shape));
+    FERRY_TRY(output_narrow(in, &values));
+    return output_broadcast(in, &rule_input(in, 0)->shape, &values);
+}
+
+ferry_status infer_cast(inference *in) {
+    REFUSE_UNLESS(in, in->operands->outputs[0]->type != FERRY_INT4, FERRY_UNSUPPORTED,
+                  "only constants may be int4");
+    return FERRY_OK;
+}
+
+ferry_status infer_quantize(inference *in) {
+    const ferry_tensor *output = in->operands->outputs[0];
+    REFUSE_UNLESS(in, tensor_kind(output) == KIND_QUANTIZED, FERRY_UNSUPPORTED,
+                  "the output must be int8, uint8 or int16, with a scale");
+    in->per_axis_inputs = 1;
+    return FERRY_OK;
+}
+
+ferry_status infer_dequantize(inference *in) {
+    REQUIRE(in, in->data->type != FERRY_INT4 || in->data->quantization.count > 0,
+            "the input is int4, but has no scale");
+    in->per_axis_inputs = 1;
+    return FERRY_OK;
+}

@@ -1,0 +1,197 @@
+/* Convolutions, pools and matrix products. */
+#include "graph/shapes/rules.h"
+
+typedef struct window {
+    int32_t taps, stride, dilation;
+} window;
+
+static ferry_status check_window(inference *in, window along, int64_t length) {
+    REQUIRE(in, along.taps > 0, "the window has a side of %d", along.taps);
+    REQUIRE(in, along.stride > 0, "the stride is %d, but must be positive", along.stride);
+    REQUIRE(in, along.dilation > 0, "the dilation is %d, but must be positive", along.dilation);
+    REQUIRE(in,
+            in->params->padding == FERRY_PADDING_SAME || in->params->padding == FERRY_PADDING_VALID,
+            "padding %d is unknown", (int)in->params->padding);
+    REFUSE_UNLESS(in, (int64_t)along.taps * along.dilation + along.stride + length <= INT32_MAX,
+                  FERRY_OVER_LIMIT, "a window of %d with stride %d and dilation %d is too large",
+                  along.taps, along.stride, along.dilation);
+    return FERRY_OK;
+}
+
+static void split_padding(inference *in, int32_t axis, int64_t total) {
+    total = total > 0 ? total : 0;
+    in->geometry->before[axis] = (int32_t)(total / 2);
+    in->geometry->after[axis] = (int32_t)(total - total / 2);
+}
+
+/* Counts the window's positions along an axis of `length`, and sets the padding. */
+static ferry_status slide(inference *in, int32_t axis, window along, int64_t length,
+                          int64_t *positions) {
+    FERRY_TRY(check_window(in, along, length));
+    int64_t extent = (int64_t)(along.taps - 1) * along.dilation + 1;
+    int64_t reach =
+        length + along.stride - (in->params->padding == FERRY_PADDING_SAME ? 1 : extent);
+    REQUIRE(in, reach >= 0, "the window spans %lld on axis %d, but the image only %lld",
+            (long long)extent, axis, (long long)length);
+    *positions = reach / along.stride;
+    split_padding(in, axis, *positions ? (*positions - 1) * along.stride + extent - length : 0);
+    return FERRY_OK;
+}
+
+static ferry_status slide_over_image(inference *in, window down, window across) {
+    FERRY_TRY(slide(in, 1, down, in->dims[1], &in->dims[1]));
+    return slide(in, 2, across, in->dims[2], &in->dims[2]);
+}
+
+static ferry_status check_bias(inference *in, int32_t position, int32_t channels) {
+    const ferry_tensor *bias = rule_input(in, position);
+    ferry_type type = in->data->type;
+    REQUIRE(in, type != FERRY_INT16 || in->data->quantization.zero_points[0] == 0,
+            "an int16 input must have a zero point of 0");
+    if (!bias)
+        return FERRY_OK;
+    if (type == FERRY_INT16)
+        FERRY_TRY(require_indices(in, bias, "the bias"));
+    else
+        FERRY_TRY(require_type(in, bias, "the bias", type == FERRY_FLOAT32 ? type : FERRY_INT32));
+    return require_count(in, bias, "the bias", (size_t)channels);
+}
+
+/* Checks input 1 and the bias, and sets the output's channels. */
+static ferry_status check_filter(inference *in, int32_t channel_axis, int32_t bias_position) {
+    const ferry_tensor *filter = rule_input(in, 1);
+    FERRY_TRY(require_rank(in, in->data, "the input", 4, 4));
+    FERRY_TRY(require_rank(in, filter, "the filter", 4, 4));
+    REQUIRE(in, ferry_tensor_elements(filter) > 0, "the filter is empty");
+    REQUIRE(in, in->dims[3] > 0, "the input has no channels");
+    FERRY_TRY(require_weights(in, 1, "the filter", channel_axis));
+    in->dims[3] = filter->shape.dims[channel_axis];
+    return check_bias(in, bias_position, filter->shape.dims[channel_axis]);
+}
+
+static ferry_status slide_filter(inference *in) {
+    const int32_t *filter = rule_input(in, 1)->shape.dims;
+    const ferry_params *params = in->params;
+    return slide_over_image(in, (window){filter[1], params->stride_h, params->dilation_h},
+                            (window){filter[2], params->stride_w, params->dilation_w});
+}
+
+static ferry_status refuse_channels(inference *in) {
+    return FAIL(in->error, FERRY_BAD_MODEL,
+                "the filter has %d input channels, but the input has %d",
+                rule_input(in, 1)->shape.dims[3], in->data->shape.dims[3]);
+}
+
+ferry_status infer_conv(inference *in) {
+    FERRY_TRY(check_filter(in, 0, 2));
+    const int32_t *filter = rule_input(in, 1)->shape.dims;
+    int32_t channels = in->data->shape.dims[3];
+    if (channels % filter[3] != 0)
+        return refuse_channels(in);
+    REQUIRE(in, filter[0] % (channels / filter[3]) == 0,
+            "the filter's %d output channels do not divide into %d groups", filter[0],
+            channels / filter[3]);
+    return slide_filter(in);
+}
+
+ferry_status infer_depthwise_conv(inference *in) {
+    FERRY_TRY(check_filter(in, 3, 2));
+    const int32_t *filter = rule_input(in, 1)->shape.dims;
+    int32_t channels = in->data->shape.dims[3];
+    REQUIRE(in, filter[0] == 1, "the filter's first axis has the length %d, not 1", filter[0]);
+    REQUIRE(in, filter[3] % channels == 0,
+            "the filter's %d channels are not a multiple of the input's %d", filter[3], channels);
+    return slide_filter(in);
+}
+
+/* The given output must be one that the forward convolution turns into the input. */
+static ferry_status spread_to(inference *in, int32_t axis, window along, int64_t length) {
+    int64_t positions = 0;
+    REQUIRE(in, length > 0, "axis %d of the output has the length %lld", axis, (long long)length);
+    FERRY_TRY(slide(in, axis, along, length, &positions));
+    REQUIRE(in, positions == in->dims[axis],
+            "an output of %lld on axis %d needs an input of %lld, but the input has %lld",
+            (long long)length, axis, (long long)positions, (long long)in->dims[axis]);
+    in->dims[axis] = length;
+    return FERRY_OK;
+}
+
+/* MediaPipe's rule, for its operator that has no output shape. Under SAME it gives input * stride
+ * only where the stride divides the input. */
+static ferry_status spread(inference *in, int32_t axis, window along) {
+    int64_t last = in->dims[axis] - 1;
+    FERRY_TRY(check_window(in, along, 0));
+    FERRY_TRY(check_window(in, along, last * along.stride));
+    if (in->params->padding == FERRY_PADDING_SAME)
+        split_padding(in, axis, along.taps - last % along.stride - 1);
+    in->dims[axis] =
+        last * along.stride + along.taps - in->geometry->before[axis] - in->geometry->after[axis];
+    return FERRY_OK;
+}
+
+ferry_status infer_transpose_conv(inference *in) {
+    FERRY_TRY(check_filter(in, 0, 3));
+    const int32_t *filter = rule_input(in, 1)->shape.dims;
+    if (filter[3] != in->data->shape.dims[3])
+        return refuse_channels(in);
+    REQUIRE(in, in->dims[1] > 0 && in->dims[2] > 0, "the input has no pixels");
+    window down = {filter[1], in->params->stride_h, 1};
+    window across = {filter[2], in->params->stride_w, 1};
+    if (!rule_input(in, 0)) {
+        FERRY_TRY(spread(in, 1, down));
+        return spread(in, 2, across);
+    }
+    int64_t wanted[4] = {0};
+    FERRY_TRY(read_integers(in, 0, "the output shape", 4, wanted));
+    REQUIRE(in, wanted[3] == filter[0], "the output shape has %lld channels, but the filter has %d",
+            (long long)wanted[3], filter[0]);
+    FERRY_TRY(spread_to(in, 1, down, wanted[1]));
+    return spread_to(in, 2, across, wanted[2]);
+}
+
+ferry_status infer_pool(inference *in) {
+    const ferry_params *params = in->params;
+    FERRY_TRY(require_rank(in, in->data, "the input", 4, 4));
+    return slide_over_image(in, (window){params->filter_h, params->stride_h, 1},
+                            (window){params->filter_w, params->stride_w, 1});
+}
+
+ferry_status infer_fully_connected(inference *in) {
+    const ferry_tensor *weights = rule_input(in, 1);
+    FERRY_TRY(require_rank(in, in->data, "the input", 1, FERRY_MAX_RANK));
+    FERRY_TRY(require_rank(in, weights, "the weight matrix", 2, 2));
+    REQUIRE(in, ferry_tensor_elements(weights) > 0, "the weight matrix is empty");
+    FERRY_TRY(require_weights(in, 1, "the weight matrix", 0));
+    FERRY_TRY(check_bias(in, 2, weights->shape.dims[0]));
+    int32_t depth = weights->shape.dims[1];
+    int64_t elements = (int64_t)ferry_tensor_elements(in->data);
+    REQUIRE(in, in->params->keep_dims ? in->dims[in->rank - 1] == depth : elements % depth == 0,
+            "the weights take rows of %d, but the input has the shape %s", depth,
+            shape_text(&in->data->shape).text);
+    if (!in->params->keep_dims) {
+        in->rank = 2;
+        in->dims[0] = elements / depth;
+    }
+    in->dims[in->rank - 1] = weights->shape.dims[0];
+    return FERRY_OK;
+}
+
+ferry_status infer_batch_matmul(inference *in) {
+    FERRY_TRY(require_rank(in, in->data, "the first input", 2, FERRY_MAX_RANK));
+    FERRY_TRY(require_rank(in, rule_input(in, 1), "the second input", 2, FERRY_MAX_RANK));
+    ferry_shape left = in->data->shape;
+    ferry_shape right = rule_input(in, 1)->shape;
+    left.rank -= 2;
+    right.rank -= 2;
+    const int32_t *a = left.dims + left.rank;
+    const int32_t *b = right.dims + right.rank;
+    bool adjoint_x = in->params->adjoint_x;
+    bool adjoint_y = in->params->adjoint_y;
+    FERRY_TRY(require_weights(in, 1, "the second input", right.rank + !adjoint_y));
+    REQUIRE(in, a[!adjoint_x] == b[adjoint_y],
+            "the first matrix has %d columns, but the second has %d rows", a[!adjoint_x],
+            b[adjoint_y]);
+    FERRY_TRY(output_broadcast(in, &left, &right));
+    FERRY_TRY(output_insert(in, in->rank, a[adjoint_x]));
+    return output_insert(in, in->rank, b[!adjoint_y]);
+}
