@@ -3,6 +3,7 @@
 #ifndef FERRY_GRAPH_MODEL_H
 #define FERRY_GRAPH_MODEL_H
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "ferry/inspect.h"
 #include "ferry/train.h"
@@ -14,6 +15,24 @@
 typedef struct model_setting {
     const char *key, *value;
 } model_setting;
+
+/* Where a tensor or an operator lies in the model's file, so that a writer can keep what Ferry does
+ * not know of it. */
+typedef struct model_origin {
+    uint32_t table; /* 0 if it is not from that file */
+    bool new_values, edited;
+} model_origin;
+
+/* Every tensor and operator of a model is the first member of one of these. */
+typedef struct model_tensor {
+    ferry_tensor tensor;
+    model_origin origin;
+} model_tensor;
+
+typedef struct model_operator {
+    ferry_operator op;
+    model_origin origin;
+} model_operator;
 
 struct ferry_model {
     pool memory; /* holds the model itself */
@@ -27,9 +46,10 @@ struct ferry_model {
     const ferry_training *training;
     ferry_model_info info;
 
-    /* The file's bytes, and what else the reader and the writer keep; NULL for a built model. */
-    struct model_source *source;
-    void (*release_source)(struct model_source *source);
+    /* The FlatBuffer that the origins refer to; empty for a built model or a joined package. */
+    const uint8_t *file;
+    size_t file_bytes;
+    LIST(file_mapping) mappings; /* those that end with this model */
 
     pthread_mutex_t packed_lock;
     struct constant_cache *packed; /* in `memory`; filled by sessions, under the lock */

@@ -1,0 +1,42 @@
+/* The core's only way to files. Messages name the path. */
+#ifndef FERRY_BASE_FILE_H
+#define FERRY_BASE_FILE_H
+
+#include "base/memory.h"
+
+/* Starts zeroed. An empty file has no bytes and a `data` that is not NULL. */
+typedef struct file_mapping {
+    const uint8_t *data;
+    size_t bytes;
+    void *pages;
+    size_t page_bytes;
+} file_mapping;
+
+/* Only regular files are mapped. */
+ferry_status file_map(const char *path, file_mapping *mapping, ferry_error *error);
+/* 0 bytes means the rest of the file. */
+ferry_status file_map_descriptor(int descriptor, uint64_t offset, size_t bytes,
+                                 file_mapping *mapping, ferry_error *error);
+void file_unmap(file_mapping *mapping);
+/* Lets the system drop the pages from memory; they come back if they are read. */
+void file_trim(const file_mapping *mapping);
+
+/* Copies a whole file into the pool, with a terminator that `bytes`, if not NULL, leaves out. */
+ferry_status file_read(pool *memory, const char *path, size_t most_bytes, char **text,
+                       size_t *bytes, ferry_error *error);
+
+typedef struct file_piece {
+    const void *data;
+    size_t bytes;
+} file_piece;
+
+/* Replaces the file with the pieces, whole or not at all, even across a power cut. A link is
+ * followed and the old file's permissions are kept. A device or a pipe is simply written to. */
+ferry_status file_replace(const char *path, const file_piece *pieces, size_t piece_count,
+                          ferry_error *error);
+
+/* For tests: of this thread's later system calls that write, number `call`, from 1, fails as on a
+ * full disk; 0 turns that off. Returns whether the failure asked for before was still to come. */
+bool file_fail_write(int32_t call);
+
+#endif
