@@ -1,0 +1,56 @@
+/* The reference kernels, by file. */
+#ifndef FERRY_REFERENCE_KERNELS_H
+#define FERRY_REFERENCE_KERNELS_H
+
+#include "base/error.h"
+#include "reference/operand.h"
+
+typedef struct kernel_call {
+    const ferry_operands *operands;
+    ferry_operator_type type;
+    const ferry_params *params;
+    const ferry_geometry *geometry;
+    operand x; /* the main input */
+    operand y; /* the first output; not every output is empty */
+    ferry_error *error;
+} kernel_call;
+
+static inline operand call_input(const kernel_call *call, int32_t position) {
+    return operand_input(call->operands, position);
+}
+
+typedef ferry_status reference_kernel(const kernel_call *call);
+typedef size_t reference_scratch(const ferry_operands *operands);
+
+/* unary.c */
+reference_kernel reference_unary, reference_cast, reference_convert;
+/* binary.c */
+reference_kernel reference_binary, reference_compare, reference_add_n, reference_select;
+/* convolution.c */
+reference_kernel reference_conv, reference_transpose_conv;
+/* matrix.c */
+reference_kernel reference_fully_connected, reference_batch_matmul;
+/* product.c */
+reference_scratch product_scratch_bytes;
+/* sample.c */
+reference_kernel reference_pool, reference_resize_bilinear, reference_resize_nearest;
+/* reduce.c */
+reference_kernel reference_reduce, reference_arg_extreme, reference_top_k, reference_cumsum;
+reference_scratch top_k_scratch_bytes;
+/* normalize.c */
+reference_kernel reference_softmax, reference_l2_norm, reference_local_response_norm,
+    reference_instance_norm, reference_rms_norm, reference_rope;
+/* generate.c */
+reference_kernel reference_shape, reference_rank, reference_fill, reference_range,
+    reference_broadcast_args, reference_one_hot, reference_where;
+/* rearrange.c */
+reference_kernel reference_copy, reference_rearrange, reference_pad, reference_slice,
+    reference_update_slice, reference_join, reference_split;
+/* gather.c */
+reference_kernel reference_gather, reference_gather_nd, reference_scatter_nd,
+    reference_sparse_to_dense, reference_embedding_lookup, reference_hashtable_lookup;
+/* lstm.c and recurrent.c */
+reference_kernel reference_lstm, reference_rnn, reference_svdf, reference_gru;
+reference_scratch recurrent_scratch_bytes;
+
+#endif

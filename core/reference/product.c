@@ -1,0 +1,93 @@
+#include "reference/product.h"
+
+#include "graph/operator_table.h"
+#include "reference/rescale.h"
+
+double dot(line a, line b, size_t count) {
+    double sum = 0;
+    if (a.of->type == FERRY_FLOAT32 && b.of->type == FERRY_FLOAT32) {
+        const float *left = a.of->data;
+        const float *right = b.of->data;
+        for (size_t i = 0; i < count; i++)
+            sum += (double)left[a.first + i * a.step] * right[b.first + i * b.step];
+    } else if (a.of->type == FERRY_INT8 && b.of->type == FERRY_INT8) {
+        const int8_t *left = a.of->data;
+        const int8_t *right = b.of->data;
+        for (size_t i = 0; i < count; i++)
+            sum += (left[a.first + i * a.step] - a.of->zero_point) *
+                   (right[b.first + i * b.step] - b.of->zero_point);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            sum +=
+                get_centered(a.of, a.first + i * a.step) * get_centered(b.of, b.first + i * b.step);
+    }
+    return sum;
+}
+
+/* The first dynamic-range converter wrote signed bytes into uint8 tensors. */
+operand weights_input(const kernel_call *call, int32_t position, bool meets_floats) {
+    operand weights = call_input(call, position);
+    if (meets_floats && weights.type == FERRY_UINT8 && weights.zero_point == 0)
+        weights.type = FERRY_INT8;
+    return weights;
+}
+
+void round_to_8_bits(float *to, const float *from, size_t count, size_t step, bool asymmetric) {
+    float low = 0;
+    float high = 0;
+    for (size_t i = 0; i < count; i++) {
+        low = fminf(low, from[i * step]);
+        high = fmaxf(high, from[i * step]);
+    }
+    float range = fmaxf(high, -low);
+    float scale = asymmetric ? (float)(((double)high - low) / 255) : range / 127;
+    float inverse = asymmetric ? (float)(1.0 / scale) : 127 / range;
+    float zero = asymmetric ? (float)round(-128 - low / (((double)high - low) / 255)) : 0;
+    for (size_t i = 0; i < count; i++) {
+        float value = from[i * step];
+        if (isfinite(inverse))
+            value = ((float)clamp(roundf(zero + value * inverse), -128, 127) - zero) * scale;
+        to[i * step] = value;
+    }
+}
+
+static bool is_dynamic_range(const ferry_tensor *x, const ferry_tensor *weights) {
+    return x->type == FERRY_FLOAT32 && weights->type != FERRY_FLOAT32;
+}
+
+size_t product_scratch_bytes(const ferry_operands *operands) {
+    const ferry_tensor *x = operands->inputs[operator_find(operands->op->type)->data_input];
+    return is_dynamic_range(x, operands->inputs[1]) ? ferry_tensor_bytes(x) : 0;
+}
+
+product product_begin(const kernel_call *call, int32_t bias_position) {
+    return (product){.call = call,
+                     .x = call->x,
+                     .weights = weights_input(call, 1, !is_quantized(&call->x)),
+                     .bias = call_input(call, bias_position)};
+}
+
+void product_round_input(product *p, size_t count, size_t step, bool asymmetric) {
+    if (!is_dynamic_range(p->x.tensor, p->weights.tensor))
+        return;
+    const float *from = p->x.data;
+    float *to = p->x.data = p->call->operands->scratch;
+    for (size_t block = 0; block < p->x.count; block += count * step)
+        for (size_t first = block; first < block + step; first++)
+            round_to_8_bits(to + first, from + first, count, step, asymmetric);
+}
+
+void product_store(const product *p, const operand *weights, size_t channel, size_t index,
+                   double sum) {
+    const operand *y = &p->call->y;
+    ferry_activation activation = p->call->params->activation;
+    double bias = p->bias.tensor ? get_centered(&p->bias, channel) : 0;
+    if (!is_quantized(y)) {
+        set_real(y, index, activate(sum * weights->scale + bias, activation));
+        return;
+    }
+    multiplier by = multiplier_of(p->x.scale * weights->scale / y->scale);
+    bool wide = y->type == FERRY_INT16 && !(p->bias.tensor && p->bias.type == FERRY_INT32);
+    int64_t total = to_integer(sum + bias);
+    set_steps(y, index, wide ? rescale_wide(total, by) : rescale(total, by), activation);
+}

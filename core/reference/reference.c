@@ -1,0 +1,139 @@
+#include "reference/reference.h"
+
+#include "base/memory.h"
+#include "graph/operator_table.h"
+#include "reference/kernels.h"
+
+typedef struct kernel_row {
+    reference_kernel *run;
+    reference_scratch *scratch_bytes;
+} kernel_row;
+
+#define FIRST_TYPE FERRY_OP_ROPE
+#define KERNEL(type, ...) [FERRY_OP_##type - FIRST_TYPE] = {__VA_ARGS__}
+
+/* Elementwise operators and reshapes that are not listed are found by their traits. */
+static const kernel_row kernels[] = {
+    KERNEL(CONV_2D, reference_conv, product_scratch_bytes),
+    KERNEL(DEPTHWISE_CONV_2D, reference_conv, product_scratch_bytes),
+    KERNEL(TRANSPOSE_CONV, reference_transpose_conv, product_scratch_bytes),
+    KERNEL(FULLY_CONNECTED, reference_fully_connected, product_scratch_bytes),
+    KERNEL(BATCH_MATMUL, reference_batch_matmul, product_scratch_bytes),
+    KERNEL(AVERAGE_POOL_2D, reference_pool),
+    KERNEL(MAX_POOL_2D, reference_pool),
+    KERNEL(L2_POOL_2D, reference_pool),
+    KERNEL(RESIZE_BILINEAR, reference_resize_bilinear),
+    KERNEL(RESIZE_NEAREST_NEIGHBOR, reference_resize_nearest),
+
+    KERNEL(CAST, reference_cast),
+    KERNEL(QUANTIZE, reference_convert),
+    KERNEL(DEQUANTIZE, reference_convert),
+    KERNEL(ADD_N, reference_add_n),
+    KERNEL(SELECT, reference_select),
+    KERNEL(SELECT_V2, reference_select),
+
+    KERNEL(MEAN, reference_reduce),
+    KERNEL(SUM, reference_reduce),
+    KERNEL(REDUCE_PROD, reference_reduce),
+    KERNEL(REDUCE_MAX, reference_reduce),
+    KERNEL(REDUCE_MIN, reference_reduce),
+    KERNEL(REDUCE_ALL, reference_reduce),
+    KERNEL(REDUCE_ANY, reference_reduce),
+    KERNEL(ARG_MAX, reference_arg_extreme),
+    KERNEL(ARG_MIN, reference_arg_extreme),
+    KERNEL(TOPK_V2, reference_top_k, top_k_scratch_bytes),
+    KERNEL(CUMSUM, reference_cumsum),
+
+    KERNEL(SOFTMAX, reference_softmax),
+    KERNEL(LOG_SOFTMAX, reference_softmax),
+    KERNEL(L2_NORMALIZATION, reference_l2_norm),
+    KERNEL(LOCAL_RESPONSE_NORMALIZATION, reference_local_response_norm),
+    KERNEL(INSTANCE_NORM, reference_instance_norm),
+    KERNEL(RMS_NORM, reference_rms_norm),
+    KERNEL(ROPE, reference_rope),
+
+    KERNEL(SHAPE, reference_shape),
+    KERNEL(RANK, reference_rank),
+    KERNEL(FILL, reference_fill),
+    KERNEL(RANGE, reference_range),
+    KERNEL(BROADCAST_ARGS, reference_broadcast_args),
+    KERNEL(ONE_HOT, reference_one_hot),
+    KERNEL(WHERE, reference_where),
+
+    KERNEL(BROADCAST_TO, reference_rearrange),
+    KERNEL(TRANSPOSE, reference_rearrange),
+    KERNEL(REVERSE_V2, reference_rearrange),
+    KERNEL(TILE, reference_rearrange),
+    KERNEL(MIRROR_PAD, reference_rearrange),
+    KERNEL(SPACE_TO_DEPTH, reference_rearrange),
+    KERNEL(DEPTH_TO_SPACE, reference_rearrange),
+    KERNEL(BATCH_TO_SPACE_ND, reference_rearrange),
+    KERNEL(SPACE_TO_BATCH_ND, reference_pad),
+    KERNEL(PAD, reference_pad),
+    KERNEL(PADV2, reference_pad),
+    KERNEL(SLICE, reference_slice),
+    KERNEL(STRIDED_SLICE, reference_slice),
+    KERNEL(DYNAMIC_UPDATE_SLICE, reference_update_slice),
+    KERNEL(CONCATENATION, reference_join),
+    KERNEL(PACK, reference_join),
+    KERNEL(UNPACK, reference_split),
+    KERNEL(SPLIT, reference_split),
+    KERNEL(SPLIT_V, reference_split),
+
+    KERNEL(GATHER, reference_gather),
+    KERNEL(GATHER_ND, reference_gather_nd),
+    KERNEL(SCATTER_ND, reference_scatter_nd),
+    KERNEL(SPARSE_TO_DENSE, reference_sparse_to_dense),
+    KERNEL(EMBEDDING_LOOKUP, reference_embedding_lookup),
+    KERNEL(HASHTABLE_LOOKUP, reference_hashtable_lookup),
+
+    KERNEL(LSTM, reference_lstm, recurrent_scratch_bytes),
+    KERNEL(UNIDIRECTIONAL_SEQUENCE_LSTM, reference_lstm, recurrent_scratch_bytes),
+    KERNEL(RNN, reference_rnn, recurrent_scratch_bytes),
+    KERNEL(UNIDIRECTIONAL_SEQUENCE_RNN, reference_rnn, recurrent_scratch_bytes),
+    KERNEL(SVDF, reference_svdf, recurrent_scratch_bytes),
+    KERNEL(GRU, reference_gru, recurrent_scratch_bytes),
+};
+
+static kernel_row find_kernel(ferry_operator_type type) {
+    const operator_info *info = operator_find(type);
+    size_t row = (size_t)((int64_t)type - FIRST_TYPE);
+    if (row < COUNT_OF(kernels) && kernels[row].run)
+        return kernels[row];
+    if (info && (info->traits & OPERATOR_RESHAPES))
+        return (kernel_row){reference_copy};
+    if (!info || !(info->traits & OPERATOR_ELEMENTWISE))
+        return (kernel_row){0};
+    if (info->min_inputs == 1)
+        return (kernel_row){reference_unary};
+    return (kernel_row){info->result == RESULT_BOOL ? reference_compare : reference_binary};
+}
+
+size_t reference_scratch_bytes(const ferry_operands *operands) {
+    kernel_row kernel = find_kernel(operands->op->type);
+    return kernel.scratch_bytes ? kernel.scratch_bytes(operands) : 0;
+}
+
+static bool has_results(const ferry_operands *operands) {
+    for (int32_t i = 0; i < operands->op->output_count; i++)
+        if (ferry_tensor_elements(operands->outputs[i]) > 0)
+            return true;
+    return false;
+}
+
+ferry_status reference_run(const ferry_operands *operands, ferry_error *error) {
+    const ferry_operator *op = operands->op;
+    kernel_row kernel = find_kernel(op->type);
+    if (!kernel.run)
+        return FAIL(error, FERRY_UNSUPPORTED, "it has no reference kernel");
+    if (!has_results(operands))
+        return FERRY_OK;
+    return kernel.run(
+        &(kernel_call){.operands = operands,
+                       .type = op->type,
+                       .params = &op->params,
+                       .geometry = &op->geometry,
+                       .x = operand_input(operands, operator_find(op->type)->data_input),
+                       .y = operand_output(operands, 0),
+                       .error = error});
+}

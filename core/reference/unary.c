@@ -1,0 +1,123 @@
+/* Functions of one element. A quantised one is the real function, rounded once. */
+#include "reference/kernels.h"
+#include "reference/rescale.h"
+
+static double gelu(double x, bool approximate) {
+    if (approximate)
+        return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    return x / 2 * erfc(-x * M_SQRT1_2);
+}
+
+static double real_function(const kernel_call *call, double x) {
+    switch (call->type) {
+    case FERRY_OP_ELU:
+        return x < 0 ? expm1(x) : x;
+    case FERRY_OP_GELU:
+        return gelu(x, call->params->approximate);
+    case FERRY_OP_HARD_SWISH:
+        return x * clamp(x + 3, 0, 6) / 6;
+    case FERRY_OP_LEAKY_RELU:
+        return x < 0 ? x * call->params->alpha : x;
+    case FERRY_OP_LOGISTIC:
+        return logistic(x);
+    case FERRY_OP_RELU:
+        return clamp(x, 0, INFINITY);
+    case FERRY_OP_RELU6:
+        return clamp(x, 0, 6);
+    case FERRY_OP_RELU_0_TO_1:
+        return clamp(x, 0, 1);
+    case FERRY_OP_RELU_N1_TO_1:
+        return clamp(x, -1, 1);
+    case FERRY_OP_TANH:
+        return tanh(x);
+    case FERRY_OP_ABS:
+        return fabs(x);
+    case FERRY_OP_CEIL:
+        return ceil(x);
+    case FERRY_OP_COS:
+        return cos(x);
+    case FERRY_OP_EXP:
+        return exp(x);
+    case FERRY_OP_FLOOR:
+        return floor(x);
+    case FERRY_OP_LOG:
+        return log(x);
+    case FERRY_OP_NEG:
+        return -x;
+    case FERRY_OP_ROUND:
+        return nearbyint(x);
+    case FERRY_OP_RSQRT:
+        return 1 / sqrt(x);
+    case FERRY_OP_SIGN:
+        return (x > 0) - (x < 0);
+    case FERRY_OP_SIN:
+        return sin(x);
+    case FERRY_OP_SQRT:
+        return sqrt(x);
+    case FERRY_OP_SQUARE:
+        return x * x;
+    default:
+        return 0;
+    }
+}
+
+static uint64_t integer_function(ferry_operator_type type, int64_t x) {
+    switch (type) {
+    case FERRY_OP_ABS:
+        return x < 0 ? 0 - (uint64_t)x : (uint64_t)x;
+    case FERRY_OP_NEG:
+        return 0 - (uint64_t)x;
+    case FERRY_OP_SIGN:
+        return (uint64_t)((x > 0) - (x < 0));
+    case FERRY_OP_SQUARE:
+        return (uint64_t)x * (uint64_t)x;
+    case FERRY_OP_LOGICAL_NOT:
+        return !x;
+    default:
+        return 0;
+    }
+}
+
+ferry_status reference_unary(const kernel_call *call) {
+    const operand *x = &call->x;
+    for (size_t i = 0; i < x->count; i++) {
+        if (is_integral(x))
+            set_integer(&call->y, i, (int64_t)integer_function(call->type, get_integer(x, i)));
+        else
+            set_real(&call->y, i, real_function(call, (float)get_real(x, i)));
+    }
+    return FERRY_OK;
+}
+
+static bool holds_floats(const operand *x) {
+    return x->kind & (KIND_FLOAT | KIND_RARE_FLOAT);
+}
+
+/* Scales are ignored. A float that does not fit an integer saturates; an integer wraps. */
+ferry_status reference_cast(const kernel_call *call) {
+    const operand *x = &call->x;
+    operand y = call->y;
+    if (is_quantized(&y))
+        y.kind = KIND_INTEGER;
+    for (size_t i = 0; i < x->count; i++) {
+        if (holds_floats(x) || holds_floats(&y))
+            set_real(&y, i, element_number(x->type, x->data, i));
+        else
+            set_integer(&y, i, get_integer(x, i));
+    }
+    return FERRY_OK;
+}
+
+ferry_status reference_convert(const kernel_call *call) {
+    for (size_t i = 0; i < call->x.count; i++) {
+        operand x = operand_channel(&call->x, operand_channel_of(&call->x, i));
+        operand y = operand_channel(&call->y, operand_channel_of(&call->y, i));
+        if (is_quantized(&x) && is_quantized(&y) && y.scale > 0)
+            set_steps(&y, i,
+                      rescale((int64_t)get_centered(&x, i), multiplier_of(x.scale / y.scale)),
+                      FERRY_ACTIVATION_NONE);
+        else
+            set_real(&y, i, get_real(&x, i));
+    }
+    return FERRY_OK;
+}
