@@ -43,6 +43,18 @@
 #include "cpu/simd/portable.h"
 #endif
 
+/* Whether a partial load or store costs no more than a whole one. */
+#define VEC_FREE_MASKS (VEC_LANES == 16)
+
+/* Keep the compiler from loading a vector again for each use, and from hoisting what it can work
+ * out from an integer into more registers than there are. */
+#if defined(__AVX2__) && !defined(CPU_PORTABLE)
+#define SIMD_KEEP_IN_REGISTER(v) __asm__("" : "+v"(v))
+#else
+#define SIMD_KEEP_IN_REGISTER(v) (void)(v)
+#endif
+#define SIMD_KEEP_SCALAR(x) __asm__ volatile("" : "+r"(x))
+
 typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
 
 SIMD_INLINE vec vec_zero(void) {

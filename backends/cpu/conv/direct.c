@@ -1,0 +1,204 @@
+#include "cpu/conv/direct.h"
+#include "cpu/conv/methods.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Results that a curve will pass over are made in pieces of this size. */
+enum { PIECE_FLOATS = 16384, BAND_FLOATS = 6144, FEWEST_BAND_PIXELS = 96 };
+
+bool cpu_direct_plan(const cpu_context *context, const cpu_layer *layer, cpu_direct *direct) {
+    const cpu_axis *down = &layer->down, *across = &layer->across;
+    size_t depth = down->taps * across->taps * (layer->input_channels / layer->groups);
+    *direct = (cpu_direct){
+        .layer = *layer,
+        .packing = ferry_cpu_packing(context, depth, layer->channels / layer->groups),
+        .pointwise = cpu_layer_is_pointwise(layer),
+        .padded = cpu_axis_is_padded(down) || cpu_axis_is_padded(across),
+        .band_lines = down->output,
+    };
+    if (!direct->padded)
+        return true;
+    size_t width = cpu_axis_span(across, across->output);
+    double padded = (double)cpu_axis_span(down, down->output) * (double)width;
+    if (padded > 16.0 * (double)(down->input * across->input) + 65536)
+        return false;
+    size_t line = width * layer->input_channels;
+    /* Many weights are worth a taller band, as each band reads them all. */
+    size_t room = cpu_max(BAND_FLOATS, cpu_min(cpu_packed_floats(&direct->packing),
+                                               context->cache_bytes / 4 / sizeof(float)));
+    size_t lines =
+        cpu_max(room / (line * down->stride), cpu_divide_up(FEWEST_BAND_PIXELS, across->output));
+    lines = cpu_max(lines, cpu_axis_span(down, 1) / down->stride);
+    direct->band_lines = cpu_divide_up(down->output, cpu_divide_up(down->output, lines));
+    direct->scratch_floats = cpu_whole_lines(cpu_axis_span(down, direct->band_lines) * line);
+    return true;
+}
+
+static void fill_panels(const void *user, const float *filter, cpu_range units, float *packed) {
+    const cpu_packing *packing = user;
+    size_t panels = cpu_panel_count(packing);
+    for (size_t unit = units.begin; unit < units.end; unit++) {
+        size_t group = unit / panels;
+        cpu_matrix from = {filter + group * packing->columns * packing->depth, 1, packing->depth};
+        ferry_cpu_pack(packing, from,
+                       cpu_share(packing->columns, packing->width, unit % panels, panels),
+                       packed + group * cpu_packed_floats(packing));
+    }
+}
+
+ferry_status cpu_direct_pack(cpu_lowering *lowering, cpu_direct *direct) {
+    const cpu_packing *packing = &direct->packing;
+    size_t groups = direct->layer.groups;
+    char tag[96];
+    snprintf(tag, sizeof tag, "panels %zu %zu %zu %zu", packing->kernels->lanes, packing->width,
+             packing->depth, groups);
+    cpu_filter_form form = {tag, groups * cpu_packed_floats(packing),
+                            groups * cpu_panel_count(packing), fill_panels, packing};
+    return cpu_layer_pack(lowering, &direct->layer, &form);
+}
+
+/* Copies the padded image's lines from `first` on. */
+static void copy_band(const cpu_layer *layer, const float *image, size_t first, size_t lines,
+                      float *to) {
+    const cpu_axis *across = &layer->across;
+    size_t pixel = layer->input_channels, width = cpu_axis_span(across, across->output);
+    size_t left = cpu_min(across->before, width), inside = cpu_min(across->input, width - left);
+    for (size_t line = first; line < first + lines; line++, to += width * pixel) {
+        size_t y = line - layer->down.before;
+        if (y >= layer->down.input) {
+            memset(to, 0, width * pixel * sizeof *to);
+            continue;
+        }
+        memset(to, 0, left * pixel * sizeof *to);
+        memcpy(to + left * pixel, image + y * across->input * pixel, inside * pixel * sizeof *to);
+        memset(to + (left + inside) * pixel, 0, (width - left - inside) * pixel * sizeof *to);
+    }
+}
+
+/* The windows of an image whose lines are `width` pixels long, from `corner` on. */
+static cpu_walk walk_windows(const cpu_layer *layer, const float *corner, size_t width) {
+    const cpu_axis *down = &layer->down, *across = &layer->across;
+    size_t pixel = layer->input_channels;
+    cpu_walk walk = cpu_walk_rows(corner, 0, across->stride * pixel, pixel / layer->groups);
+    walk.line_rows = across->output;
+    walk.line_step = down->stride * width * pixel;
+    walk.runs_down = down->taps;
+    walk.down_step = down->dilation * width * pixel;
+    if (across->dilation == 1 && layer->groups == 1) {
+        walk.depth *= across->taps;
+    } else {
+        walk.runs_across = across->taps;
+        walk.across_step = across->dilation * pixel;
+    }
+    return walk;
+}
+
+/* The walk for as many of the pixels as one can cover. */
+static cpu_walk walk_pixels(const cpu_direct *direct, const float *input, size_t input_step,
+                            cpu_range pixels, float *scratch) {
+    const cpu_layer *layer = &direct->layer;
+    const cpu_axis *down = &layer->down, *across = &layer->across;
+    size_t count = pixels.end - pixels.begin;
+    if (direct->pointwise)
+        return cpu_walk_rows(input + pixels.begin * input_step, count, input_step,
+                             direct->packing.depth);
+    size_t line = pixels.begin / across->output, x = pixels.begin % across->output;
+    size_t y = line % down->output, line_floats = across->input * layer->input_channels;
+    size_t lines = cpu_min(cpu_min(direct->band_lines, down->output - y),
+                           cpu_divide_up(x + count, across->output));
+    const float *image = input + line / down->output * down->input * line_floats;
+    cpu_walk walk;
+    if (direct->padded) {
+        copy_band(layer, image, y * down->stride, cpu_axis_span(down, lines), scratch);
+        walk = walk_windows(layer, scratch, cpu_axis_span(across, across->output));
+    } else {
+        walk = walk_windows(layer, image + y * down->stride * line_floats, across->input);
+    }
+    walk.first_row = x;
+    walk.rows = cpu_min(count, lines * across->output - x);
+    return walk;
+}
+
+void cpu_direct_compute(const cpu_direct *direct, const ferry_call *call, const float *input,
+                        size_t input_step, cpu_range pixels, cpu_range channels,
+                        const cpu_sink *sink, float *scratch) {
+    const cpu_layer *layer = &direct->layer;
+    const cpu_packing *packing = &direct->packing;
+    const float *packed = ferry_call_data(call, layer->filter);
+    size_t most = pixels.end - pixels.begin, width = channels.end - channels.begin;
+    if (layer->curve != CPU_CURVE_NONE || layer->groups > 1)
+        most = cpu_round_up(cpu_divide_up(PIECE_FLOATS, width), FEWEST_BAND_PIXELS);
+    for (size_t pixel = pixels.begin; pixel < pixels.end;) {
+        cpu_range piece = {pixel, cpu_min(pixel + most, pixels.end)};
+        cpu_walk walk = walk_pixels(direct, input, input_step, piece, scratch);
+        for (size_t group = 0; group < layer->groups; group++) {
+            cpu_sink part = cpu_sink_part(sink, pixel - pixels.begin, group * packing->columns,
+                                          packing->columns);
+            ferry_cpu_multiply(
+                packing, &walk, group ? packed + group * cpu_packed_floats(packing) : packed,
+                layer->groups > 1 ? (cpu_range){0, packing->columns} : channels, &part);
+            walk.data += input_step / layer->groups;
+        }
+        cpu_sink done = cpu_sink_part(sink, pixel - pixels.begin, channels.begin, width);
+        cpu_layer_bend(layer, call, &done, walk.rows, channels.begin);
+        pixel += walk.rows;
+    }
+}
+
+typedef struct direct_step {
+    cpu_direct direct;
+    cpu_grid grid;
+} direct_step;
+
+static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
+    const cpu_job *job = user;
+    const direct_step *step = job->state;
+    const cpu_direct *direct = &step->direct;
+    const cpu_layer *layer = &direct->layer;
+    float *scratch = NULL;
+    if (direct->padded)
+        scratch = (float *)ferry_call_scratch(job->call) + (size_t)worker * direct->scratch_floats;
+    cpu_sink output = cpu_layer_output(layer, job->call);
+    for (size_t part = begin; part < end; part++) {
+        cpu_range pixels =
+            cpu_share(cpu_layer_pixels(layer), 1, part / step->grid.across, step->grid.down);
+        cpu_range channels = cpu_share(layer->channels, direct->packing.width,
+                                       part % step->grid.across, step->grid.across);
+        cpu_sink sink = cpu_sink_part(&output, pixels.begin, 0, layer->channels);
+        cpu_direct_compute(direct, job->call, ferry_call_data(job->call, layer->input),
+                           layer->input_channels, pixels, channels, &sink, scratch);
+    }
+}
+
+static ferry_status run(void *state, const ferry_call *call) {
+    const direct_step *step = state;
+    return cpu_run_parts(step, call, step->grid.down * step->grid.across, compute_parts);
+}
+
+ferry_status cpu_lower_direct(cpu_lowering *lowering, const cpu_layer *layer) {
+    const cpu_context *context = lowering->context;
+    direct_step *step = cpu_allocate(lowering, sizeof *step);
+    if (!step)
+        return cpu_no_memory(lowering);
+    cpu_direct *direct = &step->direct;
+    if (!cpu_direct_plan(context, layer, direct))
+        return FERRY_OK;
+    size_t pixels = cpu_layer_pixels(layer);
+    size_t tiles = cpu_divide_up(pixels, cpu_tile_rows(&direct->packing));
+    if (layer->groups == 1) {
+        step->grid =
+            cpu_choose_grid(context, &direct->packing, pixels, tiles, layer->input_channels);
+    } else {
+        double work =
+            (double)pixels * (double)(layer->groups * cpu_packed_floats(&direct->packing));
+        step->grid = (cpu_grid){cpu_min(cpu_workers_for(context, work), tiles), 1};
+    }
+    FERRY_TRY(cpu_direct_pack(lowering, direct));
+    return cpu_layers_add_step(lowering, (const cpu_layer *[]){&direct->layer}, 1,
+                               (ferry_step){.kernel = direct->pointwise ? "gemm" : "conv_direct",
+                                            .scratch_bytes = step->grid.down * step->grid.across *
+                                                             direct->scratch_floats * sizeof(float),
+                                            .state = step,
+                                            .run = run});
+}

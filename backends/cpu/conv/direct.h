@@ -1,0 +1,28 @@
+/* A convolution as a matrix product whose rows are read straight from the image. Only a padded
+ * one copies anything: a band of lines at a time, with its margins. */
+#ifndef FERRY_CPU_CONV_DIRECT_H
+#define FERRY_CPU_CONV_DIRECT_H
+
+#include "cpu/conv/layer.h"
+
+typedef struct cpu_direct {
+    cpu_layer layer;
+    cpu_packing packing; /* of one group */
+    bool pointwise, padded;
+    size_t band_lines;     /* of output */
+    size_t scratch_floats; /* for one worker */
+} cpu_direct;
+
+/* False if the padding is out of all proportion to the image. */
+bool cpu_direct_plan(const cpu_context *context, const cpu_layer *layer, cpu_direct *direct);
+/* `direct` must last as long as the plan. */
+ferry_status cpu_direct_pack(cpu_lowering *lowering, cpu_direct *direct);
+
+/* Computes some channels, cut between panels, of some pixels, counted through the batch. `input`
+ * is the whole of it, with pixels `input_step` apart; the sink starts at the first of those pixels
+ * and at channel 0. */
+void cpu_direct_compute(const cpu_direct *direct, const ferry_call *call, const float *input,
+                        size_t input_step, cpu_range pixels, cpu_range channels,
+                        const cpu_sink *sink, float *scratch);
+
+#endif

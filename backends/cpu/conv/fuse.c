@@ -1,0 +1,190 @@
+/* Finds the operators after a layer that its kernels can do before they store a result. */
+#include "cpu/conv/layer.h"
+
+#include <math.h>
+
+static bool clamp(cpu_layer *layer, float low, float high) {
+    layer->low = fminf(fmaxf(layer->low, low), high);
+    layer->high = fminf(fmaxf(layer->high, low), high);
+    return true;
+}
+
+static bool bend(cpu_layer *layer, cpu_curve curve) {
+    layer->curve = curve;
+    return true;
+}
+
+static bool activate(cpu_layer *layer, ferry_activation activation) {
+    switch (activation) {
+    case FERRY_ACTIVATION_RELU:
+        return clamp(layer, 0, INFINITY);
+    case FERRY_ACTIVATION_RELU6:
+        return clamp(layer, 0, 6);
+    case FERRY_ACTIVATION_RELU_N1_TO_1:
+        return clamp(layer, -1, 1);
+    case FERRY_ACTIVATION_TANH:
+        return bend(layer, CPU_CURVE_TANH);
+    default:
+        return true;
+    }
+}
+
+static size_t last_length(const ferry_tensor *tensor) {
+    return tensor->shape.rank ? (size_t)tensor->shape.dims[tensor->shape.rank - 1] : 1;
+}
+
+/* Whether `other` broadcasts over the layer's result as one value for each channel. */
+static bool is_per_channel(const cpu_lowering *lowering, const cpu_layer *layer, int32_t other) {
+    const ferry_tensor *tensor = cpu_tensor(lowering, other);
+    return last_length(cpu_tensor(lowering, layer->output)) == layer->channels &&
+           last_length(tensor) == layer->channels &&
+           ferry_tensor_elements(tensor) == layer->channels;
+}
+
+/* Whether the step can read it: it exists, and is not something that the step itself makes. */
+static bool is_outside(const cpu_lowering *lowering, int32_t tensor) {
+    int32_t producer = lowering->partition->producer(lowering->partition, tensor);
+    return producer < lowering->nodes[0] || lowering->done[producer];
+}
+
+/* The forward operator at a position, if it has the type and no step computes it yet. */
+static const ferry_operator *waiting(const cpu_lowering *lowering, int32_t position,
+                                     ferry_operator_type type) {
+    const ferry_partition *partition = lowering->partition;
+    if (position <= lowering->nodes[0] || position >= partition->node_count ||
+        lowering->done[position])
+        return NULL;
+    const ferry_node *node = partition->nodes[position];
+    return node->kind == FERRY_NODE_FORWARD && node->op->type == type ? node->op : NULL;
+}
+
+/* A shortcut that has fewer channels than the layer is filled up with zeros by a PAD. */
+static bool add_padded(cpu_lowering *lowering, cpu_layer *layer, int32_t padded) {
+    const ferry_partition *partition = lowering->partition;
+    int32_t position = partition->producer(partition, padded);
+    const ferry_operator *pad = waiting(lowering, position, FERRY_OP_PAD);
+    if (!pad || partition->reader_count(partition, padded) != 1 ||
+        !is_outside(lowering, pad->inputs[0]))
+        return false;
+    const ferry_tensor *source = cpu_tensor(lowering, pad->inputs[0]);
+    if (last_length(cpu_tensor(lowering, padded)) != layer->channels)
+        return false;
+    for (int32_t axis = 0; axis < source->shape.rank; axis++)
+        if (pad->geometry.before[axis] ||
+            (pad->geometry.after[axis] && axis + 1 < source->shape.rank))
+            return false;
+    ferry_cpu_absorb(lowering, position);
+    layer->addend = pad->inputs[0];
+    layer->addend_step = layer->addend_channels = last_length(source);
+    return true;
+}
+
+static bool add(cpu_lowering *lowering, cpu_layer *layer, const ferry_operator *op) {
+    int32_t other = op->inputs[op->inputs[0] == layer->output];
+    bool whole = ferry_tensor_elements(cpu_tensor(lowering, other)) ==
+                 cpu_layer_pixels(layer) * layer->channels;
+    if (layer->addend >= 0 || layer->low > -INFINITY || layer->high < INFINITY)
+        return false;
+    if (is_outside(lowering, other) && (whole || is_per_channel(lowering, layer, other))) {
+        layer->addend = other;
+        layer->addend_channels = layer->channels;
+        layer->addend_step = whole ? layer->channels : 0;
+    } else if (!whole || !add_padded(lowering, layer, other)) {
+        return false;
+    }
+    return activate(layer, op->params.activation);
+}
+
+static bool fuse_operator(cpu_lowering *lowering, cpu_layer *layer, const ferry_operator *op,
+                          bool adds) {
+    switch (op->type) {
+    case FERRY_OP_ADD:
+        return adds && add(lowering, layer, op);
+    case FERRY_OP_RELU:
+        return activate(layer, FERRY_ACTIVATION_RELU);
+    case FERRY_OP_RELU6:
+        return activate(layer, FERRY_ACTIVATION_RELU6);
+    case FERRY_OP_RELU_N1_TO_1:
+        return activate(layer, FERRY_ACTIVATION_RELU_N1_TO_1);
+    case FERRY_OP_RELU_0_TO_1:
+        return clamp(layer, 0, 1);
+    case FERRY_OP_TANH:
+        return bend(layer, CPU_CURVE_TANH);
+    case FERRY_OP_LOGISTIC:
+        return bend(layer, CPU_CURVE_LOGISTIC);
+    case FERRY_OP_HARD_SWISH:
+        return bend(layer, CPU_CURVE_HARD_SWISH);
+    case FERRY_OP_GELU:
+        return bend(layer, op->params.approximate ? CPU_CURVE_GELU_TANH : CPU_CURVE_GELU);
+    case FERRY_OP_LEAKY_RELU:
+        layer->slope = op->params.alpha;
+        return bend(layer, CPU_CURVE_LEAKY);
+    case FERRY_OP_PRELU:
+        if (!is_outside(lowering, op->inputs[1]) || !is_per_channel(lowering, layer, op->inputs[1]))
+            return false;
+        layer->slopes = op->inputs[1];
+        return bend(layer, CPU_CURVE_LEAKY);
+    default:
+        return false;
+    }
+}
+
+/* x * logistic(x), which a converter writes as two operators not far from what makes x. */
+static bool fuse_swish(cpu_lowering *lowering, cpu_layer *layer) {
+    enum { FURTHEST = 4 };
+    const ferry_partition *partition = lowering->partition;
+    int32_t x = layer->output, maker = partition->producer(partition, x);
+    if (partition->reader_count(partition, x) != 2)
+        return false;
+    for (int32_t position = maker + 1; position <= maker + FURTHEST; position++) {
+        const ferry_operator *gate = waiting(lowering, position, FERRY_OP_LOGISTIC);
+        if (!gate || gate->inputs[0] != x)
+            continue;
+        int32_t reader = partition->sole_reader(partition, gate->outputs[0]);
+        const ferry_operator *product = waiting(lowering, reader, FERRY_OP_MUL);
+        if (!product || (product->inputs[0] != x && product->inputs[1] != x) ||
+            product->params.activation != FERRY_ACTIVATION_NONE)
+            return false;
+        ferry_cpu_absorb(lowering, position);
+        ferry_cpu_absorb(lowering, reader);
+        layer->output = product->outputs[0];
+        return bend(layer, CPU_CURVE_SWISH);
+    }
+    return false;
+}
+
+/* The operator that alone reads the result, if it makes as many floats. */
+static const ferry_operator *next_in_kind(const cpu_lowering *lowering, const cpu_layer *layer) {
+    int32_t position = lowering->partition->sole_reader(lowering->partition, layer->output);
+    if (position < 0)
+        return NULL;
+    const ferry_node *node = lowering->partition->nodes[position];
+    if (node->kind != FERRY_NODE_FORWARD || lowering->done[position] || node->op->output_count != 1)
+        return NULL;
+    const ferry_tensor *output = cpu_tensor(lowering, node->op->outputs[0]);
+    bool alike = output->type == FERRY_FLOAT32 &&
+                 ferry_tensor_elements(output) == cpu_layer_pixels(layer) * layer->channels;
+    return alike ? node->op : NULL;
+}
+
+void cpu_layer_fuse(cpu_lowering *lowering, cpu_layer *layer, bool adds) {
+    activate(layer, layer->op->params.activation);
+    /* A reshape is absorbed only for the sake of what follows it. */
+    int32_t kept_nodes = lowering->node_count, kept_output = layer->output;
+    while (layer->curve == CPU_CURVE_NONE && lowering->node_count + 2 <= CPU_MAX_FUSED) {
+        const ferry_operator *op = next_in_kind(lowering, layer);
+        if (op && (op->type == FERRY_OP_RESHAPE || op->type == FERRY_OP_SQUEEZE ||
+                   op->type == FERRY_OP_EXPAND_DIMS)) {
+            layer->output = cpu_absorb_next(lowering, layer->output);
+            continue;
+        }
+        if (op && fuse_operator(lowering, layer, op, adds))
+            layer->output = cpu_absorb_next(lowering, layer->output);
+        else if (!fuse_swish(lowering, layer))
+            break;
+        kept_nodes = lowering->node_count;
+        kept_output = layer->output;
+    }
+    lowering->node_count = kept_nodes;
+    layer->output = kept_output;
+}

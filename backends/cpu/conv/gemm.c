@@ -1,0 +1,133 @@
+/* Cuts a product into blocks that stay in the cache, and into shares for the workers. */
+#include "cpu/conv/gemm.h"
+
+#include <math.h>
+
+cpu_packing ferry_cpu_packing(const cpu_context *context, size_t depth, size_t columns) {
+    const cpu_gemm_kernels *kernels = cpu_gemm_kernels_for(context->isa);
+    size_t vectors = cpu_divide_up(columns, kernels->lanes);
+    size_t panels = cpu_divide_up(vectors, kernels->widest);
+    return (cpu_packing){.kernels = kernels,
+                         .depth = depth,
+                         .columns = columns,
+                         .width = cpu_divide_up(vectors, panels) * kernels->lanes,
+                         .cache_bytes = context->cache_bytes};
+}
+
+/* Lanes are a power of two, and a division would show in the time of a small layer. */
+static size_t vectors_in(const cpu_packing *packing, size_t columns) {
+    size_t lanes = packing->kernels->lanes;
+    return (columns + lanes - 1) >> __builtin_ctzl(lanes);
+}
+
+void ferry_cpu_pack(const cpu_packing *packing, cpu_matrix from, cpu_range columns, float *packed) {
+    for (size_t column = columns.begin; column < columns.end; column += packing->width) {
+        size_t count = cpu_min(packing->width, columns.end - column);
+        cpu_matrix part = {from.data + column * from.column_step, from.row_step, from.column_step};
+        packing->kernels->pack(part, packing->depth, count, packed + column * packing->depth,
+                               vectors_in(packing, count) * packing->kernels->lanes);
+    }
+}
+
+/* The walk covers the packed rows from `first_depth` on, but perhaps not all of them. */
+static void multiply_panels(const cpu_packing *packing, const cpu_walk *left, const float *packed,
+                            size_t first_depth, cpu_range columns, const cpu_sink *sink,
+                            size_t first_row) {
+    for (size_t column = columns.begin; column < columns.end; column += packing->width) {
+        size_t count = cpu_min(packing->width, columns.end - column);
+        size_t vectors = vectors_in(packing, count), step = vectors * packing->kernels->lanes;
+        cpu_panel panel = {packed + column * packing->depth + first_depth * step, step,
+                           step * packing->depth};
+        cpu_sink part = cpu_sink_part(sink, first_row, column, count);
+        packing->kernels->multiply[vectors - 1](left, panel, &part);
+    }
+}
+
+/* Takes the rows in blocks that stay in the cache while the panels pass over them. */
+static void multiply_blocks(const cpu_packing *packing, const cpu_walk *left, const float *packed,
+                            size_t first_depth, cpu_range columns, const cpu_sink *sink) {
+    size_t depth = left->depth * left->runs_across * left->runs_down;
+    size_t width = columns.end - columns.begin;
+    size_t row_bytes = (cpu_min(depth, cpu_max(left->row_step, left->depth)) + packing->width) * 4;
+    /* Few weights can be read again and again, so rows are finished while they are in level 1. */
+    bool few_weights = depth * width * sizeof(float) <= packing->cache_bytes / 4;
+    size_t room = few_weights ? 16384 : packing->cache_bytes / 2;
+    if (left->rows * row_bytes <= room || width <= packing->width) {
+        multiply_panels(packing, left, packed, first_depth, columns, sink, 0);
+        return;
+    }
+    size_t tile = cpu_tile_rows(packing);
+    size_t blocks = cpu_divide_up(left->rows, cpu_max(room / row_bytes, 8 * tile));
+    size_t block_rows = cpu_round_up(cpu_divide_up(left->rows, blocks), tile);
+    cpu_walk block = *left;
+    for (size_t row = 0; row < left->rows; row += block_rows) {
+        block.rows = cpu_min(block_rows, left->rows - row);
+        block.first_row = left->first_row + row;
+        if (left->line_rows) {
+            block.data = left->data + block.first_row / left->line_rows * left->line_step;
+            block.first_row %= left->line_rows;
+        }
+        multiply_panels(packing, &block, packed, first_depth, columns, sink, row);
+    }
+}
+
+void ferry_cpu_multiply(const cpu_packing *packing, const cpu_walk *left, const float *packed,
+                        cpu_range columns, const cpu_sink *sink) {
+    size_t panel_bytes = packing->depth * packing->width * sizeof(float);
+    if (panel_bytes <= packing->cache_bytes / 4 || left->rows <= cpu_tile_rows(packing)) {
+        multiply_blocks(packing, left, packed, 0, columns, sink);
+        return;
+    }
+    /* A panel would not stay in the cache, so sum over slices of its depth. */
+    bool by_runs = left->runs_down > 1 || left->runs_across > 1;
+    size_t count = by_runs ? left->runs_down : left->depth;
+    size_t slices = cpu_min(count, cpu_divide_up(panel_bytes, packing->cache_bytes / 4));
+    for (size_t i = 0; i < slices; i++) {
+        cpu_range range = cpu_share(count, 1, i, slices);
+        cpu_walk slice = *left;
+        slice.data += range.begin * (by_runs ? left->down_step : left->depth_step);
+        *(by_runs ? &slice.runs_down : &slice.depth) = range.end - range.begin;
+        cpu_sink partial = *sink;
+        if (i > 0) {
+            partial.bias = NULL;
+            partial.addend = sink->data;
+            partial.addend_step = sink->row_step;
+            partial.addend_columns = sink->columns;
+        }
+        if (i + 1 < slices)
+            partial.low = -INFINITY, partial.high = INFINITY;
+        multiply_blocks(packing, &slice, packed, range.begin * (packing->depth / count), columns,
+                        &partial);
+    }
+}
+
+size_t cpu_workers_for(const cpu_context *context, double multiplications) {
+    /* About a microsecond, which is what it costs to hand work over and to get results back. */
+    double share = 8192.0 * (double)cpu_gemm_kernels_for(context->isa)->lanes;
+    return (size_t)fmax(1, fmin(context->host->threads, multiplications / share));
+}
+
+cpu_grid cpu_choose_grid(const cpu_context *context, const cpu_packing *packing, size_t rows,
+                         size_t row_units, size_t row_floats) {
+    /* Fetching a float from beyond the core's own cache, in multiplications. */
+    const double fetch = 6;
+    double depth = (double)packing->depth;
+    size_t workers =
+        cpu_workers_for(context, ((double)rows + fetch) * (double)cpu_packed_floats(packing));
+    size_t panels = cpu_panel_count(packing);
+    cpu_grid best = {1, 1};
+    double least = INFINITY;
+    for (size_t across = 1; across <= cpu_min(workers, panels); across++) {
+        size_t down = cpu_min(workers / across, row_units);
+        double height = (double)cpu_divide_up(row_units, down) * (double)rows / (double)row_units;
+        double width =
+            (double)cpu_min(cpu_divide_up(panels, across) * packing->width, packing->columns);
+        double cost = (height + fetch) * width * depth;
+        /* Rows that are not shared out were mostly written by another core. */
+        if (across > 1)
+            cost += 2 * fetch * height * (double)row_floats;
+        if (cost < least)
+            least = cost, best = (cpu_grid){down, across};
+    }
+    return best;
+}

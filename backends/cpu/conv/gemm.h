@@ -1,0 +1,143 @@
+/* Float matrix products: the micro-kernels, and the loops that feed them.
+ *
+ * The right operand is packed in panels of a few vectors' width, each holding its rows one after
+ * another. The left operand is read where it lies, through a walk that can also describe the
+ * windows of a convolution. */
+#ifndef FERRY_CPU_CONV_GEMM_H
+#define FERRY_CPU_CONV_GEMM_H
+
+#include "cpu/cpu.h"
+
+/* Distances are in floats. Rows come in lines, as an image's pixels do, and a row is
+ * `runs_down * runs_across` runs of `depth` elements. */
+typedef struct cpu_walk {
+    const float *data;
+    size_t rows, row_step;
+    size_t line_rows, line_step; /* line_rows is 0 if all rows are one line */
+    size_t first_row;            /* where in the first line to start */
+    size_t depth, depth_step;
+    size_t runs_down, down_step, runs_across, across_step;
+} cpu_walk;
+
+static inline cpu_walk cpu_walk_rows(const float *data, size_t rows, size_t row_step,
+                                     size_t depth) {
+    return (cpu_walk){.data = data,
+                      .rows = rows,
+                      .row_step = row_step,
+                      .depth = depth,
+                      .depth_step = 1,
+                      .runs_down = 1,
+                      .runs_across = 1};
+}
+
+/* data = clamp(product + bias + addend). The addend may be `data` itself. */
+typedef struct cpu_sink {
+    float *data;
+    size_t row_step, columns;
+    const float *bias, *addend; /* either may be NULL */
+    size_t addend_step, addend_columns;
+    float low, high;
+} cpu_sink;
+
+static inline cpu_sink cpu_sink_rows(float *data, size_t row_step, size_t columns) {
+    return (cpu_sink){.data = data,
+                      .row_step = row_step,
+                      .columns = columns,
+                      .low = -__builtin_inff(),
+                      .high = __builtin_inff()};
+}
+
+/* The part of a sink that starts at a row and a column. */
+static inline cpu_sink cpu_sink_part(const cpu_sink *whole, size_t row, size_t column,
+                                     size_t columns) {
+    cpu_sink part = *whole;
+    part.data += row * part.row_step + column;
+    part.columns = columns;
+    part.bias = part.bias ? part.bias + column : NULL;
+    if (part.addend && column < part.addend_columns) {
+        part.addend += row * part.addend_step + column;
+        part.addend_columns = cpu_min(part.addend_columns - column, columns);
+    } else {
+        part.addend = NULL;
+    }
+    return part;
+}
+
+/* One panel's rows are `step` apart, and whole vectors of them may be read. The floats that lie
+ * `ahead` of the panel's are fetched into the cache meanwhile. */
+typedef struct cpu_panel {
+    const float *data;
+    size_t step, ahead;
+} cpu_panel;
+
+typedef struct cpu_matrix {
+    const float *data;
+    size_t row_step, column_step;
+} cpu_matrix;
+
+enum { CPU_WIDEST_PANEL = 4 };
+
+typedef struct cpu_gemm_kernels {
+    size_t lanes, widest; /* floats in a vector; vectors in a panel */
+    /* By the panel's vectors, less one. */
+    size_t tile_rows[CPU_WIDEST_PANEL];
+    void (*multiply[CPU_WIDEST_PANEL])(const cpu_walk *left, cpu_panel right, const cpu_sink *sink);
+    /* Copies `depth` rows of `columns`, filling each with zeros up to a whole vector. One of the
+     * matrix's steps is 1. */
+    void (*pack)(cpu_matrix from, size_t depth, size_t columns, float *panel, size_t step);
+} cpu_gemm_kernels;
+CPU_FAMILY(cpu_gemm_kernels)
+
+/* How a matrix of `depth` rows is cut into panels. The panel that starts at a column lies
+ * `column * depth` floats into the packed matrix. */
+typedef struct cpu_packing {
+    const cpu_gemm_kernels *kernels;
+    size_t depth, columns;
+    size_t width;       /* of every panel but the last */
+    size_t cache_bytes; /* what the loops over it may count on */
+} cpu_packing;
+
+FERRY_API cpu_packing ferry_cpu_packing(const cpu_context *context, size_t depth, size_t columns);
+
+static inline size_t cpu_packed_floats(const cpu_packing *packing) {
+    return packing->depth * cpu_round_up(packing->columns, packing->kernels->lanes);
+}
+
+static inline size_t cpu_panel_count(const cpu_packing *packing) {
+    return cpu_divide_up(packing->columns, packing->width);
+}
+
+static inline size_t cpu_tile_rows(const cpu_packing *packing) {
+    return packing->kernels->tile_rows[packing->width / packing->kernels->lanes - 1];
+}
+
+typedef struct cpu_range {
+    size_t begin, end;
+} cpu_range;
+
+/* One of `parts` even shares of [0, count), cut at multiples of `unit`. It may be empty. */
+static inline cpu_range cpu_share(size_t count, size_t unit, size_t part, size_t parts) {
+    size_t units = cpu_divide_up(count, unit);
+    return (cpu_range){cpu_min(units * part / parts * unit, count),
+                       cpu_min(units * (part + 1) / parts * unit, count)};
+}
+
+/* These two work on the calling thread, on a range of columns that is cut between panels. The
+ * matrix, the packed matrix and the sink are all given from column 0. */
+FERRY_API void ferry_cpu_pack(const cpu_packing *packing, cpu_matrix from, cpu_range columns,
+                              float *packed);
+FERRY_API void ferry_cpu_multiply(const cpu_packing *packing, const cpu_walk *left,
+                                  const float *packed, cpu_range columns, const cpu_sink *sink);
+
+/* How workers share a product: each takes one range of rows and one of columns. */
+typedef struct cpu_grid {
+    size_t down, across;
+} cpu_grid;
+
+/* How many workers it pays to wake for so many multiplications. */
+size_t cpu_workers_for(const cpu_context *context, double multiplications);
+/* The rows can be cut into `row_units` pieces at most, and each reads `row_floats` of its own. */
+cpu_grid cpu_choose_grid(const cpu_context *context, const cpu_packing *packing, size_t rows,
+                         size_t row_units, size_t row_floats);
+
+#endif

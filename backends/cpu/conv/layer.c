@@ -1,0 +1,150 @@
+/* Reads a layer's sizes from its operator, and makes its step. */
+#include "cpu/conv/layer.h"
+
+#include <math.h>
+
+static bool is_float(const cpu_lowering *lowering, int32_t tensor) {
+    return tensor < 0 || cpu_tensor(lowering, tensor)->type == FERRY_FLOAT32;
+}
+
+static cpu_axis window_axis(const cpu_lowering *lowering, const cpu_layer *layer, int axis) {
+    const ferry_params *params = &layer->op->params;
+    int32_t dilation = axis == 1 ? params->dilation_h : params->dilation_w;
+    cpu_axis made = {.input = (size_t)cpu_tensor(lowering, layer->input)->shape.dims[axis],
+                     .output = (size_t)cpu_tensor(lowering, layer->output)->shape.dims[axis],
+                     .taps = (size_t)cpu_tensor(lowering, layer->filter)->shape.dims[axis],
+                     .stride = (size_t)(axis == 1 ? params->stride_h : params->stride_w),
+                     .before = (size_t)layer->op->geometry.before[axis]};
+    made.dilation = made.taps > 1 && dilation > 1 ? (size_t)dilation : 1;
+    return made;
+}
+
+static bool is_unit_axis(const cpu_axis *axis) {
+    return axis->input * axis->output * axis->taps == 1 && axis->before == 0;
+}
+
+static void measure(const cpu_lowering *lowering, cpu_layer *layer) {
+    const ferry_shape *input = &cpu_tensor(lowering, layer->input)->shape;
+    const ferry_shape *filter = &cpu_tensor(lowering, layer->filter)->shape;
+    const ferry_shape *output = &cpu_tensor(lowering, layer->output)->shape;
+    ferry_operator_type type = layer->op->type;
+    layer->channels = (size_t)output->dims[output->rank - 1];
+    layer->groups = 1;
+    if (type == FERRY_OP_FULLY_CONNECTED || type == FERRY_OP_BATCH_MATMUL) {
+        int32_t depth_axis = input->rank - 1 - layer->op->params.adjoint_x;
+        layer->input_channels =
+            (size_t)(type == FERRY_OP_BATCH_MATMUL ? input->dims[depth_axis] : filter->dims[1]);
+        layer->batch = ferry_shape_elements(output) / layer->channels;
+        layer->down = layer->across = (cpu_axis){1, 1, 1, 1, 1, 0};
+        return;
+    }
+    layer->batch = (size_t)input->dims[0];
+    layer->input_channels = (size_t)input->dims[3];
+    layer->down = window_axis(lowering, layer, 1);
+    layer->across = window_axis(lowering, layer, 2);
+    if (type == FERRY_OP_CONV_2D)
+        layer->groups = layer->input_channels / (size_t)filter->dims[3];
+    else if (type == FERRY_OP_DEPTHWISE_CONV_2D)
+        layer->groups = layer->input_channels;
+}
+
+static bool describe_alone(const cpu_lowering *lowering, const ferry_operator *op,
+                           cpu_layer *layer) {
+    bool transposed = op->type == FERRY_OP_TRANSPOSE_CONV;
+    *layer = (cpu_layer){.op = op,
+                         .input = op->inputs[transposed ? 2 : 0],
+                         .filter = op->inputs[1],
+                         .bias = ferry_operator_input(op, transposed ? 3 : 2),
+                         .addend = FERRY_NO_TENSOR,
+                         .slopes = FERRY_NO_TENSOR,
+                         .output = op->outputs[0],
+                         .low = -INFINITY,
+                         .high = INFINITY,
+                         .curves = cpu_curve_kernels_for(lowering->context->isa)};
+    if (!is_float(lowering, layer->input) || !is_float(lowering, layer->filter) ||
+        !is_float(lowering, layer->bias) || !is_float(lowering, layer->output))
+        return false;
+    measure(lowering, layer);
+    return true;
+}
+
+/* Whether it pads only the height and the width, and by no more than a filter might reach. */
+static bool is_margin(const cpu_lowering *lowering, const ferry_operator *pad) {
+    enum { WIDEST_MARGIN = 16 };
+    const int32_t *before = pad->geometry.before, *after = pad->geometry.after;
+    return cpu_tensor(lowering, pad->inputs[0])->shape.rank == 4 &&
+           (before[0] | after[0] | before[3] | after[3]) == 0 &&
+           (before[1] | after[1] | before[2] | after[2]) < WIDEST_MARGIN;
+}
+
+static bool describe_padded(cpu_lowering *lowering, const ferry_operator *pad, cpu_layer *layer) {
+    int32_t padded = pad->outputs[0];
+    const ferry_operator *op = is_margin(lowering, pad) ? ferry_cpu_next(lowering, padded) : NULL;
+    if (!op || (op->type != FERRY_OP_CONV_2D && op->type != FERRY_OP_DEPTHWISE_CONV_2D) ||
+        !describe_alone(lowering, op, layer) || layer->input != padded || layer->filter == padded ||
+        layer->bias == padded)
+        return false;
+    cpu_absorb_next(lowering, padded);
+    layer->input = pad->inputs[0];
+    const int32_t *dims = cpu_tensor(lowering, layer->input)->shape.dims;
+    layer->down.input = (size_t)dims[1];
+    layer->across.input = (size_t)dims[2];
+    layer->down.before += (size_t)pad->geometry.before[1];
+    layer->across.before += (size_t)pad->geometry.before[2];
+    return true;
+}
+
+bool cpu_layer_describe(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer) {
+    if (op->type == FERRY_OP_PAD ? !describe_padded(lowering, op, layer)
+                                 : !describe_alone(lowering, op, layer))
+        return false;
+    /* A single column is the same memory as a single line, along which the kernels are faster. */
+    if (is_unit_axis(&layer->across) && layer->op->type != FERRY_OP_TRANSPOSE_CONV) {
+        layer->across = layer->down;
+        layer->down = (cpu_axis){1, 1, 1, 1, 1, 0};
+    }
+    return true;
+}
+
+bool cpu_layer_follow(cpu_lowering *lowering, int32_t tensor, ferry_operator_type type,
+                      cpu_layer *layer) {
+    const ferry_operator *op = ferry_cpu_next(lowering, tensor);
+    if (!op || (op->type != type && op->type != FERRY_OP_PAD))
+        return false;
+    int32_t absorbed = lowering->node_count;
+    cpu_absorb_next(lowering, tensor);
+    if (cpu_layer_describe(lowering, op, layer) && layer->op->type == type &&
+        layer->input == tensor && layer->filter != tensor && layer->bias != tensor)
+        return true;
+    lowering->node_count = absorbed;
+    return false;
+}
+
+ferry_status cpu_layers_add_step(cpu_lowering *lowering, const cpu_layer *const *layers,
+                                 size_t count, ferry_step step) {
+    enum { MOST_LAYERS = 3 };
+    const cpu_layer *last = layers[count - 1];
+    int32_t reads[2 + 3 * MOST_LAYERS] = {last->addend, layers[0]->input};
+    step.reads = reads;
+    step.read_count = 2;
+    for (size_t i = 0; i < count; i++) {
+        reads[step.read_count++] = layers[i]->filter;
+        reads[step.read_count++] = layers[i]->bias;
+        reads[step.read_count++] = layers[i]->slopes;
+    }
+    step.writes = &last->output;
+    step.write_count = 1;
+    return ferry_cpu_add_step(lowering, step);
+}
+
+cpu_sink cpu_layer_sink(const cpu_layer *layer, const ferry_call *call, float *data, size_t step) {
+    return (cpu_sink){.data = data,
+                      .row_step = step,
+                      .columns = layer->channels,
+                      .bias = ferry_call_data(call, layer->bias),
+                      .addend = ferry_call_data(call, layer->addend),
+                      .addend_step = layer->addend_step,
+                      .addend_columns = layer->addend_channels,
+                      .low = layer->low,
+                      .high = layer->high};
+}

@@ -1,0 +1,16 @@
+/* The ways to compute a layer. Each adds its steps, or declines by adding none. */
+#ifndef FERRY_CPU_CONV_METHODS_H
+#define FERRY_CPU_CONV_METHODS_H
+
+#include "cpu/conv/layer.h"
+
+typedef ferry_status cpu_method(cpu_lowering *lowering, const cpu_layer *layer);
+
+/* For CONV_2D and FULLY_CONNECTED. */
+cpu_method cpu_lower_direct;
+/* For DEPTHWISE_CONV_2D, and for a CONV_2D that one follows. */
+cpu_method cpu_lower_block;
+cpu_method cpu_lower_transposed;
+cpu_method cpu_lower_matmul;
+
+#endif
