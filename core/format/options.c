@@ -1,0 +1,141 @@
+#include "format/options.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "format/schema.h"
+
+#include <string.h>
+
+/* clang-format off */
+#define FIELD(kind, member, highest) {#member, offsetof(ferry_params, member), kind, highest}
+#define WORD(member) FIELD(OPTION_WORD, member, 0)
+#define FLAG(member) FIELD(OPTION_FLAG, member, 0)
+#define ZERO(name) {name, 0, OPTION_ZERO, 0}
+#define SKIPPED {NULL, 0, OPTION_SKIPPED, 0}
+#define ROW(type, tag, ...) {FERRY_OP_##type, tag, {__VA_ARGS__}}
+/* clang-format on */
+
+#define ACTIVATION FIELD(OPTION_ENUM, activation, FERRY_ACTIVATION_TANH)
+#define OUT_TYPE FIELD(OPTION_ENUM, out_type, INT8_MAX)
+#define WINDOW FIELD(OPTION_ENUM, padding, FERRY_PADDING_VALID), WORD(stride_w), WORD(stride_h)
+#define DILATION FIELD(OPTION_FACTOR, dilation_w, 0), FIELD(OPTION_FACTOR, dilation_h, 0)
+#define ASYMMETRIC FLAG(asymmetric_inputs)
+#define CLIPS WORD(cell_clip), WORD(projection_clip)
+#define POOL(type) ROW(type, 5, WINDOW, WORD(filter_w), WORD(filter_h), ACTIVATION)
+#define REDUCTION(type) ROW(type, 27, FLAG(keep_dims))
+
+static const option_table tables[] = {
+    ROW(CONV_2D, 1, WINDOW, ACTIVATION, DILATION),
+    ROW(DEPTHWISE_CONV_2D, 2, WINDOW, WORD(depth_multiplier), ACTIVATION, DILATION),
+    POOL(AVERAGE_POOL_2D),
+    POOL(MAX_POOL_2D),
+    POOL(L2_POOL_2D),
+    ROW(SVDF, 6, WORD(rank), ACTIVATION, ASYMMETRIC),
+    ROW(RNN, 7, ACTIVATION, ASYMMETRIC),
+    ROW(FULLY_CONNECTED, 8, ACTIVATION, SKIPPED, FLAG(keep_dims), ASYMMETRIC),
+    ROW(SOFTMAX, 9, WORD(beta)),
+    ROW(CONCATENATION, 10, WORD(axis), ACTIVATION),
+    ROW(ADD, 11, ACTIVATION),
+    ROW(L2_NORMALIZATION, 12, ACTIVATION),
+    ROW(LOCAL_RESPONSE_NORMALIZATION, 13, WORD(radius), WORD(bias), WORD(alpha), WORD(beta)),
+    ROW(LSTM, 14, ACTIVATION, CLIPS, ZERO("kernel_type"), ASYMMETRIC),
+    ROW(RESIZE_BILINEAR, 15, SKIPPED, SKIPPED, FLAG(align_corners), FLAG(half_pixel_centers)),
+    ROW(RESHAPE, 17, FIELD(OPTION_DIMS, dims, 0)),
+    ROW(SPACE_TO_DEPTH, 19, WORD(block_size)),
+    ROW(MUL, 21, ACTIVATION),
+    ROW(GATHER, 23, WORD(axis), WORD(batch_dims)),
+    REDUCTION(MEAN),
+    REDUCTION(SUM),
+    REDUCTION(REDUCE_PROD),
+    REDUCTION(REDUCE_MAX),
+    REDUCTION(REDUCE_MIN),
+    REDUCTION(REDUCE_ANY),
+    REDUCTION(REDUCE_ALL),
+    ROW(SUB, 28, ACTIVATION),
+    ROW(DIV, 29, ACTIVATION),
+    ROW(SQUEEZE, 30, FIELD(OPTION_DIMS, dims, 0)),
+    ROW(UNIDIRECTIONAL_SEQUENCE_RNN, 31, FLAG(time_major), ACTIVATION, ASYMMETRIC),
+    ROW(STRIDED_SLICE, 32, WORD(begin_mask), WORD(end_mask), WORD(ellipsis_mask),
+        WORD(new_axis_mask), WORD(shrink_axis_mask), FLAG(end_is_offset)),
+    ROW(SPLIT, 35, WORD(count)),
+    ROW(ARG_MAX, 40, OUT_TYPE),
+    ROW(TRANSPOSE_CONV, 49, WINDOW, ACTIVATION),
+    ROW(SPARSE_TO_DENSE, 50, SKIPPED),
+    ROW(SHAPE, 55, OUT_TYPE),
+    ROW(ARG_MIN, 57, OUT_TYPE),
+    ROW(PACK, 59, WORD(count), WORD(axis)),
+    ROW(ONE_HOT, 61, WORD(axis)),
+    ROW(UNPACK, 64, WORD(count), WORD(axis)),
+    ROW(UNIDIRECTIONAL_SEQUENCE_LSTM, 71, ACTIVATION, CLIPS, FLAG(time_major), ASYMMETRIC,
+        ZERO("diagonal_recurrent_tensors")),
+    ROW(RESIZE_NEAREST_NEIGHBOR, 74, FLAG(align_corners), FLAG(half_pixel_centers)),
+    ROW(LEAKY_RELU, 75, WORD(alpha)),
+    ROW(MIRROR_PAD, 77, FIELD(OPTION_ENUM, mode, 1)),
+    ROW(SPLIT_V, 79, WORD(count)),
+    ROW(IF, 92, WORD(subgraphs[0]), WORD(subgraphs[1])),
+    ROW(WHILE, 93, WORD(subgraphs[0]), WORD(subgraphs[1])),
+    ROW(DEPTH_TO_SPACE, 94, WORD(block_size)),
+    ROW(BATCH_MATMUL, 101, FLAG(adjoint_x), FLAG(adjoint_y), ASYMMETRIC),
+    ROW(CUMSUM, 102, FLAG(exclusive), FLAG(reverse)),
+    ROW(GELU, 116, FLAG(approximate)),
+    ROW(ROPE, 249, WORD(mode)),
+    ROW(RMS_NORM, 250, WORD(epsilon)),
+    ROW(GRU, 251, ACTIVATION, FLAG(return_sequences), FLAG(time_major)),
+    ROW(INSTANCE_NORM, 254, WORD(epsilon), ACTIVATION),
+};
+
+const option_table *option_table_find(ferry_operator_type type) {
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        if (tables[i].type == type)
+            return &tables[i];
+    return NULL;
+}
+
+static ferry_status read_dims(flat_vector dims, ferry_shape *shape, ferry_error *error) {
+    if (dims.count > FERRY_MAX_RANK)
+        return FAIL(error, FERRY_OVER_LIMIT, "its options list %d dimensions, and the limit is %d",
+                    dims.count, FERRY_MAX_RANK);
+    shape->rank = dims.count;
+    memcpy(shape->dims, flat_elements(dims), (size_t)dims.count * sizeof(int32_t));
+    return FERRY_OK;
+}
+
+static ferry_status read_field(flat_table options, int32_t slot, const option_field *field,
+                               ferry_params *params, ferry_error *error) {
+    void *member = (char *)params + field->offset;
+    int32_t value = 0;
+    switch (field->kind) {
+    case OPTION_SKIPPED:
+        return FERRY_OK;
+    case OPTION_DIMS:
+        return read_dims(flat_list(options, slot, sizeof(int32_t)), member, error);
+    case OPTION_FLAG:
+        *(bool *)member = flat_int8(options, slot) != 0;
+        return FERRY_OK;
+    case OPTION_ENUM:
+    case OPTION_ZERO:
+        value = flat_int8(options, slot);
+        if (value < 0 || value > field->highest)
+            return FAIL(error, FERRY_UNSUPPORTED,
+                        "its option %s is %d, which Ferry does not support", field->name, value);
+        break;
+    default:
+        value = flat_field(options, slot, sizeof value) ? flat_int32(options, slot)
+                                                        : field->kind == OPTION_FACTOR;
+    }
+    if (field->kind != OPTION_ZERO)
+        memcpy(member, &value, sizeof value);
+    return FERRY_OK;
+}
+
+ferry_status options_read(flat_table table, ferry_operator *op, ferry_error *error) {
+    const option_table *layout = option_table_find(op->type);
+    if (!layout)
+        return FERRY_OK;
+    /* As in LiteRT, the options of another operator count as none. */
+    bool has_own = flat_unsigned(table, OPERATOR_OPTIONS_TYPE, 1) == layout->tag;
+    flat_table options = has_own ? flat_child(table, OPERATOR_OPTIONS) : (flat_table){table.buffer};
+    for (int32_t slot = 0; slot < MOST_OPTIONS; slot++)
+        FERRY_TRY(read_field(options, slot, &layout->fields[slot], &op->params, error));
+    return FERRY_OK;
+}

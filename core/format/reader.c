@@ -1,0 +1,331 @@
+#include "format/reader.h"
+
+#include "graph/elements.h"
+#include "graph/operator_table.h"
+#include "graph/validate.h"
+
+#include <string.h>
+
+/* Real files need a few times their size at most, and sparse ones expand a few dozen times. */
+enum { WORK_PER_BYTE = 64, UNPACKED_PER_BYTE = 256, FREE_BYTES = 32 << 20, LISTED_CODES = 64 };
+
+uint64_t reader_unpacked_limit(size_t file_bytes) {
+    uint64_t limit = FREE_BYTES + (uint64_t)file_bytes * UNPACKED_PER_BYTE;
+    return limit < FERRY_MAX_UNPACKED_BYTES ? limit : FERRY_MAX_UNPACKED_BYTES;
+}
+
+ferry_status reader_charge(reader *in, uint64_t bytes) {
+    if (bytes > in->work_left)
+        return FAIL(in->error, FERRY_OVER_LIMIT,
+                    "the file's shared parts expand past the limit of %d times its size",
+                    WORK_PER_BYTE);
+    in->work_left -= bytes;
+    return FERRY_OK;
+}
+
+ferry_status reader_allocate(reader *in, size_t count, size_t element_bytes, void *pointer) {
+    FERRY_TRY(reader_charge(in, (uint64_t)count * element_bytes));
+    void *memory = pool_array(&in->model->memory, count, element_bytes);
+    memcpy(pointer, &memory, sizeof memory);
+    return memory ? FERRY_OK : FAIL_NO_MEMORY(in->error);
+}
+
+ferry_status reader_aligned(reader *in, flat_vector vector, void *pointer) {
+    size_t bytes = (size_t)vector.count * vector.element_bytes;
+    const void *elements = flat_elements(vector);
+    FERRY_TRY(reader_charge(in, bytes));
+    if ((uintptr_t)elements % vector.element_bytes != 0)
+        elements = pool_copy(&in->model->memory, elements, bytes);
+    memcpy(pointer, &elements, sizeof elements);
+    return elements ? FERRY_OK : FAIL_NO_MEMORY(in->error);
+}
+
+ferry_status reader_bytes(reader *in, flat_table table, int32_t vector_slot, int32_t offset_slot,
+                          file_piece *bytes) {
+    flat_vector vector = flat_list(table, vector_slot, 1);
+    uint64_t offset = flat_unsigned(table, offset_slot, sizeof offset);
+    uint64_t size = flat_unsigned(table, offset_slot + 1, sizeof size);
+    *bytes = (file_piece){flat_elements(vector), (size_t)vector.count};
+    if (offset <= 1)
+        return FERRY_OK;
+    if (offset > in->file.bytes || size > in->file.bytes - offset)
+        return FAIL(in->error, FERRY_BAD_MODEL,
+                    "its bytes lie past the end of the file, which may be truncated");
+    *bytes = (file_piece){in->file.data + offset, (size_t)size};
+    return FERRY_OK;
+}
+
+ferry_status reader_buffer(reader *in, uint32_t index, file_piece *bytes) {
+    *bytes = (file_piece){0};
+    /* Buffer 0 stands for none, whatever it holds. */
+    if (index == 0)
+        return FERRY_OK;
+    if (index >= (uint32_t)in->buffers.count)
+        return FAIL(in->error, FERRY_BAD_MODEL, "it uses buffer %u, but the file has %d", index,
+                    in->buffers.count);
+    return reader_bytes(in, flat_element_table(in->buffers, index), BUFFER_DATA, BUFFER_OFFSET,
+                        bytes);
+}
+
+/* Empty tensors all look like constants, and some converters leave values in what is written. */
+static void forget_values(model_tensor *tensors, int32_t tensor_count, const int32_t *ids,
+                          int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        if (ids[i] >= 0 && ids[i] < tensor_count)
+            tensors[ids[i]].tensor.data = NULL;
+}
+
+/* Old converters leave scales on floats, where they mean nothing. */
+static void forget_float_scales(model_tensor *tensors, int32_t tensor_count, const int32_t *ids,
+                                int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        if (ids[i] >= 0 && ids[i] < tensor_count &&
+            (tensor_kind(&tensors[ids[i]].tensor) & (KIND_FLOAT | KIND_RARE_FLOAT)))
+            tensors[ids[i]].tensor.quantization = (ferry_quantization){0};
+}
+
+static ferry_status read_tensors(reader *in, flat_vector tables, model_tensor *tensors,
+                                 ferry_graph *graph) {
+    const ferry_tensor **list = NULL;
+    FERRY_TRY(READER_NEW(in, list, tables.count));
+    graph->tensors = list;
+    graph->tensor_count = tables.count;
+    for (int32_t id = 0; id < tables.count && !in->file.corrupt; id++) {
+        list[id] = &tensors[id].tensor;
+        ferry_status status = tensor_read(in, flat_element_table(tables, id), &tensors[id]);
+        if (status != FERRY_OK) {
+            error_prefix(in->error, "tensor %d (\"%.200s\"): ", id, list[id]->name);
+            return status;
+        }
+    }
+    return in->file.corrupt ? FERRY_BAD_MODEL : FERRY_OK;
+}
+
+static ferry_status read_operators(reader *in, flat_vector tables, model_tensor *tensors,
+                                   ferry_graph *graph) {
+    model_operator *operators = NULL;
+    const ferry_operator **list = NULL;
+    FERRY_TRY(READER_NEW(in, operators, tables.count));
+    FERRY_TRY(READER_NEW(in, list, tables.count));
+    graph->operators = list;
+    graph->operator_count = tables.count;
+    for (int32_t i = 0; i < tables.count; i++) {
+        const ferry_operator *op = list[i] = &operators[i].op;
+        operators[i].op.index = i;
+        ferry_status status = operator_read(in, flat_element_table(tables, i), tensors,
+                                            graph->tensor_count, &operators[i]);
+        if (status != FERRY_OK) {
+            error_name_operator(in->error, op, NULL);
+            return status;
+        }
+        forget_values(tensors, graph->tensor_count, op->outputs, op->output_count);
+        forget_float_scales(tensors, graph->tensor_count, op->inputs, op->input_count);
+        forget_float_scales(tensors, graph->tensor_count, op->outputs, op->output_count);
+    }
+    return FERRY_OK;
+}
+
+static ferry_status read_graph(reader *in, flat_table table, ferry_graph *graph) {
+    if (in->is_circle && flat_int8(table, SUBGRAPH_CIRCLE_DATA_FORMAT) != 0)
+        return FAIL(in->error, FERRY_UNSUPPORTED,
+                    "its data_format is channels first, which Ferry does not support");
+    flat_vector tensor_tables = flat_tables(table, SUBGRAPH_TENSORS);
+    flat_vector inputs = flat_list(table, SUBGRAPH_INPUTS, sizeof(int32_t));
+    flat_vector outputs = flat_list(table, SUBGRAPH_OUTPUTS, sizeof(int32_t));
+    *graph = (ferry_graph){.size = sizeof *graph,
+                           .name = flat_text(table, SUBGRAPH_NAME),
+                           .input_count = inputs.count,
+                           .output_count = outputs.count};
+    model_tensor *tensors = NULL;
+    FERRY_TRY(reader_charge(in, strlen(graph->name)));
+    FERRY_TRY(READER_NEW(in, tensors, tensor_tables.count));
+    FERRY_TRY(reader_aligned(in, inputs, &graph->inputs));
+    FERRY_TRY(reader_aligned(in, outputs, &graph->outputs));
+    FERRY_TRY(read_tensors(in, tensor_tables, tensors, graph));
+    forget_values(tensors, graph->tensor_count, graph->inputs, graph->input_count);
+    return read_operators(in, flat_tables(table, SUBGRAPH_OPERATORS), tensors, graph);
+}
+
+static ferry_status read_graphs(reader *in, flat_vector tables) {
+    int64_t operators = 0;
+    int64_t tensors = 0;
+    for (int32_t i = 0; i < tables.count && !in->file.corrupt; i++) {
+        operators += flat_tables(flat_element_table(tables, i), SUBGRAPH_OPERATORS).count;
+        tensors += flat_tables(flat_element_table(tables, i), SUBGRAPH_TENSORS).count;
+        FERRY_TRY(model_check_counts(operators, tensors, in->error));
+    }
+    FERRY_TRY(in->file.corrupt ? FERRY_BAD_MODEL : FERRY_OK);
+    ferry_graph *graphs = NULL;
+    const ferry_graph **list = NULL;
+    FERRY_TRY(READER_NEW(in, graphs, tables.count));
+    FERRY_TRY(READER_NEW(in, list, tables.count));
+    for (int32_t i = 0; i < tables.count; i++) {
+        list[i] = &graphs[i];
+        ferry_status status = read_graph(in, flat_element_table(tables, i), &graphs[i]);
+        if (status != FERRY_OK && tables.count > 1)
+            error_prefix(in->error, "subgraph %d: ", i);
+        FERRY_TRY(status);
+    }
+    in->model->graphs = list;
+    in->model->graph_count = tables.count;
+    return FERRY_OK;
+}
+
+static ferry_status read_names(reader *in, flat_vector map, const int32_t *ids, int32_t count,
+                               const char *const **result) {
+    const char **names = NULL;
+    FERRY_TRY(READER_NEW(in, names, count));
+    FERRY_TRY(reader_charge(in, (uint64_t)map.count * ((uint64_t)count + 1)));
+    for (int32_t i = 0; i < count; i++)
+        names[i] = "";
+    for (int32_t entry = 0; entry < map.count; entry++) {
+        flat_table table = flat_element_table(map, entry);
+        int32_t id = flat_int32(table, TENSOR_MAP_TENSOR);
+        int32_t i = 0;
+        while (i < count && (ids[i] != id || *names[i]))
+            i++;
+        if (i < count) {
+            names[i] = flat_text(table, TENSOR_MAP_NAME);
+            FERRY_TRY(reader_charge(in, strlen(names[i])));
+        }
+    }
+    *result = names;
+    return FERRY_OK;
+}
+
+static ferry_status read_signatures(reader *in, flat_vector tables) {
+    ferry_signature *signatures = NULL;
+    const ferry_signature **list = NULL;
+    FERRY_TRY(READER_NEW(in, signatures, tables.count));
+    FERRY_TRY(READER_NEW(in, list, tables.count));
+    for (int32_t i = 0; i < tables.count; i++) {
+        flat_table table = flat_element_table(tables, i);
+        ferry_signature *signature = &signatures[i];
+        list[i] = signature;
+        *signature = (ferry_signature){sizeof *signature, flat_text(table, SIGNATURE_KEY),
+                                       flat_int32(table, SIGNATURE_SUBGRAPH)};
+        const ferry_graph *graph = ferry_model_graph(in->model, signature->subgraph);
+        if (!graph)
+            return FAIL(in->error, FERRY_BAD_MODEL,
+                        "signature \"%.200s\" runs subgraph %d, but there are %d", signature->key,
+                        signature->subgraph, in->model->graph_count);
+        FERRY_TRY(reader_charge(in, strlen(signature->key)));
+        FERRY_TRY(read_names(in, flat_tables(table, SIGNATURE_INPUTS), graph->inputs,
+                             graph->input_count, &signature->input_names));
+        FERRY_TRY(read_names(in, flat_tables(table, SIGNATURE_OUTPUTS), graph->outputs,
+                             graph->output_count, &signature->output_names));
+    }
+    in->model->signatures = list;
+    in->model->signature_count = tables.count;
+    return FERRY_OK;
+}
+
+static ferry_status read_metadata(reader *in, flat_vector tables) {
+    ferry_metadata *entries = NULL;
+    const ferry_metadata **list = NULL;
+    FERRY_TRY(READER_NEW(in, entries, tables.count));
+    FERRY_TRY(READER_NEW(in, list, tables.count));
+    for (int32_t i = 0; i < tables.count; i++) {
+        flat_table table = flat_element_table(tables, i);
+        const char *name = flat_text(table, METADATA_NAME);
+        file_piece stored;
+        FERRY_TRY(reader_charge(in, strlen(name)));
+        ferry_status status =
+            reader_buffer(in, (uint32_t)flat_int32(table, METADATA_BUFFER), &stored);
+        if (status != FERRY_OK) {
+            error_prefix(in->error, "metadata \"%.200s\": ", name);
+            return status;
+        }
+        entries[i] =
+            (ferry_metadata){sizeof entries[i], name, stored.data ? stored.data : "", stored.bytes};
+        list[i] = &entries[i];
+    }
+    in->model->info.metadata = list;
+    in->model->info.metadata_count = tables.count;
+    return FERRY_OK;
+}
+
+/* A type that Ferry lacks usually comes with operators that it lacks, which say more. */
+static void list_unsupported_codes(reader *in) {
+    const char *separator = "; the file also lists operators that Ferry does not have: ";
+    bool has_flex = false;
+    for (int32_t i = 0; i < in->codes.count && i < LISTED_CODES; i++) {
+        flat_table code = flat_element_table(in->codes, i);
+        ferry_operator_type type = code_read(code, in->is_circle);
+        const char *name =
+            type == FERRY_OP_CUSTOM ? flat_text(code, CODE_CUSTOM_NAME) : ferry_operator_name(type);
+        bool is_flex = strncmp(name, "Flex", 4) == 0;
+        if (is_flex || !operator_find(type)) {
+            error_append(in->error, "%s%.100s", separator, name);
+            separator = ", ";
+        }
+        has_flex |= is_flex;
+    }
+    if (has_flex)
+        error_append(in->error, ". Flex operators are TensorFlow's own kernels: convert the model "
+                                "without SELECT_TF_OPS");
+}
+
+static ferry_status refuse_foreign(const flat_buffer *file, ferry_error *error) {
+    static const struct {
+        const char *start, *kind;
+    } kinds[] = {
+        {"PK\3\4",
+         "a zip, such as a Keras or PyTorch model, or an nnpackage that is not opened by its path"},
+        {"\x89HDF", "an HDF5 file, such as a Keras model"},
+        {"version https://git-lfs", "a Git LFS pointer: fetch the real file with git lfs pull"},
+        {"\x1f\x8b", "compressed with gzip"},
+        {"GGUF", "a GGUF model"},
+        {"\x93NUMPY", "a NumPy array"},
+        {"\x89PNG", "a picture"},
+        {"\xff\xd8\xff", "a picture"},
+        {"<", "a web page or other markup"},
+        {"\x08", "perhaps an ONNX or TensorFlow model"},
+    };
+    if (file->bytes == 0)
+        return FAIL(error, FERRY_BAD_MODEL, "the file is empty");
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (file->bytes >= strlen(kinds[i].start) &&
+            memcmp(file->data, kinds[i].start, strlen(kinds[i].start)) == 0)
+            return FAIL(error, FERRY_BAD_MODEL, "not a tflite or circle model: it is %s",
+                        kinds[i].kind);
+    return FAIL(error, FERRY_BAD_MODEL, "not a tflite or circle model: %s",
+                file->bytes < 8 ? "it is too short, and may be truncated"
+                                : "it lacks their identifier");
+}
+
+static ferry_status read_root(reader *in) {
+    flat_table root = flat_root(&in->file);
+    uint32_t version = (uint32_t)flat_int32(root, MODEL_VERSION);
+    if (version != TFLITE_VERSION && !(in->is_circle && version == CIRCLE_VERSION))
+        return FAIL(in->error, FERRY_UNSUPPORTED, "Ferry does not read version %u of the %s schema",
+                    version, in->model->info.format);
+    in->codes = flat_tables(root, MODEL_CODES);
+    in->buffers = flat_tables(root, MODEL_BUFFERS);
+    in->model->info.description = flat_text(root, MODEL_DESCRIPTION);
+    FERRY_TRY(read_graphs(in, flat_tables(root, MODEL_SUBGRAPHS)));
+    FERRY_TRY(read_signatures(in, flat_tables(root, MODEL_SIGNATURES)));
+    return read_metadata(in, flat_tables(root, MODEL_METADATA));
+}
+
+ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferry_error *error) {
+    reader in = {.file = {data, bytes},
+                 .model = model,
+                 .error = error,
+                 .work_left = FREE_BYTES + (uint64_t)bytes * WORK_PER_BYTE,
+                 .unpacked_left = reader_unpacked_limit(bytes)};
+    in.is_circle = flat_has_identifier(&in.file, CIRCLE_IDENTIFIER);
+    if (!in.is_circle && !flat_has_identifier(&in.file, TFLITE_IDENTIFIER))
+        return refuse_foreign(&in.file, error);
+    model->file = data;
+    model->file_bytes = model->info.file_bytes = bytes;
+    model->info.format = in.is_circle ? "circle" : "tflite";
+    ferry_status status = read_root(&in);
+    if (in.file.corrupt)
+        return FAIL(error, FERRY_BAD_MODEL,
+                    "the file is truncated or corrupt: it points outside its %zu bytes", bytes);
+    if (status == FERRY_UNSUPPORTED)
+        list_unsupported_codes(&in);
+    FERRY_TRY(status);
+    return model_validate(model, error);
+}

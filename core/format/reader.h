@@ -1,0 +1,49 @@
+/* Turning the bytes of a .tflite or .circle file into a model. */
+#ifndef FERRY_FORMAT_READER_H
+#define FERRY_FORMAT_READER_H
+
+#include "base/error.h"
+#include "format/flat_reader.h"
+#include "format/schema.h"
+#include "graph/model.h"
+
+/* Fills an empty model, which keeps pointing into the bytes, and validates it. */
+ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferry_error *error);
+
+/* The operator that an entry of the file's list of codes stands for. */
+ferry_operator_type code_read(flat_table code, bool is_circle);
+
+/* ---- Shared by the parts of the reader ---- */
+
+typedef struct reader {
+    flat_buffer file;
+    flat_vector codes, buffers;
+    bool is_circle;
+    ferry_model *model;
+    ferry_error *error;
+    /* Tables may share vectors, so that a small file could stand for any amount of work. */
+    uint64_t work_left, unpacked_left;
+} reader;
+
+/* The most bytes that the sparse constants of such a file may expand to. */
+uint64_t reader_unpacked_limit(size_t file_bytes);
+ferry_status reader_charge(reader *in, uint64_t bytes);
+/* Both charge for the bytes. The second copies them only if they are not aligned. */
+ferry_status reader_allocate(reader *in, size_t count, size_t element_bytes, void *pointer);
+ferry_status reader_aligned(reader *in, flat_vector vector, void *pointer);
+#define READER_NEW(in, pointer, count)                                                             \
+    reader_allocate(in, (size_t)(count), sizeof *(pointer), &(pointer))
+
+/* Bytes that lie in a vector of the table or, by the offset and size at `offset_slot`, after the
+ * FlatBuffer. */
+ferry_status reader_bytes(reader *in, flat_table table, int32_t vector_slot, int32_t offset_slot,
+                          file_piece *bytes);
+ferry_status reader_buffer(reader *in, uint32_t index, file_piece *bytes);
+
+ferry_status tensor_read(reader *in, flat_table table, model_tensor *result);
+/* Sets the tensor's data to the dense form of `stored`. */
+ferry_status sparse_read(reader *in, flat_table sparsity, file_piece stored, ferry_tensor *tensor);
+ferry_status operator_read(reader *in, flat_table table, model_tensor *tensors,
+                           int32_t tensor_count, model_operator *result);
+
+#endif
