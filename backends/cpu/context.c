@@ -1,4 +1,4 @@
-#include "cpu/cpu.h"
+#include "cpu/providers/providers.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -53,5 +53,8 @@ ferry_status ferry_cpu_context_create(const ferry_host *host, cpu_context **cont
 void ferry_cpu_context_destroy(cpu_context *context) {
     if (!context)
         return;
+    cpu_close_onednn(context);
+    if (context->openblas)
+        context->host->release(context->host, context->openblas);
     context->host->release(context->host, context);
 }

@@ -6,6 +6,7 @@
 #include "cpu/conv/direct.h"
 #include "cpu/conv/methods.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum { BAND_FLOATS = 4096, FEWEST_BAND_PIXELS = 48 };
@@ -249,7 +250,9 @@ static ferry_status add_step(cpu_lowering *lowering, block *b) {
     static const char names[2][2][24] = {{"depthwise", "depthwise+gemm"},
                                          {"conv+depthwise", "conv+depthwise+gemm"}};
     size_t taps = b->middle.down.taps * b->middle.across.taps;
-    cpu_filter_form form = {"depthwise", taps * b->pixel_step, taps, fill_taps, b};
+    char tag[48];
+    snprintf(tag, sizeof tag, "depthwise %zu", b->middle.channels);
+    cpu_filter_form form = {tag, taps * b->pixel_step, taps, fill_taps, b};
     FERRY_TRY(cpu_layer_pack(lowering, &b->middle, &form));
     if (b->has_head)
         FERRY_TRY(cpu_direct_pack(lowering, &b->head));

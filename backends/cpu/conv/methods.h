@@ -8,9 +8,16 @@ typedef ferry_status cpu_method(cpu_lowering *lowering, const cpu_layer *layer);
 
 /* For CONV_2D and FULLY_CONNECTED. */
 cpu_method cpu_lower_direct;
+/* For CONV_2D, where it saves time. */
+cpu_method cpu_lower_winograd;
 /* For DEPTHWISE_CONV_2D, and for a CONV_2D that one follows. */
 cpu_method cpu_lower_block;
 cpu_method cpu_lower_transposed;
 cpu_method cpu_lower_matmul;
+
+/* For CONV_2D and DEPTHWISE_CONV_2D. */
+cpu_method cpu_lower_onednn_conv;
+/* For CONV_2D, FULLY_CONNECTED and BATCH_MATMUL. */
+cpu_method cpu_lower_onednn_product, cpu_lower_openblas_product;
 
 #endif

@@ -1,28 +1,70 @@
 /* Which method computes a float layer. */
 #include "cpu/conv/methods.h"
 
-/* In the order in which they are tried. */
+enum {
+    CONV = 1 << 0,
+    DEPTHWISE = 1 << 1,
+    TRANSPOSED = 1 << 2,
+    DENSE = 1 << 3,
+    MATMUL = 1 << 4,
+};
+
+/* In the order in which they are tried. A library's come into it only if it is preferred. */
 static const struct {
-    ferry_operator_type type;
+    cpu_provider provider;
+    unsigned kinds;
     cpu_method *lower;
 } methods[] = {
-    {FERRY_OP_CONV_2D, cpu_lower_block},
-    {FERRY_OP_CONV_2D, cpu_lower_direct},
-    {FERRY_OP_DEPTHWISE_CONV_2D, cpu_lower_block},
-    {FERRY_OP_FULLY_CONNECTED, cpu_lower_direct},
-    {FERRY_OP_TRANSPOSE_CONV, cpu_lower_transposed},
-    {FERRY_OP_BATCH_MATMUL, cpu_lower_matmul},
+    {CPU_PROVIDER_ONEDNN, CONV | DEPTHWISE, cpu_lower_onednn_conv},
+    {CPU_PROVIDER_ONEDNN, CONV | DENSE | MATMUL, cpu_lower_onednn_product},
+    {CPU_PROVIDER_OPENBLAS, CONV | DENSE | MATMUL, cpu_lower_openblas_product},
+    {CPU_PROVIDER_FERRY, CONV, cpu_lower_winograd},
+    {CPU_PROVIDER_FERRY, CONV | DEPTHWISE, cpu_lower_block},
+    {CPU_PROVIDER_FERRY, CONV | DENSE, cpu_lower_direct},
+    {CPU_PROVIDER_FERRY, TRANSPOSED, cpu_lower_transposed},
+    {CPU_PROVIDER_FERRY, MATMUL, cpu_lower_matmul},
 };
+
+static unsigned kind_of(const cpu_layer *layer) {
+    switch (layer->op->type) {
+    case FERRY_OP_CONV_2D:
+        return CONV;
+    case FERRY_OP_DEPTHWISE_CONV_2D:
+        return DEPTHWISE;
+    case FERRY_OP_TRANSPOSE_CONV:
+        return TRANSPOSED;
+    case FERRY_OP_FULLY_CONNECTED:
+        return DENSE;
+    default:
+        return MATMUL;
+    }
+}
+
+/* Where Ferry has no micro-kernels for the processor, OpenBLAS's repay its loading on a large
+ * layer. */
+static cpu_provider preferred(const cpu_lowering *lowering, const cpu_layer *layer) {
+    const double large = 2e7;
+    const cpu_context *context = lowering->context;
+    if (context->provider != CPU_PROVIDER_AUTO)
+        return context->provider;
+    size_t depth = layer->down.taps * layer->across.taps * layer->input_channels / layer->groups;
+    double work = (double)(cpu_layer_pixels(layer) * layer->channels) * (double)depth;
+    const ferry_host *host = context->host;
+    bool unserved = context->isa == CPU_ISA_PORTABLE && !host->option(host, "cpu.isa");
+    return unserved && work >= large ? CPU_PROVIDER_OPENBLAS : CPU_PROVIDER_FERRY;
+}
 
 static ferry_status lower(cpu_lowering *lowering) {
     cpu_layer layer;
     if (!cpu_layer_describe(lowering, lowering->op, &layer))
         return FERRY_OK;
-    cpu_layer_fuse(lowering, &layer, layer.op->type != FERRY_OP_DEPTHWISE_CONV_2D);
+    cpu_layer_fuse(lowering, &layer, kind_of(&layer) != DEPTHWISE);
     int32_t absorbed = lowering->node_count;
+    cpu_provider provider = preferred(lowering, &layer);
     for (size_t i = 0; i < sizeof methods / sizeof *methods; i++) {
         lowering->node_count = absorbed;
-        if (methods[i].type == layer.op->type && !lowering->done[lowering->nodes[0]])
+        bool allowed = methods[i].provider == provider || methods[i].provider == CPU_PROVIDER_FERRY;
+        if (allowed && (methods[i].kinds & kind_of(&layer)) && !lowering->done[lowering->nodes[0]])
             FERRY_TRY(methods[i].lower(lowering, &layer));
     }
     return FERRY_OK;

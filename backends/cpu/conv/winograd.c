@@ -1,0 +1,217 @@
+/* 3 x 3 convolutions with a stride of 1, in up to four times fewer multiplications. A worker
+ * transforms a block of tiles, and then takes it through the output channels a panel at a time. */
+#include "cpu/conv/winograd.h"
+#include "cpu/conv/methods.h"
+
+#include <math.h>
+#include <stdio.h>
+
+typedef struct winograd {
+    cpu_layer layer;
+    const cpu_winograd_transforms *transforms;
+    cpu_packing packing; /* of one point's matrix; a panel holds those of all points in turn */
+    size_t side, points; /* a tile's side in output pixels */
+    size_t tiles_down, tiles_across, tiles;
+    cpu_grid grid;
+    size_t block_tiles;
+    size_t tile_step, input_plane, product_plane, scratch_floats;
+} winograd;
+
+typedef struct place {
+    size_t image, y, x;
+} place;
+
+static place place_of(const winograd *w, size_t tile) {
+    size_t line = tile / w->tiles_across;
+    return (place){line / w->tiles_down, line % w->tiles_down * w->side,
+                   tile % w->tiles_across * w->side};
+}
+
+static void advance(const winograd *w, place *at) {
+    if ((at->x += w->side) < w->layer.across.output)
+        return;
+    at->x = 0;
+    if ((at->y += w->side) >= w->layer.down.output)
+        at->y = 0, at->image++;
+}
+
+static void transform_inputs(const winograd *w, const float *input, cpu_range tiles,
+                             float *points) {
+    const cpu_layer *layer = &w->layer;
+    cpu_tile_source source = {.height = layer->down.input,
+                              .width = layer->across.input,
+                              .channels = layer->input_channels};
+    place at = place_of(w, tiles.begin);
+    for (size_t tile = tiles.begin; tile < tiles.end; tile++, advance(w, &at)) {
+        source.image = input + at.image * source.height * source.width * source.channels;
+        source.top = at.y - layer->down.before;
+        source.left = at.x - layer->across.before;
+        w->transforms->input(&source, points + (tile - tiles.begin) * w->tile_step, w->input_plane);
+    }
+}
+
+static void transform_outputs(const winograd *w, const ferry_call *call, cpu_range tiles,
+                              cpu_range channels, const float *products, size_t step) {
+    const cpu_layer *layer = &w->layer;
+    const size_t height = layer->down.output, width = layer->across.output;
+    cpu_sink output = cpu_layer_output(layer, call);
+    place at = place_of(w, tiles.begin);
+    for (size_t tile = tiles.begin; tile < tiles.end; tile++, advance(w, &at), products += step) {
+        size_t lines = cpu_min(w->side, height - at.y), pixels = cpu_min(w->side, width - at.x);
+        cpu_sink sink = cpu_sink_part(&output, (at.image * height + at.y) * width + at.x,
+                                      channels.begin, channels.end - channels.begin);
+        w->transforms->output(products, w->product_plane, &sink, width, lines, pixels);
+        for (size_t line = 0; layer->curve != CPU_CURVE_NONE && line < lines; line++) {
+            cpu_sink done = cpu_sink_part(&sink, line * width, 0, sink.columns);
+            cpu_layer_bend(layer, call, &done, pixels, channels.begin);
+        }
+    }
+}
+
+static void compute_block(const winograd *w, const ferry_call *call, cpu_range tiles,
+                          cpu_range channels, float *scratch) {
+    const cpu_packing *packing = &w->packing;
+    const float *packed = ferry_call_data(call, w->layer.filter);
+    float *products = scratch + w->points * w->input_plane;
+    transform_inputs(w, ferry_call_data(call, w->layer.input), tiles, scratch);
+    for (size_t column = channels.begin; column < channels.end; column += packing->width) {
+        cpu_range panel = {column, cpu_min(column + packing->width, channels.end)};
+        size_t vectors = cpu_divide_up(panel.end - column, packing->kernels->lanes);
+        size_t step = vectors * packing->kernels->lanes;
+        cpu_walk left =
+            cpu_walk_rows(scratch, tiles.end - tiles.begin, w->tile_step, packing->depth);
+        cpu_panel right = {packed + column * packing->depth * w->points, step,
+                           step * packing->depth};
+        cpu_sink sink = cpu_sink_rows(products, step, step);
+        for (size_t point = 0; point < w->points; point++) {
+            packing->kernels->multiply[vectors - 1](&left, right, &sink);
+            left.data += w->input_plane;
+            right.data += right.ahead;
+            sink.data += w->product_plane;
+        }
+        transform_outputs(w, call, tiles, panel, products, step);
+    }
+}
+
+static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
+    const cpu_job *job = user;
+    const winograd *w = job->state;
+    float *scratch = (float *)ferry_call_scratch(job->call) + (size_t)worker * w->scratch_floats;
+    for (size_t part = begin; part < end; part++) {
+        cpu_range tiles = cpu_share(w->tiles, 1, part / w->grid.across, w->grid.down);
+        cpu_range channels =
+            cpu_share(w->layer.channels, w->packing.width, part % w->grid.across, w->grid.across);
+        for (size_t tile = tiles.begin; tile < tiles.end; tile += w->block_tiles)
+            compute_block(w, job->call,
+                          (cpu_range){tile, cpu_min(tile + w->block_tiles, tiles.end)}, channels,
+                          scratch);
+    }
+}
+
+static ferry_status run(void *state, const ferry_call *call) {
+    const winograd *w = state;
+    return cpu_run_parts(w, call, w->grid.down * w->grid.across, compute_parts);
+}
+
+static void fill_panels(const void *user, const float *filter, cpu_range panels, float *packed) {
+    const winograd *w = user;
+    const cpu_packing *packing = &w->packing;
+    size_t depth = 9 * packing->depth;
+    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+        size_t column = panel * packing->width;
+        size_t count = cpu_min(packing->width, packing->columns - column);
+        size_t step = cpu_round_up(count, packing->kernels->lanes);
+        float *to = packed + column * packing->depth * w->points;
+        packing->kernels->pack((cpu_matrix){filter + column * depth, 1, depth}, depth, count, to,
+                               step);
+        w->transforms->filter(to, packing->depth * step);
+    }
+}
+
+/* In multiplications, what it takes to bring each of so many weights to a core. */
+static double fetch_cost(const cpu_context *context, double weights) {
+    return weights * sizeof(float) <= (double)context->cache_bytes / 4 ? 3 : 8;
+}
+
+/* Fills in the plan for tiles of a side, and estimates its cost in multiplications. */
+static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t side, winograd *w) {
+    /* For each channel of each point: transforming it, and the round trip through the cache. */
+    const double transform_cost = 6, filter_cost = 12;
+    const cpu_context *context = lowering->context;
+    const cpu_winograd_kernels *kernels = cpu_winograd_kernels_for(context->isa);
+    *w = (winograd){.layer = *layer,
+                    .transforms = side == 2 ? &kernels->by_2 : &kernels->by_4,
+                    .packing = ferry_cpu_packing(context, layer->input_channels, layer->channels),
+                    .side = side,
+                    .points = (side + 2) * (side + 2),
+                    .tiles_down = cpu_divide_up(layer->down.output, side),
+                    .tiles_across = cpu_divide_up(layer->across.output, side)};
+    size_t lanes = w->packing.kernels->lanes, tile_rows = cpu_tile_rows(&w->packing);
+    w->tiles = layer->batch * w->tiles_down * w->tiles_across;
+    w->tile_step = cpu_round_up(layer->input_channels, lanes);
+    cpu_packing whole = w->packing;
+    whole.depth *= w->points;
+    w->grid = cpu_choose_grid(context, &whole, w->tiles, cpu_divide_up(w->tiles, 2),
+                              w->points * w->tile_step / 2);
+    /* Few weights can be read for every few tiles, whose points then stay in level 1. */
+    double weights = (double)cpu_packed_floats(&whole), fetch = fetch_cost(context, weights);
+    size_t tile_bytes = w->points * (w->tile_step + w->packing.width) * sizeof(float);
+    size_t most = fetch < 4 ? tile_rows : cpu_max(context->cache_bytes / 2 / tile_bytes, 24);
+    size_t own = cpu_divide_up(w->tiles, w->grid.down);
+    size_t blocks = cpu_max(1, (own + most / 2) / most);
+    w->block_tiles = cpu_min(own, cpu_round_up(cpu_divide_up(own, blocks), tile_rows));
+    /* An odd number of cache lines keeps the planes from falling into the same sets. */
+    w->input_plane = cpu_whole_lines(w->block_tiles * w->tile_step) | 16;
+    w->product_plane = cpu_whole_lines(w->block_tiles * w->packing.width) | 16;
+    w->scratch_floats = w->points * (w->input_plane + w->product_plane);
+    double channels = (double)(w->tile_step + cpu_round_up(layer->channels, lanes));
+    bool constant = cpu_tensor(lowering, layer->filter)->data;
+    return weights * ((double)w->tiles + fetch + (constant ? 0 : filter_cost)) +
+           transform_cost * channels * (double)(w->points * w->tiles);
+}
+
+static bool suits(const cpu_context *context, const cpu_layer *layer) {
+    size_t multiple = cpu_winograd_kernels_for(context->isa)->channel_multiple;
+    const cpu_axis *down = &layer->down, *across = &layer->across;
+    return down->taps == 3 && across->taps == 3 && down->stride * down->dilation == 1 &&
+           across->stride * across->dilation == 1 && layer->groups == 1 &&
+           layer->input_channels % multiple == 0 && layer->channels % multiple == 0 &&
+           (layer->addend < 0 || layer->addend_channels == layer->channels);
+}
+
+ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) {
+    /* Larger tiles also take more memory and round worse, so they must win clearly. */
+    const double margin = 0.85;
+    if (!suits(lowering->context, layer))
+        return FERRY_OK;
+    winograd best = {0}, tried;
+    cpu_packing direct =
+        ferry_cpu_packing(lowering->context, 9 * layer->input_channels, layer->channels);
+    double weights = (double)cpu_packed_floats(&direct);
+    double least =
+        weights * ((double)cpu_layer_pixels(layer) + fetch_cost(lowering->context, weights));
+    for (size_t side = 2; side <= 4; side += 2) {
+        double cost = plan(lowering, layer, side, &tried);
+        if (cost < least * margin)
+            least = cost, best = tried;
+    }
+    if (!best.side)
+        return FERRY_OK;
+    winograd *w = cpu_allocate(lowering, sizeof *w);
+    if (!w)
+        return cpu_no_memory(lowering);
+    *w = best;
+    char tag[96];
+    snprintf(tag, sizeof tag, "winograd %zu %zu %zu %zu", w->side, w->packing.kernels->lanes,
+             w->packing.width, w->packing.depth);
+    cpu_filter_form form = {tag, w->points * cpu_packed_floats(&w->packing),
+                            cpu_panel_count(&w->packing), fill_panels, w};
+    FERRY_TRY(cpu_layer_pack(lowering, &w->layer, &form));
+    return cpu_layers_add_step(
+        lowering, (const cpu_layer *[]){&w->layer}, 1,
+        (ferry_step){.kernel = w->side == 2 ? "conv_winograd_2x2" : "conv_winograd_4x4",
+                     .scratch_bytes =
+                         w->grid.down * w->grid.across * w->scratch_floats * sizeof(float),
+                     .state = w,
+                     .run = run});
+}

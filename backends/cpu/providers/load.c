@@ -1,0 +1,26 @@
+#include "cpu/providers/providers.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+const char *cpu_load_symbols(const char *file, const cpu_symbol *symbols, void *table) {
+    void *library = dlopen(file, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library)
+        return dlerror();
+    for (; symbols->name; symbols++) {
+        void *function = dlsym(library, symbols->name);
+        if (!function)
+            return dlerror();
+        memcpy((char *)table + symbols->offset, &function, sizeof function);
+    }
+    return NULL;
+}
+
+ferry_status cpu_provider_missing(const cpu_context *context, const char *name, const char *why) {
+    const ferry_host *host = context->host;
+    if (context->provider != CPU_PROVIDER_AUTO)
+        return host->fail(host, FERRY_BACKEND_ERROR, "cpu.provider asks for %s, but: %s", name,
+                          why);
+    host->log(host, FERRY_LOG_DEBUG, "doing without %s: %s", name, why);
+    return FERRY_OK;
+}
