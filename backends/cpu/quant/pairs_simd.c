@@ -1,0 +1,46 @@
+/* Products of pairs of int16, which cannot saturate. Weights stay 8-bit until they are loaded. */
+#include "cpu/quant/product.h"
+#include "cpu/quant/simd/integer.h"
+
+#define DEPTH 2
+#define dot dot_pairs
+#define dot_splat dot_pairs_splat
+
+SIMD_INLINE ivec stage_vector(const int8_t *from, int32_t flip) {
+    return bytes_to_words(from) ^ words_splat(flip);
+}
+
+SIMD_INLINE ivec stage_padding(int32_t value) {
+    return words_splat(value);
+}
+
+SIMD_INLINE ivec load_weights(const int8_t *from) {
+    return pairs_arrange(bytes_to_words(from));
+}
+
+SIMD_INLINE ivec load_tap(const int32_t *from) {
+    return pairs_arrange(ivec_load(from));
+}
+
+SIMD_INLINE ivec interleave_vector(const int8_t *const rows[2], size_t count, int32_t flip) {
+    return pieces_to_pairs(rows, count) ^ words_splat(flip + 128);
+}
+
+#include "cpu/quant/product_kernels.h"
+
+static void interleave_int16(const quant_interleave *rows) {
+    for (size_t run = 0; run < rows->runs; run++) {
+        for (size_t i = 0; i < rows->count; i += VEC_LANES) {
+            size_t at = run * rows->stride + i * sizeof(int16_t);
+            uvec first = (uvec)words_widen(rows->rows[0] + at, rows->count - i);
+            uvec second = (uvec)words_widen(rows->rows[1] + at, rows->count - i);
+            ivec_store(rows->lanes + run * rows->count + i,
+                       (ivec)((first & 0xffff) | second << 16));
+        }
+    }
+}
+
+CPU_TABLE(quant_pair_kernels) = {
+    .gemm = {VEC_LANES, DEPTH, TILE_PANELS, VALUE_BYTES, 0, stage, multiply_tiles},
+    .depthwise = {VEC_LANES, DEPTH, 128, interleave, interleave_int16, multiply_depthwise},
+};

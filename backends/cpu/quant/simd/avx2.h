@@ -1,0 +1,78 @@
+/* Small integers on AVX2. Include integer.h instead. */
+#ifndef FERRY_CPU_QUANT_SIMD_AVX2_H
+#define FERRY_CPU_QUANT_SIMD_AVX2_H
+
+#define QUAD_OFFSET 128
+
+SIMD_INLINE ivec bytes_max(ivec a, ivec b) {
+    return (ivec)_mm256_max_epi8((__m256i)a, (__m256i)b);
+}
+
+SIMD_INLINE ivec bytes_narrow(const ivec v[4], int32_t zero) {
+    __m256i zeros = _mm256_set1_epi16((int16_t)zero);
+    __m256i low = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)v[0], (__m256i)v[1]), zeros);
+    __m256i high = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)v[2], (__m256i)v[3]), zeros);
+    ivec order = {0, 4, 1, 5, 2, 6, 3, 7};
+    return (ivec)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), (__m256i)order);
+}
+
+SIMD_INLINE ivec bytes_to_words(const void *from) {
+    return (ivec)_mm256_cvtepi8_epi16(_mm_loadu_si128(from));
+}
+
+SIMD_INLINE __m128i piece_load(const void *from, size_t count) {
+    return count >= VEC_LANES ? _mm_loadl_epi64(from)
+                              : _mm_cvtsi64_si128((int64_t)piece_read(from, count));
+}
+
+SIMD_INLINE ivec piece_widen(const void *from, size_t count) {
+    return (ivec)_mm256_cvtepi8_epi32(piece_load(from, count));
+}
+
+SIMD_INLINE void piece_store(void *to, ivec v, int index, size_t count) {
+    typedef uint64_t two_pieces __attribute__((vector_size(16)));
+    __m128i half =
+        index < 2 ? _mm256_castsi256_si128((__m256i)v) : _mm256_extracti128_si256((__m256i)v, 1);
+    piece_write(to, ((two_pieces)half)[index % 2], count);
+}
+
+/* Byte i of a piece at one position in lane i, and zero elsewhere. */
+SIMD_INLINE ivec piece_spread(int position, const void *from, size_t count) {
+    uvec order = (uvec){0, 1, 2, 3, 4, 5, 6, 7} << 8 * position | ~(0xffU << 8 * position);
+    return (ivec)_mm256_shuffle_epi8(_mm256_set1_epi64x((int64_t)piece_read(from, count)),
+                                     (__m256i)order);
+}
+
+SIMD_INLINE ivec pieces_to_pairs(const int8_t *const from[2], size_t count) {
+    return piece_spread(0, from[0], count) | piece_spread(2, from[1], count);
+}
+
+SIMD_INLINE ivec pieces_to_quads(const int8_t *const from[4], size_t count) {
+    return pieces_to_pairs((const int8_t *[]){from[0], from[2]}, count) |
+           piece_spread(1, from[1], count) | piece_spread(3, from[3], count);
+}
+
+SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {
+    return ivec_add(sums, (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+}
+
+#ifdef __AVXVNNI__
+#define QUADS_ARE_EXACT
+SIMD_INLINE ivec dot_quads(ivec sums, ivec a, ivec b) {
+    return (ivec)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+}
+#endif
+
+/* A shuffle gives zero for an index with its top bit set, so each of 16 adds only its own part. */
+SIMD_INLINE ivec bytes_look_up(const int8_t *table, ivec v) {
+    __m256i indices = (__m256i)v, found = _mm256_setzero_si256();
+    SIMD_UNROLL
+    for (int i = 0; i < 16; i++) {
+        __m256i part = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * i)));
+        found |= _mm256_shuffle_epi8(part, _mm256_adds_epu8(indices, _mm256_set1_epi8(0x70)));
+        indices = _mm256_sub_epi8(indices, _mm256_set1_epi8(16));
+    }
+    return (ivec)found;
+}
+
+#endif

@@ -1,0 +1,106 @@
+/* Small integers on AVX-512BW. Include integer.h instead. */
+#ifndef FERRY_CPU_QUANT_SIMD_AVX512_H
+#define FERRY_CPU_QUANT_SIMD_AVX512_H
+
+#define QUAD_OFFSET 128
+
+SIMD_INLINE ivec bytes_load(const void *from, size_t count) {
+    if (count >= VEC_BYTES)
+        return (ivec)_mm512_loadu_si512(from);
+    return (ivec)_mm512_maskz_loadu_epi8(_bzhi_u64(UINT64_MAX, count), from);
+}
+
+SIMD_INLINE void bytes_store(void *to, ivec v, size_t count) {
+    if (count >= VEC_BYTES)
+        _mm512_storeu_si512(to, (__m512i)v);
+    else
+        _mm512_mask_storeu_epi8(to, _bzhi_u64(UINT64_MAX, count), (__m512i)v);
+}
+
+SIMD_INLINE ivec bytes_max(ivec a, ivec b) {
+    return (ivec)_mm512_max_epi8((__m512i)a, (__m512i)b);
+}
+
+SIMD_INLINE ivec bytes_narrow(const ivec v[4], int32_t zero) {
+    __m512i zeros = _mm512_set1_epi16((int16_t)zero);
+    __m512i low = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)v[0], (__m512i)v[1]), zeros);
+    __m512i high = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)v[2], (__m512i)v[3]), zeros);
+    ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (ivec)_mm512_permutexvar_epi32((__m512i)order, _mm512_packs_epi16(low, high));
+}
+
+SIMD_INLINE ivec bytes_to_words(const void *from) {
+    return (ivec)_mm512_cvtepi8_epi16(_mm256_loadu_si256(from));
+}
+
+SIMD_INLINE __m128i piece_load(const void *from, size_t count) {
+    return count >= VEC_LANES ? _mm_loadu_si128(from)
+                              : _mm_maskz_loadu_epi8(first_lanes(count), from);
+}
+
+SIMD_INLINE ivec piece_widen(const void *from, size_t count) {
+    return (ivec)_mm512_cvtepi8_epi32(piece_load(from, count));
+}
+
+SIMD_INLINE void piece_store(void *to, ivec v, int index, size_t count) {
+    __m128i piece = index == 0   ? _mm512_castsi512_si128((__m512i)v)
+                    : index == 1 ? _mm512_extracti32x4_epi32((__m512i)v, 1)
+                    : index == 2 ? _mm512_extracti32x4_epi32((__m512i)v, 2)
+                                 : _mm512_extracti32x4_epi32((__m512i)v, 3);
+    if (count >= VEC_LANES)
+        _mm_storeu_si128(to, piece);
+    else
+        _mm_mask_storeu_epi8(to, first_lanes(count), piece);
+}
+
+/* Puts byte i of a piece at one position in lane i. */
+SIMD_INLINE __m512i piece_insert(__m512i lanes, int position, const void *from, size_t count) {
+    ivec order = (ivec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101;
+    return _mm512_mask_shuffle_epi8(lanes, 0x1111111111111111ULL << position,
+                                    _mm512_broadcast_i32x4(piece_load(from, count)),
+                                    (__m512i)order);
+}
+
+SIMD_INLINE ivec pieces_to_pairs(const int8_t *const from[2], size_t count) {
+    return (ivec)piece_insert(_mm512_cvtepu8_epi32(piece_load(from[0], count)), 2, from[1], count);
+}
+
+SIMD_INLINE ivec pieces_to_quads(const int8_t *const from[4], size_t count) {
+    __m512i lanes = _mm512_cvtepu8_epi32(piece_load(from[0], count));
+    SIMD_UNROLL
+    for (int i = 1; i < 4; i++)
+        lanes = piece_insert(lanes, i, from[i], count);
+    return (ivec)lanes;
+}
+
+SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {
+    return ivec_add(sums, (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b));
+}
+
+#ifdef __AVX512VNNI__
+#define QUADS_ARE_EXACT
+SIMD_INLINE ivec dot_quads(ivec sums, ivec a, ivec b) {
+    return (ivec)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+#endif
+
+/* Two permutes of words cover the table; an index's lowest bit then picks the byte. */
+SIMD_INLINE __m512i words_look_up(const int8_t *table, __m512i indices) {
+    __m512i halves[2], word = _mm512_srli_epi16(indices, 1);
+    SIMD_UNROLL
+    for (int i = 0; i < 2; i++)
+        halves[i] = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128 * i), word,
+                                              _mm512_loadu_si512(table + 128 * i + 64));
+    __m512i both = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(indices, _mm512_set1_epi16(128)),
+                                           halves[0], halves[1]);
+    return _mm512_mask_srli_epi16(both, _mm512_test_epi16_mask(indices, _mm512_set1_epi16(1)), both,
+                                  8);
+}
+
+SIMD_INLINE ivec bytes_look_up(const int8_t *table, ivec v) {
+    __m512i even = words_look_up(table, (__m512i)v);
+    __m512i odd = words_look_up(table, _mm512_srli_epi16((__m512i)v, 8));
+    return (ivec)_mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaaULL, even, _mm512_slli_epi16(odd, 8));
+}
+
+#endif

@@ -1,0 +1,79 @@
+/* Micro-kernels that rescale, convert and combine quantised values. They round to nearest, ties to
+ * even, and fuse no multiplication with an addition, so every level gives the same integers. */
+#ifndef FERRY_CPU_QUANT_VALUES_H
+#define FERRY_CPU_QUANT_VALUES_H
+
+#include "cpu/isa.h"
+
+/* How a tensor's integers stand for reals. uint8 is described as the int8 that it becomes when its
+ * top bit is flipped, so that one kernel serves both. */
+typedef struct quant_format {
+    float scale;
+    int32_t zero;
+    int32_t low, high; /* what a result is clamped to */
+    int32_t flip;      /* -128 for uint8, and otherwise 0 */
+    size_t bytes;      /* 1 or 2 */
+} quant_format;
+
+/* Rows of int32 sums, and where their results go. Sums and scales are readable in whole vectors. */
+typedef struct quant_block {
+    const int32_t *sums;
+    const float *scales; /* for each column */
+    void *output;
+    size_t rows, columns;
+    size_t sum_stride, output_stride; /* in elements */
+} quant_block;
+
+/* result = clamp((sum - zero * column_sums[column]) * scale * scales[column] + biases[column]) */
+typedef struct quant_to_float {
+    const int32_t *column_sums;
+    const float *biases; /* may be NULL */
+    int32_t zero;
+    float scale, low, high;
+} quant_to_float;
+
+/* Of 8-bit tensors. The operands' scales are relative to the output's. */
+typedef struct quant_addition {
+    quant_format first, second, output;
+} quant_addition;
+
+/* `rows` by `columns` pixels, each with `channels` values in a row. Strides are in bytes. */
+typedef struct quant_window {
+    const int8_t *first;
+    size_t rows, columns, channels;
+    size_t row_stride, column_stride;
+} quant_window;
+
+typedef enum quant_operation {
+    QUANT_ADD,
+    QUANT_MULTIPLY,
+    QUANT_SQUARED_DIFFERENCE,
+    QUANT_MAXIMUM,
+    QUANT_MINIMUM,
+    QUANT_PRELU,
+} quant_operation;
+
+typedef struct quant_value_kernels {
+    /* Scales sums to 8-bit results. */
+    void (*requantize)(const quant_block *block, const quant_format *format);
+    void (*sums_to_floats)(const quant_block *block, const quant_to_float *how);
+    void (*quantize)(void *to, const float *from, size_t count, const quant_format *format);
+    void (*dequantize)(float *to, const void *from, size_t count, const quant_format *format);
+    /* The least and the greatest of the values and zero. */
+    void (*find_range)(const float *from, size_t count, float range[2]);
+    void (*add)(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
+                const quant_addition *addition);
+    /* In place in `first`. Both arrays are readable and writable in whole vectors. */
+    void (*combine)(float *first, const float *second, size_t count, quant_operation operation);
+    /* Each channel's sum plus `start`, written in whole vectors. */
+    void (*sum_window)(int32_t *sums, const quant_window *window, const quant_format *format,
+                       int32_t start);
+    /* Each channel's greatest 8-bit value, clamped. With `invert` -1 instead of 0, its least. */
+    void (*max_window)(int8_t *to, const quant_window *window, const quant_format *format,
+                       int32_t invert);
+    void (*look_up)(int8_t *to, const int8_t *from, size_t count, const int8_t table[256]);
+} quant_value_kernels;
+
+CPU_FAMILY(quant_value_kernels)
+
+#endif

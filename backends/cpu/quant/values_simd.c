@@ -1,0 +1,256 @@
+#include "cpu/quant/simd/integer.h"
+#include "cpu/quant/values.h"
+
+/* Four vectors, in steps of the output's scale, as its bytes. */
+SIMD_INLINE ivec round_to_bytes(const vec steps[4], const quant_format *format) {
+    vec high = vec_splat((float)(format->high - format->zero));
+    ivec rounded[4];
+    SIMD_UNROLL
+    for (int i = 0; i < 4; i++)
+        rounded[i] = vec_round_to_int(vec_min(steps[i], high));
+    ivec bytes = bytes_narrow(rounded, format->zero);
+    return bytes_max(bytes, bytes_splat(format->low)) ^ bytes_splat(format->flip);
+}
+
+SIMD_INLINE void requantize_column(const quant_block *block, const quant_format *format,
+                                   size_t column, size_t count) {
+    size_t sum_stride = block->sum_stride, output_stride = block->output_stride, rows = block->rows;
+    const int32_t *sums = block->sums + column;
+    int8_t *to = (int8_t *)block->output + column;
+    vec scales = vec_load(block->scales + column), steps[4];
+    for (; rows >= 4; rows -= 4, sums += 4 * sum_stride, to += 4 * output_stride) {
+        SIMD_UNROLL
+        for (int i = 0; i < 4; i++)
+            steps[i] = vec_from_int(ivec_load(sums + i * sum_stride)) * scales;
+        ivec bytes = round_to_bytes(steps, format);
+        SIMD_UNROLL
+        for (int i = 0; i < 4; i++)
+            piece_store(to + i * output_stride, bytes, i, count);
+    }
+    for (; rows; rows--, sums += sum_stride, to += output_stride) {
+        steps[0] = steps[1] = steps[2] = steps[3] = vec_from_int(ivec_load(sums)) * scales;
+        piece_store(to, round_to_bytes(steps, format), 0, count);
+    }
+}
+
+SIMD_INLINE void requantize_four_columns(const quant_block *block, const quant_format *format,
+                                         size_t column) {
+    const int32_t *sums = block->sums + column;
+    int8_t *to = (int8_t *)block->output + column;
+    vec scales[4], steps[4];
+    SIMD_UNROLL
+    for (int i = 0; i < 4; i++)
+        scales[i] = vec_load(block->scales + column + i * VEC_LANES);
+    for (size_t row = 0; row < block->rows; row++) {
+        SIMD_UNROLL
+        for (int i = 0; i < 4; i++)
+            steps[i] = vec_from_int(ivec_load(sums + i * VEC_LANES)) * scales[i];
+        bytes_store(to, round_to_bytes(steps, format), VEC_BYTES);
+        sums += block->sum_stride;
+        to += block->output_stride;
+    }
+}
+
+/* Kernels copy their arguments, which a store of bytes could otherwise alias. */
+static void requantize(const quant_block *given_block, const quant_format *given_format) {
+    quant_block block = *given_block;
+    quant_format format = *given_format;
+    size_t column = 0;
+    for (; column + VEC_BYTES <= block.columns; column += VEC_BYTES)
+        requantize_four_columns(&block, &format, column);
+    for (; column + VEC_LANES <= block.columns; column += VEC_LANES)
+        requantize_column(&block, &format, column, VEC_LANES);
+    if (column < block.columns)
+        requantize_column(&block, &format, column, (block.columns - column) % VEC_LANES);
+}
+
+static void sums_to_floats(const quant_block *given, const quant_to_float *how) {
+    quant_block block = *given;
+    vec low = vec_splat(how->low), high = vec_splat(how->high);
+    for (size_t column = 0; column < block.columns; column += VEC_LANES) {
+        size_t count = block.columns - column;
+        ivec start = (ivec)((uvec)ivec_load(how->column_sums + column) * (uint32_t)-how->zero);
+        vec scales = vec_load(block.scales + column) * how->scale;
+        vec biases = how->biases ? vec_load_up_to(how->biases + column, count) : vec_zero();
+        for (size_t row = 0; row < block.rows; row++) {
+            ivec sums = ivec_add(ivec_load(block.sums + row * block.sum_stride + column), start);
+            vec_store_up_to((float *)block.output + row * block.output_stride + column,
+                            vec_clamp(vec_from_int(sums) * scales + biases, low, high), count);
+        }
+    }
+}
+
+/* What is left of `count` values for the vector that begins at `at`. */
+SIMD_INLINE size_t left_at(size_t count, size_t at) {
+    return count > at ? count - at : 0;
+}
+
+SIMD_INLINE void quantize_bytes(int8_t *to, const float *from, size_t count, float inverse,
+                                const quant_format *format) {
+    vec steps[4];
+    SIMD_UNROLL
+    for (int i = 0; i < 4; i++) {
+        size_t left = left_at(count, i * VEC_LANES);
+        steps[i] = left ? vec_load_up_to(from + i * VEC_LANES, left) * inverse : vec_zero();
+    }
+    bytes_store(to, round_to_bytes(steps, format), count);
+}
+
+static void quantize(void *to, const float *from, size_t count, const quant_format *given) {
+    quant_format format = *given;
+    float inverse = 1 / format.scale;
+    size_t i = 0;
+    if (format.bytes == 1) {
+        for (; i + VEC_BYTES <= count; i += VEC_BYTES)
+            quantize_bytes((int8_t *)to + i, from + i, VEC_BYTES, inverse, &format);
+        if (i < count)
+            quantize_bytes((int8_t *)to + i, from + i, count - i, inverse, &format);
+        return;
+    }
+    vec low = vec_splat((float)(format.low - format.zero));
+    vec high = vec_splat((float)(format.high - format.zero));
+    for (; i < count; i += VEC_LANES) {
+        vec steps = vec_clamp(vec_load_up_to(from + i, count - i) * inverse, low, high);
+        words_store((int16_t *)to + i, ivec_add(vec_round_to_int(steps), ivec_splat(format.zero)),
+                    count - i);
+    }
+}
+
+SIMD_INLINE ivec load_bytes(const int8_t *from, size_t count, const quant_format *format) {
+    return piece_widen(from, count) ^ format->flip;
+}
+
+SIMD_INLINE vec to_reals(ivec values, const quant_format *format) {
+    return vec_from_int(values - format->zero) * format->scale;
+}
+
+static void dequantize(float *to, const void *from, size_t count, const quant_format *given) {
+    quant_format format = *given;
+    for (size_t i = 0; i < count; i += VEC_LANES) {
+        ivec values = format.bytes == 1 ? load_bytes((const int8_t *)from + i, count - i, &format)
+                                        : words_widen((const int16_t *)from + i, count - i);
+        vec_store_up_to(to + i, to_reals(values, &format), count - i);
+    }
+}
+
+static void find_range(const float *from, size_t count, float range[2]) {
+    vec least[4] = {0}, greatest[4] = {0};
+    size_t at = 0;
+    for (; at + VEC_BYTES <= count; at += VEC_BYTES) {
+        SIMD_UNROLL
+        for (int i = 0; i < 4; i++) {
+            vec values = vec_load(from + at + i * VEC_LANES);
+            least[i] = vec_min(values, least[i]);
+            greatest[i] = vec_max(values, greatest[i]);
+        }
+    }
+    for (; at < count; at += VEC_LANES) {
+        vec values = vec_load_up_to(from + at, count - at);
+        least[0] = vec_min(values, least[0]);
+        greatest[0] = vec_max(values, greatest[0]);
+    }
+    range[0] = vec_smallest(vec_min(vec_min(least[0], least[1]), vec_min(least[2], least[3])));
+    range[1] =
+        vec_largest(vec_max(vec_max(greatest[0], greatest[1]), vec_max(greatest[2], greatest[3])));
+}
+
+/* The zero points are left in the operands, and their share is taken away once, as `start`. */
+SIMD_INLINE void add_vectors(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
+                             const quant_addition *addition, float start) {
+    ivec flip = bytes_splat(addition->output.flip);
+    ivec a = bytes_load(first, count) ^ flip, b = bytes_load(second, count) ^ flip;
+    vec steps[4];
+    SIMD_UNROLL
+    for (int i = 0; i < 4; i++) {
+        vec x = vec_from_int(piece_widen((const int8_t *)&a + i * VEC_LANES, VEC_LANES));
+        vec y = vec_from_int(piece_widen((const int8_t *)&b + i * VEC_LANES, VEC_LANES));
+        steps[i] = x * addition->first.scale + y * addition->second.scale + start;
+    }
+    bytes_store(to, round_to_bytes(steps, &addition->output), count);
+}
+
+static void add(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
+                const quant_addition *given) {
+    quant_addition addition = *given;
+    float start = -(float)addition.first.zero * addition.first.scale -
+                  (float)addition.second.zero * addition.second.scale;
+    size_t i = 0;
+    for (; i + VEC_BYTES <= count; i += VEC_BYTES)
+        add_vectors(to + i, first + i, second + i, VEC_BYTES, &addition, start);
+    if (i < count)
+        add_vectors(to + i, first + i, second + i, count - i, &addition, start);
+}
+
+SIMD_INLINE vec combine_vectors(vec a, vec b, quant_operation operation) {
+    switch (operation) {
+    case QUANT_ADD:
+        return a + b;
+    case QUANT_MULTIPLY:
+        return a * b;
+    case QUANT_SQUARED_DIFFERENCE:
+        return (a - b) * (a - b);
+    case QUANT_MAXIMUM:
+        return vec_max(a, b);
+    case QUANT_MINIMUM:
+        return vec_min(a, b);
+    default:
+        return vec_select(vec_less(a, vec_zero()), a * b, a);
+    }
+}
+
+static void combine(float *first, const float *second, size_t count, quant_operation operation) {
+    for (size_t i = 0; i < count; i += VEC_LANES)
+        vec_store(first + i, combine_vectors(vec_load(first + i), vec_load(second + i), operation));
+}
+
+SIMD_INLINE ivec sum_channels(const quant_window *window, size_t channel, size_t count,
+                              const quant_format *format, size_t bytes) {
+    ivec sums = {0};
+    for (size_t row = 0; row < window->rows; row++) {
+        const int8_t *from = window->first + row * window->row_stride + channel * bytes;
+        for (size_t column = 0; column < window->columns; column++) {
+            const int8_t *pixel = from + column * window->column_stride;
+            sums += bytes == 1 ? load_bytes(pixel, count, format) : words_widen(pixel, count);
+        }
+    }
+    return sums;
+}
+
+static void sum_window(int32_t *sums, const quant_window *window, const quant_format *format,
+                       int32_t start) {
+    for (size_t channel = 0; channel < window->channels; channel += VEC_LANES) {
+        size_t count = window->channels - channel;
+        ivec total = format->bytes == 2   ? sum_channels(window, channel, count, format, 2)
+                     : count >= VEC_LANES ? sum_channels(window, channel, VEC_LANES, format, 1)
+                                          : sum_channels(window, channel, count, format, 1);
+        ivec_store(sums + channel, total + start);
+    }
+}
+
+static void max_window(int8_t *to, const quant_window *window, const quant_format *format,
+                       int32_t invert) {
+    ivec order = bytes_splat(format->flip ^ invert);
+    ivec floor = bytes_splat(invert ? ~format->high : format->low);
+    ivec inverted_ceiling = bytes_splat(invert ? format->low : ~format->high);
+    for (size_t channel = 0; channel < window->channels; channel += VEC_BYTES) {
+        size_t count = window->channels - channel;
+        ivec best = floor;
+        for (size_t row = 0; row < window->rows; row++) {
+            const int8_t *from = window->first + row * window->row_stride + channel;
+            for (size_t column = 0; column < window->columns; column++)
+                best = bytes_max(best,
+                                 bytes_load(from + column * window->column_stride, count) ^ order);
+        }
+        bytes_store(to + channel, ~bytes_max(~best, inverted_ceiling) ^ order, count);
+    }
+}
+
+static void look_up(int8_t *to, const int8_t *from, size_t count, const int8_t table[256]) {
+    for (size_t i = 0; i < count; i += VEC_BYTES)
+        bytes_store(to + i, bytes_look_up(table, bytes_load(from + i, count - i)), count - i);
+}
+
+CPU_TABLE(quant_value_kernels) = {
+    requantize, sums_to_floats, quantize,   dequantize, find_range,
+    add,        combine,        sum_window, max_window, look_up,
+};
