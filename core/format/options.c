@@ -91,6 +91,13 @@ const option_table *option_table_find(ferry_operator_type type) {
     return NULL;
 }
 
+uint32_t option_value(const option_field *field, const ferry_params *params) {
+    uint32_t value = 0;
+    memcpy(&value, (const char *)params + field->offset,
+           field->kind == OPTION_FLAG ? sizeof(bool) : sizeof value);
+    return value;
+}
+
 static ferry_status read_dims(flat_vector dims, ferry_shape *shape, ferry_error *error) {
     if (dims.count > FERRY_MAX_RANK)
         return FAIL(error, FERRY_OVER_LIMIT, "its options list %d dimensions, and the limit is %d",

@@ -33,6 +33,9 @@ typedef struct option_table {
 /* NULL for an operator whose options hold nothing. */
 const option_table *option_table_find(ferry_operator_type type);
 
+/* The bits of a flag, an enum, a word or a factor. */
+uint32_t option_value(const option_field *field, const ferry_params *params);
+
 /* Fills op->params from the operator's table. */
 ferry_status options_read(flat_table table, ferry_operator *op, ferry_error *error);
 

@@ -4,6 +4,9 @@
 #include "base/error.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
+#include "reference/reference.h"
+
+enum { MOST_FOLDED_ELEMENTS = 64 };
 
 static void default_to_one(int32_t *value) {
     *value = *value ? *value : 1;
@@ -61,6 +64,32 @@ static int32_t add_output(ferry_builder *builder, const ferry_operator *op,
     return builder_adopt_tensor(builder, &output);
 }
 
+/* Works out shape arithmetic, which later operators may need for their own shapes. */
+static void fold(ferry_builder *builder, ferry_operands operands) {
+    const ferry_operator *op = operands.op;
+    const ferry_tensor *output = operands.outputs[0];
+    bool needs_values = !(operator_find(op->type)->traits & OPERATOR_SHAPE_ONLY);
+    if (op->output_count > MOST_FOLDED_ELEMENTS || tensor_kind(output) != KIND_INTEGER ||
+        (needs_values && lacks_values(&operands, UINT32_MAX)))
+        return;
+    void *results[MOST_FOLDED_ELEMENTS];
+    for (int32_t i = 0; i < op->output_count; i++) {
+        if (ferry_tensor_elements(operands.outputs[i]) > MOST_FOLDED_ELEMENTS)
+            return;
+        results[i] = builder_allocate(builder, ferry_tensor_bytes(operands.outputs[i]), 1);
+    }
+    operands.output_data = results;
+    operands.scratch = pool_aligned(&builder->model->memory, reference_scratch_bytes(&operands));
+    builder_had_memory(builder, operands.scratch);
+    if (!builder_ok(builder) || reference_run(&operands, NULL) != FERRY_OK)
+        return;
+    graph_draft *graph = builder->graph;
+    while (builder_ok(builder) && graph->folded.count < graph->tensors.count) {
+        int32_t position = graph->folded.count - op->outputs[0];
+        BUILDER_PUSH(builder, graph->folded, position >= 0 ? results[position] : NULL);
+    }
+}
+
 static void shape_outputs(ferry_builder *builder, ferry_operator *op,
                           const ferry_operands *operands) {
     const operator_info *info = operator_find(op->type);
@@ -74,6 +103,8 @@ static void shape_outputs(ferry_builder *builder, ferry_operator *op,
         }
     } else if (operator_infer(operands, &op->geometry, &builder->error) != FERRY_OK) {
         error_name_operator(&builder->error, op, NULL);
+    } else {
+        fold(builder, *operands);
     }
 }
 

@@ -218,6 +218,19 @@ ferry_tensor *builder_change_tensor(ferry_builder *builder, int32_t tensor) {
     return &changed->tensor;
 }
 
+void builder_set_input(ferry_builder *builder, model_operator *op, int32_t position,
+                       int32_t tensor) {
+    int32_t count = position < op->op.input_count ? op->op.input_count : position + 1;
+    int32_t *inputs = BUILDER_NEW(builder, int32_t, count);
+    if (!inputs)
+        return;
+    for (int32_t i = 0; i < count; i++)
+        inputs[i] = i == position ? tensor : ferry_operator_input(&op->op, i);
+    op->op.inputs = inputs;
+    op->op.input_count = count;
+    op->origin.edited = true;
+}
+
 void ferry_builder_output(ferry_builder *builder, int32_t tensor) {
     if (builder_has_tensor(builder, tensor))
         BUILDER_PUSH(builder, builder->graph->outputs, tensor);

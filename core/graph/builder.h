@@ -50,6 +50,9 @@ int32_t builder_adopt_tensor(ferry_builder *builder, const ferry_tensor *tensor)
 bool builder_has_tensor(ferry_builder *builder, int32_t tensor);
 /* Marks the tensor as edited; NULL for a bad id. */
 ferry_tensor *builder_change_tensor(ferry_builder *builder, int32_t tensor);
+/* Lengthens the operator's list of inputs with absent ones where it must. */
+void builder_set_input(ferry_builder *builder, model_operator *op, int32_t position,
+                       int32_t tensor);
 
 /* Puts the usual value where a zero parameter would make no sense. */
 void builder_default_params(ferry_operator *op);

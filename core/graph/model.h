@@ -20,7 +20,9 @@ typedef struct model_setting {
  * not know of it. */
 typedef struct model_origin {
     uint32_t table; /* 0 if it is not from that file */
-    bool new_values, edited;
+    bool new_values;
+    /* An operator may have other tensors. One with another type or options has no origin. */
+    bool edited;
 } model_origin;
 
 /* Every tensor and operator of a model is the first member of one of these. */

@@ -1,0 +1,118 @@
+#include "format/options.h"
+#include "format/reader.h"
+#include "format/writer.h"
+
+#include <string.h>
+
+static int32_t code_version(flat_table code) {
+    return flat_field(code, CODE_VERSION, sizeof(int32_t)) ? flat_int32(code, CODE_VERSION) : 1;
+}
+
+void codes_begin(writer *w) {
+    flat_vector codes = flat_tables(w->root, MODEL_CODES);
+    for (int32_t i = 0; i < codes.count; i++) {
+        flat_table code = flat_element_table(codes, i);
+        WRITER_PUSH(w, w->codes,
+                    code.position ? writer_kept(w, code.position)
+                                  : flat_write_table(w->out, &(flat_fields){0}));
+        WRITER_PUSH(w, w->code_keys,
+                    (written_code){code_read(code, w->as_circle), flat_text(code, CODE_CUSTOM_NAME),
+                                   code_version(code)});
+    }
+}
+
+static uint32_t find_code(writer *w, written_code wanted) {
+    for (int32_t i = 0; i < w->code_keys.count; i++) {
+        const written_code *code = &w->code_keys.items[i];
+        if (code->type == wanted.type && code->version == wanted.version &&
+            strcmp(code->custom_name, wanted.custom_name) == 0)
+            return (uint32_t)i;
+    }
+    flat_fields fields = {0};
+    int32_t type = wanted.type;
+    flat_set(&fields, CODE_BYTE, 1, (uint8_t)(type < CODE_PLACEHOLDER ? type : CODE_PLACEHOLDER));
+    flat_set(&fields, CODE_WIDE, sizeof type, (uint32_t)type);
+    flat_set(&fields, CODE_VERSION, sizeof(int32_t), (uint32_t)wanted.version);
+    if (wanted.type == FERRY_OP_CUSTOM)
+        flat_set_ref(&fields, CODE_CUSTOM_NAME, flat_write_text(w->out, wanted.custom_name));
+    WRITER_PUSH(w, w->codes, flat_write_table(w->out, &fields));
+    WRITER_PUSH(w, w->code_keys, wanted);
+    return (uint32_t)w->codes.count - 1;
+}
+
+/* The one in the model's file, or else the oldest that LiteRT runs. */
+static int32_t version_of(writer *w, const model_operator *op) {
+    if (!op->origin.table)
+        return op->op.type == FERRY_OP_BROADCAST_TO ? 2 : 1;
+    int32_t index = flat_int32(flat_table_at(&w->file, op->origin.table), OPERATOR_CODE_INDEX);
+    return code_version(flat_element_table(flat_tables(flat_root(&w->file), MODEL_CODES), index));
+}
+
+static flat_ref write_options(writer *w, const option_table *layout, const ferry_params *params) {
+    flat_fields fields = {0};
+    for (int32_t slot = 0; slot < MOST_OPTIONS; slot++) {
+        const option_field *field = &layout->fields[slot];
+        if (field->kind == OPTION_DIMS)
+            flat_set_ref(&fields, slot,
+                         flat_write_vector(w->out, params->dims.dims, (size_t)params->dims.rank,
+                                           sizeof(int32_t)));
+        else if (field->kind != OPTION_SKIPPED && field->kind != OPTION_ZERO)
+            flat_set(&fields, slot,
+                     field->kind == OPTION_FLAG || field->kind == OPTION_ENUM ? 1 : sizeof(int32_t),
+                     option_value(field, params));
+    }
+    return flat_write_table(w->out, &fields);
+}
+
+static void set_ids(writer *w, flat_fields *fields, int32_t slot, const int32_t *ids,
+                    int32_t count) {
+    flat_set_ref(fields, slot, flat_write_vector(w->out, ids, (size_t)count, sizeof *ids));
+}
+
+flat_ref operator_write(writer *w, const model_operator *source) {
+    flat_table original = writer_original(w, source->origin);
+    if (original.position && !source->origin.edited)
+        return writer_kept(w, original.position);
+
+    ferry_operator op = source->op;
+    int32_t mediapipe_inputs[3];
+    int32_t mediapipe_options[] = {
+        op.params.padding == FERRY_PADDING_SAME ? MEDIAPIPE_PADDING_SAME : MEDIAPIPE_PADDING_VALID,
+        op.params.stride_w, op.params.stride_h};
+    if (op.type == FERRY_OP_TRANSPOSE_CONV && op.input_count > 2 &&
+        op.inputs[0] == FERRY_NO_TENSOR) {
+        memcpy(mediapipe_inputs,
+               (int32_t[]){op.inputs[2], op.inputs[1], ferry_operator_input(&op, 3)},
+               sizeof mediapipe_inputs);
+        op.type = FERRY_OP_CUSTOM;
+        op.custom_name = TRANSPOSE_CONV_BIAS_NAME;
+        op.inputs = mediapipe_inputs;
+        op.input_count = COUNT_OF(mediapipe_inputs);
+        op.custom_options = (const uint8_t *)mediapipe_options;
+        op.custom_option_bytes = sizeof mediapipe_options;
+    }
+
+    flat_fields fields = writer_kept_fields(w, original, "4oo1oo1oo881o4");
+    set_ids(w, &fields, OPERATOR_INPUTS, op.inputs, op.input_count);
+    set_ids(w, &fields, OPERATOR_OUTPUTS, op.outputs, op.output_count);
+    if (op.intermediate_count)
+        set_ids(w, &fields, OPERATOR_INTERMEDIATES, op.intermediates, op.intermediate_count);
+    if (op.type == FERRY_OP_CUSTOM) {
+        flat_set_ref(&fields, OPERATOR_CUSTOM_OPTIONS,
+                     flat_write_vector(w->out, op.custom_options, op.custom_option_bytes, 1));
+        flat_set_ref(&fields, OPERATOR_LARGE_OPTIONS_OFFSET, 0);
+        flat_set_ref(&fields, OPERATOR_LARGE_OPTIONS_SIZE, 0);
+    }
+    if (original.position)
+        return flat_write_table(w->out, &fields);
+
+    written_code code = {op.type, op.type == FERRY_OP_CUSTOM ? op.custom_name : "",
+                         version_of(w, source)};
+    flat_set(&fields, OPERATOR_CODE_INDEX, sizeof(uint32_t), find_code(w, code));
+    const option_table *layout = option_table_find(op.type);
+    if (layout) {
+        flat_set(&fields, OPERATOR_OPTIONS_TYPE, 1, layout->tag);
+        flat_set_ref(&fields, OPERATOR_OPTIONS, write_options(w, layout, &op.params));
+    }
+    return flat_write_table(w->out, &fields);
+}

@@ -1,0 +1,234 @@
+#include "format/writer.h"
+
+#include "graph/operator_table.h"
+
+#include <string.h>
+#include <strings.h>
+
+bool writer_had_memory(writer *w, bool succeeded) {
+    if (!succeeded && w->out->status == FERRY_OK)
+        w->out->status = FERRY_NO_MEMORY;
+    return succeeded;
+}
+
+flat_table writer_original(writer *w, model_origin origin) {
+    return flat_table_at(&w->file, w->kept ? origin.table : 0);
+}
+
+flat_ref writer_kept(const writer *w, size_t position) {
+    return position ? w->kept - position : 0;
+}
+
+/* A file does not say what a field is. It ends where the next one starts, and is taken for an
+ * offset if it would be a sound one. */
+static char guess_layout(flat_table table, int32_t slot) {
+    size_t start = flat_field(table, slot, 1);
+    size_t end = table.position + table.bytes;
+    for (int32_t other = 0; other < table.slot_count; other++) {
+        size_t next = flat_field(table, other, 1);
+        end = next > start && next < end ? next : end;
+    }
+    size_t bytes = sizeof(uint64_t);
+    while (bytes > 1 && (start + bytes > end || start % bytes != 0))
+        bytes /= 2;
+    uint64_t offset =
+        bytes >= FLAT_OFFSET_BYTES ? flat_unsigned(table, slot, FLAT_OFFSET_BYTES) : 0;
+    bool leaves_table = start + offset >= table.position + table.bytes;
+    if (offset && offset % FLAT_OFFSET_BYTES == 0 && leaves_table &&
+        start + offset < table.buffer->bytes)
+        return 'o';
+    return (char)('0' + bytes);
+}
+
+flat_fields writer_kept_fields(const writer *w, flat_table table, const char *layout) {
+    flat_fields fields = {0};
+    int32_t known = (int32_t)strlen(layout);
+    for (int32_t slot = 0; slot < table.slot_count && slot < FLAT_MOST_SLOTS; slot++) {
+        if (!flat_field(table, slot, 1))
+            continue;
+        char kind = slot < known ? layout[slot] : guess_layout(table, slot);
+        if (kind == 'o')
+            flat_set_ref(&fields, slot, writer_kept(w, flat_target(table, slot)));
+        else
+            flat_set(&fields, slot, (size_t)(kind - '0'),
+                     flat_unsigned(table, slot, (size_t)(kind - '0')));
+    }
+    return fields;
+}
+
+static flat_ref write_list(writer *w, ref_list list) {
+    return flat_write_refs(w->out, list.items, (size_t)list.count);
+}
+
+static flat_ref write_graph(writer *w, const ferry_graph *graph, int32_t index) {
+    ref_list tensors = {0};
+    ref_list operators = {0};
+    for (int32_t id = 0; id < graph->tensor_count; id++)
+        WRITER_PUSH(w, tensors, tensor_write(w, (const model_tensor *)graph->tensors[id]));
+    for (int32_t i = 0; i < graph->operator_count; i++)
+        WRITER_PUSH(w, operators, operator_write(w, (const model_operator *)graph->operators[i]));
+    flat_vector originals = flat_tables(w->root, MODEL_SUBGRAPHS);
+    flat_fields fields = {0};
+    if (index < originals.count)
+        fields = writer_kept_fields(w, flat_element_table(originals, index),
+                                    w->as_circle ? "ooooo1" : "ooooo4");
+    flat_set_ref(&fields, SUBGRAPH_TENSORS, write_list(w, tensors));
+    flat_set_ref(&fields, SUBGRAPH_OPERATORS, write_list(w, operators));
+    flat_set_ref(
+        &fields, SUBGRAPH_INPUTS,
+        flat_write_vector(w->out, graph->inputs, (size_t)graph->input_count, sizeof(int32_t)));
+    flat_set_ref(
+        &fields, SUBGRAPH_OUTPUTS,
+        flat_write_vector(w->out, graph->outputs, (size_t)graph->output_count, sizeof(int32_t)));
+    flat_set_ref(&fields, SUBGRAPH_NAME, flat_write_text(w->out, graph->name));
+    return flat_write_table(w->out, &fields);
+}
+
+/* Metadata and a signature's entries are both a name and a number. */
+static flat_ref write_named_number(writer *w, const char *name, uint32_t number) {
+    flat_fields fields = {0};
+    flat_set_ref(&fields, TENSOR_MAP_NAME, flat_write_text(w->out, name));
+    flat_set(&fields, TENSOR_MAP_TENSOR, sizeof number, number);
+    return flat_write_table(w->out, &fields);
+}
+
+static flat_ref write_tensor_map(writer *w, const char *const *names, const int32_t *ids,
+                                 int32_t count) {
+    ref_list entries = {0};
+    for (int32_t i = 0; i < count; i++)
+        if (*names[i])
+            WRITER_PUSH(w, entries, write_named_number(w, names[i], (uint32_t)ids[i]));
+    return write_list(w, entries);
+}
+
+static flat_ref write_signatures(writer *w, const ferry_model *model) {
+    ref_list signatures = {0};
+    for (int32_t i = 0; i < model->signature_count; i++) {
+        const ferry_signature *signature = model->signatures[i];
+        const ferry_graph *graph = model->graphs[signature->subgraph];
+        flat_fields fields = {0};
+        flat_set_ref(
+            &fields, SIGNATURE_INPUTS,
+            write_tensor_map(w, signature->input_names, graph->inputs, graph->input_count));
+        flat_set_ref(
+            &fields, SIGNATURE_OUTPUTS,
+            write_tensor_map(w, signature->output_names, graph->outputs, graph->output_count));
+        flat_set_ref(&fields, SIGNATURE_KEY, flat_write_text(w->out, signature->key));
+        flat_set(&fields, SIGNATURE_SUBGRAPH, sizeof(uint32_t), (uint32_t)signature->subgraph);
+        WRITER_PUSH(w, signatures, flat_write_table(w->out, &fields));
+    }
+    return signatures.count ? write_list(w, signatures) : 0;
+}
+
+/* Edits only ever add entries. */
+static flat_ref write_metadata(writer *w, const ferry_model_info *info) {
+    flat_vector originals = flat_tables(w->root, MODEL_METADATA);
+    ref_list entries = {0};
+    for (int32_t i = 0; i < info->metadata_count; i++) {
+        const ferry_metadata *entry = info->metadata[i];
+        WRITER_PUSH(
+            w, entries,
+            i < originals.count
+                ? writer_kept(w, flat_element_table(originals, i).position)
+                : write_named_number(w, entry->name, buffers_add(w, entry->data, entry->bytes)));
+    }
+    return entries.count ? write_list(w, entries) : 0;
+}
+
+static file_piece write_root(writer *w, const ferry_model *model) {
+    buffers_begin(w, model);
+    codes_begin(w);
+    ref_list graphs = {0};
+    for (int32_t i = 0; i < model->graph_count; i++)
+        WRITER_PUSH(w, graphs, write_graph(w, model->graphs[i], i));
+    flat_fields fields = writer_kept_fields(w, w->root, "4ooooooooo");
+    if (!w->kept) {
+        const char *description = model->info.description;
+        flat_set(&fields, MODEL_VERSION, sizeof(uint32_t),
+                 w->as_circle ? CIRCLE_VERSION : TFLITE_VERSION);
+        flat_set_ref(&fields, MODEL_DESCRIPTION,
+                     flat_write_text(w->out, *description ? description : "Written by Ferry"));
+        flat_set_ref(&fields, MODEL_SIGNATURES, write_signatures(w, model));
+    }
+    flat_set_ref(&fields, MODEL_METADATA, write_metadata(w, &model->info));
+    flat_set_ref(&fields, MODEL_SUBGRAPHS, write_list(w, graphs));
+    flat_set_ref(&fields, MODEL_CODES, write_list(w, w->codes));
+    flat_set_ref(&fields, MODEL_BUFFERS, write_list(w, w->buffers));
+    file_piece bytes = flat_finish(w->out, flat_write_table(w->out, &fields),
+                                   w->as_circle ? CIRCLE_IDENTIFIER : TFLITE_IDENTIFIER);
+    if (w->out->status == FERRY_OK)
+        buffers_end(w);
+    return bytes;
+}
+
+static ferry_status check_operator(const model_operator *source, bool as_circle, bool keeps_file,
+                                   ferry_error *error) {
+    const ferry_operator *op = &source->op;
+    if (!as_circle && op->type < 0)
+        return FAIL(error, FERRY_UNSUPPORTED, "only circle has it: save the model as .circle");
+    if (!keeps_file && source->origin.table && !operator_find(op->type))
+        return FAIL(error, FERRY_UNSUPPORTED,
+                    "Ferry does not know its options, and cannot change the model's format");
+    if (op->type == FERRY_OP_TRANSPOSE_CONV && ferry_operator_input(op, 0) == FERRY_NO_TENSOR &&
+        op->params.activation != FERRY_ACTIVATION_NONE)
+        return FAIL(error, FERRY_UNSUPPORTED, "with an activation, a file needs its output shape");
+    return FERRY_OK;
+}
+
+static ferry_status check_operators(const ferry_model *model, bool as_circle, bool keeps_file,
+                                    ferry_error *error) {
+    for (int32_t g = 0; g < model->graph_count; g++) {
+        const ferry_graph *graph = model->graphs[g];
+        for (int32_t i = 0; i < graph->operator_count; i++) {
+            ferry_status status = check_operator((const model_operator *)graph->operators[i],
+                                                 as_circle, keeps_file, error);
+            if (status != FERRY_OK) {
+                error_name_operator(error, graph->operators[i], graph->tensors);
+                return status;
+            }
+        }
+    }
+    return FERRY_OK;
+}
+
+ferry_status model_write(const ferry_model *model, bool as_circle, flat_writer *out,
+                         file_piece *bytes, ferry_error *error) {
+    *out = (flat_writer){.allocator = model->memory.allocator};
+    writer w = {.out = out,
+                .memory = {.allocator = out->allocator},
+                .as_circle = as_circle,
+                .file = {model->file, model->file_bytes}};
+    bool keeps_file =
+        flat_has_identifier(&w.file, as_circle ? CIRCLE_IDENTIFIER : TFLITE_IDENTIFIER);
+    if (keeps_file && !model->parent) {
+        *bytes = (file_piece){model->file, model->file_bytes};
+        return FERRY_OK;
+    }
+    ferry_model *portable = NULL;
+    FERRY_TRY(check_operators(model, as_circle, keeps_file, error));
+    FERRY_TRY(model_make_portable(model, keeps_file, &portable, error));
+    w.kept = keeps_file ? flat_write_tail(out, model->file, model->file_bytes) : 0;
+    w.root = w.kept ? flat_root(&w.file) : (flat_table){&w.file};
+    *bytes = write_root(&w, portable);
+    pool_release(&w.memory);
+    ferry_model_destroy(portable);
+    if (out->status == FERRY_OVER_LIMIT)
+        return FAIL(error, FERRY_OVER_LIMIT, "the model passes a FlatBuffer's limit of 2 GB");
+    return out->status == FERRY_OK ? FERRY_OK : FAIL_NO_MEMORY(error);
+}
+
+ferry_status ferry_model_save(const ferry_model *model, const char *path, ferry_error *error) {
+    if (!model || !path)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "saving needs a model and a path");
+    const char *extension = strrchr(path, '.');
+    flat_writer out;
+    file_piece bytes;
+    ferry_status status =
+        model_write(model, extension && strcasecmp(extension, ".circle") == 0, &out, &bytes, error);
+    if (status == FERRY_OK)
+        status = file_replace(path, &bytes, 1, error);
+    else
+        error_prefix(error, "cannot write %s: ", path);
+    flat_writer_release(&out);
+    return status;
+}

@@ -1,0 +1,67 @@
+/* Turning a model into the bytes of a .tflite or .circle file.
+ *
+ * A model that came from a file of the same format keeps that file's bytes as its end, with new
+ * tables in front for what was edited. So fields that Ferry does not know survive. */
+#ifndef FERRY_FORMAT_WRITER_H
+#define FERRY_FORMAT_WRITER_H
+
+#include "base/error.h"
+#include "format/flat_reader.h"
+#include "format/flat_writer.h"
+#include "format/schema.h"
+#include "graph/model.h"
+
+/* `bytes` lies in the model or in `out`, which the caller releases whatever the result. */
+ferry_status model_write(const ferry_model *model, bool as_circle, flat_writer *out,
+                         file_piece *bytes, ferry_error *error);
+
+/* ---- Shared by the parts of the writer ---- */
+
+typedef struct written_code {
+    ferry_operator_type type;
+    const char *custom_name;
+    int32_t version;
+} written_code;
+
+typedef LIST(flat_ref) ref_list;
+
+typedef struct writer {
+    flat_writer *out;
+    pool memory;
+    bool as_circle;
+    flat_buffer file; /* the model's own, if it has one */
+    flat_ref kept;    /* of that file's start; 0 if it is not kept */
+    flat_table root;  /* of the kept file, or absent */
+    ref_list buffers, codes;
+    LIST(written_code) code_keys;
+    /* Sorted, for each use of stored bytes in the kept file: their position. */
+    LIST(size_t) uses;
+} writer;
+
+/* A failure stays in out->status. */
+bool writer_had_memory(writer *w, bool succeeded);
+#define WRITER_PUSH(w, list, ...) writer_had_memory(w, LIST_PUSH(&(w)->memory, list, __VA_ARGS__))
+
+/* The table in the kept file; absent if there is none. */
+flat_table writer_original(writer *w, model_origin origin);
+flat_ref writer_kept(const writer *w, size_t position);
+/* `layout` has a letter for each known slot: 'o' for an offset, or a digit for a scalar's bytes. */
+flat_fields writer_kept_fields(const writer *w, flat_table table, const char *layout);
+
+/* Lists the kept file's buffers and who uses them. */
+void buffers_begin(writer *w, const ferry_model *model);
+/* These return a buffer's index. */
+uint32_t buffers_add(writer *w, const void *data, size_t bytes);
+uint32_t buffers_store_values(writer *w, const model_tensor *tensor);
+/* Corrects offsets that count from the start of the file, once its length is known. */
+void buffers_end(writer *w);
+
+flat_ref tensor_write(writer *w, const model_tensor *tensor);
+void codes_begin(writer *w);
+flat_ref operator_write(writer *w, const model_operator *op);
+
+/* Gives the operators that are written anew what LiteRT insists on and Ferry does not. */
+ferry_status model_make_portable(const ferry_model *model, bool keeps_file, ferry_model **portable,
+                                 ferry_error *error);
+
+#endif
