@@ -120,6 +120,20 @@ static flat_ref write_signatures(writer *w, const ferry_model *model) {
     return signatures.count ? write_list(w, signatures) : 0;
 }
 
+/* If so, the kept file's signatures still name the right tensors. */
+static bool keeps_outputs(const writer *w, const ferry_model *model) {
+    flat_vector originals = flat_tables(w->root, MODEL_SUBGRAPHS);
+    bool same = originals.count == model->graph_count;
+    for (int32_t i = 0; same && i < model->graph_count; i++) {
+        flat_vector old =
+            flat_list(flat_element_table(originals, i), SUBGRAPH_OUTPUTS, sizeof(int32_t));
+        same = old.count == model->graphs[i]->output_count &&
+               memcmp(flat_elements(old), model->graphs[i]->outputs,
+                      (size_t)old.count * sizeof(int32_t)) == 0;
+    }
+    return same;
+}
+
 /* Edits only ever add entries. */
 static flat_ref write_metadata(writer *w, const ferry_model_info *info) {
     flat_vector originals = flat_tables(w->root, MODEL_METADATA);
@@ -148,8 +162,9 @@ static file_piece write_root(writer *w, const ferry_model *model) {
                  w->as_circle ? CIRCLE_VERSION : TFLITE_VERSION);
         flat_set_ref(&fields, MODEL_DESCRIPTION,
                      flat_write_text(w->out, *description ? description : "Written by Ferry"));
-        flat_set_ref(&fields, MODEL_SIGNATURES, write_signatures(w, model));
     }
+    if (!keeps_outputs(w, model))
+        flat_set_ref(&fields, MODEL_SIGNATURES, write_signatures(w, model));
     flat_set_ref(&fields, MODEL_METADATA, write_metadata(w, &model->info));
     flat_set_ref(&fields, MODEL_SUBGRAPHS, write_list(w, graphs));
     flat_set_ref(&fields, MODEL_CODES, write_list(w, w->codes));

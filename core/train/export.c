@@ -1,0 +1,44 @@
+#include "graph/builder.h"
+#include "train/prepare.h"
+
+/* Trained layers no longer read what unpacked their old weights. */
+static void drop_unused_unpacking(ferry_builder *builder) {
+    graph_draft *graph = builder->graph;
+    bool *is_read = BUILDER_NEW(builder, bool, graph->tensors.count);
+    if (!is_read)
+        return;
+    for (int32_t i = 0; i < graph->outputs.count; i++)
+        is_read[graph->outputs.items[i]] = true;
+    int32_t first = graph->operators.count;
+    for (int32_t i = graph->operators.count - 1; i >= 0; i--) {
+        const ferry_operator *op = &graph->operators.items[i]->op;
+        if ((op->type == FERRY_OP_DEQUANTIZE || op->type == FERRY_OP_DENSIFY) &&
+            op->output_count == 1 && !is_read[op->outputs[0]])
+            continue;
+        for (int32_t k = 0; k < op->input_count; k++)
+            if (op->inputs[k] != FERRY_NO_TENSOR)
+                is_read[op->inputs[k]] = true;
+        graph->operators.items[--first] = graph->operators.items[i];
+    }
+    graph->operators.items += first;
+    graph->operators.count -= first;
+    graph->operators.capacity -= first;
+}
+
+ferry_status training_export(const trainable_model *trainable, const float *const *values,
+                             const char *path, ferry_error *error) {
+    ferry_builder *builder = builder_edit(trainable->model);
+    ferry_builder_select_subgraph(builder, trainable->subgraph);
+    for (int32_t i = 0; builder_ok(builder) && i < trainable->weight_count; i++) {
+        model_tensor *weight = builder->graph->tensors.items[trainable->weights[i]];
+        weight->tensor.data = values[i];
+        weight->origin.new_values = true;
+    }
+    if (builder_ok(builder))
+        drop_unused_unpacking(builder);
+    ferry_model *trained = NULL;
+    FERRY_TRY(ferry_builder_finish(builder, &trained, error));
+    ferry_status status = ferry_model_save(trained, path, error);
+    ferry_model_destroy(trained);
+    return status;
+}

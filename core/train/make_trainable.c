@@ -1,0 +1,219 @@
+/* Rewrites the operators in order. Those that no weight affects stay as they are, quantised or
+ * not. The others read float weights directly, and compute in float. */
+#include "graph/elements.h"
+#include "graph/operator_table.h"
+#include "train/preparation.h"
+
+#include <math.h>
+
+static bool is_quantized(const ferry_tensor *tensor) {
+    return tensor->quantization.count > 0 && (tensor_kind(tensor) & (KIND_QUANTIZED | KIND_INT4));
+}
+
+static float *real_values(preparation *p, const ferry_tensor *tensor) {
+    size_t count = ferry_tensor_elements(tensor);
+    float *values = BUILDER_NEW(p->builder, float, count);
+    const ferry_quantization *q = &tensor->quantization;
+    size_t run = q->count > 1 ? shape_span(&tensor->shape, q->axis + 1, tensor->shape.rank) : 1;
+    bool has_scales = is_quantized(tensor);
+    for (size_t i = 0; values && i < count; i++) {
+        double value = element_number(tensor->type, tensor->data, i);
+        size_t channel = has_scales ? i / run % (size_t)q->count : 0;
+        values[i] =
+            (float)(has_scales ? (value - q->zero_points[channel]) * q->scales[channel] : value);
+    }
+    return values;
+}
+
+static int32_t float_constant(preparation *p, int32_t source) {
+    const ferry_tensor *tensor = p->graph->tensors[source];
+    tensor_note *note = &p->tensors[source];
+    if (note->as_float != FERRY_NO_TENSOR)
+        return note->as_float;
+    note->as_float =
+        tensor->type == FERRY_FLOAT32
+            ? source
+            : add_float_constant(p, tensor->name, tensor->shape, real_values(p, tensor));
+    if (note->is_picked)
+        add_weight(p, note->as_float);
+    return note->as_float;
+}
+
+static int32_t float_activation(preparation *p, int32_t id) {
+    tensor_note *note = &p->tensors[id];
+    if (note->as_float != FERRY_NO_TENSOR)
+        return note->as_float;
+    const ferry_tensor *tensor = p->graph->tensors[id];
+    ferry_tensor real = {.name = pool_format(&p->builder->model->memory, "%s_float", tensor->name),
+                         .shape = tensor->shape,
+                         .open_axes = tensor->open_axes};
+    builder_had_memory(p->builder, real.name);
+    note->as_float = builder_adopt_tensor(p->builder, &real);
+    ferry_builder_operator(p->builder, &(ferry_operator){.size = sizeof(ferry_operator),
+                                                         .type = FERRY_OP_DEQUANTIZE,
+                                                         .input_count = 1,
+                                                         .output_count = 1,
+                                                         .inputs = &id,
+                                                         .outputs = &note->as_float});
+    return note->as_float;
+}
+
+/* An integer bias counts in steps of the input's scale times the filter's. */
+static void scale_bias(const preparation *p, const ferry_operator *op, float *values,
+                       size_t count) {
+    const ferry_quantization *input =
+        &p->graph->tensors[op->inputs[operator_find(op->type)->data_input]]->quantization;
+    const ferry_quantization *filter = &p->graph->tensors[op->inputs[1]]->quantization;
+    for (size_t i = 0; input->count && filter->count && i < count; i++)
+        values[i] *= input->scales[0] * filter->scales[i % (size_t)filter->count];
+}
+
+static int32_t own_bias(preparation *p, const ferry_operator *op) {
+    int32_t id = ferry_operator_input(op, bias_position(op));
+    int32_t source = input_source(p, op, bias_position(op));
+    const ferry_tensor *filter = p->graph->tensors[op->inputs[1]];
+    const ferry_tensor *old = source == FERRY_NO_TENSOR ? NULL : p->graph->tensors[source];
+    if (old && id == source && old->type == FERRY_FLOAT32 && p->tensors[id].readers == 1)
+        return id;
+    ferry_shape shape = old ? old->shape : FERRY_SHAPE(filter->shape.dims[filter_output_axis(op)]);
+    float *values = old ? real_values(p, old) : BUILDER_NEW(p->builder, float, shape.dims[0]);
+    if (old && values && tensor_kind(old) == KIND_INTEGER)
+        scale_bias(p, op, values, ferry_shape_elements(&shape));
+    const char *name = old && p->tensors[id].readers == 1
+                           ? old->name
+                           : pool_format(&p->builder->model->memory, "%s/bias",
+                                         p->graph->tensors[op->outputs[0]]->name);
+    return add_float_constant(p, name, shape, values);
+}
+
+static int32_t float_input(preparation *p, const ferry_operator *op, int32_t position) {
+    const operator_note *note = &p->operators[op->index];
+    int32_t id = ferry_operator_input(op, position);
+    int32_t source = input_source(p, op, position);
+    if (note->is_layer && position == bias_position(op) &&
+        (note->trains_bias ||
+         (source != FERRY_NO_TENSOR && p->graph->tensors[id]->type != FERRY_FLOAT32))) {
+        int32_t bias = own_bias(p, op);
+        if (note->trains_bias)
+            add_weight(p, bias);
+        return bias;
+    }
+    if (id == FERRY_NO_TENSOR)
+        return id;
+    if (source != FERRY_NO_TENSOR &&
+        (p->tensors[source].is_picked || is_quantized(p->graph->tensors[id])))
+        return float_constant(p, source);
+    if (p->tensors[id].is_affected)
+        return p->tensors[id].as_float;
+    return is_quantized(p->graph->tensors[id]) ? float_activation(p, id) : id;
+}
+
+static bool is_affected(const preparation *p, const ferry_operator *op) {
+    if (op->output_count == 1 && p->tensors[op->outputs[0]].source != FERRY_NO_TENSOR)
+        return false;
+    bool affected = p->operators[op->index].trains_bias;
+    for (int32_t i = 0; i < op->input_count && !affected; i++) {
+        int32_t source = input_source(p, op, i);
+        affected = source != FERRY_NO_TENSOR
+                       ? p->tensors[source].is_picked
+                       : op->inputs[i] != FERRY_NO_TENSOR && p->tensors[op->inputs[i]].is_affected;
+    }
+    return affected;
+}
+
+static bool touches_quantized(const preparation *p, const ferry_operator *op) {
+    bool touches = false;
+    for (int32_t i = 0; i < op->input_count; i++)
+        touches |=
+            op->inputs[i] != FERRY_NO_TENSOR && is_quantized(p->graph->tensors[op->inputs[i]]);
+    for (int32_t i = 0; i < op->output_count; i++)
+        touches |= is_quantized(p->graph->tensors[op->outputs[i]]);
+    return touches;
+}
+
+static bool has_float_form(const preparation *p, const ferry_operator *op) {
+    const operator_info *info = operator_find(op->type);
+    for (int32_t i = 0; i < op->input_count; i++)
+        if (op->inputs[i] != FERRY_NO_TENSOR && p->graph->tensors[op->inputs[i]]->is_variable)
+            return false;
+    return info && info->shape_rule && op->type != FERRY_OP_CAST;
+}
+
+/* Converters drop a ReLU where the output's range does the same. */
+static void restore_activation(const preparation *p, ferry_operator *op) {
+    const ferry_tensor *output = p->graph->tensors[op->outputs[0]];
+    integer_range range = type_range(output->type);
+    bool can_fuse = bias_position(op) || op->type == FERRY_OP_ADD;
+    if (!can_fuse || op->index >= p->last_layer || op->params.activation != FERRY_ACTIVATION_NONE ||
+        !is_quantized(output) || output->quantization.zero_points[0] != range.low)
+        return;
+    float top = output->quantization.scales[0] * (float)(range.high - range.low);
+    op->params.activation = fabsf(top - 6) < 0.01F ? FERRY_ACTIVATION_RELU6 : FERRY_ACTIVATION_RELU;
+}
+
+static void make_outputs_float(preparation *p, const ferry_operator *op) {
+    const operator_info *info = operator_find(op->type);
+    for (int32_t i = 0; i < op->output_count; i++) {
+        int32_t id = op->outputs[i];
+        p->tensors[id].is_affected = !(info && (info->traits & OPERATOR_SHAPE_ONLY));
+        p->tensors[id].as_float = id;
+        ferry_tensor *output =
+            is_quantized(p->graph->tensors[id]) ? builder_change_tensor(p->builder, id) : NULL;
+        if (output) {
+            output->type = FERRY_FLOAT32;
+            output->quantization = (ferry_quantization){0};
+        }
+    }
+}
+
+static ferry_status rewrite_operator(preparation *p, model_operator *edited) {
+    const ferry_operator *op = p->graph->operators[edited->op.index];
+    bool was_quantized = touches_quantized(p, op);
+    if (was_quantized && !has_float_form(p, op)) {
+        error_write(p->error, FERRY_UNSUPPORTED,
+                    "it follows a trained layer, but is quantised and cannot become float");
+        error_name_operator(p->error, op, p->graph->tensors);
+        return FERRY_UNSUPPORTED;
+    }
+    bool only_rescales = op->type == FERRY_OP_QUANTIZE || op->type == FERRY_OP_DEQUANTIZE;
+    if (was_quantized && only_rescales && op->input_count == 1 && op->output_count == 1) {
+        int32_t input = float_input(p, op, 0);
+        p->tensors[op->outputs[0]].is_affected = true;
+        p->tensors[op->outputs[0]].as_float = input;
+        return p->error->status;
+    }
+    int32_t count = p->operators[op->index].trains_bias ? bias_position(op) + 1 : op->input_count;
+    for (int32_t i = 0; i < count && builder_ok(p->builder); i++) {
+        int32_t input = float_input(p, op, i);
+        if (input != ferry_operator_input(op, i))
+            builder_set_input(p->builder, edited, i, input);
+    }
+    make_outputs_float(p, op);
+    if (was_quantized && op->output_count > 0) {
+        restore_activation(p, &edited->op);
+        edited->op.params.asymmetric_inputs = false;
+        edited->origin.table = 0;
+    }
+    BUILDER_PUSH(p->builder, p->builder->graph->operators, edited);
+    return p->error->status;
+}
+
+ferry_status make_trainable(preparation *p) {
+    graph_draft *draft = p->builder->graph;
+    model_operator **operators = draft->operators.items;
+    draft->operators = (__typeof__(draft->operators)){0};
+    for (int32_t i = 0; i < p->graph->operator_count; i++) {
+        if (is_affected(p, p->graph->operators[i]))
+            FERRY_TRY(rewrite_operator(p, operators[i]));
+        else
+            BUILDER_PUSH(p->builder, draft->operators, operators[i]);
+    }
+    for (int32_t i = 0; i < draft->outputs.count; i++) {
+        int32_t id = draft->outputs.items[i];
+        if (p->tensors[id].is_affected && p->tensors[id].as_float != id) {
+            draft->outputs.items[i] = p->tensors[id].as_float;
+            ferry_builder_rename(p->builder, draft->outputs.items[i], p->graph->tensors[id]->name);
+        }
+    }
+    return p->error->status;
+}

@@ -1,0 +1,96 @@
+#include "train/prepare.h"
+
+#include "graph/operator_table.h"
+#include "train/preparation.h"
+
+int32_t bias_position(const ferry_operator *op) {
+    if (op->type == FERRY_OP_TRANSPOSE_CONV)
+        return 3;
+    bool is_layer = op->type == FERRY_OP_CONV_2D || op->type == FERRY_OP_DEPTHWISE_CONV_2D ||
+                    op->type == FERRY_OP_FULLY_CONNECTED;
+    return is_layer ? 2 : 0;
+}
+
+int32_t input_source(const preparation *p, const ferry_operator *op, int32_t position) {
+    int32_t id = ferry_operator_input(op, position);
+    return id == FERRY_NO_TENSOR || id >= p->graph->tensor_count ? FERRY_NO_TENSOR
+                                                                 : p->tensors[id].source;
+}
+
+int32_t filter_output_axis(const ferry_operator *op) {
+    return op->type == FERRY_OP_DEPTHWISE_CONV_2D ? 3 : 0;
+}
+
+void add_weight(preparation *p, int32_t tensor) {
+    BUILDER_PUSH(p->builder, p->weights, tensor);
+}
+
+int32_t add_float_constant(preparation *p, const char *name, ferry_shape shape,
+                           const float *values) {
+    builder_had_memory(p->builder, name && values);
+    return builder_adopt_tensor(p->builder,
+                                &(ferry_tensor){.name = name, .shape = shape, .data = values});
+}
+
+static bool is_layer(const preparation *p, const ferry_operator *op) {
+    if (!bias_position(op) || op->output_count != 1 || op->input_count > bias_position(op) + 1 ||
+        ferry_operator_input(op, operator_find(op->type)->data_input) == FERRY_NO_TENSOR)
+        return false;
+    int32_t filter = input_source(p, op, 1);
+    return filter != FERRY_NO_TENSOR && ferry_tensor_elements(p->graph->tensors[filter]) > 0 &&
+           p->graph->tensors[filter]->shape.rank == (op->type == FERRY_OP_FULLY_CONNECTED ? 2 : 4);
+}
+
+static void take_notes(preparation *p) {
+    const ferry_graph *graph = p->graph;
+    for (int32_t id = 0; id < graph->tensor_count; id++)
+        p->tensors[id] = (tensor_note){.source = graph->tensors[id]->data ? id : FERRY_NO_TENSOR,
+                                       .as_float = FERRY_NO_TENSOR};
+    for (int32_t i = 0; i < graph->output_count; i++)
+        p->tensors[graph->outputs[i]].readers++;
+    for (int32_t i = 0; i < graph->operator_count; i++) {
+        const ferry_operator *op = graph->operators[i];
+        for (int32_t k = 0; k < op->input_count; k++)
+            if (op->inputs[k] != FERRY_NO_TENSOR)
+                p->tensors[op->inputs[k]].readers++;
+        if ((op->type == FERRY_OP_DEQUANTIZE || op->type == FERRY_OP_DENSIFY) &&
+            op->output_count == 1)
+            p->tensors[op->outputs[0]].source = input_source(p, op, 0);
+        p->operators[i].is_layer = is_layer(p, op);
+        p->last_layer = p->operators[i].is_layer ? i : p->last_layer;
+    }
+}
+
+static ferry_status edit(preparation *p, const ferry_training *settings) {
+    p->tensors = BUILDER_NEW(p->builder, tensor_note, p->graph->tensor_count);
+    p->operators = BUILDER_NEW(p->builder, operator_note, p->graph->operator_count);
+    if (!p->tensors || !p->operators || !builder_ok(p->builder))
+        return p->error->status;
+    if (settings->classes < 0)
+        return FAIL(p->error, FERRY_BAD_ARGUMENT, "a new head cannot have %d classes",
+                    settings->classes);
+    take_notes(p);
+    FERRY_TRY(pick_weights(p, settings->trainable, settings->classes > 0));
+    model_operator *head =
+        settings->classes ? p->builder->graph->operators.items[p->last_layer] : NULL;
+    FERRY_TRY(make_trainable(p));
+    return head ? replace_head(p, head, settings->classes, settings->seed) : FERRY_OK;
+}
+
+ferry_status training_prepare(const ferry_model *model, int32_t subgraph,
+                              const ferry_training *settings, trainable_model *result,
+                              ferry_error *error) {
+    *result = (trainable_model){.subgraph = subgraph};
+    ferry_builder *builder = builder_edit(model);
+    ferry_builder_select_subgraph(builder, subgraph);
+    preparation p = {
+        .graph = ferry_model_graph(model, subgraph), .builder = builder, .last_layer = -1};
+    if (builder_ok(builder)) {
+        p.error = &builder->error;
+        edit(&p, settings);
+    }
+    FERRY_TRY(ferry_builder_finish(builder, &result->model, error));
+    result->weights = p.weights.items;
+    result->weight_count = p.weights.count;
+    return FERRY_OK;
+}
