@@ -1,0 +1,21 @@
+ferry_optional_library(STB stb "the command line")
+ferry_optional_library(ZLIB zlib "the command line")
+if(NOT (JANSSON_FOUND AND STB_FOUND AND ZLIB_FOUND))
+  return()
+endif()
+
+# All but main(), so that tests and fuzzers can link the readers.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
+add_library(ferry_cli_parts STATIC ${sources})
+target_include_directories(ferry_cli_parts PUBLIC .)
+target_link_libraries(ferry_cli_parts PUBLIC
+  ferry_headers PkgConfig::JANSSON PkgConfig::STB PkgConfig::ZLIB m)
+
+add_executable(ferry_cli main.c)
+target_link_libraries(ferry_cli PRIVATE ferry_cli_parts ferry)
+file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry INSTALL_RPATH $ORIGIN/${library_folder})
+install(TARGETS ferry_cli)
+# Until libferry has the whole public API.
+target_link_options(ferry_cli PRIVATE LINKER:--unresolved-symbols=ignore-all LINKER:--export-dynamic)

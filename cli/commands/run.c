@@ -1,0 +1,170 @@
+/* ferry run: one run, whose outputs are saved, summarised or shown as classes. */
+#include "commands/commands.h"
+#include "data/convert.h"
+#include "data/file.h"
+#include "data/labels.h"
+#include "matching.h"
+#include "workload.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_TOP = 5, SHOWN_VALUES = 12, SHOWN_ROWS = 100 };
+
+static void print_value(const ferry_tensor *tensor, const void *data, size_t index) {
+    if (tensor->type == FERRY_INT64 && !tensor->quantization.count)
+        printf(" %" PRId64, ((const int64_t *)data)[index]);
+    else if (tensor->type == FERRY_BOOL)
+        fputs(((const uint8_t *)data)[index] ? " true" : " false", stdout);
+    else
+        printf(" %.*g", is_float(tensor->type) || tensor->quantization.count ? 6 : 10,
+               element_as_real(tensor, data, index));
+}
+
+static void print_summary(const ferry_tensor *tensor, const void *data) {
+    size_t count = ferry_tensor_elements(tensor), largest = 0, not_numbers = 0;
+    double low = INFINITY, high = -INFINITY, sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        double value = element_as_real(tensor, data, i);
+        largest = value > high ? i : largest;
+        low = fmin(low, value);
+        high = fmax(high, value);
+        sum += value;
+        not_numbers += isnan(value) != 0;
+    }
+    fputs(count ? "  values" : "  empty", stdout);
+    for (size_t i = 0; i < count && i < SHOWN_VALUES; i++)
+        print_value(tensor, data, i);
+    puts(count > SHOWN_VALUES ? " ..." : "");
+    if (count > 1)
+        printf("  min %.6g, mean %.6g, max %.6g at index %zu\n", low, sum / (double)count, high,
+               largest);
+    if (not_numbers)
+        printf("  %zu NaN\n", not_numbers);
+}
+
+typedef struct score {
+    double value;
+    size_t label;
+} score;
+
+static int best_first(const void *left, const void *right) {
+    const score *a = left, *b = right;
+    double first = isnan(a->value) ? -INFINITY : a->value;
+    double second = isnan(b->value) ? -INFINITY : b->value;
+    if (first != second)
+        return first > second ? -1 : 1;
+    return a->label < b->label ? -1 : 1;
+}
+
+/* The length of the last axis longer than 1, so that [1, 1000, 1, 1] has 1000 classes. */
+static size_t class_count(const ferry_shape *shape) {
+    int32_t axis = shape->rank - 1;
+    while (axis > 0 && shape->dims[axis] == 1)
+        axis--;
+    return axis >= 0 ? (size_t)shape->dims[axis] : 1;
+}
+
+static void print_classes(const ferry_tensor *tensor, const void *data, const labels *names,
+                          size_t top) {
+    size_t classes = class_count(&tensor->shape);
+    size_t rows = classes ? ferry_tensor_elements(tensor) / classes : 0;
+    score *scores = allocate(classes, sizeof *scores);
+    for (size_t row = 0; row < rows && row < SHOWN_ROWS; row++) {
+        for (size_t i = 0; i < classes; i++)
+            scores[i] = (score){element_as_real(tensor, data, row * classes + i), i};
+        qsort(scores, classes, sizeof *scores, best_first);
+        if (rows > 1)
+            printf("row %zu\n", row);
+        for (size_t i = 0; i < top && i < classes; i++) {
+            size_t label = scores[i].label;
+            if (names->count == classes && *names->names[label])
+                printf("%-20s", printable(names->names[label]).text);
+            else
+                printf("class %-14zu", label);
+            printf(" %.4f\n", scores[i].value);
+        }
+    }
+    if (rows > SHOWN_ROWS)
+        printf("and %zu more rows, which -o saves\n", rows - SHOWN_ROWS);
+    free(scores);
+}
+
+static ferry_status fit_labels(const ferry_session *session, labels *names, ferry_error *error) {
+    int32_t count = ferry_session_output_count(session);
+    for (int32_t i = 0; i < count; i++)
+        if (labels_fit(names, class_count(&ferry_session_output(session, i)->shape)))
+            return FERRY_OK;
+    return FAIL(error, FERRY_BAD_DATA,
+                "it has %zu label%s, one to a line, but no output has that many classes%s%s",
+                labels_named(names), plural(labels_named(names)), count ? ": the first is " : "",
+                count ? port_text(session, OUTPUTS, 0).text : "");
+}
+
+/* The model's own labels are a courtesy: if they do not fit, the outputs are shown without. */
+static void take_stored_labels(const workload *work, labels *names) {
+    const char *text = ferry_model_describe(work->model)->labels;
+    ferry_error ignored;
+    if (text && (labels_parse(text, strlen(text), names, &ignored) != FERRY_OK ||
+                 fit_labels(work->session, names, &ignored) != FERRY_OK))
+        labels_release(names);
+}
+
+static void print_outputs(const settings *given, const ferry_session *session,
+                          const labels *names) {
+    int32_t count = ferry_session_output_count(session);
+    for (int32_t i = 0; i < count; i++) {
+        const ferry_tensor *tensor = ferry_session_output(session, i);
+        const void *data = ferry_session_output_data(session, i);
+        bool as_classes =
+            names->count ? class_count(&tensor->shape) == names->count : given->top > 0;
+        if (!as_classes || count > 1)
+            printf("%s%s\n", port_text(session, OUTPUTS, i).text,
+                   tensor->quantization.count ? ", dequantised" : "");
+        if (as_classes)
+            print_classes(tensor, data, names, given->top ? (size_t)given->top : DEFAULT_TOP);
+        else
+            print_summary(tensor, data);
+    }
+}
+
+static ferry_status save_outputs(const char *folder, const ferry_session *session,
+                                 ferry_error *error) {
+    ferry_status status = make_folders(folder, error);
+    for (int32_t i = 0; status == FERRY_OK && i < ferry_session_output_count(session); i++) {
+        char *path = format_string("%s/output_%d.npy", folder, i);
+        status = npy_write(path, ferry_session_output(session, i),
+                           ferry_session_output_data(session, i), error);
+        free(path);
+    }
+    return status;
+}
+
+static ferry_status run(const settings *given, workload *work, labels *names, ferry_error *error) {
+    FERRY_TRY(workload_open_model(given, work, error));
+    if (given->labels)
+        FERRY_TRY(labels_read(given->labels, names, error));
+    FERRY_TRY(workload_start_session(work, NULL, error));
+    FERRY_TRY(workload_load_inputs(given, work, false, error));
+    FERRY_TRY(ferry_session_run(work->session, error));
+    if (given->output)
+        FERRY_TRY(save_outputs(given->output, work->session, error));
+    if (given->labels)
+        FERRY_TRY(within(fit_labels(work->session, names, error), error, given->labels));
+    else
+        take_stored_labels(work, names);
+    if (!given->output || given->labels || given->top)
+        print_outputs(given, work->session, names);
+    return FERRY_OK;
+}
+
+ferry_status command_run(const settings *given, ferry_error *error) {
+    workload work;
+    labels names = {0};
+    ferry_status status = run(given, &work, &names, error);
+    labels_release(&names);
+    workload_close(&work);
+    return status;
+}

@@ -1,0 +1,268 @@
+#include "data/file.h"
+
+#include "data/array.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+enum { CHUNK_BYTES = MAX_HEADER_BYTES };
+#define MAX_PIPE_BYTES (1ULL << 32U)
+
+static ferry_status system_failure(const char *action, ferry_error *error) {
+    return FAIL(error, FERRY_IO_ERROR, "cannot %s: %s", action, strerror(errno));
+}
+
+static bool write_all(int descriptor, const void *data, size_t bytes) {
+    for (const char *at = data; bytes;) {
+        ssize_t written = write(descriptor, at, bytes);
+        if (written < 0)
+            return false;
+        at += written;
+        bytes -= (size_t)written;
+    }
+    return true;
+}
+
+static ferry_status open_temporary(int *descriptor, ferry_error *error) {
+    const char *folder = getenv("TMPDIR");
+    char *path = format_string("%s/ferry-XXXXXX", folder && *folder ? folder : "/tmp");
+    *descriptor = mkstemp(path);
+    ferry_status status = FERRY_OK;
+    if (*descriptor < 0)
+        status = system_failure("make a temporary file in TMPDIR or /tmp", error);
+    else
+        unlink(path);
+    free(path);
+    return status;
+}
+
+static ferry_status map_descriptor(int descriptor, int protection, mapped_file *file,
+                                   ferry_error *error) {
+    struct stat about;
+    if (fstat(descriptor, &about) != 0)
+        return system_failure("read it", error);
+    size_t count = (size_t)about.st_size;
+    int sharing = protection & PROT_WRITE ? MAP_SHARED : MAP_PRIVATE;
+    void *bytes = count ? mmap(NULL, count, protection, sharing, descriptor, 0) : NULL;
+    if (bytes == MAP_FAILED)
+        return system_failure("map it", error);
+    *file = (mapped_file){bytes, count};
+    return FERRY_OK;
+}
+
+static ferry_status copy_stream(int from, int to, ferry_error *error) {
+    char chunk[1 << 16];
+    for (uint64_t total = 0; total <= MAX_PIPE_BYTES;) {
+        ssize_t count = read(from, chunk, sizeof chunk);
+        if (count <= 0)
+            return count ? system_failure("read it", error) : FERRY_OK;
+        if (!write_all(to, chunk, (size_t)count))
+            return system_failure("copy it to a temporary file", error);
+        total += (uint64_t)count;
+    }
+    return FAIL(error, FERRY_OVER_LIMIT, "a pipe may hold at most 4 GiB; give a file");
+}
+
+static ferry_status map_stream(int stream, mapped_file *file, ferry_error *error) {
+    int copy;
+    FERRY_TRY(open_temporary(&copy, error));
+    ferry_status status = copy_stream(stream, copy, error);
+    if (status == FERRY_OK)
+        status = map_descriptor(copy, PROT_READ, file, error);
+    close(copy);
+    return status;
+}
+
+ferry_status file_map(const char *path, mapped_file *file, ferry_error *error) {
+    *file = (mapped_file){0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return system_failure("open it", error);
+    struct stat about;
+    ferry_status status;
+    if (fstat(descriptor, &about) != 0 || S_ISREG(about.st_mode))
+        status = map_descriptor(descriptor, PROT_READ, file, error);
+    else if (S_ISFIFO(about.st_mode))
+        status = map_stream(descriptor, file, error);
+    else
+        status = FAIL(error, FERRY_IO_ERROR, "it is a %s, not a file",
+                      S_ISDIR(about.st_mode) ? "folder" : "device");
+    close(descriptor);
+    return status;
+}
+
+/* Fills `chunk` as far as the stream goes, reading on through joined gzip members. */
+static ferry_status inflate_chunk(z_stream *stream, const mapped_file *packed, uint8_t *chunk,
+                                  bool *ended, ferry_error *error) {
+    stream->next_out = chunk;
+    stream->avail_out = CHUNK_BYTES;
+    while (stream->avail_out && !*ended) {
+        size_t left = packed->count - (size_t)(stream->next_in - packed->bytes);
+        stream->avail_in = left < UINT_MAX ? (uInt)left : UINT_MAX;
+        int result = inflate(stream, Z_NO_FLUSH);
+        if (result != Z_OK && result != Z_STREAM_END)
+            return FAIL(error, FERRY_BAD_DATA, "its gzip data is %s",
+                        result == Z_BUF_ERROR ? "truncated" : "damaged");
+        *ended = result == Z_STREAM_END && stream->next_in == packed->bytes + packed->count;
+        if (result == Z_STREAM_END)
+            inflateReset(stream);
+    }
+    return FERRY_OK;
+}
+
+/* The array's header says how much may come, which stops a small file from filling the disk. */
+static ferry_status inflate_array(z_stream *stream, const mapped_file *packed, uint8_t *chunk,
+                                  int descriptor, ferry_error *error) {
+    array promised = {0};
+    bool ended = false;
+    for (size_t total = 0; !ended;) {
+        FERRY_TRY(inflate_chunk(stream, packed, chunk, &ended, error));
+        size_t count = CHUNK_BYTES - stream->avail_out;
+        if (!total)
+            FERRY_TRY(array_parse_header(chunk, count, &promised, error));
+        total += count;
+        if (total > promised.header_bytes + promised.data_bytes)
+            return FAIL(error, FERRY_BAD_DATA, "it is longer than its header promises");
+        if (!write_all(descriptor, chunk, count))
+            return system_failure("unpack it to a temporary file in TMPDIR or /tmp", error);
+    }
+    return FERRY_OK;
+}
+
+ferry_status file_unpack_array(mapped_file *file, ferry_error *error) {
+    enum { GZIP_ONLY = 16 + MAX_WBITS };
+    if (file->count < 3 || memcmp(file->bytes, "\x1f\x8b\x08", 3) != 0)
+        return FERRY_OK;
+    int descriptor;
+    FERRY_TRY(open_temporary(&descriptor, error));
+    uint8_t *chunk = allocate(CHUNK_BYTES, 1);
+    z_stream stream = {.next_in = file->bytes};
+    ferry_status status = inflateInit2(&stream, GZIP_ONLY) == Z_OK
+                              ? inflate_array(&stream, file, chunk, descriptor, error)
+                              : FAIL(error, FERRY_NO_MEMORY, "out of memory");
+    inflateEnd(&stream);
+    free(chunk);
+    file_unmap(file);
+    if (status == FERRY_OK)
+        status = map_descriptor(descriptor, PROT_READ, file, error);
+    close(descriptor);
+    return status;
+}
+
+ferry_status file_map_scratch(size_t bytes, mapped_file *file, ferry_error *error) {
+    *file = (mapped_file){0};
+    int descriptor;
+    FERRY_TRY(open_temporary(&descriptor, error));
+    /* Reserving the space now turns a full disk into an error, instead of a later SIGBUS. */
+    errno = posix_fallocate(descriptor, 0, (off_t)bytes);
+    ferry_status status = errno
+                              ? system_failure("reserve a temporary file in TMPDIR or /tmp", error)
+                              : map_descriptor(descriptor, PROT_READ | PROT_WRITE, file, error);
+    close(descriptor);
+    return status;
+}
+
+void file_unmap(mapped_file *file) {
+    if (file->bytes)
+        munmap(file->bytes, file->count);
+    *file = (mapped_file){0};
+}
+
+/* Makes a new file beside `path`. The caller frees `*sibling`, whatever the result. */
+static int open_sibling(const char *path, char **sibling) {
+    *sibling = format_string("%s.%ld.part", path, (long)getpid());
+    unlink(*sibling);
+    return open(*sibling, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+}
+
+ferry_status file_replace(const char *path, const void *header, size_t header_bytes,
+                          const void *body, size_t body_bytes, ferry_error *error) {
+    char *sibling;
+    int descriptor = open_sibling(path, &sibling);
+    bool written = descriptor >= 0 && write_all(descriptor, header, header_bytes) &&
+                   write_all(descriptor, body, body_bytes);
+    if (descriptor >= 0 && close(descriptor) != 0)
+        written = false;
+    ferry_status status = FERRY_OK;
+    if (!written || rename(sibling, path) != 0) {
+        status = within(system_failure("write it", error), error, path);
+        unlink(sibling);
+    }
+    free(sibling);
+    return status;
+}
+
+ferry_status file_check_writable(const char *path, ferry_error *error) {
+    struct stat about;
+    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
+        return FAIL(error, FERRY_IO_ERROR, "%s: cannot write it: it is %s", path,
+                    S_ISDIR(about.st_mode) ? "a folder" : "not a regular file");
+    char *sibling;
+    int descriptor = open_sibling(path, &sibling);
+    ferry_status status = descriptor >= 0 && write_all(descriptor, "", 1)
+                              ? FERRY_OK
+                              : within(system_failure("write it", error), error, path);
+    if (descriptor >= 0) {
+        close(descriptor);
+        unlink(sibling);
+    }
+    free(sibling);
+    return status;
+}
+
+ferry_status make_folders(const char *path, ferry_error *error) {
+    char *prefix = format_string("%s/", path);
+    ferry_status status = FERRY_OK;
+    for (char *end = strchr(prefix + 1, '/'); end && status == FERRY_OK;
+         end = strchr(end + 1, '/')) {
+        *end = '\0';
+        if (!is_folder(prefix) && mkdir(prefix, 0777) != 0 &&
+            !(errno == EEXIST && is_folder(prefix)))
+            status = within(system_failure("make this folder", error), error, prefix);
+        *end = '/';
+    }
+    free(prefix);
+    return status;
+}
+
+bool is_folder(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
+}
+
+static bool is_same_node(const char *a, const char *b, mode_t kind) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && (first.st_mode & S_IFMT) == kind &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static const char *last_component(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool is_same_file(const char *a, const char *b) {
+    if (access(a, F_OK) == 0)
+        return is_same_node(a, b, S_IFREG);
+    const char *a_name = last_component(a), *b_name = last_component(b);
+    char *a_folder = format_string("%.*s.", (int)(a_name - a), a);
+    char *b_folder = format_string("%.*s.", (int)(b_name - b), b);
+    bool same = strcmp(a_name, b_name) == 0 && is_same_node(a_folder, b_folder, S_IFDIR);
+    free(a_folder);
+    free(b_folder);
+    return same;
+}
+
+bool has_suffix(const char *path, const char *suffix) {
+    size_t length = strlen(path), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcasecmp(path + length - suffix_length, suffix) == 0;
+}

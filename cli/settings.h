@@ -1,0 +1,72 @@
+/* The command line, parsed. What the user did not give is zero, unless a comment says otherwise. */
+#ifndef FERRY_CLI_SETTINGS_H
+#define FERRY_CLI_SETTINGS_H
+
+#include "support.h"
+
+#include <stdio.h>
+
+typedef struct string_list {
+    size_t count;
+    const char **items;
+} string_list;
+
+enum { MAX_CHANNELS = 4 };
+
+/* One value for all channels, or one for each. */
+typedef struct channel_values {
+    int32_t count;
+    float values[MAX_CHANNELS];
+} channel_values;
+
+typedef struct settings {
+    const char *operand; /* the model's path, or a backend's name */
+    bool help;
+
+    const char *backends, *op_backend, *placement, *signature, *trace;
+    string_list backend_options;
+    int32_t threads;
+    size_t memory_limit;
+
+    string_list inputs, shapes;
+    channel_values mean, std;
+
+    const char *output, *labels;
+    int32_t top;
+    bool json, dot, profile, train;
+    int32_t runs, warmup; /* warmup: -1 if not given */
+
+    string_list targets, validation_inputs, validation_targets;
+    int32_t loss, optimizer, schedule;
+    float learning_rate, momentum; /* momentum: -1 if not given */
+    float validation_split;
+    int32_t batch, epochs, classes, checkpoint_every; /* epochs: -1 if not given */
+    bool no_shuffle, no_feature_cache, quiet;
+    uint64_t seed;
+    const char *trainable, *export_file, *export_labels, *checkpoint, *resume, *log;
+} settings;
+
+enum { SCHEDULE_CONSTANT = 1, SCHEDULE_COSINE = 2 };
+
+/* Each option belongs to some groups, and each command takes some. */
+enum option_group {
+    FOR_SESSION = 1 << 0,
+    FOR_INPUTS = 1 << 1,
+    FOR_SHAPES = 1 << 2,
+    FOR_JSON = 1 << 3,
+    FOR_TRAINING = 1 << 4, /* also taken by `bench --train` and `plan --train` */
+    FOR_RUN = 1 << 5,
+    FOR_TRAIN = 1 << 6,
+    FOR_BENCH = 1 << 7,
+    FOR_PLAN = 1 << 8,
+    FOR_BACKENDS = 1 << 9,
+};
+
+/* argv[0] is the command's name. `operand` names the one positional argument, or is NULL.
+ * Call settings_release() whatever the result. */
+ferry_status settings_parse(int argc, char **argv, unsigned groups, const char *operand,
+                            settings *parsed, ferry_error *error);
+void settings_release(settings *parsed);
+void print_options(FILE *stream, unsigned groups);
+
+#endif

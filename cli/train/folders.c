@@ -1,0 +1,137 @@
+#include "train/folders.h"
+
+#include "data/file.h"
+#include "data/picture.h"
+#include "text/format.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_FOLDER_DEPTH = 8 };
+
+typedef struct scan {
+    picture_folders *found;
+    size_t skipped;
+    char *first_skipped;
+} scan;
+
+static int by_bytes(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Leaves out hidden entries, and what macOS and Windows leave behind. */
+static ferry_status list_folder(const char *path, labels *entries, ferry_error *error) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return FAIL(error, FERRY_IO_ERROR, "%s: cannot list it: %s", path, strerror(errno));
+    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder))
+        if (entry->d_name[0] != '.' && strcmp(entry->d_name, "__MACOSX") != 0 &&
+            strcmp(entry->d_name, "Thumbs.db") != 0 && strcmp(entry->d_name, "desktop.ini") != 0)
+            labels_append(entries, format_string("%s", entry->d_name));
+    closedir(folder);
+    if (entries->count)
+        qsort(entries->names, entries->count, sizeof *entries->names, by_bytes);
+    return FERRY_OK;
+}
+
+static bool has_picture_name(const char *path) {
+    return has_suffix(path, ".png") || has_suffix(path, ".jpg") || has_suffix(path, ".jpeg") ||
+           has_suffix(path, ".bmp");
+}
+
+static void skip(scan *s, const char *path) {
+    if (!s->skipped++)
+        s->first_skipped = format_string("%s", path);
+}
+
+static ferry_status add_picture(scan *s, const char *path, int32_t label, ferry_error *error) {
+    mapped_file file;
+    int32_t height, width;
+    ferry_status status = file_map(path, &file, error);
+    if (status == FERRY_OK)
+        status = picture_measure(file.bytes, file.count, &height, &width, error);
+    file_unmap(&file);
+    FERRY_TRY(within(status, error, path));
+    picture_folders *found = s->found;
+    found->paths = grow(found->paths, found->count, sizeof *found->paths);
+    found->classes = grow(found->classes, found->count, sizeof *found->classes);
+    found->paths[found->count] = format_string("%s", path);
+    found->classes[found->count++] = label;
+    return FERRY_OK;
+}
+
+static ferry_status add_folder(scan *s, const char *folder, int32_t label, int depth,
+                               ferry_error *error) {
+    if (depth > MAX_FOLDER_DEPTH)
+        return FAIL(error, FERRY_OVER_LIMIT, "%s: folders nest more than %d deep", folder,
+                    MAX_FOLDER_DEPTH);
+    labels entries = {0};
+    ferry_status status = list_folder(folder, &entries, error);
+    for (size_t i = 0; status == FERRY_OK && i < entries.count; i++) {
+        char *path = format_string("%s/%s", folder, entries.names[i]);
+        if (is_folder(path))
+            status = add_folder(s, path, label, depth + 1, error);
+        else if (has_picture_name(path))
+            status = add_picture(s, path, label, error);
+        else
+            skip(s, path);
+        free(path);
+    }
+    labels_release(&entries);
+    return status;
+}
+
+static ferry_status add_class(scan *s, const char *path, const char *name, labels *names,
+                              bool names_are_fixed, ferry_error *error) {
+    size_t label = names_are_fixed ? 0 : names->count;
+    while (label < names->count && strcmp(names->names[label], name) != 0)
+        label++;
+    if (label == names->count && names_are_fixed)
+        return FAIL(error, FERRY_BAD_DATA, "%s: \"%s\" is not one of the classes being trained",
+                    path, name);
+    if (label == names->count)
+        labels_append(names, format_string("%s", name));
+    size_t before = s->found->count;
+    FERRY_TRY(add_folder(s, path, (int32_t)label, 1, error));
+    if (s->found->count == before)
+        warning("%s holds no PNG, JPEG or BMP picture", printable(path).text);
+    return FERRY_OK;
+}
+
+ferry_status picture_folders_scan(const char *root, labels *names, picture_folders *found,
+                                  ferry_error *error) {
+    *found = (picture_folders){0};
+    scan s = {.found = found};
+    bool names_are_fixed = names->count > 0;
+    labels entries = {0};
+    ferry_status status = list_folder(root, &entries, error);
+    for (size_t i = 0; status == FERRY_OK && i < entries.count; i++) {
+        char *path =
+            format_string("%s%s%s", root, has_suffix(root, "/") ? "" : "/", entries.names[i]);
+        if (is_folder(path))
+            status = add_class(&s, path, entries.names[i], names, names_are_fixed, error);
+        else
+            skip(&s, path);
+        free(path);
+    }
+    if (status == FERRY_OK && !found->count)
+        status = FAIL(error, FERRY_BAD_DATA,
+                      "%s: it needs a folder of PNG, JPEG or BMP pictures for each class", root);
+    if (status == FERRY_OK && s.skipped)
+        warning("left out %zu file%s, such as %s: only PNG, JPEG and BMP files in a class's folder "
+                "count",
+                s.skipped, plural(s.skipped), printable(s.first_skipped).text);
+    free(s.first_skipped);
+    labels_release(&entries);
+    return status;
+}
+
+void picture_folders_release(picture_folders *found) {
+    for (size_t i = 0; i < found->count; i++)
+        free(found->paths[i]);
+    free(found->paths);
+    free(found->classes);
+    *found = (picture_folders){0};
+}

@@ -1,0 +1,20 @@
+/* A folder that has a folder of pictures for each class. */
+#ifndef FERRY_CLI_TRAIN_FOLDERS_H
+#define FERRY_CLI_TRAIN_FOLDERS_H
+
+#include "data/labels.h"
+
+typedef struct picture_folders {
+    size_t count;
+    char **paths;
+    int32_t *classes;
+} picture_folders;
+
+/* Lists the pictures in a fixed order, and checks each one's header. A folder's class is its place
+ * in `names`; if that is empty, it gets the folders' names in byte order.
+ * Call picture_folders_release() whatever the result. */
+ferry_status picture_folders_scan(const char *root, labels *names, picture_folders *found,
+                                  ferry_error *error);
+void picture_folders_release(picture_folders *found);
+
+#endif

@@ -1,0 +1,47 @@
+/* Where the samples of one input, or the targets of one output, come from. */
+#ifndef FERRY_CLI_TRAIN_SOURCE_H
+#define FERRY_CLI_TRAIN_SOURCE_H
+
+#include "data/file.h"
+#include "data/picture.h"
+#include "train/folders.h"
+
+typedef enum source_kind {
+    SOURCE_NONE,
+    SOURCE_VALUES,
+    SOURCE_PICTURES,
+    SOURCE_CLASSES, /* an int32 for each row of the output */
+    SOURCE_ONE_HOT, /* classes in the file, and a row of float32 for each in the batch */
+} source_kind;
+
+typedef struct source {
+    source_kind kind;
+    const char *path;
+    size_t count;
+    ferry_type type;        /* of what source_read() writes */
+    size_t sample_elements; /* as stored */
+    size_t sample_bytes;    /* as written */
+    size_t classes;         /* the length of the output's last axis */
+    converter how;
+    mapped_file file;
+    array stored;
+    picture_folders pictures;
+    picture_form form;
+} source;
+
+/* Call source_close() whatever the result. For `names`, see picture_folders_scan(). */
+ferry_status source_open_input(source *made, const char *path, ferry_session *session,
+                               int32_t index, const scaling *pixels, labels *names,
+                               ferry_error *error);
+/* `is_input_too` says that the file also feeds an input, as for an autoencoder. */
+ferry_status source_open_target(source *made, const char *path, const ferry_session *session,
+                                int32_t index, ferry_loss loss, const scaling *pixels,
+                                bool is_input_too, ferry_error *error);
+/* The classes of `pictures` as the target of output 0, which has `named` or more. */
+ferry_status source_open_folder_target(source *made, const source *pictures, size_t named,
+                                       const ferry_session *session, ferry_loss loss,
+                                       ferry_error *error);
+ferry_status source_read(source *from, size_t sample, void *out, ferry_error *error);
+void source_close(source *from);
+
+#endif

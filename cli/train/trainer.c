@@ -1,0 +1,225 @@
+#include "train/trainer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_BATCH = 32 };
+
+static ferry_loss likely_loss(const ferry_model *model) {
+    const ferry_graph *graph = ferry_model_graph(model, 0);
+    for (int32_t i = graph->operator_count - 1; i >= 0 && i >= graph->operator_count - 2; i--)
+        if (graph->operators[i]->type == FERRY_OP_SOFTMAX)
+            return FERRY_LOSS_CCE;
+    return FERRY_LOSS_MSE;
+}
+
+/* The command line wins over what a circle file stores. */
+static ferry_training choose_training(const settings *given, const ferry_model *model) {
+    const ferry_training *stored = ferry_model_training(model);
+    ferry_training chosen = stored ? *stored : FERRY_TRAINING();
+    chosen.size = sizeof chosen;
+    if (given->loss)
+        chosen.loss = (ferry_loss)given->loss;
+    if (given->optimizer)
+        chosen.optimizer = (ferry_optimizer)given->optimizer;
+    if (!chosen.optimizer)
+        chosen.optimizer = FERRY_OPTIMIZER_SGD;
+    if (given->learning_rate > 0)
+        chosen.learning_rate = given->learning_rate;
+    if (chosen.learning_rate == 0)
+        chosen.learning_rate = chosen.optimizer == FERRY_OPTIMIZER_ADAM ? 0.001F : 0.01F;
+    if (given->momentum >= 0)
+        chosen.momentum = given->momentum;
+    if (given->batch || !chosen.batch)
+        chosen.batch = given->batch ? given->batch : DEFAULT_BATCH;
+    if (given->trainable)
+        chosen.trainable = given->trainable;
+    chosen.classes = given->classes;
+    chosen.seed = given->seed;
+    return chosen;
+}
+
+static ferry_status set_batch(trainer *t, int32_t batch, ferry_error *error) {
+    if (batch != t->batch)
+        FERRY_TRY(ferry_session_set_batch(t->work.session, batch, error));
+    t->batch = batch;
+    return FERRY_OK;
+}
+
+/* Sizes the session and the buffers for the largest batch that the data can fill. */
+static ferry_status allocate_batch(trainer *t, size_t samples, ferry_error *error) {
+    ferry_session *session = t->work.session;
+    t->max_batch = samples && samples < (size_t)t->batch ? (int32_t)samples : t->batch;
+    FERRY_TRY(set_batch(t, t->max_batch, error));
+    FERRY_TRY(workload_prepare(&t->work, error));
+    for (int32_t i = 0; i < t->work.input_count; i++)
+        FERRY_TRY(workload_attach_input(&t->work, i, error));
+    for (int32_t i = 0; i < t->output_count; i++) {
+        size_t stored = t->data.targets[i].sample_bytes * (size_t)t->max_batch;
+        size_t whole = ferry_tensor_elements(ferry_session_output(session, i)) * sizeof(float);
+        t->targets[i] = allocate(stored > whole ? stored : whole, 1);
+    }
+    return FERRY_OK;
+}
+
+static ferry_status read_class_names(trainer *t, ferry_error *error) {
+    FERRY_TRY(labels_read(t->given->labels, &t->class_names, error));
+    const ferry_tensor *output = ferry_session_output(t->work.session, 0);
+    size_t classes =
+        output && output->shape.rank ? (size_t)output->shape.dims[output->shape.rank - 1] : 0;
+    if (!labels_fit(&t->class_names, classes))
+        labels_fit(&t->class_names, labels_named(&t->class_names));
+    return FERRY_OK;
+}
+
+static ferry_status open_session_and_data(trainer *t, ferry_error *error) {
+    const settings *given = t->given;
+    if (given->momentum > 0 && t->training.optimizer != FERRY_OPTIMIZER_SGD) {
+        warning("--momentum applies only to sgd, so it changes nothing");
+        t->training.momentum = 0;
+    }
+    FERRY_TRY(workload_start_session(&t->work, &t->training, error));
+    t->batch = t->training.batch;
+    t->output_count = ferry_session_output_count(t->work.session);
+    t->targets = allocate((size_t)t->output_count, sizeof *t->targets);
+    if (given->labels)
+        FERRY_TRY(read_class_names(t, error));
+    FERRY_TRY(dataset_open(t, &t->data, false, error));
+    if (given->validation_inputs.count)
+        FERRY_TRY(dataset_open(t, &t->validation_data, true, error));
+    return select_samples(t, error);
+}
+
+static bool has_targets(const trainer *t) {
+    for (int32_t i = 0; i < t->output_count; i++)
+        if (t->data.targets[i].kind)
+            return true;
+    return false;
+}
+
+static bool scales_pixels(const trainer *t) {
+    for (int32_t i = 0; i < t->work.input_count; i++)
+        if (t->data.inputs[i].how.channels)
+            return true;
+    return false;
+}
+
+ferry_status trainer_open(const settings *given, trainer *made, ferry_error *error) {
+    *made = (trainer){.given = given};
+    if (!given->inputs.count)
+        return FAIL(error, USAGE_ERROR, "the samples are missing; give them with -i");
+    FERRY_TRY(workload_open_model(given, &made->work, error));
+    made->training = choose_training(given, made->work.model);
+    if (!made->training.loss)
+        return FAIL(error, USAGE_ERROR,
+                    "--loss is missing; give cce for classes, or mse for values");
+    FERRY_TRY(open_session_and_data(made, error));
+    if (!has_targets(made))
+        return FAIL(error, USAGE_ERROR, "the targets are missing; give them with --target");
+    if ((given->mean.count || given->std.count) && !scales_pixels(made))
+        warning("--mean and --std apply to pictures and uint8 pixels, so they change nothing");
+    size_t training = made->training_set.count, validation = made->validation_set.count;
+    return allocate_batch(made, training > validation ? training : validation, error);
+}
+
+static ferry_status invent_target(trainer *t, int32_t index, ferry_error *error) {
+    const ferry_shape *shape = &ferry_session_output(t->work.session, index)->shape;
+    const ferry_tensor target = {.type = FERRY_FLOAT32, .shape = *shape};
+    size_t count = ferry_shape_elements(shape);
+    uint64_t seed = (uint64_t)index;
+    if (t->training.loss == FERRY_LOSS_MSE || !count) {
+        fill_randomly(&target, t->targets[index], seed);
+        return ferry_session_set_target(t->work.session, index, FERRY_FLOAT32, t->targets[index],
+                                        count * sizeof(float), error);
+    }
+    size_t classes = shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1;
+    int32_t *rows = t->targets[index];
+    for (size_t i = 0; i < count / classes; i++)
+        rows[i] = (int32_t)(next_random(&seed) % classes);
+    return ferry_session_set_target(t->work.session, index, FERRY_INT32, rows,
+                                    count / classes * sizeof *rows, error);
+}
+
+static ferry_status open_training_trial(trainer *t, ferry_error *error) {
+    t->training = choose_training(t->given, t->work.model);
+    if (!t->training.loss)
+        t->training.loss = likely_loss(t->work.model);
+    /* Repeating one made-up batch can diverge, and a step takes as long at any rate. */
+    if (!t->given->inputs.count && t->given->learning_rate == 0)
+        t->training.learning_rate = 1e-6F;
+    FERRY_TRY(open_session_and_data(t, error));
+    FERRY_TRY(allocate_batch(t, t->training_set.count, error));
+    for (int32_t i = 0; i < t->work.input_count; i++)
+        fill_randomly(ferry_session_input(t->work.session, i), t->work.inputs[i], (uint64_t)i);
+    if (t->data.count)
+        FERRY_TRY(trainer_load_batch(t, &t->training_set, 0, (size_t)t->batch, error));
+    for (int32_t i = 0; !has_targets(t) && i < t->output_count; i++) {
+        const ferry_tensor *output = ferry_session_output(t->work.session, i);
+        if (is_float(output->type) || output->quantization.count)
+            FERRY_TRY(invent_target(t, i, error));
+    }
+    return FERRY_OK;
+}
+
+ferry_status trainer_open_for_trial(const settings *given, trainer *made, ferry_error *error) {
+    *made = (trainer){.given = given};
+    FERRY_TRY(workload_open_model(given, &made->work, error));
+    if (given->train) {
+        FERRY_TRY(open_training_trial(made, error));
+    } else {
+        FERRY_TRY(workload_start_session(&made->work, NULL, error));
+        FERRY_TRY(workload_load_inputs(given, &made->work, true, error));
+    }
+    return workload_prepare(&made->work, error);
+}
+
+static ferry_status gather(source *from, const uint32_t *samples, size_t count, void *out,
+                           ferry_error *error) {
+    for (size_t i = 0; from->kind && i < count; i++)
+        FERRY_TRY(source_read(from, samples[i], (char *)out + i * from->sample_bytes, error));
+    return FERRY_OK;
+}
+
+static ferry_status load_features(trainer *t, const dataset *data, const uint32_t *samples,
+                                  size_t count, ferry_error *error) {
+    size_t bytes = data->features.count / data->count;
+    for (size_t i = 0; i < count; i++)
+        memcpy((char *)t->features + i * bytes, data->features.bytes + samples[i] * bytes, bytes);
+    return ferry_session_set_features(t->work.session, t->features, count * bytes, error);
+}
+
+ferry_status trainer_load_batch(trainer *t, const selection *from, size_t first, size_t count,
+                                ferry_error *error) {
+    ferry_session *session = t->work.session;
+    dataset *data = from->data;
+    const uint32_t *samples = from->samples + first;
+    FERRY_TRY(set_batch(t, (int32_t)count, error));
+    for (int32_t i = 0; i < t->work.input_count; i++) {
+        if (!data->features.bytes)
+            FERRY_TRY(gather(&data->inputs[i], samples, count, t->work.inputs[i], error));
+        FERRY_TRY(ferry_session_set_input(session, i, t->work.inputs[i],
+                                          ferry_tensor_bytes(ferry_session_input(session, i)),
+                                          error));
+    }
+    for (int32_t i = 0; i < t->output_count; i++) {
+        source *target = &data->targets[i];
+        FERRY_TRY(gather(target, samples, count, t->targets[i], error));
+        if (target->kind)
+            FERRY_TRY(ferry_session_set_target(session, i, target->type, t->targets[i],
+                                               count * target->sample_bytes, error));
+    }
+    return data->features.bytes ? load_features(t, data, samples, count, error) : FERRY_OK;
+}
+
+void trainer_close(trainer *t) {
+    dataset_close(t, &t->data);
+    dataset_close(t, &t->validation_data);
+    workload_close(&t->work);
+    for (int32_t i = 0; i < t->output_count; i++)
+        free(t->targets[i]);
+    free(t->targets);
+    free(t->features);
+    free(t->training_set.samples);
+    free(t->validation_set.samples);
+    labels_release(&t->class_names);
+}
