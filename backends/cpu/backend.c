@@ -1,5 +1,6 @@
 /* The cpu backend's tables. It works in host memory, in NHWC. */
 #include "cpu/cpu.h"
+#include "cpu/layers/defer.h"
 
 static const char *refusal(const ferry_node *node) {
     static const struct {
@@ -28,9 +29,10 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
 static ferry_status generate(void *context, ferry_partition *partition) {
     cpu_lowering lowering;
     FERRY_TRY(ferry_cpu_lowering_begin(&lowering, context, partition));
+    FERRY_TRY(ferry_cpu_defer_begin(&lowering));
     for (int32_t position = 0; position < partition->node_count; position++)
         FERRY_TRY(ferry_cpu_lower(&lowering, position));
-    return FERRY_OK;
+    return ferry_cpu_defer_end(&lowering);
 }
 
 static ferry_status create(const ferry_host *host, void **context) {

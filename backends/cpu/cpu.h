@@ -48,7 +48,8 @@ typedef struct cpu_lowering {
      * gives some back by lowering `node_count`. */
     int32_t nodes[CPU_MAX_FUSED];
     int32_t node_count;
-    bool *done; /* by position: a step computes it */
+    bool *done;                     /* by position: a step computes it, or it is deferred */
+    struct cpu_deferral *deferrals; /* by position; NULL unless layers/defer.h is in use */
 } cpu_lowering;
 
 /* The rules for an operator's type are tried in turn. One declines if `accepts`, which may be

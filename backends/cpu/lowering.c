@@ -1,5 +1,6 @@
 /* Finds the rule for each node, and keeps account of the nodes that rules fuse. */
 #include "cpu/cpu.h"
+#include "cpu/layers/defer.h"
 
 ferry_status ferry_cpu_lowering_begin(cpu_lowering *lowering, cpu_context *context,
                                       ferry_partition *partition) {
@@ -8,22 +9,28 @@ ferry_status ferry_cpu_lowering_begin(cpu_lowering *lowering, cpu_context *conte
     return lowering->done ? FERRY_OK : cpu_no_memory(lowering);
 }
 
+static ferry_status try_rules(cpu_lowering *lowering, const cpu_rule *rule) {
+    for (; rule->lower && !lowering->done[lowering->nodes[0]]; rule++) {
+        lowering->node_count = 1;
+        if (rule->type == lowering->op->type && (!rule->accepts || rule->accepts(lowering)))
+            FERRY_TRY(rule->lower(lowering));
+    }
+    return FERRY_OK;
+}
+
 ferry_status ferry_cpu_lower(cpu_lowering *lowering, int32_t position) {
-    static const cpu_rule *const tables[] = {cpu_quant_rules, cpu_conv_rules, cpu_layer_rules};
     ferry_partition *partition = lowering->partition;
     lowering->op = partition->nodes[position]->op;
     lowering->nodes[0] = position;
-    for (size_t table = 0; table < sizeof tables / sizeof *tables; table++) {
-        for (const cpu_rule *rule = tables[table]; rule->lower && !lowering->done[position];
-             rule++) {
-            lowering->node_count = 1;
-            if (rule->type == lowering->op->type && (!rule->accepts || rule->accepts(lowering)))
-                FERRY_TRY(rule->lower(lowering));
-        }
-    }
+    const cpu_rule expression_rules[] = {{lowering->op->type, NULL, cpu_lower_expression}, {0}};
+    FERRY_TRY(try_rules(lowering, cpu_quant_rules));
+    FERRY_TRY(try_rules(lowering, cpu_conv_rules));
+    FERRY_TRY(try_rules(lowering, expression_rules));
+    FERRY_TRY(try_rules(lowering, cpu_layer_rules));
     if (lowering->done[position])
         return FERRY_OK;
     lowering->done[position] = true;
+    FERRY_TRY(cpu_materialize(lowering, lowering->op->inputs, lowering->op->input_count));
     return partition->add_reference(partition, position);
 }
 
@@ -108,10 +115,13 @@ ferry_status ferry_cpu_add_step(cpu_lowering *lowering, ferry_step step) {
         step.reads = list_boundary(lowering, false, &step.read_count);
     if (!step.writes)
         step.writes = list_boundary(lowering, true, &step.write_count);
-    if (lowering->node_count > 1 && (!step.reads || !step.writes)) {
+    ferry_status status = lowering->node_count > 1 && (!step.reads || !step.writes)
+                              ? cpu_no_memory(lowering)
+                              : cpu_materialize(lowering, step.reads, step.read_count);
+    if (status != FERRY_OK) {
         if (step.destroy)
             step.destroy(step.state);
-        return cpu_no_memory(lowering);
+        return status;
     }
     for (int32_t i = 0; i < lowering->node_count; i++)
         lowering->done[lowering->nodes[i]] = true;
@@ -119,6 +129,7 @@ ferry_status ferry_cpu_add_step(cpu_lowering *lowering, ferry_step step) {
 }
 
 ferry_status ferry_cpu_add_alias(cpu_lowering *lowering, int32_t view, int32_t source) {
+    FERRY_TRY(cpu_materialize(lowering, &source, 1));
     lowering->done[lowering->nodes[0]] = true;
     return lowering->partition->add_alias(lowering->partition, lowering->nodes[0], view, source);
 }

@@ -1,5 +1,35 @@
-#include "cpu/cpu.h"
+#include "cpu/layers/layers.h"
 
+#define RULE(type, lower)                                                                          \
+    { FERRY_OP_##type, NULL, cpu_lower_##lower }
+
+/* These are tried after cpu_lower_expression(), which takes the operators listed in roles.c. */
 const cpu_rule cpu_layer_rules[] = {
+    RULE(CONCATENATION, join),
+    RULE(PACK, join),
+    RULE(SPLIT, split),
+    RULE(SPLIT_V, split),
+    RULE(UNPACK, split),
+    RULE(PAD, pad),
+    RULE(PADV2, pad),
+    RULE(MIRROR_PAD, mirror_pad),
+    RULE(SPACE_TO_BATCH_ND, batch_blocks),
+    RULE(BATCH_TO_SPACE_ND, batch_blocks),
+    RULE(FILL, fill),
+    RULE(GATHER, gather),
+    RULE(EMBEDDING_LOOKUP, gather),
+    RULE(ARG_MAX, arg_extreme),
+    RULE(ARG_MIN, arg_extreme),
+    RULE(AVERAGE_POOL_2D, pool),
+    RULE(MAX_POOL_2D, pool),
+    RULE(MEAN, reduce),
+    RULE(SUM, reduce),
+    RULE(REDUCE_PROD, reduce),
+    RULE(REDUCE_MAX, reduce),
+    RULE(REDUCE_MIN, reduce),
+    RULE(REDUCE_ANY, reduce),
+    RULE(REDUCE_ALL, reduce),
+    RULE(RESIZE_BILINEAR, resize),
+    RULE(RESIZE_NEAREST_NEIGHBOR, resize),
     {0},
 };

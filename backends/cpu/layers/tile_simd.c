@@ -1,0 +1,217 @@
+#include "cpu/layers/softmax_inline.h"
+#include "cpu/layers/tile.h"
+
+typedef vec vector_formula(vec a, vec b, vec c, vec alpha, vec low, vec high);
+
+SIMD_INLINE vec truth(vmask mask) {
+    return vec_select(mask, vec_splat(1), vec_zero());
+}
+
+/* A repeated value is read from a vector on the stack, so one loop serves every broadcast. */
+SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *formula) {
+    const cpu_tile t = *tile;
+    const vec alpha = vec_splat(t.alpha);
+    const vec low = vec_splat(t.bounds.low), high = vec_splat(t.bounds.high);
+    float repeated[3][VEC_LANES];
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)t.rows; row++) {
+        const float *in[3];
+        vec v[3] = {{0}};
+        float *out = t.out + row * t.out_stride;
+        size_t left = t.columns;
+        SIMD_UNROLL
+        for (int i = 0; i < arity; i++) {
+            in[i] = t.in[i].data + row * t.in[i].row_stride;
+            if (!t.in[i].step) {
+                vec_store(repeated[i], vec_splat(*in[i]));
+                in[i] = repeated[i];
+            }
+        }
+        for (; left >= VEC_LANES; left -= VEC_LANES, out += VEC_LANES) {
+            SIMD_UNROLL
+            for (int i = 0; i < arity; i++) {
+                v[i] = vec_load(in[i]);
+                in[i] += t.in[i].step * VEC_LANES;
+            }
+            vec_store(out, formula(v[0], v[1], v[2], alpha, low, high));
+        }
+        if (left == 0)
+            continue;
+        SIMD_UNROLL
+        for (int i = 0; i < arity; i++)
+            v[i] = vec_load_partial(in[i], left);
+        vec_store_partial(out, formula(v[0], v[1], v[2], alpha, low, high), left);
+    }
+}
+
+#define DEFINE_ELEMENT_FUNCTION(name, arity, formula)                                              \
+    SIMD_INLINE vec formula_##name(vec a, vec b, vec c, vec alpha, vec low, vec high) {            \
+        (void)b, (void)c, (void)alpha, (void)low, (void)high;                                      \
+        return formula;                                                                            \
+    }                                                                                              \
+    static void tile_##name(const cpu_tile *tile) {                                                \
+        map_vectors(tile, arity, formula_##name);                                                  \
+    }
+CPU_ELEMENT_FUNCTIONS(DEFINE_ELEMENT_FUNCTION)
+
+static float floor_mod(float a, float b) {
+    float rest = fmodf(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static void map_scalars(const cpu_tile *t, int arity, float (*formula)(float a, float b)) {
+    const cpu_operand *a = &t->in[0], *b = &t->in[arity - 1];
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)t->rows; row++)
+        for (size_t i = 0; i < t->columns; i++)
+            (t->out + row * t->out_stride)[i] =
+                formula((a->data + row * a->row_stride)[i * a->step],
+                        (b->data + row * b->row_stride)[i * b->step]);
+}
+
+#define DEFINE_LIBRARY_FUNCTION(name, arity, formula)                                              \
+    static float formula_##name(float a, float b) {                                                \
+        (void)b;                                                                                   \
+        return formula;                                                                            \
+    }                                                                                              \
+    static void tile_##name(const cpu_tile *tile) {                                                \
+        map_scalars(tile, arity, formula_##name);                                                  \
+    }
+CPU_LIBRARY_FUNCTIONS(DEFINE_LIBRARY_FUNCTION)
+
+SIMD_INLINE vec combine(cpu_function function, vec a, vec b) {
+    return function == CPU_ROW_PRODUCT   ? a * b
+           : function == CPU_ROW_MAXIMUM ? vec_max(b, a)
+           : function == CPU_ROW_MINIMUM ? vec_min(b, a)
+                                         : a + b;
+}
+
+SIMD_INLINE vec accumulate(cpu_function function, vec total, vec x, float centre) {
+    if (function == CPU_ROW_DEVIATIONS)
+        x -= centre;
+    if (function == CPU_ROW_DEVIATIONS || function == CPU_ROW_SQUARES)
+        return vec_fma(x, x, total);
+    return combine(function, total, x);
+}
+
+/* `neutral` is the value that changes no total; for deviations it is their centre. */
+SIMD_INLINE float reduce_row(cpu_function function, const float *in, size_t count, float neutral) {
+    enum { CHAINS = 4 };
+    vec start = vec_splat(function == CPU_ROW_DEVIATIONS ? 0 : neutral);
+    vec totals[CHAINS] = {start, start, start, start};
+    for (; count >= CHAINS * VEC_LANES; count -= CHAINS * VEC_LANES) {
+        SIMD_UNROLL
+        for (int i = 0; i < CHAINS; i++, in += VEC_LANES)
+            totals[i] = accumulate(function, totals[i], vec_load(in), neutral);
+    }
+    for (; count >= VEC_LANES; count -= VEC_LANES, in += VEC_LANES)
+        totals[0] = accumulate(function, totals[0], vec_load(in), neutral);
+    if (count > 0)
+        totals[1] = accumulate(function, totals[1],
+                               keep_lanes(vec_load_partial(in, count), count, neutral), neutral);
+    vec total = combine(function, combine(function, totals[0], totals[1]),
+                        combine(function, totals[2], totals[3]));
+    if (function == CPU_ROW_PRODUCT) {
+        float product = 1;
+        for (int lane = 0; lane < VEC_LANES; lane++)
+            product *= total[lane];
+        return product;
+    }
+    return function == CPU_ROW_MAXIMUM   ? vec_largest(total)
+           : function == CPU_ROW_MINIMUM ? vec_smallest(total)
+                                         : vec_sum(total);
+}
+
+#define DEFINE_REDUCTION(name, neutral)                                                            \
+    static void tile_##name(const cpu_tile *t) {                                                   \
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)t->rows; row++)                                   \
+            t->out[row * t->out_stride] =                                                          \
+                t->alpha * reduce_row(CPU_##name, t->in[0].data + row * t->in[0].row_stride,       \
+                                      t->columns, neutral);                                        \
+    }
+DEFINE_REDUCTION(ROW_SUM, 0)
+DEFINE_REDUCTION(ROW_SQUARES, 0)
+DEFINE_REDUCTION(ROW_DEVIATIONS, t->in[1].data[row * t->in[1].row_stride])
+DEFINE_REDUCTION(ROW_PRODUCT, 1)
+DEFINE_REDUCTION(ROW_MAXIMUM, -INFINITY)
+DEFINE_REDUCTION(ROW_MINIMUM, INFINITY)
+
+/* Works on several rows in each pass, so that their latencies overlap. */
+static void normalize_rows(const cpu_tile *tile, bool logarithm) {
+    enum { ROWS = 16 };
+    float shifts[ROWS], totals[ROWS];
+    for (ptrdiff_t first = 0; first < (ptrdiff_t)tile->rows; first += ROWS) {
+        cpu_tile t = *tile;
+        t.rows = cpu_min(ROWS, tile->rows - (size_t)first);
+        t.in[0].data += first * t.in[0].row_stride;
+        t.out += first * t.out_stride;
+        t.bounds = (cpu_bounds){-INFINITY, INFINITY};
+        cpu_tile extreme = {t.rows, t.columns, shifts, 1, {t.in[0]}, 1};
+        (t.alpha < 0 ? tile_ROW_MINIMUM : tile_ROW_MAXIMUM)(&extreme);
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)t.rows; row++) {
+            const float *in = t.in[0].data + row * t.in[0].row_stride;
+            totals[row] = logarithm ? logf(sum_exponentials(NULL, in, t.columns, shifts[row], 1))
+                                    : 1 / sum_exponentials(t.out + row * t.out_stride, in,
+                                                           t.columns, shifts[row], t.alpha);
+        }
+        t.in[1] = (cpu_operand){shifts, 1, 0};
+        if (logarithm)
+            tile_SUB(&t);
+        t.in[0] = (cpu_operand){t.out, t.out_stride, 1};
+        t.in[1].data = totals;
+        (logarithm ? tile_SUB : tile_MUL)(&t);
+    }
+}
+
+static void tile_SOFTMAX(const cpu_tile *tile) {
+    normalize_rows(tile, false);
+}
+
+static void tile_LOG_SOFTMAX(const cpu_tile *tile) {
+    normalize_rows(tile, true);
+}
+
+/* The compiler vectorises loops of this fixed length. */
+enum { BLOCK = 16 };
+
+#define DEFINE_CONVERSION(name, target, source, formula)                                           \
+    static void name(target to[restrict], const source *restrict from, ptrdiff_t stride,           \
+                     size_t count) {                                                               \
+        for (; stride == 1 && count >= BLOCK; count -= BLOCK, to += BLOCK, from += BLOCK)          \
+            for (ptrdiff_t i = 0; i < BLOCK; i++)                                                  \
+                to[i] = (target)(from[i] formula);                                                 \
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)                                           \
+            to[i] = (target)(from[i * stride] formula);                                            \
+    }
+DEFINE_CONVERSION(from_truths, float, uint8_t, != 0)
+DEFINE_CONVERSION(from_uint8, float, uint8_t, )
+DEFINE_CONVERSION(from_int8, float, int8_t, )
+DEFINE_CONVERSION(from_int16, float, int16_t, )
+DEFINE_CONVERSION(from_int32, float, int32_t, )
+DEFINE_CONVERSION(from_floats, uint8_t, float, != 0)
+
+static void to_floats(ferry_type type, float *to, const void *from, ptrdiff_t stride,
+                      size_t count) {
+    if (type == FERRY_BOOL)
+        from_truths(to, from, stride, count);
+    else if (type == FERRY_UINT8)
+        from_uint8(to, from, stride, count);
+    else if (type == FERRY_INT8)
+        from_int8(to, from, stride, count);
+    else if (type == FERRY_INT16)
+        from_int16(to, from, stride, count);
+    else
+        from_int32(to, from, stride, count);
+}
+
+static void to_truths(uint8_t *to, const float *from, size_t count) {
+    from_floats(to, from, 1, count);
+}
+
+#define ENTRY(name, ...) [CPU_##name] = tile_##name,
+CPU_TABLE(cpu_tile_kernels) = {
+    .functions = {CPU_ELEMENT_FUNCTIONS(ENTRY) CPU_LIBRARY_FUNCTIONS(ENTRY) ENTRY(SOFTMAX, )
+                      ENTRY(LOG_SOFTMAX, ) ENTRY(ROW_SUM, ) ENTRY(ROW_SQUARES, )
+                          ENTRY(ROW_DEVIATIONS, ) ENTRY(ROW_PRODUCT, ) ENTRY(ROW_MAXIMUM, )
+                              ENTRY(ROW_MINIMUM, )},
+    .to_floats = to_floats,
+    .to_truths = to_truths,
+};

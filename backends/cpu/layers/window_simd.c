@@ -1,0 +1,106 @@
+#include "cpu/layers/window.h"
+#include "cpu/simd/simd.h"
+
+enum { CHAINS = 4 };
+
+SIMD_INLINE vec combine(cpu_fold fold, vec total, vec x) {
+    return fold == CPU_FOLD_PRODUCT   ? total * x
+           : fold == CPU_FOLD_MAXIMUM ? vec_max(x, total)
+           : fold == CPU_FOLD_MINIMUM ? vec_min(x, total)
+                                      : total + x;
+}
+
+SIMD_INLINE vec neutral(cpu_fold fold) {
+    return vec_splat(fold == CPU_FOLD_PRODUCT   ? 1
+                     : fold == CPU_FOLD_MAXIMUM ? -INFINITY
+                     : fold == CPU_FOLD_MINIMUM ? INFINITY
+                                                : 0);
+}
+
+SIMD_INLINE vec finish(const cpu_windows *w, vec total) {
+    return vec_clamp(total * w->scale, vec_splat(w->bounds.low), vec_splat(w->bounds.high));
+}
+
+SIMD_INLINE void fold_wide(cpu_fold fold, const cpu_windows *w, float *out, const float *in) {
+    vec totals[CHAINS] = {neutral(fold), neutral(fold), neutral(fold), neutral(fold)};
+    for (size_t y = 0; y < w->height; y++) {
+        const float *pixel = in + y * w->row_step;
+        for (size_t x = 0; x < w->width; x++, pixel += w->pixel_step) {
+            SIMD_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                totals[i] = combine(fold, totals[i], vec_load(pixel + i * VEC_LANES));
+        }
+    }
+    SIMD_UNROLL
+    for (int i = 0; i < CHAINS; i++)
+        vec_store(out + i * VEC_LANES, finish(w, totals[i]));
+}
+
+/* With one vector of channels, neighbouring pixels make the independent chains. */
+SIMD_INLINE void fold_narrow(cpu_fold fold, const cpu_windows *w, float *out, const float *in,
+                             size_t lanes) {
+    vec even = neutral(fold), odd = even;
+    for (size_t y = 0; y < w->height; y++) {
+        const float *pixel = in + y * w->row_step;
+        size_t left = w->width;
+        for (; left >= 2; left -= 2, pixel += 2 * w->pixel_step) {
+            even = combine(fold, even, vec_load_up_to(pixel, lanes));
+            odd = combine(fold, odd, vec_load_up_to(pixel + w->pixel_step, lanes));
+        }
+        if (left)
+            even = combine(fold, even, vec_load_up_to(pixel, lanes));
+    }
+    vec_store_up_to(out, finish(w, combine(fold, even, odd)), lanes);
+}
+
+SIMD_INLINE void fold_windows(cpu_fold fold, const cpu_windows *windows, float *out,
+                              const float *in) {
+    const cpu_windows w = *windows;
+    for (size_t i = 0; i < w.count; i++, in += w.in_step, out += w.out_step) {
+        size_t c = 0;
+        for (; c + CHAINS * VEC_LANES <= w.channels; c += CHAINS * VEC_LANES)
+            fold_wide(fold, &w, out + c, in + c);
+        if (w.channels < VEC_LANES) {
+            fold_narrow(fold, &w, out, in, w.channels);
+            continue;
+        }
+        /* The last vector overlaps the one before. */
+        for (; c < w.channels; c += VEC_LANES) {
+            size_t at = cpu_min(c, w.channels - VEC_LANES);
+            fold_narrow(fold, &w, out + at, in + at, VEC_LANES);
+        }
+    }
+}
+
+#define DEFINE_FOLD(name)                                                                          \
+    static void fold_##name(const cpu_windows *windows, float *out, const float *in) {             \
+        fold_windows(CPU_FOLD_##name, windows, out, in);                                           \
+    }
+DEFINE_FOLD(SUM)
+DEFINE_FOLD(PRODUCT)
+DEFINE_FOLD(MAXIMUM)
+DEFINE_FOLD(MINIMUM)
+
+static void blend(const cpu_blend *blends, size_t count, size_t channels, float *out,
+                  const float *in) {
+    for (size_t i = 0; i < count; i++, out += channels) {
+        const float *a = in + (size_t)blends[i].first * channels;
+        const float *b = in + (size_t)blends[i].second * channels;
+        const float share = blends[i].share;
+        if (channels < VEC_LANES) {
+            for (size_t c = 0; c < channels; c++)
+                out[c] = a[c] + (b[c] - a[c]) * share;
+            continue;
+        }
+        for (size_t c = 0; c < channels; c += VEC_LANES) {
+            size_t at = cpu_min(c, channels - VEC_LANES);
+            vec first = vec_load(a + at);
+            vec_store(out + at, vec_fma(vec_load(b + at) - first, vec_splat(share), first));
+        }
+    }
+}
+
+CPU_TABLE(cpu_window_kernels) = {
+    .fold = {fold_SUM, fold_PRODUCT, fold_MAXIMUM, fold_MINIMUM},
+    .blend = blend,
+};
