@@ -1,0 +1,149 @@
+#include "conform/case.h"
+
+#include "conform/recipes.h"
+#include "conform/values.h"
+#include "support.h"
+
+enum { MAX_ATTEMPTS = 500, MAX_GRAPH_ELEMENTS = 20000 };
+
+static const struct {
+    const char *name;
+    ferry_type type;
+} flavours[FLAVOUR_COUNT] = {{"float32", FERRY_FLOAT32}, {"int8", FERRY_INT8},
+                             {"uint8", FERRY_UINT8},     {"int16", FERRY_INT16},
+                             {"dynamic", FERRY_FLOAT32}, {"int4", FERRY_INT8},
+                             {"int32", FERRY_INT32},     {"int64", FERRY_INT64},
+                             {"bool", FERRY_BOOL},       {"backward", FERRY_FLOAT32}};
+
+const char *flavour_name(flavour of) {
+    return flavours[of].name;
+}
+
+size_t subject_count(void) {
+    return recipe_count + 1;
+}
+
+const char *subject_name(size_t subject) {
+    return subject < recipe_count ? ferry_operator_name(recipes[subject].type) : "graphs";
+}
+
+bool subject_takes(size_t subject, flavour in) {
+    return subject < recipe_count ? recipes[subject].flavours >> in & 1U : in == FLAVOUR_FLOAT32;
+}
+
+static void begin_recipe(maker *m, const recipe *chosen) {
+    m->op = chosen->type;
+    m->traits = chosen->traits;
+}
+
+static void add_outputs(maker *m, int32_t first) {
+    for (int32_t i = 0; i < m->output_count; i++)
+        ferry_builder_output(m->builder, first + i);
+}
+
+static bool build_operator(maker *m, const recipe *chosen) {
+    begin_recipe(m, chosen);
+    bool image = chosen->min_rank <= 4 && chosen->max_rank >= 4 && one_in(m, 2);
+    int32_t rank = image ? 4 : pick(m, chosen->min_rank, chosen->max_rank);
+    int32_t x = add_activation(m, pick_shape(m, rank));
+    int32_t y = chosen->build(m, x);
+    if (y == FERRY_NO_TENSOR)
+        return false;
+    add_outputs(m, y);
+    /* A later reader writes its share of the derivative first, so the operator must add to it. */
+    if (m->flavour == FLAVOUR_BACKWARD && one_in(m, 2))
+        ferry_builder_output(m->builder, apply_helper(m, FERRY_OP_ADD, FERRY_LIST(x, x)));
+    return true;
+}
+
+/* Mostly the layers that backends fuse. */
+static const recipe *pick_layer(maker *m, int32_t rank) {
+    static const ferry_operator_type usual[] = {FERRY_OP_CONV_2D,
+                                                FERRY_OP_CONV_2D,
+                                                FERRY_OP_DEPTHWISE_CONV_2D,
+                                                FERRY_OP_FULLY_CONNECTED,
+                                                FERRY_OP_ADD,
+                                                FERRY_OP_MUL,
+                                                FERRY_OP_RELU,
+                                                FERRY_OP_RELU6,
+                                                FERRY_OP_PAD,
+                                                FERRY_OP_LOGISTIC,
+                                                FERRY_OP_HARD_SWISH,
+                                                FERRY_OP_MAX_POOL_2D,
+                                                FERRY_OP_PRELU,
+                                                FERRY_OP_RESHAPE,
+                                                FERRY_OP_CONCATENATION,
+                                                FERRY_OP_MEAN};
+    for (;;) {
+        size_t subject = (size_t)pick(m, 0, (int32_t)recipe_count - 1);
+        ferry_operator_type wanted = usual[pick(m, 0, (int32_t)COUNT_OF(usual) - 1)];
+        for (bool search = !one_in(m, 3); search && recipes[subject].type != wanted;)
+            subject = (subject + 1) % recipe_count;
+        const recipe *layer = &recipes[subject];
+        if (subject_takes(subject, FLAVOUR_FLOAT32) && rank >= layer->min_rank &&
+            rank <= layer->max_rank && !(layer->traits & (POSITIVE | JUMPS | STANDALONE)))
+            return layer;
+    }
+}
+
+/* A chain in which some results are also outputs, and some are added to an earlier one. */
+static bool build_graph(maker *m) {
+    int32_t x = add_activation(m, pick_shape(m, 4));
+    int32_t earlier = x;
+    for (int32_t left = pick(m, 2, 7); left > 0; left--) {
+        const recipe *layer = pick_layer(m, shape_of(m, x).rank);
+        begin_recipe(m, layer);
+        int32_t y = layer->build(m, x);
+        const ferry_tensor *result = tensor_of(m, y);
+        if (y == FERRY_NO_TENSOR || result->shape.rank > 5 ||
+            ferry_tensor_elements(result) > MAX_GRAPH_ELEMENTS)
+            return false;
+        if (m->output_count > 1 || left == 1 || one_in(m, 8))
+            add_outputs(m, y);
+        bool skips = ferry_shape_equal(&result->shape, &tensor_of(m, earlier)->shape);
+        if (skips && left > 1 && one_in(m, 2)) {
+            m->op = FERRY_OP_ADD;
+            y = apply(m, FERRY_LIST(y, earlier), FERRY_PARAMS(.activation = pick_activation(m)));
+        }
+        earlier = one_in(m, 2) ? earlier : y;
+        x = y;
+    }
+    return true;
+}
+
+static uint64_t mix(uint64_t seed, uint64_t value) {
+    seed += value;
+    return next_random(&seed);
+}
+
+/* From the subject's name, so that a new recipe changes no other's cases. */
+static uint64_t seed_of(const case_request *request) {
+    uint64_t seed = request->seed;
+    for (const char *letter = subject_name(request->subject); *letter; letter++)
+        seed = mix(seed, (uint8_t)*letter);
+    return mix(mix(seed, request->flavour), (uint64_t)request->number);
+}
+
+ferry_status case_make(const case_request *request, test_case *made, ferry_error *error) {
+    for (uint64_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        *made = (test_case){.first_operator = -1, .seed = mix(seed_of(request), attempt)};
+        maker m = {.builder = ferry_builder_create(NULL),
+                   .made = made,
+                   .random = made->seed,
+                   .flavour = request->flavour,
+                   .type = flavours[request->flavour].type};
+        if (m.flavour == FLAVOUR_INT4 && one_in(&m, 2))
+            m.type = FERRY_FLOAT32;
+        if (request->subject < recipe_count ? build_operator(&m, &recipes[request->subject])
+                                            : build_graph(&m))
+            return ferry_builder_finish(m.builder, &made->model, error);
+        ferry_builder_destroy(m.builder);
+    }
+    return FAIL(error, FERRY_UNSUPPORTED, "no valid case was found");
+}
+
+void case_fill_input(const test_case *made, int32_t input, int32_t round, void *data) {
+    const ferry_graph *graph = ferry_model_graph(made->model, 0);
+    uint64_t random = mix(mix(made->seed, (uint64_t)input), (uint64_t)round);
+    fill_randomly(&random, graph->tensors[graph->inputs[input]], made->ranges[input], data);
+}

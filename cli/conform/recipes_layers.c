@@ -1,0 +1,225 @@
+/* Recipes for operators with windows, weights or state. */
+#include "conform/recipes.h"
+
+/* Half of the windows are the square ones of real networks, which backends have fast paths for. */
+static ferry_params pick_window(maker *m, bool dilates) {
+    static const int32_t usual_sides[] = {1, 1, 3, 3, 3, 5, 2};
+    ferry_params params = {.size = sizeof params, .dilation_h = 1, .dilation_w = 1};
+    params.activation = pick_activation(m);
+    params.padding = one_in(m, 2) ? FERRY_PADDING_SAME : FERRY_PADDING_VALID;
+    params.filter_h = params.filter_w = usual_sides[pick(m, 0, 6)];
+    params.stride_h = params.stride_w = one_in(m, 3) ? 2 : 1;
+    if (one_in(m, 2))
+        return params;
+    params.filter_h = pick(m, 1, 5);
+    params.filter_w = pick(m, 1, 5);
+    params.stride_h = pick(m, 1, 3);
+    params.stride_w = pick(m, 1, 3);
+    if (dilates && one_in(m, 3)) {
+        params.dilation_h = pick(m, 1, 3);
+        params.dilation_w = pick(m, 1, 3);
+    }
+    return params;
+}
+
+static void pad_if_too_small(ferry_params *params, ferry_shape image) {
+    if ((params->filter_h - 1) * params->dilation_h >= image.dims[1] ||
+        (params->filter_w - 1) * params->dilation_w >= image.dims[2])
+        params->padding = FERRY_PADDING_SAME;
+}
+
+/* Moves the window's size from the parameters, where only a pool has it, to a filter's shape. */
+static ferry_shape take_filter_shape(ferry_params *params, int32_t first, int32_t last) {
+    ferry_shape shape = FERRY_SHAPE(first, params->filter_h, params->filter_w, last);
+    params->filter_h = params->filter_w = 0;
+    return shape;
+}
+
+int32_t make_conv(maker *m, int32_t x) {
+    ferry_params params = pick_window(m, true);
+    pad_if_too_small(&params, shape_of(m, x));
+    int32_t depth = shape_of(m, x).dims[3];
+    int32_t taps = params.filter_h * params.filter_w;
+    int32_t channels = pick_channels(m);
+    int32_t filter = FERRY_NO_TENSOR;
+    if (m->op == FERRY_OP_DEPTHWISE_CONV_2D) {
+        params.depth_multiplier = one_in(m, 4) ? pick(m, 2, 3) : 1;
+        channels = depth * params.depth_multiplier;
+        filter = add_weights(m, take_filter_shape(&params, 1, channels), 3, taps);
+    } else {
+        int32_t groups = pick(m, 2, 8);
+        if (depth % groups == 0 && one_in(m, 2)) {
+            depth /= groups;
+            channels = groups * pick(m, 1, 9);
+        }
+        filter = add_weights(m, take_filter_shape(&params, channels, depth), 0, taps * depth);
+    }
+    return apply(m, FERRY_LIST(x, filter, add_bias(m, x, filter, channels)), &params);
+}
+
+static int32_t pick_spread(maker *m, int32_t length, int32_t taps, int32_t stride, bool same) {
+    return (length - 1) * stride + (same ? 1 : taps) + pick(m, 0, stride - 1);
+}
+
+int32_t make_transpose_conv(maker *m, int32_t x) {
+    ferry_params params = pick_window(m, false);
+    ferry_shape shape = shape_of(m, x);
+    bool same = params.padding == FERRY_PADDING_SAME;
+    int32_t depth = shape.dims[3];
+    int32_t terms = params.filter_h * params.filter_w * depth;
+    shape.dims[1] = pick_spread(m, shape.dims[1], params.filter_h, params.stride_h, same);
+    shape.dims[2] = pick_spread(m, shape.dims[2], params.filter_w, params.stride_w, same);
+    shape.dims[3] = pick(m, 1, 19);
+    int32_t inputs[4] = {add_vector(m, shape.dims, 4), FERRY_NO_TENSOR, x};
+    inputs[1] = add_weights(m, take_filter_shape(&params, shape.dims[3], depth), 0, terms);
+    if (one_in(m, 3))
+        return apply(m, inputs, 3, &params);
+    inputs[3] = add_bias(m, x, inputs[1], shape.dims[3]);
+    return apply(m, inputs, 4, &params);
+}
+
+static bool pick_asymmetry(maker *m) {
+    return m->made->quantizes_floats && one_in(m, 2);
+}
+
+int32_t make_fully_connected(maker *m, int32_t x) {
+    ferry_shape shape = shape_of(m, x);
+    ferry_params params = {.size = sizeof params, .activation = pick_activation(m)};
+    params.keep_dims = one_in(m, 2);
+    int32_t depth = shape.dims[shape.rank - 1];
+    if (!params.keep_dims && shape.rank > 2 && one_in(m, 2))
+        depth = (int32_t)ferry_shape_elements(&shape) / shape.dims[0];
+    int32_t units = pick_channels(m);
+    int32_t weights = add_weights(m, FERRY_SHAPE(units, depth), 0, depth);
+    int32_t bias = one_in(m, 4) ? FERRY_NO_TENSOR : add_bias(m, x, weights, units);
+    params.asymmetric_inputs = pick_asymmetry(m);
+    return apply(m, FERRY_LIST(x, weights, bias), &params);
+}
+
+int32_t make_batch_matmul(maker *m, int32_t x) {
+    ferry_shape batches = shape_of(m, x);
+    ferry_params params = {.size = sizeof params, .adjoint_x = one_in(m, 3)};
+    params.adjoint_y = one_in(m, 2);
+    batches.rank -= 2;
+    int32_t depth = batches.dims[batches.rank + !params.adjoint_x];
+    ferry_shape shape = pick_broadcast(m, batches);
+    shape.dims[shape.rank + params.adjoint_y] = depth;
+    shape.dims[shape.rank + !params.adjoint_y] = pick_channels(m);
+    shape.rank += 2;
+    bool constant = m->flavour == FLAVOUR_DYNAMIC || (m->type != FERRY_INT16 && one_in(m, 2));
+    int32_t other = constant ? add_weights(m, shape, -1, depth) : add_activation(m, shape);
+    params.asymmetric_inputs = pick_asymmetry(m);
+    int32_t y = apply(m, FERRY_LIST(x, other), &params);
+    quantize_randomly(m, y, constant ? 4 : 4 + depth / 2.0);
+    return y;
+}
+
+int32_t make_pool(maker *m, int32_t x) {
+    ferry_params params = pick_window(m, false);
+    ferry_shape image = shape_of(m, x);
+    if (one_in(m, 6)) {
+        params.filter_h = image.dims[1];
+        params.filter_w = image.dims[2];
+    }
+    pad_if_too_small(&params, image);
+    return apply(m, FERRY_LIST(x), &params);
+}
+
+int32_t make_resize(maker *m, int32_t x) {
+    ferry_shape image = shape_of(m, x);
+    int32_t size[2];
+    bool doubles = one_in(m, 3);
+    for (int32_t i = 0; i < 2; i++)
+        size[i] = doubles ? 2 * image.dims[1 + i] : pick(m, 1, 20);
+    int32_t mode = pick(m, 0, 2);
+    return apply(m, FERRY_LIST(x, add_vector(m, size, 2)),
+                 FERRY_PARAMS(.align_corners = mode == 1, .half_pixel_centers = mode == 2));
+}
+
+typedef struct cell {
+    ferry_params params;
+    int32_t batch, width, units;
+} cell;
+
+static cell pick_cell(maker *m, int32_t x) {
+    ferry_shape shape = shape_of(m, x);
+    cell c = {.params = {.size = sizeof c.params, .activation = FERRY_ACTIVATION_TANH},
+              .width = shape.dims[shape.rank - 1],
+              .units = pick(m, 3, 20)};
+    c.params.time_major = shape.rank == 3 && one_in(m, 2);
+    c.batch = shape.dims[c.params.time_major];
+    return c;
+}
+
+static int32_t add_matrix(maker *m, int32_t rows, int32_t columns) {
+    return add_weights(m, FERRY_SHAPE(rows, columns), -1, 2 * columns);
+}
+
+int32_t make_lstm(maker *m, int32_t x) {
+    enum { WEIGHTS = 1, RECURRENT = 5, PEEPHOLES = 9, BIASES = 12, PROJECTION = 16, STATES = 18 };
+    enum { NORMS = 20, INPUTS = 24, CELL_GATE = 2 };
+    cell c = pick_cell(m, x);
+    ferry_shape row = FERRY_SHAPE(c.units);
+    bool peeps = one_in(m, 3);
+    bool projects = one_in(m, 3);
+    bool normalizes = m->flavour == FLAVOUR_FLOAT32 && one_in(m, 4);
+    int32_t outputs = projects ? pick(m, 1, 12) : c.units;
+    int32_t inputs[INPUTS] = {x};
+    for (int32_t i = 1; i < INPUTS; i++)
+        inputs[i] = FERRY_NO_TENSOR;
+    for (int32_t gate = one_in(m, 4); gate < 4; gate++) {
+        inputs[WEIGHTS + gate] = add_matrix(m, c.units, c.width);
+        inputs[RECURRENT + gate] = add_matrix(m, c.units, outputs);
+        inputs[BIASES + gate] = add_floats(m, row, -1, 1);
+        if (peeps && gate != CELL_GATE)
+            inputs[PEEPHOLES + gate - (gate > CELL_GATE)] = add_weights(m, row, -1, 4);
+        if (normalizes)
+            inputs[NORMS + gate] = add_floats(m, row, 0.2, 0.6);
+    }
+    if (projects) {
+        inputs[PROJECTION] = add_matrix(m, outputs, c.units);
+        inputs[PROJECTION + 1] = add_floats(m, FERRY_SHAPE(outputs), -0.5, 0.5);
+        c.params.projection_clip = one_in(m, 2) ? 0.5F : 0;
+    }
+    inputs[STATES] = add_state(m, FERRY_SHAPE(c.batch, outputs));
+    inputs[STATES + 1] = add_state(m, FERRY_SHAPE(c.batch, c.units));
+    c.params.cell_clip = one_in(m, 2) ? 0.8F : 0;
+    c.params.asymmetric_inputs = pick_asymmetry(m);
+    return apply(m, inputs, INPUTS, &c.params);
+}
+
+int32_t make_rnn(maker *m, int32_t x) {
+    cell c = pick_cell(m, x);
+    int32_t weights = add_matrix(m, c.units, c.width);
+    int32_t recurrent = add_matrix(m, c.units, c.units);
+    int32_t bias = add_floats(m, FERRY_SHAPE(c.units), -1, 1);
+    int32_t state = add_state(m, FERRY_SHAPE(c.batch, c.units));
+    c.params.activation = one_in(m, 2) ? FERRY_ACTIVATION_TANH : FERRY_ACTIVATION_RELU;
+    c.params.asymmetric_inputs = pick_asymmetry(m);
+    return apply(m, FERRY_LIST(x, weights, recurrent, bias, state), &c.params);
+}
+
+int32_t make_svdf(maker *m, int32_t x) {
+    cell c = pick_cell(m, x);
+    c.params.rank = pick(m, 1, 3);
+    c.params.activation = pick_activation(m);
+    int32_t filters = c.units * c.params.rank;
+    int32_t memory = pick(m, 1, 6);
+    int32_t features = add_matrix(m, filters, c.width);
+    int32_t times = add_matrix(m, filters, memory);
+    int32_t bias = add_floats(m, FERRY_SHAPE(c.units), -1, 1);
+    int32_t state = add_state(m, FERRY_SHAPE(c.batch, filters * memory));
+    return apply(m, FERRY_LIST(x, features, times, bias, state), &c.params);
+}
+
+int32_t make_gru(maker *m, int32_t x) {
+    cell c = pick_cell(m, x);
+    int32_t inputs[6] = {x};
+    for (int32_t i = 0; i < 2; i++) {
+        inputs[1 + 2 * i] = add_matrix(m, 3 * c.units, i ? c.units : c.width);
+        inputs[2 + 2 * i] = add_floats(m, FERRY_SHAPE(3 * c.units), -1, 1);
+    }
+    inputs[5] = add_floats(m, FERRY_SHAPE(c.batch, c.units), -1, 1);
+    c.params.return_sequences = one_in(m, 2);
+    return apply(m, inputs, 6, &c.params);
+}

@@ -1,0 +1,46 @@
+#include "conform/values.h"
+
+#include "support.h"
+
+#include <string.h>
+
+int32_t random_integer(uint64_t *state, int32_t low, int32_t high) {
+    return low + (int32_t)(next_random(state) % (uint64_t)((int64_t)high - low + 1));
+}
+
+double random_real(uint64_t *state, double low, double high) {
+    return low + (high - low) * (double)(next_random(state) >> 11U) * 0x1p-53;
+}
+
+void fill_randomly(uint64_t *state, const ferry_tensor *tensor, value_range range, void *data) {
+    size_t width = ferry_type_bits(tensor->type) / 8;
+    uint8_t *bytes = data;
+    for (size_t i = 0; i < ferry_tensor_elements(tensor); i++) {
+        if (tensor->type == FERRY_FLOAT32) {
+            ((float *)data)[i] = (float)random_real(state, range.low, range.high);
+            continue;
+        }
+        int64_t value = random_integer(state, (int32_t)range.low, (int32_t)range.high);
+        if (tensor->type == FERRY_INT4)
+            bytes[i / 2] = (uint8_t)(i % 2 ? bytes[i / 2] | (value & 15) << 4 : value & 15);
+        else
+            memcpy(bytes + i * width, &value, width);
+    }
+}
+
+double stored_value(ferry_type type, const void *data, size_t index) {
+    switch (type) {
+    case FERRY_FLOAT32:
+        return ((const float *)data)[index];
+    case FERRY_INT8:
+        return ((const int8_t *)data)[index];
+    case FERRY_INT16:
+        return ((const int16_t *)data)[index];
+    case FERRY_INT32:
+        return ((const int32_t *)data)[index];
+    case FERRY_INT64:
+        return (double)((const int64_t *)data)[index];
+    default:
+        return ((const uint8_t *)data)[index];
+    }
+}

@@ -1,0 +1,15 @@
+/* Random numbers, and elements of any type that a case uses. */
+#ifndef FERRY_CLI_CONFORM_VALUES_H
+#define FERRY_CLI_CONFORM_VALUES_H
+
+#include "conform/case.h"
+
+/* Both ends are included. */
+int32_t random_integer(uint64_t *state, int32_t low, int32_t high);
+double random_real(uint64_t *state, double low, double high);
+
+void fill_randomly(uint64_t *state, const ferry_tensor *tensor, value_range range, void *data);
+/* The stored value, with no scale applied. */
+double stored_value(ferry_type type, const void *data, size_t index);
+
+#endif
