@@ -50,6 +50,7 @@ typedef struct cpu_lowering {
     int32_t node_count;
     bool *done;                     /* by position: a step computes it, or it is deferred */
     struct cpu_deferral *deferrals; /* by position; NULL unless layers/defer.h is in use */
+    struct cpu_attention *waiting_attention;
 } cpu_lowering;
 
 /* The rules for an operator's type are tried in turn. One declines if `accepts`, which may be

@@ -14,6 +14,7 @@ ferry_status cpu_lower_batch_blocks(cpu_lowering *lowering);
 ferry_status cpu_lower_fill(cpu_lowering *lowering);
 ferry_status cpu_lower_gather(cpu_lowering *lowering);
 ferry_status cpu_lower_arg_extreme(cpu_lowering *lowering);
+ferry_status cpu_lower_recurrent(cpu_lowering *lowering);
 ferry_status cpu_lower_pool(cpu_lowering *lowering);
 ferry_status cpu_lower_reduce(cpu_lowering *lowering);
 ferry_status cpu_lower_resize(cpu_lowering *lowering);

@@ -31,5 +31,9 @@ const cpu_rule cpu_layer_rules[] = {
     RULE(REDUCE_ALL, reduce),
     RULE(RESIZE_BILINEAR, resize),
     RULE(RESIZE_NEAREST_NEIGHBOR, resize),
+    RULE(LSTM, recurrent),
+    RULE(UNIDIRECTIONAL_SEQUENCE_LSTM, recurrent),
+    RULE(RNN, recurrent),
+    RULE(UNIDIRECTIONAL_SEQUENCE_RNN, recurrent),
     {0},
 };

@@ -1,0 +1,331 @@
+/* Float LSTMs and RNNs. The inputs of many time steps meet all the gates' weights in one product,
+ * which leaves each step a product with the previous output, and the gates' arithmetic. */
+#include "cpu/conv/gemm.h"
+#include "cpu/layers/tile.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* In the order of their columns, which keeps the logistic ones together. */
+typedef enum gate { INPUT_GATE, FORGET_GATE, OUTPUT_GATE, CELL_GATE, GATES } gate;
+
+/* The positions of the operators' inputs. */
+static const struct {
+    int32_t weights, recurrent, peephole, bias, norm;
+} lstm_inputs[GATES] = {
+    {1, 5, 9, 12, 20}, {2, 6, 10, 13, 21}, {4, 8, 11, 15, 23}, {3, 7, 24, 14, 22}};
+enum { PROJECTION = 16, PROJECTION_BIAS, LSTM_OUTPUT_STATE, LSTM_CELL_STATE };
+enum { RNN_WEIGHTS = 1, RNN_RECURRENT, RNN_BIAS, RNN_STATE };
+
+/* Several matrices packed side by side, followed by their biases. */
+typedef struct packed_weights {
+    cpu_packing packing;
+    int32_t tensor;
+} packed_weights;
+
+typedef struct recurrence {
+    const cpu_tile_kernels *tiles;
+    const ferry_operator *op;
+    packed_weights weights, recurrent, projection;
+    int32_t output_state, cell_state;
+    int32_t peepholes[GATES], norms[GATES], late_biases[GATES];
+    gate first_gate;  /* without an input gate, a cell takes in as much as it forgets */
+    bool plain_gates; /* they have neither peepholes nor norms */
+    bool time_major;
+    size_t batch, times, chunk; /* `chunk` time steps are fed at once */
+    size_t width, cells, outputs;
+} recurrence;
+
+/* ---- Running ---- */
+
+typedef struct product {
+    const cpu_packing *packing;
+    const float *packed;
+    cpu_walk left;
+    cpu_sink sink;
+} product;
+
+static void multiply_panels(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const product *p = ((const cpu_job *)user)->state;
+    cpu_range columns = {begin * p->packing->width,
+                         cpu_min(end * p->packing->width, p->packing->columns)};
+    ferry_cpu_multiply(p->packing, &p->left, p->packed, columns, &p->sink);
+}
+
+/* Adds the bias, unless the sink has an addend. */
+static void multiply(const ferry_call *call, const packed_weights *weights, cpu_walk left,
+                     cpu_sink sink) {
+    product p = {&weights->packing, ferry_call_data(call, weights->tensor), left, sink};
+    if (!sink.addend)
+        p.sink.bias = p.packed + cpu_packed_floats(p.packing);
+    cpu_run_job(&p, call, cpu_panel_count(p.packing),
+                p.packing->width * p.packing->depth * (left.rows + 1) / 3, multiply_panels);
+}
+
+static cpu_bounds clip_bounds(float limit) {
+    return limit > 0 ? (cpu_bounds){-limit, limit} : (cpu_bounds){-INFINITY, INFINITY};
+}
+
+/* A row for each sequence of the batch. */
+static cpu_operand rows_at(const float *data, size_t step) {
+    return (cpu_operand){data, (ptrdiff_t)step, 1};
+}
+
+static void apply_to(const recurrence *r, cpu_function function, cpu_operand out, cpu_tile tile) {
+    tile.rows = r->batch;
+    tile.columns = tile.columns ? tile.columns : r->cells;
+    tile.out = (float *)out.data;
+    tile.out_stride = out.row_stride;
+    if (tile.bounds.low == tile.bounds.high)
+        tile.bounds = clip_bounds(0);
+    r->tiles->functions[function](&tile);
+}
+
+/* By default a tile is one gate wide, and is not clamped. */
+#define APPLY(function, out, ...) apply_to(r, function, out, (cpu_tile){__VA_ARGS__})
+
+static void activate(const recurrence *r, cpu_operand out, cpu_operand in) {
+    ferry_activation activation = r->op->params.activation;
+    APPLY(activation == FERRY_ACTIVATION_TANH ? CPU_TANH : CPU_CLAMP, out, .in = {in},
+          .bounds = cpu_activation_bounds(activation));
+}
+
+static void normalize(const recurrence *r, cpu_operand sums, float *scratch) {
+    const float epsilon = 1e-8F, share = 1 / (float)r->cells;
+    cpu_operand statistic = {scratch, 1, 0};
+    APPLY(CPU_ROW_SUM, statistic, .in = {sums}, .alpha = share);
+    APPLY(CPU_SUB, sums, .in = {sums, statistic});
+    APPLY(CPU_ROW_SQUARES, statistic, .in = {sums}, .alpha = share);
+    APPLY(CPU_RSQRT, statistic, .columns = 1, .in = {statistic}, .alpha = epsilon);
+    APPLY(CPU_MUL, sums, .in = {sums, statistic});
+}
+
+static void finish_gate(const recurrence *r, const ferry_call *call, gate which, cpu_operand sums,
+                        cpu_operand cell) {
+    cpu_operand peephole = rows_at(ferry_call_data(call, r->peepholes[which]), 0);
+    cpu_operand norm = rows_at(ferry_call_data(call, r->norms[which]), 0);
+    cpu_operand bias = rows_at(ferry_call_data(call, r->late_biases[which]), 0);
+    if (peephole.data)
+        APPLY(CPU_MULTIPLY_ADD, sums, .in = {peephole, cell, sums});
+    if (norm.data) {
+        normalize(r, sums, ferry_call_scratch(call));
+        APPLY(bias.data ? CPU_MULTIPLY_ADD : CPU_MUL, sums, .in = {sums, norm, bias});
+    }
+    if (which == CELL_GATE)
+        activate(r, sums, sums);
+    else if (!r->plain_gates)
+        APPLY(CPU_LOGISTIC, sums, .in = {sums});
+}
+
+static void step_lstm(const recurrence *r, const ferry_call *call, cpu_operand sums,
+                      cpu_operand output) {
+    cpu_operand cell = rows_at(ferry_call_data(call, r->cell_state), r->cells), gates[GATES];
+    for (gate g = INPUT_GATE; g < GATES; g++)
+        gates[g] = rows_at(sums.data + (g < r->first_gate ? 0 : g - r->first_gate) * r->cells,
+                           (size_t)sums.row_stride);
+    if (r->plain_gates)
+        APPLY(CPU_LOGISTIC, sums, .columns = (CELL_GATE - r->first_gate) * r->cells, .in = {sums});
+    for (gate g = r->first_gate; g < GATES; g++)
+        if (g != OUTPUT_GATE)
+            finish_gate(r, call, g, gates[g], cell);
+    cpu_operand candidate = gates[CELL_GATE];
+    if (r->first_gate == INPUT_GATE)
+        APPLY(CPU_MUL, candidate, .in = {candidate, gates[INPUT_GATE]});
+    else /* f c + (1 - f) g = f (c - g) + g */
+        APPLY(CPU_SUB, cell, .in = {cell, candidate});
+    APPLY(CPU_MULTIPLY_ADD, cell, .in = {cell, gates[FORGET_GATE], candidate},
+          .bounds = clip_bounds(r->op->params.cell_clip));
+    finish_gate(r, call, OUTPUT_GATE, gates[OUTPUT_GATE], cell);
+    activate(r, candidate, cell);
+    APPLY(CPU_MUL, r->projection.tensor < 0 ? output : candidate,
+          .in = {candidate, gates[OUTPUT_GATE]});
+    if (r->projection.tensor < 0)
+        return;
+    cpu_sink sink = cpu_sink_rows((float *)output.data, (size_t)output.row_stride, r->outputs);
+    cpu_bounds bounds = clip_bounds(r->op->params.projection_clip);
+    sink.low = bounds.low, sink.high = bounds.high;
+    multiply(call, &r->projection,
+             cpu_walk_rows(candidate.data, r->batch, (size_t)candidate.row_stride, r->cells), sink);
+}
+
+/* One time step of a tensor that holds `times` of them. */
+static cpu_operand at_time(const recurrence *r, const float *data, size_t times, size_t time,
+                           size_t width) {
+    return r->time_major ? rows_at(data + time * r->batch * width, width)
+                         : rows_at(data + time * width, times * width);
+}
+
+static ferry_status run_recurrence(void *state, const ferry_call *call) {
+    const recurrence *r = state;
+    const size_t columns = r->weights.packing.columns;
+    const float *input = ferry_call_data(call, r->op->inputs[0]);
+    float *fed = (float *)ferry_call_scratch(call) + cpu_worker_floats(r->batch);
+    const cpu_operand kept = rows_at(ferry_call_data(call, r->output_state), r->outputs);
+    cpu_operand previous = kept;
+    for (size_t first = 0; first < r->times; first += r->chunk) {
+        size_t count = cpu_min(r->chunk, r->times - first);
+        cpu_walk inputs = cpu_walk_rows(at_time(r, input, r->times, first, r->width).data,
+                                        count * r->batch, r->width, r->width);
+        if (!r->time_major)
+            inputs.line_rows = count, inputs.line_step = r->times * r->width;
+        multiply(call, &r->weights, inputs, cpu_sink_rows(fed, columns, columns));
+        for (size_t time = 0; time < count; time++) {
+            cpu_operand sums = at_time(r, fed, count, time, columns);
+            cpu_sink sink = cpu_sink_rows((float *)sums.data, (size_t)sums.row_stride, columns);
+            sink.addend = sink.data, sink.addend_step = sink.row_step;
+            sink.addend_columns = columns;
+            multiply(
+                call, &r->recurrent,
+                cpu_walk_rows(previous.data, r->batch, (size_t)previous.row_stride, r->outputs),
+                sink);
+            previous = at_time(r, ferry_call_data(call, r->op->outputs[0]), r->times, first + time,
+                               r->outputs);
+            if (r->cell_state < 0)
+                activate(r, previous, sums);
+            else
+                step_lstm(r, call, sums, previous);
+        }
+    }
+    APPLY(CPU_COPY, kept, .columns = r->outputs, .in = {previous});
+    return FERRY_OK;
+}
+
+/* ---- Lowering ---- */
+
+typedef struct weight_sources {
+    const cpu_lowering *lowering;
+    cpu_packing packing;
+    size_t count;
+    int32_t tensors[2 * GATES]; /* each matrix, and then its bias */
+} weight_sources;
+
+static void add_source(weight_sources *sources, int32_t matrix, int32_t bias) {
+    sources->tensors[2 * sources->count] = matrix;
+    sources->tensors[2 * sources->count++ + 1] = bias;
+}
+
+static ferry_status fill_weights(void *user, void *packed) {
+    const weight_sources *sources = user;
+    const cpu_packing *packing = &sources->packing;
+    const ferry_host *host = sources->lowering->context->host;
+    size_t rows = packing->columns / sources->count, floats = rows * packing->depth;
+    float *stacked = host->allocate(host, sources->count * floats * sizeof(float));
+    float *biases = (float *)packed + cpu_packed_floats(packing);
+    if (!stacked)
+        return cpu_no_memory(sources->lowering);
+    memset(biases, 0, packing->columns * sizeof(float));
+    for (size_t i = 0; i < sources->count; i++) {
+        const ferry_tensor *bias = cpu_tensor(sources->lowering, sources->tensors[2 * i + 1]);
+        memcpy(stacked + i * floats, cpu_tensor(sources->lowering, sources->tensors[2 * i])->data,
+               floats * sizeof(float));
+        if (bias)
+            memcpy(biases + i * rows, bias->data, rows * sizeof(float));
+    }
+    ferry_cpu_pack(packing, (cpu_matrix){stacked, 1, packing->depth},
+                   (cpu_range){0, packing->columns}, packed);
+    host->release(host, stacked);
+    return FERRY_OK;
+}
+
+static ferry_status pack_weights(cpu_lowering *lowering, weight_sources *sources,
+                                 packed_weights *weights) {
+    weights->tensor = FERRY_NO_TENSOR;
+    if (sources->count == 0)
+        return FERRY_OK;
+    const int32_t *dims = cpu_tensor(lowering, sources->tensors[0])->shape.dims;
+    sources->lowering = lowering;
+    weights->packing = sources->packing =
+        ferry_cpu_packing(lowering->context, (size_t)dims[1], sources->count * (size_t)dims[0]);
+    char tag[64];
+    snprintf(tag, sizeof tag, "gates %zu %zu", weights->packing.width,
+             weights->packing.kernels->lanes);
+    size_t floats = cpu_packed_floats(&weights->packing) + weights->packing.columns;
+    ferry_pack pack = {
+        sizeof pack,  tag,    2 * (int32_t)sources->count, sources->tensors, floats * sizeof(float),
+        fill_weights, sources};
+    return lowering->partition->add_packed(lowering->partition, &pack, &weights->tensor);
+}
+
+static void describe_lstm(recurrence *r, weight_sources sources[3]) {
+    const ferry_operator *op = r->op;
+    r->first_gate = op->inputs[lstm_inputs[INPUT_GATE].weights] < 0 ? FORGET_GATE : INPUT_GATE;
+    r->output_state = op->inputs[LSTM_OUTPUT_STATE];
+    r->cell_state = op->inputs[LSTM_CELL_STATE];
+    r->plain_gates = true;
+    for (gate g = r->first_gate; g < GATES; g++) {
+        int32_t bias = op->inputs[lstm_inputs[g].bias];
+        r->peepholes[g] = ferry_operator_input(op, lstm_inputs[g].peephole);
+        r->norms[g] = ferry_operator_input(op, lstm_inputs[g].norm);
+        r->late_biases[g] = r->norms[g] < 0 ? FERRY_NO_TENSOR : bias;
+        r->plain_gates &= r->peepholes[g] < 0 && r->norms[g] < 0;
+        add_source(&sources[0], op->inputs[lstm_inputs[g].weights],
+                   r->norms[g] < 0 ? bias : FERRY_NO_TENSOR);
+        add_source(&sources[1], op->inputs[lstm_inputs[g].recurrent], FERRY_NO_TENSOR);
+    }
+    if (op->inputs[PROJECTION] >= 0)
+        add_source(&sources[2], op->inputs[PROJECTION], op->inputs[PROJECTION_BIAS]);
+}
+
+/* Weights must be float constants, and states float variables. */
+static bool has_float_weights(const cpu_lowering *lowering, bool is_lstm) {
+    for (int32_t i = 0; i < lowering->op->input_count; i++) {
+        const ferry_tensor *input = cpu_input(lowering, i);
+        bool is_state = is_lstm ? i == LSTM_OUTPUT_STATE || i == LSTM_CELL_STATE : i == RNN_STATE;
+        if (input && (input->type != FERRY_FLOAT32 ||
+                      (i > 0 && (is_state ? !input->is_variable : !input->data))))
+            return false;
+    }
+    return true;
+}
+
+ferry_status cpu_lower_recurrent(cpu_lowering *lowering) {
+    enum { ROWS_AT_ONCE = 96 };
+    const ferry_operator *op = lowering->op;
+    bool is_lstm = op->type == FERRY_OP_LSTM || op->type == FERRY_OP_UNIDIRECTIONAL_SEQUENCE_LSTM;
+    if (!has_float_weights(lowering, is_lstm))
+        return FERRY_OK;
+    recurrence *r = cpu_allocate(lowering, sizeof *r);
+    if (!r)
+        return cpu_no_memory(lowering);
+    const ferry_shape *input = &cpu_input(lowering, 0)->shape;
+    *r = (recurrence){.tiles = cpu_tile_kernels_for(lowering->context->isa),
+                      .op = op,
+                      .output_state = op->inputs[RNN_STATE],
+                      .cell_state = FERRY_NO_TENSOR,
+                      .time_major = op->geometry.axis == 0,
+                      .times = input->rank == 3 ? (size_t)input->dims[op->geometry.axis] : 1,
+                      .width = (size_t)input->dims[input->rank - 1],
+                      .outputs = (size_t)cpu_output(lowering, 0)->shape.dims[input->rank - 1]};
+    r->batch = ferry_shape_elements(input) / r->times / r->width;
+    r->chunk = cpu_min(cpu_divide_up(ROWS_AT_ONCE, r->batch), r->times);
+    weight_sources sources[3] = {0};
+    if (is_lstm) {
+        describe_lstm(r, sources);
+    } else {
+        add_source(&sources[0], op->inputs[RNN_WEIGHTS], op->inputs[RNN_BIAS]);
+        add_source(&sources[1], op->inputs[RNN_RECURRENT], FERRY_NO_TENSOR);
+    }
+    FERRY_TRY(pack_weights(lowering, &sources[0], &r->weights));
+    FERRY_TRY(pack_weights(lowering, &sources[1], &r->recurrent));
+    FERRY_TRY(pack_weights(lowering, &sources[2], &r->projection));
+    r->cells = r->weights.packing.columns / sources[0].count;
+    int32_t reads[6 + 3 * GATES] = {op->inputs[0],   r->weights.tensor, r->recurrent.tensor,
+                                    r->output_state, r->cell_state,     r->projection.tensor};
+    int32_t count = 6;
+    for (gate g = r->first_gate; is_lstm && g < GATES; g++) {
+        reads[count++] = r->peepholes[g];
+        reads[count++] = r->norms[g];
+        reads[count++] = r->late_biases[g];
+    }
+    const int32_t writes[] = {op->outputs[0], r->output_state, r->cell_state};
+    size_t floats = cpu_worker_floats(r->batch) + r->chunk * r->batch * r->weights.packing.columns;
+    return ferry_cpu_add_step(lowering, (ferry_step){.kernel = is_lstm ? "lstm" : "rnn",
+                                                     .reads = reads,
+                                                     .read_count = count,
+                                                     .writes = writes,
+                                                     .write_count = 3,
+                                                     .scratch_bytes = floats * sizeof(float),
+                                                     .state = r,
+                                                     .run = run_recurrence});
+}
