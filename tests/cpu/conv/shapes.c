@@ -1,0 +1,151 @@
+/* Single layers at random shapes. */
+#include "layers.h"
+
+static ferry_params random_window(net *n, int32_t most_dilation) {
+    ferry_params params = {.size = sizeof params};
+    params.activation = (ferry_activation)net_pick(n, 0, 3);
+    params.padding = (ferry_padding)net_pick(n, 0, 1);
+    params.stride_h = net_pick(n, 1, 3);
+    params.stride_w = net_pick(n, 1, 3);
+    params.dilation_h = net_pick(n, 0, 2) ? 1 : net_pick(n, 1, most_dilation);
+    params.dilation_w = net_pick(n, 0, 2) ? 1 : net_pick(n, 1, most_dilation);
+    return params;
+}
+
+/* Under SAME, the image may be smaller than the filter. */
+static int32_t random_length(net *n, const ferry_params *params, int32_t taps, int32_t dilation) {
+    int32_t least = params->padding == FERRY_PADDING_VALID ? (taps - 1) * dilation + 1 : 1;
+    return least + (net_pick(n, 0, 5) ? net_pick(n, 0, 19) : 0);
+}
+
+static int32_t random_image(net *n, const ferry_params *params, int32_t rows, int32_t columns,
+                            int32_t channels) {
+    int32_t height = random_length(n, params, rows, params->dilation_h);
+    int32_t width = random_length(n, params, columns, params->dilation_w);
+    return net_input(n, FERRY_SHAPE(net_pick(n, 1, 2), height, width, channels));
+}
+
+static int32_t perhaps_bias(net *n, int32_t channels) {
+    return net_pick(n, 0, 3) ? net_weights(n, FERRY_SHAPE(channels), 1) : FERRY_NO_TENSOR;
+}
+
+TEST_LOOP(convolutions_match_the_reference, 60) {
+    net n = net_begin(iteration);
+    n.changing = iteration % 4 == 0;
+    ferry_params params = random_window(&n, 3);
+    int32_t groups = iteration % 5 == 0 ? net_pick(&n, 2, 3) : 1;
+    int32_t rows = net_pick(&n, 1, 4), columns = net_pick(&n, 1, 5);
+    int32_t depth = net_pick(&n, 1, 19), channels = groups * net_pick(&n, 1, 90 / groups);
+    int32_t x = random_image(&n, &params, rows, columns, groups * depth);
+    int32_t filter = net_weights(&n, FERRY_SHAPE(channels, rows, columns, depth), 0.3F);
+    int32_t bias = perhaps_bias(&n, channels);
+    net_expect(
+        &n, ferry_builder_apply(n.builder, FERRY_OP_CONV_2D, FERRY_LIST(x, filter, bias), &params),
+        NULL);
+}
+
+TEST_LOOP(depthwise_convolutions_match_the_reference, 60) {
+    net n = net_begin(iteration);
+    n.changing = iteration % 4 == 0;
+    ferry_params params = random_window(&n, 3);
+    int32_t rows = net_pick(&n, 1, 5);
+    int32_t columns = iteration % 3 ? 1 + 2 * (iteration % 3) : net_pick(&n, 1, 8);
+    int32_t depth = net_pick(&n, 1, iteration % 2 ? 9 : 70);
+    int32_t channels = depth * (iteration % 5 == 0 ? net_pick(&n, 2, 3) : 1);
+    int32_t x = random_image(&n, &params, rows, columns, depth);
+    int32_t filter = net_weights(&n, FERRY_SHAPE(1, rows, columns, channels), 1);
+    int32_t bias = perhaps_bias(&n, channels);
+    net_expect(&n,
+               ferry_builder_apply(n.builder, FERRY_OP_DEPTHWISE_CONV_2D,
+                                   FERRY_LIST(x, filter, bias), &params),
+               "depthwise");
+}
+
+TEST_LOOP(transposed_convolutions_match_the_reference, 30) {
+    net n = net_begin(iteration);
+    n.changing = iteration % 4 == 0;
+    ferry_params params = random_window(&n, 1);
+    int32_t rows = net_pick(&n, 1, 4), columns = net_pick(&n, 1, 4), batch = net_pick(&n, 1, 2);
+    int32_t depth = net_pick(&n, 1, 20), channels = net_pick(&n, 1, 40);
+    int32_t height = random_length(&n, &params, rows, 1);
+    int32_t width = random_length(&n, &params, columns, 1);
+    bool valid = params.padding == FERRY_PADDING_VALID;
+    int32_t x =
+        net_input(&n, FERRY_SHAPE(batch, (height - (valid ? rows : 1)) / params.stride_h + 1,
+                                  (width - (valid ? columns : 1)) / params.stride_w + 1, depth));
+    int32_t shape = ferry_builder_integers(n.builder, FERRY_LIST(batch, height, width, channels));
+    int32_t filter = net_weights(&n, FERRY_SHAPE(channels, rows, columns, depth), 0.5F);
+    int32_t bias = perhaps_bias(&n, channels);
+    net_expect(&n,
+               ferry_builder_apply(n.builder, FERRY_OP_TRANSPOSE_CONV,
+                                   FERRY_LIST(shape, filter, x, bias), &params),
+               "conv_transposed");
+}
+
+TEST_LOOP(fully_connected_layers_match_the_reference, 30) {
+    net n = net_begin(iteration);
+    n.changing = iteration % 4 == 0;
+    /* The deep ones are summed in slices. */
+    int32_t depth = iteration % 10 == 9 ? 9001 : net_pick(&n, 1, 300);
+    int32_t channels = net_pick(&n, 1, iteration % 10 == 9 ? 70 : 200);
+    int32_t x = net_input(&n, FERRY_SHAPE(1 + iteration % 17, depth));
+    int32_t weights = net_weights(&n, FERRY_SHAPE(channels, depth), 0.2F);
+    int32_t bias = perhaps_bias(&n, channels);
+    net_expect(&n,
+               ferry_builder_apply(n.builder, FERRY_OP_FULLY_CONNECTED,
+                                   FERRY_LIST(x, weights, bias),
+                                   FERRY_PARAMS(.activation = (ferry_activation)(iteration % 2))),
+               "gemm");
+}
+
+TEST_LOOP(batched_products_match_the_reference, 32) {
+    net n = net_begin(iteration);
+    bool adjoint_x = iteration & 1, adjoint_y = iteration & 2;
+    n.changing = iteration & 4;
+    int32_t rows = net_pick(&n, 1, 50), depth = net_pick(&n, 1, 50), columns = net_pick(&n, 1, 90);
+    ferry_shape left = FERRY_SHAPE(1, 1, adjoint_x ? depth : rows, adjoint_x ? rows : depth);
+    ferry_shape right = FERRY_SHAPE(1, adjoint_y ? columns : depth, adjoint_y ? depth : columns);
+    left.dims[0] = net_pick(&n, 1, 2);
+    left.dims[1] = net_pick(&n, 0, 1) ? 3 : 1;
+    right.dims[0] = net_pick(&n, 0, 1) ? 3 : 1;
+    int32_t x = net_input(&n, left), y = net_weights(&n, right, 1);
+    net_expect(&n,
+               ferry_builder_apply(n.builder, FERRY_OP_BATCH_MATMUL, FERRY_LIST(x, y),
+                                   FERRY_PARAMS(.adjoint_x = adjoint_x, .adjoint_y = adjoint_y)),
+               "gemm_batched");
+}
+
+TEST_LOOP(wide_3x3_convolutions_use_winograd, 12) {
+    net n = net_begin(iteration);
+    n.changing = iteration % 4 == 0;
+    int32_t height = net_pick(&n, 11, 18), width = net_pick(&n, 11, 18);
+    int32_t x =
+        net_input(&n, FERRY_SHAPE(1 + iteration % 2, height, width, 8 * net_pick(&n, 3, 5)));
+    int32_t y = net_conv(&n, x, 8 * net_pick(&n, 3, 10), 3, 1, FERRY_ACTIVATION_NONE);
+    if (iteration % 3 == 1)
+        y = net_apply(&n, FERRY_OP_ADD, FERRY_LIST(y, net_input(&n, net_shape(&n, y))));
+    y = net_apply(&n, iteration % 2 ? FERRY_OP_RELU : FERRY_OP_HARD_SWISH, FERRY_LIST(y));
+    net_expect(&n, y, "conv_winograd");
+}
+
+TEST(a_flat_image_takes_small_winograd_tiles) {
+    net n = net_begin(0);
+    int32_t x = net_input(&n, FERRY_SHAPE(3, 2, 9, 64));
+    net_expect(&n, net_conv(&n, x, 48, 3, 1, FERRY_ACTIVATION_RELU), "conv_winograd_2x2");
+}
+
+TEST(a_deep_strided_convolution_is_summed_in_slices) {
+    net n = net_begin(0);
+    int32_t x = net_input(&n, FERRY_SHAPE(1, 7, 8, 600));
+    net_expect(&n, net_conv(&n, x, 64, 3, 2, FERRY_ACTIVATION_RELU6), "conv_direct");
+}
+
+TEST(a_dilation_far_beyond_the_image_needs_no_huge_buffer) {
+    net n = net_begin(0);
+    int32_t x = net_input(&n, FERRY_SHAPE(1, 4, 4, 3));
+    int32_t filter = net_weights(&n, FERRY_SHAPE(5, 3, 3, 3), 1);
+    net_expect(&n,
+               ferry_builder_apply(n.builder, FERRY_OP_CONV_2D, FERRY_LIST(x, filter),
+                                   FERRY_PARAMS(.dilation_h = 1000000, .dilation_w = 1000000)),
+               NULL);
+}
