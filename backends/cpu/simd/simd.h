@@ -33,7 +33,7 @@
 
 #if defined(CPU_PORTABLE)
 #include "cpu/simd/portable.h"
-#elif defined(__AVX512F__)
+#elif defined(__AVX512F__) || defined(CPU_EMULATED)
 #include "cpu/simd/avx512.h"
 #elif defined(__AVX2__)
 #include "cpu/simd/avx2.h"
