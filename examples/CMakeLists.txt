@@ -3,3 +3,20 @@ set(FERRY_INCLUDE_FOLDER ${PROJECT_SOURCE_DIR}/core/include)
 set(EXAMPLE_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/examples/plugins.d)
 add_subdirectory(vendor_backend)
 set_property(GLOBAL APPEND PROPERTY FERRY_BACKEND_TARGETS ferry_backend_example)
+
+function(ferry_add_example name)
+  add_executable(example_${name} ${name}.c ${ARGN})
+  target_link_libraries(example_${name} PRIVATE ferry m)
+  set_target_properties(example_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+  # Until libferry has the whole public API.
+  target_link_options(example_${name} PRIVATE LINKER:--unresolved-symbols=ignore-all LINKER:--export-dynamic)
+endfunction()
+
+ferry_add_example(make_cnn)
+if(STB_FOUND)
+  foreach(name classify personalise)
+    ferry_add_example(${name} picture.c)
+    target_link_libraries(example_${name} PRIVATE PkgConfig::STB)
+  endforeach()
+endif()

@@ -1,0 +1,121 @@
+/* How the time to compile and to run grows with ten times the batch, the area or the operators.
+ *
+ *     scaling [THREADS]
+ */
+#include "clock.h"
+
+#include <ferry/ferry.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CHANNELS = 24, WIDE = 96, ROUNDS = 9 };
+
+typedef struct size {
+    int32_t batch, height, width, blocks;
+} size;
+
+typedef struct subject {
+    size of;
+    ferry_model *model;
+    ferry_session *session;
+    float *input;
+    double compile_ms, run_ms; /* the least of all rounds */
+} subject;
+
+static int32_t add_layer(ferry_builder *b, ferry_operator_type type, int32_t x, ferry_shape filter,
+                         ferry_activation activation) {
+    static unsigned short random_state[3] = {1, 2, 3};
+    float values[WIDE * CHANNELS];
+    for (size_t i = 0; i < WIDE * CHANNELS; i++)
+        values[i] = (float)(erand48(random_state) - 0.5) / 8;
+    int32_t outputs = filter.dims[type == FERRY_OP_CONV_2D ? 0 : 3];
+    int32_t weights = ferry_builder_constant(b, "filter", FERRY_FLOAT32, filter, values);
+    int32_t bias = ferry_builder_constant(b, "bias", FERRY_FLOAT32, FERRY_SHAPE(outputs), values);
+    return ferry_builder_apply(b, type, FERRY_LIST(x, weights, bias),
+                               FERRY_PARAMS(.activation = activation, .depth_multiplier = 1));
+}
+
+/* A chain of inverted residual blocks, of four operators each. */
+static ferry_status build(subject *s, ferry_error *error) {
+    const ferry_activation relu6 = FERRY_ACTIVATION_RELU6;
+    ferry_builder *b = ferry_builder_create(NULL);
+    ferry_shape shape = FERRY_SHAPE(s->of.batch, s->of.height, s->of.width, CHANNELS);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, shape);
+    for (int32_t block = 0; block < s->of.blocks; block++) {
+        int32_t y = add_layer(b, FERRY_OP_CONV_2D, x, FERRY_SHAPE(WIDE, 1, 1, CHANNELS), relu6);
+        y = add_layer(b, FERRY_OP_DEPTHWISE_CONV_2D, y, FERRY_SHAPE(1, 3, 3, WIDE), relu6);
+        y = add_layer(b, FERRY_OP_CONV_2D, y, FERRY_SHAPE(CHANNELS, 1, 1, WIDE),
+                      FERRY_ACTIVATION_NONE);
+        x = ferry_builder_apply(b, FERRY_OP_ADD, FERRY_LIST(x, y), NULL);
+    }
+    ferry_builder_output(b, x);
+    if (!s->input)
+        s->input = calloc(ferry_shape_elements(&shape), sizeof(float));
+    return ferry_builder_finish(b, &s->model, error);
+}
+
+static void keep_least(double *least_ms, double start) {
+    double ms = (now_seconds() - start) * 1e3;
+    *least_ms = *least_ms == 0 || ms < *least_ms ? ms : *least_ms;
+}
+
+/* The model is new in each round, since a model keeps its packed weights. */
+static ferry_status time_round(subject *s, const ferry_options *options, ferry_error *error) {
+    FERRY_TRY(build(s, error));
+    double start = now_seconds();
+    FERRY_TRY(ferry_session_create(s->model, options, &s->session, error));
+    keep_least(&s->compile_ms, start);
+    FERRY_TRY(ferry_session_set_input(
+        s->session, 0, s->input, ferry_tensor_bytes(ferry_session_input(s->session, 0)), error));
+    for (int run = 0; run < 4; run++) {
+        start = now_seconds();
+        FERRY_TRY(ferry_session_run(s->session, error));
+        keep_least(&s->run_ms, start);
+    }
+    return FERRY_OK;
+}
+
+static ferry_status compare(const char *what, size small, size large, const ferry_options *options,
+                            ferry_error *error) {
+    subject pair[2] = {{.of = small}, {.of = large}};
+    ferry_status status = FERRY_OK;
+    for (int turn = 0; status == FERRY_OK && turn < 2 * ROUNDS; turn++) {
+        subject *s = &pair[turn % 2];
+        s->session = NULL;
+        status = time_round(s, options, error);
+        ferry_session_destroy(s->session);
+        ferry_model_destroy(s->model);
+    }
+    if (status == FERRY_OK)
+        printf("| %s | %.3g | %.3g | %.1f× | %.3g | %.3g | %.1f× |\n", what, pair[0].compile_ms,
+               pair[1].compile_ms, pair[1].compile_ms / pair[0].compile_ms, pair[0].run_ms,
+               pair[1].run_ms, pair[1].run_ms / pair[0].run_ms);
+    free(pair[0].input);
+    free(pair[1].input);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    static const struct {
+        const char *what;
+        size small, large;
+    } cases[] = {
+        {"batch, 1 to 10", {1, 56, 56, 4}, {10, 56, 56, 4}},
+        {"area, 56×56 to 140×224", {1, 56, 56, 4}, {1, 140, 224, 4}},
+        {"operators, 100 to 1,000", {1, 14, 14, 25}, {1, 14, 14, 250}},
+        {"operators, 1,000 to 10,000", {1, 14, 14, 250}, {1, 14, 14, 2500}},
+    };
+    int32_t threads = argc > 1 ? (int32_t)strtol(argv[1], NULL, 10) : 1;
+    const ferry_options options = FERRY_OPTIONS(.backends = "cpu", .threads = threads);
+    puts("| ten times the | compile ms | then | ratio | run ms | then | ratio |\n"
+         "|---|--:|--:|--:|--:|--:|--:|");
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        ferry_error error;
+        if (compare(cases[i].what, cases[i].small, cases[i].large, &options, &error) != FERRY_OK) {
+            fprintf(stderr, "scaling: %s\n", error.message);
+            return 1;
+        }
+    }
+    return 0;
+}
