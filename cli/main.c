@@ -38,6 +38,9 @@ static const command commands[] = {
     {"backends", NULL, FOR_BACKENDS | FOR_JSON, command_backends,
      "List the backends, each with its device or why it is not available",
      "FERRY_PLUGIN_PATH=/opt/vendor/plugins.d ferry backends"},
+    {"conform", "BACKEND", FOR_CONFORM | FOR_JSON, command_conform,
+     "Check a backend against the reference kernels and the rules of the plugin ABI",
+     "ferry conform opencl --operators CONV_2D,ADD --cases 200"},
 };
 
 static void print_overview(FILE *stream) {

@@ -36,6 +36,10 @@ typedef struct settings {
     bool json, dot, profile, train;
     int32_t runs, warmup; /* warmup: -1 if not given */
 
+    const char *operators, *types;
+    int32_t cases;
+    bool claims_only, save_all;
+
     string_list targets, validation_inputs, validation_targets;
     int32_t loss, optimizer, schedule;
     float learning_rate, momentum; /* momentum: -1 if not given */
@@ -60,6 +64,7 @@ enum option_group {
     FOR_BENCH = 1 << 7,
     FOR_PLAN = 1 << 8,
     FOR_BACKENDS = 1 << 9,
+    FOR_CONFORM = 1 << 11,
 };
 
 /* argv[0] is the command's name. `operand` names the one positional argument, or is NULL.

@@ -145,5 +145,5 @@ ferry_status case_make(const case_request *request, test_case *made, ferry_error
 void case_fill_input(const test_case *made, int32_t input, int32_t round, void *data) {
     const ferry_graph *graph = ferry_model_graph(made->model, 0);
     uint64_t random = mix(mix(made->seed, (uint64_t)input), (uint64_t)round);
-    fill_randomly(&random, graph->tensors[graph->inputs[input]], made->ranges[input], data);
+    draw_values(&random, graph->tensors[graph->inputs[input]], made->ranges[input], data);
 }

@@ -48,6 +48,7 @@ typedef struct test_case {
     bool rounds;           /* quantised results may be a step off */
     bool quantizes_floats; /* it has dynamic-range operators, which need not round as the reference
                               does */
+    bool shapes_vary;      /* with the data */
 } test_case;
 
 /* The trained constants of a backward case. */

@@ -100,7 +100,7 @@ int32_t add_input(maker *m, ferry_type type, ferry_shape shape, value_range rang
 static int32_t add_constant(maker *m, ferry_type type, ferry_shape shape, value_range range) {
     ferry_tensor tensor = {.type = type, .shape = shape};
     void *values = allocate(ferry_tensor_bytes(&tensor) + 1, 1);
-    fill_randomly(&m->random, &tensor, range, values);
+    draw_values(&m->random, &tensor, range, values);
     const char *stem = m->flavour == FLAVOUR_BACKWARD ? "trained" : "constant";
     int32_t id = ferry_builder_constant(m->builder, next_name(m, stem).text, type, shape, values);
     free(values);
@@ -223,6 +223,7 @@ int32_t apply(maker *m, const int32_t *inputs, int32_t count, const ferry_params
     if (m->made->first_operator < 0)
         m->made->first_operator = m->operator_count;
     m->made->last_operator = m->operator_count++;
+    m->made->shapes_vary |= m->op == FERRY_OP_RANGE || m->op == FERRY_OP_WHERE;
     m->made->rounds |= m->traits & (RESCALES | ROUNDS);
     int32_t y = ferry_builder_apply(m->builder, m->op, inputs, count, params);
     for (m->output_count = 0; y >= 0 && ferry_builder_get(m->builder, y + m->output_count);)

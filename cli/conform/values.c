@@ -12,7 +12,7 @@ double random_real(uint64_t *state, double low, double high) {
     return low + (high - low) * (double)(next_random(state) >> 11U) * 0x1p-53;
 }
 
-void fill_randomly(uint64_t *state, const ferry_tensor *tensor, value_range range, void *data) {
+void draw_values(uint64_t *state, const ferry_tensor *tensor, value_range range, void *data) {
     size_t width = ferry_type_bits(tensor->type) / 8;
     uint8_t *bytes = data;
     for (size_t i = 0; i < ferry_tensor_elements(tensor); i++) {

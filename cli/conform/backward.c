@@ -1,0 +1,272 @@
+/* A backend's gradients against finite differences, and its loss and appliers against their
+ * formulas. A gradient is read from what one step of plain SGD does to the weights. */
+#include "conform/checks.h"
+#include "conform/values.h"
+#include "support.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Large, so that a small gradient is not lost in the weight's rounding. */
+#define PROBE_RATE 1024.0F
+
+enum { SAMPLES_PER_WEIGHT = 10 };
+
+/* Arrays of `count` hold all the weights, one after another. */
+typedef struct probe {
+    examination *exam;
+    trial trial;
+    ferry_loss loss;
+    float *targets[MAX_CASE_OUTPUTS];
+    size_t count, output_elements;
+    float *weights, *gradients;
+} probe;
+
+static size_t weight_elements(const ferry_session *session, int32_t index) {
+    return ferry_tensor_elements(ferry_session_weight(session, index));
+}
+
+static ferry_status transfer_weights(ferry_session *session, float *values, bool write,
+                                     ferry_error *error) {
+    for (int32_t i = 0; i < ferry_session_weight_count(session); i++) {
+        size_t bytes = weight_elements(session, i) * sizeof *values;
+        FERRY_TRY(write ? ferry_session_write_weight(session, i, values, bytes, error)
+                        : ferry_session_read_weight(session, i, values, bytes, error));
+        values += weight_elements(session, i);
+    }
+    return FERRY_OK;
+}
+
+static size_t class_count(const ferry_tensor *output) {
+    return (size_t)output->shape.dims[output->shape.rank - 1];
+}
+
+static float *make_target(const probe *p, const ferry_tensor *output, uint64_t seed) {
+    size_t count = ferry_tensor_elements(output);
+    float *target = allocate(count, sizeof *target);
+    if (p->loss == FERRY_LOSS_MSE)
+        draw_values(&seed, output, (value_range){-1, 1}, target);
+    for (size_t row = 0; p->loss == FERRY_LOSS_CCE && row < count; row += class_count(output))
+        for (int share = 0; share < 2; share++)
+            target[row + next_random(&seed) % class_count(output)] += 0.5F;
+    return target;
+}
+
+static ferry_status feed(probe *p, trial *t, ferry_error *error) {
+    for (int32_t i = 0; i < ferry_session_output_count(t->session); i++) {
+        const ferry_tensor *output = ferry_session_output(t->session, i);
+        if (!p->targets[i]) {
+            p->targets[i] = make_target(p, output, p->exam->made.seed + (uint64_t)i);
+            p->output_elements += ferry_tensor_elements(output);
+        }
+        FERRY_TRY(ferry_session_set_target(t->session, i, FERRY_FLOAT32, p->targets[i],
+                                           ferry_tensor_bytes(output), error));
+    }
+    return trial_set_inputs(t, 0, error);
+}
+
+static double squared_error(const ferry_tensor *output, const float *values, const float *target) {
+    size_t count = ferry_tensor_elements(output);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += ((double)values[i] - target[i]) * ((double)values[i] - target[i]);
+    return sum / (double)count;
+}
+
+static double cross_entropy(const ferry_tensor *output, const float *logits, const float *target) {
+    size_t count = ferry_tensor_elements(output);
+    size_t classes = class_count(output);
+    double sum = 0;
+    for (size_t row = 0; row < count; row += classes) {
+        double total = 0;
+        for (size_t i = row; i < row + classes; i++) {
+            total += exp((double)logits[i]);
+            sum -= (double)target[i] * logits[i];
+        }
+        sum += log(total);
+    }
+    return sum * (double)classes / (double)count;
+}
+
+/* Worked out here in double precision, from the outputs at p->weights. */
+static ferry_status measure_loss(probe *p, double *loss, ferry_error *error) {
+    ferry_session *session = p->trial.session;
+    FERRY_TRY(transfer_weights(session, p->weights, true, error));
+    FERRY_TRY(ferry_session_run(session, error));
+    *loss = 0;
+    for (int32_t i = 0; i < ferry_session_output_count(session); i++)
+        *loss += (p->loss == FERRY_LOSS_MSE ? squared_error : cross_entropy)(
+            ferry_session_output(session, i), ferry_session_output_data(session, i), p->targets[i]);
+    return FERRY_OK;
+}
+
+static ferry_status measure_gradients(probe *p, float *loss, ferry_error *error) {
+    FERRY_TRY(transfer_weights(p->trial.session, p->weights, true, error));
+    FERRY_TRY(ferry_session_train_step(p->trial.session, loss, error));
+    FERRY_TRY(transfer_weights(p->trial.session, p->gradients, false, error));
+    for (size_t i = 0; i < p->count; i++)
+        p->gradients[i] = (p->weights[i] - p->gradients[i]) / PROBE_RATE;
+    return FERRY_OK;
+}
+
+static ferry_status measure_slope(probe *p, size_t at, float step, double loss, double *slope,
+                                  ferry_error *error) {
+    float weight = p->weights[at];
+    double moved = 0;
+    p->weights[at] += step;
+    ferry_status status = measure_loss(p, &moved, error);
+    *slope = (moved - loss) / ((double)p->weights[at] - weight);
+    p->weights[at] = weight;
+    return status;
+}
+
+/* At a kink the gradient lies between the slopes on either side. Where there are several kinks
+ * within a step, a smaller step gets between them. */
+static ferry_status check_element(probe *p, int32_t weight, size_t first, size_t element,
+                                  double loss, double allowed, ferry_error *error) {
+    static const float steps[] = {4e-3F, 5e-4F, 1e-4F};
+    double gradient = p->gradients[first + element];
+    double left = 0;
+    double right = 0;
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        FERRY_TRY(measure_slope(p, first + element, -steps[i], loss, &left, error));
+        FERRY_TRY(measure_slope(p, first + element, steps[i], loss, &right, error));
+        if (gradient >= fmin(left, right) - allowed && gradient <= fmax(left, right) + allowed)
+            return FERRY_OK;
+    }
+    return FAIL(error, FERRY_BACKEND_ERROR,
+                "the gradient of element %zu of \"%s\" is %g, but finite differences give %g",
+                element, ferry_session_weight(p->trial.session, weight)->name, gradient,
+                (left + right) / 2);
+}
+
+static ferry_status check_weight(probe *p, int32_t weight, size_t first, double loss,
+                                 ferry_error *error) {
+    size_t count = weight_elements(p->trial.session, weight);
+    const float *gradients = p->gradients + first;
+    size_t steepest = 0;
+    for (size_t i = 0; i < count && !isnan(gradients[steepest]); i++)
+        steepest = fabsf(gradients[i]) <= fabsf(gradients[steepest]) ? steepest : i;
+    double allowed = 5e-3 * fabsf(gradients[steepest]) + 1e-3 / (double)p->output_elements;
+    const size_t always[] = {steepest, 0, count - 1};
+    uint64_t random = p->exam->made.seed;
+    for (size_t i = 0; i < SAMPLES_PER_WEIGHT; i++) {
+        size_t element = i < COUNT_OF(always) ? always[i] : next_random(&random) % count;
+        FERRY_TRY(check_element(p, weight, first, element, loss, allowed, error));
+    }
+    return FERRY_OK;
+}
+
+static ferry_status check_outputs(probe *p, ferry_error *error) {
+    trial reference = {0};
+    ferry_status status = open_on_reference(&p->exam->made, &reference, error);
+    if (status == FERRY_OK)
+        status = trial_set_inputs(&reference, 0, error);
+    if (status == FERRY_OK)
+        status = trial_run(&reference, error);
+    if (status == FERRY_OK)
+        status = trial_compare(&p->trial, &reference, false, error);
+    return trial_close(&reference, status, error);
+}
+
+static ferry_status check_gradients(probe *p, ferry_error *error) {
+    ferry_session *session = p->trial.session;
+    float reported = 0;
+    double loss = 0;
+    FERRY_TRY(feed(p, &p->trial, error));
+    FERRY_TRY(transfer_weights(session, p->weights, false, error));
+    /* Twice, so that a gradient which is added to where it should be overwritten shows. */
+    for (int step = 0; step < 2; step++)
+        FERRY_TRY(measure_gradients(p, &reported, error));
+    FERRY_TRY(measure_loss(p, &loss, error));
+    FERRY_TRY(check_outputs(p, error));
+    if (!(fabs(reported - loss) <= 1e-3 * loss + 1e-5))
+        return FAIL(error, FERRY_BACKEND_ERROR, "the loss is %g, but should be %g", reported, loss);
+    size_t first = 0;
+    for (int32_t weight = 0; weight < ferry_session_weight_count(session); weight++) {
+        FERRY_TRY(check_weight(p, weight, first, loss, error));
+        first += weight_elements(session, weight);
+    }
+    return FERRY_OK;
+}
+
+static double expected_change(const ferry_training *t, int step, double gradient, float *slots) {
+    if (t->optimizer == FERRY_OPTIMIZER_SGD)
+        return slots[0] = (float)(t->momentum * slots[0] - t->learning_rate * gradient);
+    slots[0] += (float)((1 - t->beta1) * (gradient - slots[0]));
+    slots[1] += (float)((1 - t->beta2) * (gradient * gradient - slots[1]));
+    double correction = sqrt(1 - pow(t->beta2, step)) / (1 - pow(t->beta1, step));
+    return -t->learning_rate * correction * slots[0] / (sqrtf(slots[1]) + t->epsilon);
+}
+
+/* `work` has room for the weights, and for two slots for each. */
+static ferry_status follow_optimizer(probe *p, trial *t, const ferry_training *training,
+                                     float *work, ferry_error *error) {
+    float loss = 0;
+    FERRY_TRY(open_on_backend(p->exam, t, training, error));
+    FERRY_TRY(feed(p, t, error));
+    for (int step = 1; step <= 3; step++) {
+        FERRY_TRY(measure_gradients(p, &loss, error));
+        FERRY_TRY(ferry_session_train_step(t->session, &loss, error));
+        FERRY_TRY(transfer_weights(t->session, work, false, error));
+        for (size_t i = 0; i < p->count; i++) {
+            double change =
+                expected_change(training, step, p->gradients[i], work + p->count + 2 * i);
+            if (!(fabs(work[i] - p->weights[i] - change) <= 1e-2 * fabs(change) + 2e-6))
+                return FAIL(error, FERRY_BACKEND_ERROR,
+                            "step %d of %s changed a weight by %g, but should by %g", step,
+                            training->optimizer == FERRY_OPTIMIZER_SGD ? "SGD" : "Adam",
+                            work[i] - p->weights[i], change);
+            p->weights[i] = work[i];
+        }
+    }
+    return FERRY_OK;
+}
+
+static ferry_status check_optimizer(probe *p, ferry_optimizer optimizer, ferry_error *error) {
+    ferry_training training =
+        FERRY_TRAINING(.loss = p->loss, .trainable = TRAINED_PATTERN, .optimizer = optimizer,
+                       .learning_rate = 0.01F, .beta1 = 0.8F, .beta2 = 0.95F, .epsilon = 1e-3F);
+    training.momentum = optimizer == FERRY_OPTIMIZER_SGD ? 0.9F : 0;
+    trial t = {0};
+    float *work = allocate(3 * p->count, sizeof *work);
+    ferry_status status = follow_optimizer(p, &t, &training, work, error);
+    free(work);
+    return trial_close(&t, status, error);
+}
+
+static ferry_status check_training(probe *p, bool is_layer, ferry_error *error) {
+    for (int32_t i = 0; i < ferry_session_weight_count(p->trial.session); i++)
+        p->count += weight_elements(p->trial.session, i);
+    p->weights = allocate(p->count, sizeof *p->weights);
+    p->gradients = allocate(p->count, sizeof *p->gradients);
+    FERRY_TRY(check_gradients(p, error));
+    if (!is_layer)
+        return FERRY_OK;
+    return check_optimizer(p, p->exam->number % 4 < 2 ? FERRY_OPTIMIZER_ADAM : FERRY_OPTIMIZER_SGD,
+                           error);
+}
+
+/* Cross entropy and the optimizers are tried on the layers that have weights, and on ADD. */
+ferry_status check_backward(examination *exam, ferry_error *error) {
+    const ferry_graph *graph = ferry_model_graph(exam->made.model, 0);
+    const ferry_operator *op = graph->operators[exam->made.first_operator];
+    bool is_layer = op->type == FERRY_OP_FULLY_CONNECTED || op->type == FERRY_OP_CONV_2D ||
+                    op->type == FERRY_OP_DEPTHWISE_CONV_2D || op->type == FERRY_OP_ADD;
+    bool classifies = is_layer && exam->number % 2 && graph->tensors[op->inputs[0]]->shape.rank &&
+                      graph->tensors[graph->inputs[0]]->shape.rank;
+    probe p = {.exam = exam, .loss = classifies ? FERRY_LOSS_CCE : FERRY_LOSS_MSE};
+    ferry_status status = open_on_backend(
+        exam, &p.trial,
+        &FERRY_TRAINING(.loss = p.loss, .trainable = TRAINED_PATTERN, .learning_rate = PROBE_RATE),
+        error);
+    if (status == FERRY_OK && exam->claimed)
+        status = check_training(&p, is_layer, error);
+    status = trial_close(&p.trial, status, error);
+    for (size_t i = 0; i < MAX_CASE_OUTPUTS; i++)
+        free(p.targets[i]);
+    free(p.weights);
+    free(p.gradients);
+    return status;
+}

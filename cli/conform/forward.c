@@ -1,0 +1,112 @@
+/* A backend's results against the reference kernels', and the ABI's rules on memory and time. */
+#include "conform/checks.h"
+#include "ferry/inspect.h"
+#include "support.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_candidate(const ferry_operator_report *op, const char *backend) {
+    for (int32_t i = 0; i < op->candidate_count; i++)
+        if (strcmp(op->candidates[i], backend) == 0)
+            return true;
+    return false;
+}
+
+static bool is_under_test(const examination *exam, const ferry_operator_report *op) {
+    return op->op->index >= exam->made.first_operator && op->op->index <= exam->made.last_operator;
+}
+
+/* A backend that lacks a backward kernel, where no other has one, has only declined. */
+static bool nobody_trains(ferry_status status, const ferry_training *training) {
+    return training && status == FERRY_UNSUPPORTED;
+}
+
+/* A shape that depends on data is planned in the first run. */
+static ferry_status read_plan(trial *t, const ferry_plan_report **plan, ferry_error *error) {
+    if (t->of->shapes_vary) {
+        FERRY_TRY(trial_set_inputs(t, 0, error));
+        FERRY_TRY(trial_run(t, error));
+    }
+    return ferry_session_report(t->session, plan, error);
+}
+
+ferry_status open_on_backend(examination *exam, trial *t, const ferry_training *training,
+                             ferry_error *error) {
+    ferry_status status = trial_open(t, &exam->made, exam->options, training, error);
+    if (status != FERRY_OK)
+        return nobody_trains(status, training) ? FERRY_OK : status;
+    const ferry_plan_report *plan = NULL;
+    FERRY_TRY(read_plan(t, &plan, error));
+    for (int32_t i = 0; i < plan->operator_count; i++) {
+        const ferry_operator_report *op = plan->operators[i];
+        if (!is_under_test(exam, op) || !op->backend)
+            continue;
+        bool placed = strcmp(op->backend, exam->backend) == 0;
+        exam->claimed |= placed;
+        if (!placed && plan->operator_count == 1 && is_candidate(op, exam->backend))
+            return FAIL(error, FERRY_BACKEND_ERROR,
+                        "it claimed the operator, but did not run it: %s", op->reason);
+    }
+    for (int32_t i = 0; i < plan->permute_count; i++)
+        exam->coarse |= plan->permutes[i]->to_type == FERRY_FLOAT16;
+    return FERRY_OK;
+}
+
+ferry_status open_on_reference(const test_case *made, trial *t, ferry_error *error) {
+    ferry_options options =
+        FERRY_OPTIONS(.backends = "builtin", .threads = 1, .ignore_environment = true);
+    return within(trial_open(t, made, options, NULL, error), error, "the reference");
+}
+
+ferry_status check_claim(examination *exam, bool training, ferry_error *error) {
+    ferry_options options = exam->options;
+    char *backends = format_string("%s;%s", training ? "train" : "builtin", exam->backend);
+    options.backends = backends;
+    const ferry_training *settings =
+        training ? &FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .trainable = TRAINED_PATTERN) : NULL;
+    trial t = {0};
+    const ferry_plan_report *plan = NULL;
+    ferry_status status = trial_open(&t, &exam->made, options, settings, error);
+    if (status == FERRY_OK)
+        status = read_plan(&t, &plan, error);
+    for (int32_t i = 0; status == FERRY_OK && i < plan->operator_count; i++)
+        exam->claimed |= is_under_test(exam, plan->operators[i]) &&
+                         is_candidate(plan->operators[i], exam->backend);
+    free(backends);
+    return trial_close(&t, nobody_trains(status, settings) ? FERRY_OK : status, error);
+}
+
+static ferry_status run_round(const examination *exam, trial *subject, trial *reference,
+                              int32_t round, ferry_error *error) {
+    FERRY_TRY(trial_set_inputs(reference, round, error));
+    FERRY_TRY(within(trial_run(reference, error), error, "the reference"));
+    FERRY_TRY(trial_set_inputs(subject, round, error));
+    long before = subject->allocations;
+    FERRY_TRY(trial_run(subject, error));
+    if (round == 2 && subject->allocations != before && !exam->made.shapes_vary)
+        return FAIL(error, FERRY_BACKEND_ERROR, "it allocated memory while it ran");
+    return trial_compare(subject, reference, exam->coarse, error);
+}
+
+/* Sessions of one model share packed constants, which must outlive the session that made them. */
+static ferry_status hand_over(examination *exam, trial *subject, ferry_error *error) {
+    trial first = {0};
+    ferry_status status = open_on_backend(exam, &first, NULL, error);
+    if (status == FERRY_OK && exam->claimed)
+        status = open_on_backend(exam, subject, NULL, error);
+    return trial_close(&first, status, error);
+}
+
+/* Each round has other buffers, so a kernel that keeps an address from an earlier one fails. */
+ferry_status check_forward(examination *exam, ferry_error *error) {
+    trial subject = {0};
+    trial reference = {0};
+    ferry_status status = exam->number % 4 == 3 ? hand_over(exam, &subject, error)
+                                                : open_on_backend(exam, &subject, NULL, error);
+    if (status == FERRY_OK && exam->claimed)
+        status = open_on_reference(&exam->made, &reference, error);
+    for (int32_t round = 0; status == FERRY_OK && exam->claimed && round < 3; round++)
+        status = run_round(exam, &subject, &reference, round, error);
+    return trial_close(&subject, trial_close(&reference, status, error), error);
+}

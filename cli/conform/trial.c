@@ -1,0 +1,155 @@
+#include "conform/trial.h"
+
+#include "conform/values.h"
+#include "support.h"
+#include "text/format.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* As floats these bytes are NaN, so that whatever reads them by mistake shows in the results. */
+enum { POISON = 0xFF, GUARD_BYTES = 256 };
+
+static void *counted_allocate(void *user, size_t bytes, size_t alignment) {
+    trial *t = user;
+    void *memory = NULL;
+    if (posix_memalign(&memory, alignment < sizeof memory ? sizeof memory : alignment, bytes + 1))
+        return NULL;
+    t->allocations++;
+    t->live_blocks++;
+    return memset(memory, POISON, bytes);
+}
+
+static void counted_release(void *user, void *memory) {
+    ((trial *)user)->live_blocks -= memory != NULL;
+    free(memory);
+}
+
+ferry_status trial_open(trial *t, const test_case *of, ferry_options options,
+                        const ferry_training *training, ferry_error *error) {
+    t->of = of;
+    t->allocator = (ferry_allocator){counted_allocate, counted_release, t};
+    options.allocator = &t->allocator;
+    if (training)
+        return ferry_session_create_for_training(of->model, &options, training, &t->session, error);
+    return ferry_session_create(of->model, &options, &t->session, error);
+}
+
+static size_t block_bytes(const guarded_buffer *buffer) {
+    return buffer->bytes + 2 * (size_t)GUARD_BYTES;
+}
+
+static void replace_buffer(guarded_buffer *buffer, const ferry_tensor *tensor, bool misaligned) {
+    guarded_buffer old = *buffer;
+    buffer->bytes = ferry_tensor_bytes(tensor);
+    buffer->block = memset(allocate(block_bytes(buffer), 1), POISON, block_bytes(buffer));
+    buffer->data =
+        buffer->block + GUARD_BYTES + (misaligned ? ferry_type_bits(tensor->type) / 8 : 0);
+    if (old.block)
+        memset(old.block, POISON, block_bytes(&old));
+    free(old.block);
+}
+
+static bool guards_hold(const guarded_buffer *buffer) {
+    size_t first = (size_t)(buffer->data - buffer->block);
+    for (size_t i = 0; buffer->block && i < block_bytes(buffer); i++)
+        if ((i < first || i >= first + buffer->bytes) && buffer->block[i] != POISON)
+            return false;
+    return true;
+}
+
+ferry_status trial_set_inputs(trial *t, int32_t round, ferry_error *error) {
+    t->round = round;
+    for (int32_t i = 0; i < ferry_session_input_count(t->session); i++) {
+        guarded_buffer *buffer = &t->inputs[i];
+        replace_buffer(buffer, ferry_session_input(t->session, i), round % 2);
+        case_fill_input(t->of, i, round, buffer->data);
+        FERRY_TRY(ferry_session_set_input(t->session, i, buffer->data, buffer->bytes, error));
+    }
+    if (round % 2 == 0 || t->of->shapes_vary)
+        return FERRY_OK;
+    for (int32_t i = 0; i < ferry_session_output_count(t->session); i++) {
+        guarded_buffer *buffer = &t->outputs[i];
+        replace_buffer(buffer, ferry_session_output(t->session, i), true);
+        FERRY_TRY(ferry_session_set_output(t->session, i, buffer->data, buffer->bytes, error));
+    }
+    return FERRY_OK;
+}
+
+static bool input_is_intact(const trial *t, int32_t index) {
+    const guarded_buffer *buffer = &t->inputs[index];
+    void *original = allocate(buffer->bytes + 1, 1);
+    case_fill_input(t->of, index, t->round, original);
+    bool same = memcmp(original, buffer->data, buffer->bytes) == 0;
+    free(original);
+    return same && guards_hold(buffer);
+}
+
+ferry_status trial_run(trial *t, ferry_error *error) {
+    FERRY_TRY(ferry_session_run(t->session, error));
+    for (int32_t i = 0; i < ferry_session_input_count(t->session); i++)
+        if (!input_is_intact(t, i))
+            return FAIL(error, FERRY_BACKEND_ERROR, "it wrote into input %d, or next to it", i);
+    for (int32_t i = 0; i < ferry_session_output_count(t->session); i++)
+        if (!guards_hold(&t->outputs[i]))
+            return FAIL(error, FERRY_BACKEND_ERROR, "it wrote outside output %d", i);
+    return FERRY_OK;
+}
+
+ferry_status trial_close(trial *t, ferry_status status, ferry_error *error) {
+    ferry_session_destroy(t->session);
+    for (size_t i = 0; i < MAX_CASE_INPUTS; i++)
+        free(t->inputs[i].block);
+    for (size_t i = 0; i < MAX_CASE_OUTPUTS; i++)
+        free(t->outputs[i].block);
+    long left = t->live_blocks;
+    if (status != FERRY_OK || left == 0)
+        return status;
+    return FAIL(error, FERRY_BACKEND_ERROR, "it did not release %ld block%s from the host", left,
+                plural((size_t)left));
+}
+
+/* Floats may be off by a share of the largest value, and rounded integers by a step. */
+static double allowed_error(const test_case *of, const ferry_tensor *tensor, const void *expected,
+                            bool coarse) {
+    if (tensor->type != FERRY_FLOAT32)
+        return of->rounds && tensor->quantization.count > 0;
+    double largest = 1;
+    for (size_t i = 0; i < ferry_tensor_elements(tensor); i++)
+        largest = fmax(largest, fabs(stored_value(tensor->type, expected, i)));
+    return largest * (coarse || of->quantizes_floats ? 3e-2 : 1e-4);
+}
+
+static phrase position_text(ferry_shape shape, size_t index) {
+    for (int32_t axis = shape.rank - 1; axis >= 0; axis--) {
+        size_t length = (size_t)shape.dims[axis];
+        shape.dims[axis] = (int32_t)(index % length);
+        index /= length;
+    }
+    return shape_text(&shape);
+}
+
+ferry_status trial_compare(const trial *got, const trial *expected, bool coarse,
+                           ferry_error *error) {
+    for (int32_t index = 0; index < ferry_session_output_count(expected->session); index++) {
+        const ferry_tensor *output = ferry_session_output(expected->session, index);
+        const ferry_shape *shape = &ferry_session_output(got->session, index)->shape;
+        if (!ferry_shape_equal(shape, &output->shape))
+            return FAIL(error, FERRY_BACKEND_ERROR, "output %d has the shape %s, but should be %s",
+                        index, shape_text(shape).text, shape_text(&output->shape).text);
+        const void *values = ferry_session_output_data(got->session, index);
+        const void *answers = ferry_session_output_data(expected->session, index);
+        double allowed = allowed_error(got->of, output, answers, coarse);
+        for (size_t i = 0; i < ferry_tensor_elements(output); i++) {
+            double value = stored_value(output->type, values, i);
+            double answer = stored_value(output->type, answers, i);
+            if (value != answer && !(fabs(value - answer) <= allowed))
+                return FAIL(error, FERRY_BACKEND_ERROR,
+                            "in run %d, output %d (%s) has %.7g at %s, but should have %.7g",
+                            got->round + 1, index, tensor_text(output).text, value,
+                            position_text(*shape, i).text, answer);
+        }
+    }
+    return FERRY_OK;
+}
