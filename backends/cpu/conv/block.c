@@ -77,40 +77,38 @@ static void convolve_lines(const pass *p, cpu_range lines, float *to, size_t ste
     const float **rows = (const float **)p->scratch;
     const float *filter = ferry_call_data(p->call, layer->filter);
     const float *bias = ferry_call_data(p->call, layer->bias);
-    cpu_depthwise_line line = {.rows = rows,
-                               .input_width = across->input,
-                               .input_step = b->ring_lines ? b->pixel_step : layer->channels,
-                               .filter_width = across->taps,
-                               .filter_step = b->pixel_step,
-                               .bias = bias ? bias + channel : NULL,
-                               .stride = across->stride,
-                               .dilation = across->dilation,
-                               .padding = across->before,
-                               .output = to + channel,
-                               .output_width = across->output,
-                               .output_step = step,
-                               .channels = p->channels.end - channel,
-                               .low = layer->low,
-                               .high = layer->high};
-    const size_t line_floats = across->input * line.input_step;
+    cpu_depthwise_strip strip = {.channels = p->channels.end - channel,
+                                 .across = *across,
+                                 .filter_rows = down->taps,
+                                 .rows = rows,
+                                 .input_step = b->ring_lines ? b->pixel_step : layer->channels,
+                                 .filter = filter + channel,
+                                 .bias = bias ? bias + channel : NULL,
+                                 .filter_step = b->pixel_step,
+                                 .output = to + channel,
+                                 .output_step = step,
+                                 .low = layer->low,
+                                 .high = layer->high};
+    const size_t line_floats = across->input * strip.input_step;
     const float *source =
         b->ring_lines ? p->scratch + b->ring_at : p->input + p->image * down->input * line_floats;
-    const bool wraps = b->ring_lines && b->ring_lines < down->input;
-    for (size_t y = lines.begin; y < lines.end; y++, line.output += across->output * step) {
-        line.row_count = 0;
-        line.filter = filter;
-        for (size_t tap = 0; tap < down->taps; tap++) {
-            size_t row = y * down->stride + tap * down->dilation - down->before;
-            if (row >= down->input)
-                continue;
-            if (line.row_count == 0)
-                line.filter += tap * across->taps * line.filter_step + channel;
-            rows[line.row_count++] =
-                source + (wraps ? row % b->ring_lines : row) * line_floats + channel;
+    /* The ring holds no line that is a whole turn before the last one filled. */
+    const size_t turn =
+        b->ring_lines && p->filled ? (p->filled - 1) / b->ring_lines * b->ring_lines : 0;
+    for (size_t y = lines.begin; y < lines.end; y += strip.lines) {
+        size_t left = lines.end - y;
+        strip.lines = left == 5 || left == 6 ? 3 : cpu_min(left, CPU_DEPTHWISE_LINES);
+        for (size_t line = 0, i = 0; line < strip.lines; line++) {
+            size_t row = (y + line) * down->stride - down->before;
+            for (size_t tap = 0; tap < down->taps; tap++, row += down->dilation) {
+                size_t slot = row - turn + (row < turn ? b->ring_lines : 0);
+                rows[i++] = row < down->input ? source + slot * line_floats + channel : NULL;
+            }
         }
-        b->kernel(&line);
-        cpu_sink done = cpu_sink_rows(line.output, step, line.channels);
-        cpu_layer_bend(layer, p->call, &done, across->output, channel);
+        b->kernel(&strip);
+        cpu_sink done = cpu_sink_rows(strip.output, step, strip.channels);
+        cpu_layer_bend(layer, p->call, &done, strip.lines * across->output, channel);
+        strip.output += strip.lines * across->output * step;
     }
 }
 
@@ -221,10 +219,12 @@ static void plan_scratch(block *b) {
     size_t height = cpu_min(down->output, cpu_divide_up(layer->batch * down->output, b->grid.down));
     size_t lines =
         cpu_max(BAND_FLOATS / line_floats, cpu_divide_up(FEWEST_BAND_PIXELS, across->output));
-    b->band_lines = cpu_divide_up(height, cpu_divide_up(height, lines));
+    lines = cpu_round_up(lines, CPU_DEPTHWISE_LINES);
+    b->band_lines = height <= lines + lines / 2 ? height : lines;
     if (b->has_head || b->multiplier > 1)
         b->ring_lines = cpu_min(cpu_axis_span(down, b->band_lines), down->input);
-    b->ring_at = cpu_whole_lines(down->taps * sizeof(float *) / sizeof(float));
+    b->ring_at =
+        cpu_whole_lines(CPU_DEPTHWISE_LINES * down->taps * sizeof(float *) / sizeof(float));
     b->band_at = b->ring_at + cpu_whole_lines(b->ring_lines * across->input * b->pixel_step);
     b->head_at = b->band_at + (b->has_tail ? cpu_whole_lines(b->band_lines * line_floats) : 0);
     b->scratch_floats = b->head_at + (b->has_head ? b->head.scratch_floats : 0);
@@ -239,11 +239,13 @@ static void fill_taps(const void *user, const float *filter, cpu_range taps, flo
     }
 }
 
-static cpu_depthwise_kernel *choose_kernel(const cpu_context *context, const cpu_axis *across) {
+static cpu_depthwise_kernel *choose_kernel(const cpu_context *context, const cpu_layer *layer) {
     const cpu_depthwise_kernels *kernels = cpu_depthwise_kernels_for(context->isa);
-    if ((across->taps != 3 && across->taps != 5) || across->stride > 2 || across->dilation > 1)
+    const cpu_axis *down = &layer->down, *across = &layer->across;
+    if (down->taps != across->taps || (down->taps != 3 && down->taps != 5) ||
+        down->stride != across->stride || down->stride > 2 || down->dilation * across->dilation > 1)
         return kernels->any;
-    return kernels->sliding[across->taps == 5][across->stride - 1];
+    return kernels->square[down->taps == 5][down->stride - 1];
 }
 
 static ferry_status add_step(cpu_lowering *lowering, block *b) {
@@ -277,7 +279,7 @@ ferry_status cpu_lower_block(cpu_lowering *lowering, const cpu_layer *layer) {
     made.has_tail = find_tail(lowering, &made);
     made.multiplier = made.middle.channels / made.middle.input_channels;
     made.pixel_step = cpu_round_up(made.middle.channels, cpu_gemm_kernels_for(context->isa)->lanes);
-    made.kernel = choose_kernel(context, &made.middle.across);
+    made.kernel = choose_kernel(context, &made.middle);
     share_work(context, &made);
     if (!made.has_tail)
         lowering->node_count = without_tail;

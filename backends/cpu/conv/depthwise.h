@@ -2,29 +2,31 @@
 #ifndef FERRY_CPU_CONV_DEPTHWISE_H
 #define FERRY_CPU_CONV_DEPTHWISE_H
 
-#include "cpu/cpu.h"
+#include "cpu/conv/layer.h"
 
-/* One line of output. Distances are in floats. */
-typedef struct cpu_depthwise_line {
-    const float *const *rows; /* the input lines under the filter, without those in the padding */
-    size_t row_count;
-    size_t input_width, input_step;
-    const float *filter; /* from the first of those rows on */
-    size_t filter_width, filter_step;
-    const float *bias; /* or NULL */
-    size_t stride, dilation, padding;
+enum { CPU_DEPTHWISE_LINES = 4 };
+
+/* Up to that many lines of output. Distances are in floats. */
+typedef struct cpu_depthwise_strip {
+    size_t lines, channels;
+    cpu_axis across;
+    size_t filter_rows;
+    /* For each line, the input line under each row of the filter; NULL in the padding. */
+    const float *const *rows;
+    size_t input_step;
+    const float *filter, *bias; /* the bias may be NULL */
+    size_t filter_step;         /* a whole number of vectors */
     float *output;
-    size_t output_width, output_step;
-    size_t channels;
+    size_t output_step;
     float low, high;
-} cpu_depthwise_line;
+} cpu_depthwise_strip;
 
-typedef void cpu_depthwise_kernel(const cpu_depthwise_line *line);
+typedef void cpu_depthwise_kernel(const cpu_depthwise_strip *strip);
 
 typedef struct cpu_depthwise_kernels {
     cpu_depthwise_kernel *any;
-    /* Without dilation: for filter widths 3 and 5, and for strides 1 and 2. */
-    cpu_depthwise_kernel *sliding[2][2];
+    /* For filters of 3 x 3 and 5 x 5, with strides of 1 and 2 on both axes and no dilation. */
+    cpu_depthwise_kernel *square[2][2];
 } cpu_depthwise_kernels;
 CPU_FAMILY(cpu_depthwise_kernels)
 

@@ -9,6 +9,13 @@ SIMD_INLINE vec load(bool partial, const float *from, size_t lanes) {
     return partial ? vec_load_partial(from, lanes) : vec_load(from);
 }
 
+SIMD_INLINE void store(bool partial, float *to, vec v, size_t lanes) {
+    if (partial)
+        vec_store_partial(to, v, lanes);
+    else
+        vec_store(to, v);
+}
+
 /* Bit i is set if first + i * step is a column of the input, for i below `count`. */
 static inline uint32_t columns_inside(ptrdiff_t first, size_t step, size_t count, size_t width) {
     if (first >= 0 && (size_t)first + (count - 1) * step < width)
@@ -42,87 +49,210 @@ SIMD_INLINE void add_taps(int taps, int stride, bool partial, size_t lanes, uint
 }
 
 /* No taps stands for any filter. */
-SIMD_INLINE void convolve_tile(int taps, int stride, bool partial, const cpu_depthwise_line *line,
-                               size_t x, size_t pixels, uint32_t inside, size_t channel) {
-    const size_t lanes = cpu_min(line->channels - channel, VEC_LANES);
-    const size_t pixel_bytes = line->input_step * sizeof(float), filter_step = line->filter_step;
-    const ptrdiff_t first = (ptrdiff_t)(x * line->stride - line->padding);
+SIMD_INLINE void convolve_tile(int taps, int stride, bool partial, const cpu_depthwise_strip *s,
+                               size_t line, size_t x, uint32_t inside, size_t channel) {
+    const cpu_axis *across = &s->across;
+    const size_t lanes = cpu_min(s->channels - channel, VEC_LANES);
+    const size_t pixels = cpu_min(TILE, across->output - x);
+    const size_t pixel_bytes = s->input_step * sizeof(float), filter_step = s->filter_step;
+    const ptrdiff_t first = (ptrdiff_t)(x * across->stride - across->before);
     const size_t offset = (size_t)first * pixel_bytes + channel * sizeof(float);
-    vec sums[TILE], bias = line->bias ? load(partial, line->bias + channel, lanes) : vec_zero();
+    vec sums[TILE], bias = s->bias ? load(partial, s->bias + channel, lanes) : vec_zero();
     SIMD_UNROLL
     for (int i = 0; i < TILE; i++)
         sums[i] = bias;
-    const float *filter = line->filter + channel;
-    for (size_t row = 0; row < line->row_count; row++) {
-        uintptr_t pixel = (uintptr_t)line->rows[row] + offset;
-        if (taps) {
-            SIMD_KEEP_SCALAR(inside);
+    const float *filter = s->filter + channel;
+    const float *const *row = s->rows + line * s->filter_rows, *const *end = row + s->filter_rows;
+    for (; row < end; row++, filter += across->taps * filter_step) {
+        if (!*row)
+            continue;
+        uintptr_t pixel = (uintptr_t)*row + offset;
+        SIMD_KEEP_SCALAR(inside);
+        if (taps)
             add_taps(taps, stride, partial, lanes, pixel, pixel_bytes, inside, filter, filter_step,
                      sums);
-            filter += (size_t)taps * filter_step;
-            continue;
-        }
-        for (size_t tap = 0; tap < line->filter_width; tap++, filter += filter_step) {
-            size_t shift = tap * line->dilation;
+        for (size_t tap = 0; !taps && tap < across->taps; tap++) {
+            size_t shift = tap * across->dilation;
             add_taps(
-                1, 1, partial, lanes, pixel + shift * pixel_bytes, line->stride * pixel_bytes,
-                columns_inside(first + (ptrdiff_t)shift, line->stride, pixels, line->input_width),
-                filter, 0, sums);
+                1, 1, partial, lanes, pixel + shift * pixel_bytes, across->stride * pixel_bytes,
+                columns_inside(first + (ptrdiff_t)shift, across->stride, pixels, across->input),
+                filter + tap * filter_step, 0, sums);
         }
     }
-    const vec low = vec_splat(line->low), high = vec_splat(line->high);
-    const size_t output_step = line->output_step;
-    float *to = line->output + x * output_step + channel;
+    const vec low = vec_splat(s->low), high = vec_splat(s->high);
+    const size_t output_step = s->output_step;
+    float *to = s->output + (line * across->output + x) * output_step + channel;
     SIMD_UNROLL
     for (size_t i = 0; i < TILE; i++, to += output_step) {
         if (i >= pixels)
             break;
-        if (partial)
-            vec_store_partial(to, vec_clamp(sums[i], low, high), lanes);
-        else
-            vec_store(to, vec_clamp(sums[i], low, high));
+        store(partial, to, vec_clamp(sums[i], low, high), lanes);
     }
 }
 
-SIMD_INLINE void convolve(int taps, int stride, bool partial, const cpu_depthwise_line *line) {
-    for (size_t x = 0; x < line->output_width; x += TILE) {
-        size_t pixels = cpu_min(TILE, line->output_width - x);
+/* Without partial vectors, the last one overlaps the one before it. */
+SIMD_INLINE size_t vector_start(bool partial, size_t channel, size_t channels) {
+    return partial ? channel : cpu_min(channel, channels - VEC_LANES);
+}
+
+SIMD_INLINE void convolve_tiles(int taps, int stride, bool partial, const cpu_depthwise_strip *s) {
+    for (size_t x = 0; x < s->across.output; x += TILE) {
         uint32_t inside = 0;
         if (taps) {
-            ptrdiff_t first = (ptrdiff_t)(x * (size_t)stride - line->padding);
-            ptrdiff_t span = (ptrdiff_t)(pixels - 1) * stride + taps;
-            ptrdiff_t end = (ptrdiff_t)line->input_width - first;
+            ptrdiff_t first = (ptrdiff_t)(x * (size_t)stride - s->across.before);
+            ptrdiff_t span = (ptrdiff_t)(cpu_min(TILE, s->across.output - x) - 1) * stride + taps;
+            ptrdiff_t end = (ptrdiff_t)s->across.input - first;
             if (end > 0 && -first < span)
                 inside = ((1U << (end < span ? end : span)) - 1) & ~0U << (first < 0 ? -first : 0);
         }
-        for (size_t channel = 0; channel < line->channels; channel += VEC_LANES) {
-            /* Without masks, the last vector overlaps the one before it. */
-            size_t start = partial ? channel : cpu_min(channel, line->channels - VEC_LANES);
-            convolve_tile(taps, stride, partial, line, x, pixels, inside, start);
+        for (size_t channel = 0; channel < s->channels; channel += VEC_LANES)
+            for (size_t line = 0; line < s->lines; line++)
+                convolve_tile(taps, stride, partial, s, line, x, inside,
+                              vector_start(partial, channel, s->channels));
+    }
+}
+
+static void convolve_any(const cpu_depthwise_strip *strip) {
+    if (strip->channels < VEC_LANES)
+        convolve_tiles(0, 0, true, strip);
+    else
+        convolve_tiles(0, 0, false, strip);
+}
+
+#if VEC_REGISTERS == 32
+
+/* With registers enough, a column of all the strip's lines slides from left to right, carrying the
+ * sums of the outputs that it has begun. */
+enum {
+    LINES = CPU_DEPTHWISE_LINES,
+    SUMS = WIDEST_FILTER * LINES,
+    MOST_ROWS = 2 * (LINES - 1) + WIDEST_FILTER
+};
+
+/* A row in the padding is one vector of zeros, and its mask keeps every offset from moving it. */
+typedef struct row_source {
+    const float *start;
+    size_t mask;
+} row_source;
+
+SIMD_INLINE void add_column(int side, int stride, int lines, int phase, const row_source *rows,
+                            size_t offset, size_t lanes, const float *filter, vec sums[SUMS]) {
+    vec column[MOST_ROWS];
+    SIMD_KEEP_SCALAR(rows);
+    SIMD_UNROLL
+    for (int r = 0; r < (lines - 1) * stride + side; r++) {
+        column[r] = load(VEC_FREE_MASKS, rows[r].start + (offset & rows[r].mask), lanes);
+        SIMD_KEEP_IN_REGISTER(column[r]);
+    }
+    SIMD_UNROLL
+    for (int y = 0; y < side; y++) {
+        SIMD_UNROLL
+        for (int x = 0; x < WIDEST_FILTER; x++) {
+            if (x >= side || x % stride != phase)
+                continue;
+            vec weight = vec_load(filter + (size_t)(y * side + x) * VEC_LANES);
+            SIMD_KEEP_IN_REGISTER(weight);
+            SIMD_UNROLL
+            for (int line = 0; line < LINES; line++)
+                if (line < lines)
+                    sums[x / stride * LINES + line] =
+                        vec_fma(column[line * stride + y], weight, sums[x / stride * LINES + line]);
         }
     }
 }
 
-static void convolve_any(const cpu_depthwise_line *line) {
-    if (VEC_FREE_MASKS || line->channels < VEC_LANES)
-        convolve(0, 0, true, line);
-    else
-        convolve(0, 0, false, line);
+SIMD_INLINE void slide_vector(int side, int stride, int lines, const cpu_depthwise_strip *s,
+                              const row_source *rows, size_t channel) {
+    const int begun = (side + stride - 1) / stride;
+    const size_t lanes = cpu_min(s->channels - channel, VEC_LANES);
+    /* Side by side, the weights are all reached from one register. */
+    vec filter[WIDEST_FILTER * WIDEST_FILTER], sums[SUMS];
+    const float *tap = s->filter + channel;
+    SIMD_UNROLL
+    for (int i = 0; i < side * side; i++, tap += s->filter_step) {
+        SIMD_KEEP_SCALAR(tap);
+        filter[i] = vec_load(tap);
+    }
+    const vec bias = s->bias ? load(VEC_FREE_MASKS, s->bias + channel, lanes) : vec_zero();
+    SIMD_UNROLL
+    for (int i = 0; i < SUMS; i++)
+        sums[i] = bias;
+    const size_t step = s->input_step, limit = s->across.input * step;
+    size_t offset = channel - s->across.before * step;
+    float *to = s->output + channel;
+    for (ptrdiff_t x = 1 - begun; x < (ptrdiff_t)s->across.output; x++) {
+        const float *weights = (const float *)filter;
+        if (side > 3)
+            SIMD_KEEP_SCALAR(weights);
+        SIMD_UNROLL
+        for (int phase = 0; phase < 2; phase++) {
+            if (phase < stride && __builtin_expect(offset < limit, 1))
+                add_column(side, stride, lines, phase, rows, offset, lanes, weights, sums);
+            offset += phase < stride ? step : 0;
+        }
+        if (__builtin_expect(x >= 0, 1)) {
+            const vec low = vec_splat(s->low), high = vec_splat(s->high);
+            const size_t output_step = s->output_step, line_step = s->across.output * output_step;
+            SIMD_UNROLL
+            for (int line = 0; line < LINES; line++)
+                if (line < lines)
+                    store(VEC_FREE_MASKS, to + (size_t)line * line_step,
+                          vec_clamp(sums[(begun - 1) * LINES + line], low, high), lanes);
+            to += output_step;
+        }
+        SIMD_UNROLL
+        for (int i = SUMS - 1; i >= 0; i--)
+            sums[i] = i < LINES ? bias : sums[i - LINES];
+    }
 }
 
-#define DEFINE_SLIDING(taps, stride)                                                               \
-    static void convolve_##taps##_by_##stride(const cpu_depthwise_line *line) {                    \
-        if (VEC_FREE_MASKS || line->channels >= VEC_LANES)                                         \
-            convolve(taps, stride, VEC_FREE_MASKS, line);                                          \
-        else                                                                                       \
-            convolve_any(line);                                                                    \
+SIMD_INLINE void slide(int side, int stride, int lines, const cpu_depthwise_strip *s) {
+    static const vec zeros;
+    row_source rows[MOST_ROWS];
+    for (int r = 0; r < (lines - 1) * stride + side; r++) {
+        int line = r / stride < lines ? r / stride : lines - 1;
+        const float *row = s->rows[line * side + r - line * stride];
+        rows[r] = row ? (row_source){row, SIZE_MAX} : (row_source){(const float *)&zeros, 0};
     }
-DEFINE_SLIDING(3, 1)
-DEFINE_SLIDING(3, 2)
-DEFINE_SLIDING(5, 1)
-DEFINE_SLIDING(5, 2)
+    for (size_t channel = 0; channel < s->channels; channel += VEC_LANES)
+        slide_vector(side, stride, lines, s, rows,
+                     vector_start(VEC_FREE_MASKS, channel, s->channels));
+}
+
+SIMD_INLINE void convolve_square(int side, int stride, const cpu_depthwise_strip *strip) {
+    if (!VEC_FREE_MASKS && strip->channels < VEC_LANES)
+        convolve_any(strip);
+    else if (strip->lines == 4)
+        slide(side, stride, 4, strip);
+    else if (strip->lines == 3)
+        slide(side, stride, 3, strip);
+    else if (strip->lines == 2)
+        slide(side, stride, 2, strip);
+    else
+        slide(side, stride, 1, strip);
+}
+
+#else
+
+SIMD_INLINE void convolve_square(int side, int stride, const cpu_depthwise_strip *strip) {
+    if (strip->channels < VEC_LANES)
+        convolve_any(strip);
+    else
+        convolve_tiles(side, stride, false, strip);
+}
+
+#endif
+
+#define DEFINE_SQUARE(side, stride)                                                                \
+    static void convolve_##side##_by_##stride(const cpu_depthwise_strip *strip) {                  \
+        convolve_square(side, stride, strip);                                                      \
+    }
+DEFINE_SQUARE(3, 1)
+DEFINE_SQUARE(3, 2)
+DEFINE_SQUARE(5, 1)
+DEFINE_SQUARE(5, 2)
 
 CPU_TABLE(cpu_depthwise_kernels) = {
     .any = convolve_any,
-    .sliding = {{convolve_3_by_1, convolve_3_by_2}, {convolve_5_by_1, convolve_5_by_2}},
+    .square = {{convolve_3_by_1, convolve_3_by_2}, {convolve_5_by_1, convolve_5_by_2}},
 };

@@ -12,66 +12,79 @@
 
 enum { TALLEST = 8, LINE_FLOATS = 16 };
 
-/* Where a column of tiles has got to. */
+/* A column of tiles in progress. It is kept in memory and read afresh by each stage of a tile,
+ * as the rows' addresses leave no registers for it; a compiler would take vector registers. */
 typedef struct progress {
+    vec bias[WIDEST];
+    const cpu_walk *left;
+    const cpu_sink *sink;
     const float *row, *line;
-    size_t rows_left_in_line, done;
+    size_t rows_left, rows_left_in_line;
+    const float *weights, *weights_end;
+    size_t weight_step, run_floats;
+    size_t run, runs_left_across, down_run;
     size_t ahead, ahead_end;
+    float *output;
+    const float *addend;
+    size_t last_lanes, addend_lanes[WIDEST];
+    bool ragged;
 } progress;
 
-static inline size_t lanes_from(size_t column, size_t columns) {
-    return column < columns ? cpu_min(columns - column, VEC_LANES) : 0;
-}
-
-/* For a ragged tile, where partial loads and stores are too long to inline. */
-static __attribute__((noinline, unused)) void
-store_ragged(const vec *sums, size_t rows, size_t vectors, const cpu_sink *sink, size_t first_row) {
+/* Where partial loads and stores are too long to inline. */
+static __attribute__((noinline)) void store_ragged(const vec *sums, size_t rows, size_t vectors,
+                                                   progress *at) {
+    const cpu_sink *sink = at->sink;
     vec low = vec_splat(sink->low), high = vec_splat(sink->high);
-    for (size_t row = first_row; row < first_row + rows; row++) {
-        for (size_t column = 0; column < vectors * VEC_LANES; column += VEC_LANES) {
+    for (size_t row = 0; row < rows; row++, at->output += sink->row_step) {
+        for (size_t v = 0; v < vectors; v++) {
             vec sum = *sums++;
-            if (sink->addend && column < sink->addend_columns)
-                sum += vec_load_up_to(sink->addend + row * sink->addend_step + column,
-                                      sink->addend_columns - column);
-            vec_store_up_to(sink->data + row * sink->row_step + column, vec_clamp(sum, low, high),
-                            sink->columns - column);
+            if (at->addend && at->addend_lanes[v])
+                sum += vec_load_up_to(at->addend + v * VEC_LANES, at->addend_lanes[v]);
+            vec_store_up_to(at->output + v * VEC_LANES, vec_clamp(sum, low, high),
+                            sink->columns - v * VEC_LANES);
         }
+        if (at->addend)
+            at->addend += sink->addend_step;
     }
 }
 
-SIMD_INLINE void store_tile(int height, int vectors, vec sums[TALLEST][WIDEST], size_t rows,
-                            const cpu_sink *sink, size_t first_row) {
-    const size_t width = (size_t)vectors * VEC_LANES;
-    if (!VEC_FREE_MASKS &&
-        (sink->columns < width || (sink->addend && sink->addend_columns < width))) {
+SIMD_INLINE void add_addend(int height, int vectors, vec sums[TALLEST][WIDEST], size_t rows,
+                            progress *at) {
+    const size_t step = at->sink->addend_step;
+    const float *addend = at->addend;
+    at->addend += rows * step;
+    SIMD_UNROLL
+    for (int r = 0; r < height; r++) {
+        SIMD_KEEP_SCALAR(addend);
+        SIMD_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] += VEC_FREE_MASKS
+                              ? vec_load_partial(addend + v * VEC_LANES, at->addend_lanes[v])
+                              : vec_load(addend + v * VEC_LANES);
+        addend += (size_t)r + 1 < rows ? step : 0;
+    }
+}
+
+SIMD_INLINE void store_tile(int height, int vectors, vec sums[TALLEST][WIDEST], progress *at) {
+    const size_t rows = cpu_min((size_t)height, at->rows_left);
+    at->rows_left -= rows;
+    if (!VEC_FREE_MASKS && at->ragged) {
         vec spilled[TALLEST * WIDEST];
         SIMD_UNROLL
         for (int i = 0; i < height * vectors; i++)
             spilled[i] = sums[i / vectors][i % vectors];
-        store_ragged(spilled, rows, (size_t)vectors, sink, first_row);
+        store_ragged(spilled, rows, (size_t)vectors, at);
         return;
     }
-    if (sink->addend) {
-        const float *addend = sink->addend + first_row * sink->addend_step;
-        SIMD_UNROLL
-        for (int r = 0; r < height; r++) {
-            SIMD_UNROLL
-            for (int v = 0; v < vectors; v++) {
-                size_t column = (size_t)v * VEC_LANES;
-                sums[r][v] += VEC_FREE_MASKS
-                                  ? vec_load_partial(addend + column,
-                                                     lanes_from(column, sink->addend_columns))
-                                  : vec_load(addend + column);
-            }
-            addend += (size_t)r + 1 < rows ? sink->addend_step : 0;
-        }
-    }
-    const size_t step = sink->row_step, last_lanes = sink->columns + VEC_LANES - width;
-    const vec low = vec_splat(sink->low), high = vec_splat(sink->high);
-    float *to = sink->data + first_row * step;
+    if (at->addend)
+        add_addend(height, vectors, sums, rows, at);
+    const size_t step = at->sink->row_step, last_lanes = at->last_lanes;
+    const vec low = vec_splat(at->sink->low), high = vec_splat(at->sink->high);
+    float *to = at->output;
+    at->output += rows * step;
     SIMD_UNROLL
     for (int r = 0; r < height; r++, to += step) {
-        if ((size_t)r >= rows)
+        if (r > 0 && (size_t)r >= rows)
             break;
         SIMD_UNROLL
         for (int v = 0; v < vectors; v++) {
@@ -85,54 +98,55 @@ SIMD_INLINE void store_tile(int height, int vectors, vec sums[TALLEST][WIDEST], 
 }
 
 /* Rows past the last repeat it, and are not stored. */
-SIMD_INLINE void find_rows(int height, const cpu_walk *left, size_t rows, progress *at,
-                           const float *starts[TALLEST]) {
-    if (at->rows_left_in_line > (size_t)height && rows == (size_t)height) {
+SIMD_INLINE void find_rows(int height, progress *at, const float *starts[TALLEST]) {
+    const cpu_walk *left = at->left;
+    const size_t step = left->row_step, rows = at->rows_left;
+    size_t in_line = at->rows_left_in_line;
+    const float *row = at->row;
+    if (__builtin_expect(in_line >= (size_t)height && rows >= (size_t)height, 1)) {
         SIMD_UNROLL
-        for (int r = 0; r < height; r++, at->row += left->row_step)
-            starts[r] = at->row;
-        at->rows_left_in_line -= (size_t)height;
-        return;
-    }
-    SIMD_UNROLL
-    for (int r = 0; r < height; r++) {
-        if (r > 0 && (size_t)r >= rows) {
-            starts[r] = starts[r - 1];
-            continue;
-        }
-        starts[r] = at->row;
-        at->row += left->row_step;
-        if (--at->rows_left_in_line == 0) {
-            at->row = at->line += left->line_step;
-            at->rows_left_in_line = left->line_rows;
+        for (int r = 0; r < height; r++, row += step)
+            starts[r] = row;
+        in_line -= (size_t)height;
+    } else {
+        SIMD_UNROLL
+        for (int r = 0; r < height; r++) {
+            starts[r] = row;
+            if ((size_t)r + 1 >= rows)
+                continue;
+            row += step;
+            if (--in_line == 0)
+                row = at->line += left->line_step, in_line = left->line_rows;
         }
     }
+    if (in_line == 0)
+        row = at->line += left->line_step, in_line = left->line_rows;
+    at->row = row;
+    at->rows_left_in_line = in_line;
 }
 
-SIMD_INLINE void multiply_tile(int height, int vectors, const cpu_walk *left, cpu_panel right,
-                               const vec *bias, const cpu_sink *sink, progress *at) {
-    const size_t rows = cpu_min((size_t)height, left->rows - at->done);
+SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
     const float *starts[TALLEST];
-    find_rows(height, left, rows, at, starts);
+    SIMD_FORGET(at);
+    find_rows(height, at, starts);
     vec sums[TALLEST][WIDEST];
     SIMD_UNROLL
     for (int i = 0; i < height * vectors; i++)
-        sums[i / vectors][i % vectors] = bias[i % vectors];
-
-    /* Each of the first tiles fetches one cache line of every row of the next panel. */
-    const size_t ahead = at->ahead < at->ahead_end ? at->ahead : 0;
-    at->ahead += LINE_FLOATS;
-    const float *weights = right.data;
-    size_t down = 0, across = 0;
-    do {
-        size_t k = down * left->down_step + across * left->across_step;
-        const float *end = weights + left->depth * right.step;
+        sums[i / vectors][i % vectors] = at->bias[i % vectors];
+    at->run = at->down_run = 0;
+    at->runs_left_across = at->left->runs_across;
+    const float *weights = at->weights;
+    for (;;) {
+        SIMD_FORGET(at);
+        const size_t ahead = at->ahead, depth_step = at->left->depth_step, step = at->weight_step;
+        const float *end = weights + at->run_floats;
+        size_t k = at->run;
         do {
             vec w[WIDEST];
             SIMD_UNROLL
             for (int v = 0; v < vectors; v++)
                 w[v] = vec_load(weights + v * VEC_LANES);
-            if (height > 1)
+            if (height > 1 && vectors > 1)
                 __builtin_prefetch(weights + ahead, 0, 2);
             SIMD_UNROLL
             for (int r = 0; r < height; r++) {
@@ -141,37 +155,58 @@ SIMD_INLINE void multiply_tile(int height, int vectors, const cpu_walk *left, cp
                 for (int v = 0; v < vectors; v++)
                     sums[r][v] = vec_fma(w[v], x, sums[r][v]);
             }
-            k += left->depth_step;
-            weights += right.step;
+            k += depth_step;
+            weights += step;
         } while (weights != end);
-        if (++across == left->runs_across)
-            across = 0, down++;
-    } while (down < left->runs_down);
-    store_tile(height, vectors, sums, rows, sink, at->done);
-    at->done += rows;
+        SIMD_FORGET(at);
+        if (weights == at->weights_end)
+            break;
+        at->run += at->left->across_step;
+        if (--at->runs_left_across == 0) {
+            at->run = at->down_run += at->left->down_step;
+            at->runs_left_across = at->left->runs_across;
+        }
+    }
+    /* Each of the first tiles fetches one cache line of every row of the next panel. */
+    at->ahead = at->ahead && at->ahead + LINE_FLOATS < at->ahead_end ? at->ahead + LINE_FLOATS : 0;
+    store_tile(height, vectors, sums, at);
 }
 
 SIMD_INLINE void multiply(int vectors, const cpu_walk *left, cpu_panel right,
                           const cpu_sink *sink) {
-    vec bias[WIDEST];
-    for (size_t v = 0; v < (size_t)vectors; v++)
-        bias[v] = sink->bias
-                      ? vec_load_up_to(sink->bias + v * VEC_LANES, sink->columns - v * VEC_LANES)
-                      : vec_zero();
-    progress at = {.row = left->data + left->first_row * left->row_step,
-                   .line = left->data,
-                   .rows_left_in_line =
-                       left->line_rows ? left->line_rows - left->first_row : SIZE_MAX,
-                   .ahead = right.ahead,
-                   .ahead_end = right.ahead ? right.ahead + (size_t)vectors * VEC_LANES : 0};
-    while (at.done + 4 < left->rows)
-        multiply_tile(TILE_ROWS(vectors), vectors, left, right, bias, sink, &at);
-    if (at.done + 2 < left->rows)
-        multiply_tile(4, vectors, left, right, bias, sink, &at);
-    else if (at.done + 1 < left->rows)
-        multiply_tile(2, vectors, left, right, bias, sink, &at);
-    else if (at.done < left->rows)
-        multiply_tile(1, vectors, left, right, bias, sink, &at);
+    const size_t width = (size_t)vectors * VEC_LANES;
+    progress at;
+    at.left = left;
+    at.sink = sink;
+    at.row = left->data + left->first_row * left->row_step;
+    at.line = left->data;
+    at.rows_left = left->rows;
+    at.rows_left_in_line = left->line_rows ? left->line_rows - left->first_row : SIZE_MAX;
+    at.weights = right.data;
+    at.weight_step = right.step;
+    at.run_floats = left->depth * right.step;
+    at.weights_end = right.data + at.run_floats * left->runs_across * left->runs_down;
+    at.ahead = right.ahead;
+    at.ahead_end = right.ahead + width;
+    at.output = sink->data;
+    at.addend = sink->addend;
+    at.last_lanes = sink->columns + VEC_LANES - width;
+    at.ragged = sink->columns < width || (sink->addend && sink->addend_columns < width);
+    SIMD_UNROLL
+    for (size_t v = 0, column = 0; v < (size_t)vectors; v++, column += VEC_LANES) {
+        at.bias[v] =
+            sink->bias ? vec_load_up_to(sink->bias + column, sink->columns - column) : vec_zero();
+        if (sink->addend)
+            at.addend_lanes[v] = cpu_min(cpu_max(sink->addend_columns, column) - column, VEC_LANES);
+    }
+    while (at.rows_left > 4)
+        multiply_tile(TILE_ROWS(vectors), vectors, &at);
+    if (at.rows_left > 2)
+        multiply_tile(4, vectors, &at);
+    else if (at.rows_left == 2)
+        multiply_tile(2, vectors, &at);
+    else if (at.rows_left == 1)
+        multiply_tile(1, vectors, &at);
 }
 
 #define DEFINE_MULTIPLY(vectors)                                                                   \

@@ -54,6 +54,8 @@
 #define SIMD_KEEP_IN_REGISTER(v) (void)(v)
 #endif
 #define SIMD_KEEP_SCALAR(x) __asm__ volatile("" : "+r"(x))
+/* Makes the compiler store what lies at a pointer, and read it again when it is next needed. */
+#define SIMD_FORGET(pointer) __asm__ volatile("" : : "m"(*(pointer)), "X"(pointer) : "memory")
 
 typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
 
