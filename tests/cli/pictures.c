@@ -1,0 +1,80 @@
+#include "shell.h"
+
+#include <stb_image_write.h>
+
+TEST(a_picture_shrinks_by_averaging_and_is_scaled_by_channel) {
+    save_identity("m.tflite", FERRY_FLOAT32, FERRY_SHAPE(1, 1, 2, 3), 0, 0);
+    write_png("x.png", 1, 3, 3, (uint8_t[]){0, 30, 60, 90, 90, 90, 30, 0, 240});
+    EXPECT("ferry run m.tflite -i x.png --mean '10, 20, 30' --std 2 -o out", 0, "");
+    expect_output(FERRY_FLOAT32, FERRY_SHAPE(1, 1, 2, 3), (float[]){10, 15, 20, 20, 5, 80});
+}
+
+TEST(a_picture_fits_a_channels_first_quantised_input) {
+    save_identity("m.tflite", FERRY_INT8, FERRY_SHAPE(1, 3, 1, 2), 1, -128);
+    const uint8_t pixels[] = {0, 1, 2, 253, 254, 255};
+    ck_assert(stbi_write_bmp(test_path("x.bmp"), 2, 1, 3, pixels));
+    EXPECT("ferry run m.tflite -i x.bmp -o out", 0, "");
+    expect_output(FERRY_INT8, FERRY_SHAPE(1, 3, 1, 2), (int8_t[]){-128, 125, -127, 126, -126, 127});
+}
+
+TEST(a_model_without_a_size_takes_the_pictures_own) {
+    save_identity("m.tflite", FERRY_UINT8, FERRY_SHAPE(1, -1, -1, 1), 0, 0);
+    const uint8_t pixels[] = {1, 2, 3, 4, 5, 6};
+    write_png("x.png", 2, 3, 1, pixels);
+    EXPECT("ferry run m.tflite -i x.png -o out", 0, "");
+    expect_output(FERRY_UINT8, FERRY_SHAPE(1, 2, 3, 1), pixels);
+}
+
+/* Where Exif's orientations 1 to 8 show the stored corners: top left 0, top right 1, and so on. */
+static const int shown_corners[8][4] = {{0, 1, 2, 3}, {1, 0, 3, 2}, {3, 2, 1, 0}, {2, 3, 0, 1},
+                                        {0, 2, 1, 3}, {2, 0, 3, 1}, {3, 1, 2, 0}, {1, 3, 0, 2}};
+
+TEST_LOOP(a_photo_is_turned_upright, 8) {
+    uint8_t pixels[16][32];
+    for (int i = 0; i < 16 * 32; i++)
+        pixels[i / 32][i % 32] = (uint8_t)(60 * (i / 32 / 8 * 2 + i % 32 / 16));
+    ck_assert(stbi_write_jpg(test_path("plain.jpg"), 32, 16, 1, pixels, 100));
+    char exif[] = "\xff\xd8\xff\xe1\0\x22"
+                  "Exif\0\0MM\0\x2a\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0?\0\0\0\0\0\0";
+    exif[31] = (char)(iteration + 1);
+    test_write_file("exif", exif, sizeof exif - 1);
+    save_identity("m.tflite", FERRY_UINT8, FERRY_SHAPE(1, 2, 2, 1), 0, 0);
+    EXPECT("tail -c +3 plain.jpg | cat exif - >x.jpg; ferry run m.tflite -i x.jpg --std 60 -o out", 0, "");
+    const uint8_t *got = read_array("out/output_0.npy").data;
+    for (int i = 0; i < 4; i++)
+        ck_assert_int_eq(got[i], shown_corners[iteration][i]);
+}
+
+TEST(a_picture_that_cannot_serve_is_refused) {
+    save_identity("flat.tflite", FERRY_FLOAT32, FERRY_SHAPE(1, 6), 0, 0);
+    save_identity("grey.tflite", FERRY_FLOAT32, FERRY_SHAPE(1, 2, 3, 1), 0, 0);
+    write_png("x.png", 2, 3, 1, (uint8_t[6]){0});
+    EXPECT("ferry run flat.tflite -i x.png", 1, "a picture does not fit");
+    EXPECT("ferry run grey.tflite -i x.png --mean 1,2,3", 1, "--mean has 3 values");
+    EXPECT("head -c 45 x.png >cut.png; ferry run grey.tflite -i cut.png", 1, "damaged");
+}
+
+static void save_scores(void) {
+    save_identity("m.tflite", FERRY_FLOAT32, FERRY_SHAPE(1, 3), 0, 0);
+    write_array("x.npy", FERRY_FLOAT32, FERRY_SHAPE(1, 3), (float[]){0.25F, 0.125F, 0.5F});
+}
+
+static const char *const label_files[] = {
+    "ant\nbee\nsea cow\n",         "ant\r\nbee\r\nsea cow",      "ant\rbee\rsea cow\r",
+    "\xef\xbb\xbf" "ant\nbee\nsea cow\n", "\n ant \n\nbee\t\nsea cow\n\n\n", "ant\r\n\r\nsea cow\r\n",
+};
+
+TEST_LOOP(labels_are_read_as_people_save_them, COUNT_OF(label_files)) {
+    save_scores();
+    write_text("labels.txt", label_files[iteration]);
+    ck_assert_str_eq(EXPECT("ferry run m.tflite -i x.npy --labels labels.txt --top 2", 0, "").out,
+                     "sea cow              0.5000\nant                  0.2500\n");
+}
+
+TEST(labels_that_do_not_match_the_classes_are_refused) {
+    save_scores();
+    write_text("four.txt", "background\nant\nbee\ncow\n");
+    test_write_file("wide.txt", "\xff\xfe" "a\0\n\0", 6);
+    EXPECT("ferry run m.tflite -i x.npy --labels four.txt", 1, "four.txt: it has 4 labels");
+    EXPECT("ferry run m.tflite -i x.npy --labels wide.txt", 1, "UTF-8");
+}
