@@ -174,7 +174,7 @@ def onert(_build: Path) -> Loader:
         for name in ("NUM_THREADS", "RUY_THREADS", "XNNPACK_THREADS"):
             os.environ[name] = str(threads)
         session = runtime.infer.session(str(path), "cpu")
-        session.set_inputs(len(inputs), inputs)
+        session.infer(inputs)  # prepares it, and binds the inputs
         return Loaded(session.session.run, keep_alive=(session, inputs))
 
     return load
