@@ -2,7 +2,7 @@
 #include "cpu/cpu.h"
 #include "cpu/layers/defer.h"
 
-static const char *refusal(const ferry_node *node) {
+const char *ferry_cpu_refusal(const ferry_operator *op) {
     static const struct {
         ferry_operator_type type;
         const char *why;
@@ -11,10 +11,8 @@ static const char *refusal(const ferry_node *node) {
         {FERRY_OP_IF, "has no control flow"},
         {FERRY_OP_WHILE, "has no control flow"},
     };
-    if (node->kind != FERRY_NODE_FORWARD || node->differentiated)
-        return "does not train";
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
-        if (node->op->type == refused[i].type)
+        if (op->type == refused[i].type)
             return refused[i].why;
     return NULL;
 }
@@ -22,7 +20,8 @@ static const char *refusal(const ferry_node *node) {
 static bool claim_node(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
                        ferry_claim *claim) {
     (void)context, (void)tensors;
-    claim->refusal = refusal(node);
+    bool trains = node->kind != FERRY_NODE_FORWARD || node->differentiated;
+    claim->refusal = trains ? "does not train" : ferry_cpu_refusal(node->op);
     return !claim->refusal;
 }
 
@@ -35,21 +34,6 @@ static ferry_status generate(void *context, ferry_partition *partition) {
     return ferry_cpu_defer_end(&lowering);
 }
 
-static ferry_status create(const ferry_host *host, void **context) {
-    cpu_context *made;
-    FERRY_TRY(ferry_cpu_context_create(host, &made));
-    *context = made;
-    return FERRY_OK;
-}
-
-static void destroy(void *context) {
-    ferry_cpu_context_destroy(context);
-}
-
-static const char *describe(void *context) {
-    return ((cpu_context *)context)->description;
-}
-
 static const ferry_kernel_generator generator = {
     .size = sizeof generator,
     .claim = claim_node,
@@ -57,8 +41,13 @@ static const ferry_kernel_generator generator = {
 };
 
 static const ferry_backend backend = {
-    FERRY_BACKEND_HEADER, .name = "cpu",        .version = "0.1.0",      .create = create,
-    .destroy = destroy,   .describe = describe, .generator = &generator,
+    FERRY_BACKEND_HEADER,
+    .name = "cpu",
+    .version = "0.1.0",
+    .create = ferry_cpu_context_create,
+    .destroy = ferry_cpu_context_destroy,
+    .describe = ferry_cpu_context_describe,
+    .generator = &generator,
 };
 
 FERRY_BACKEND(cpu, backend)

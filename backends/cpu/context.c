@@ -36,7 +36,7 @@ static ferry_status choose_provider(const ferry_host *host, cpu_provider *chosen
                       "cpu.provider is \"%s\"; use auto, ferry, onednn or openblas", wanted);
 }
 
-ferry_status ferry_cpu_context_create(const ferry_host *host, cpu_context **context) {
+ferry_status ferry_cpu_context_create(const ferry_host *host, void **context) {
     cpu_context made = {.host = host, .cache_bytes = cpu_detect_cache_bytes()};
     *context = NULL;
     FERRY_TRY(choose_isa(host, &made.isa));
@@ -46,11 +46,16 @@ ferry_status ferry_cpu_context_create(const ferry_host *host, cpu_context **cont
     *context = host->allocate(host, sizeof made);
     if (!*context)
         return host->fail(host, FERRY_NO_MEMORY, "out of memory for the cpu backend's context");
-    **context = made;
+    *(cpu_context *)*context = made;
     return FERRY_OK;
 }
 
-void ferry_cpu_context_destroy(cpu_context *context) {
+const char *ferry_cpu_context_describe(void *context) {
+    return ((cpu_context *)context)->description;
+}
+
+void ferry_cpu_context_destroy(void *opaque) {
+    cpu_context *context = opaque;
     if (!context)
         return;
     cpu_close_onednn(context);

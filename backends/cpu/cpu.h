@@ -32,8 +32,12 @@ typedef struct cpu_context {
 } cpu_context;
 
 /* Reads the options cpu.isa and cpu.provider. Steps may outlive neither it nor the host. */
-FERRY_API ferry_status ferry_cpu_context_create(const ferry_host *host, cpu_context **context);
-FERRY_API void ferry_cpu_context_destroy(cpu_context *context);
+FERRY_API ferry_status ferry_cpu_context_create(const ferry_host *host, void **context);
+FERRY_API const char *ferry_cpu_context_describe(void *context);
+FERRY_API void ferry_cpu_context_destroy(void *context);
+
+/* Why ferry_cpu_lower() cannot take an operator, or NULL. */
+FERRY_API const char *ferry_cpu_refusal(const ferry_operator *op);
 
 /* ---- Lowering ---- */
 

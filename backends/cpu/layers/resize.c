@@ -66,8 +66,8 @@ static int32_t nearest_inside(float place, size_t length) {
 }
 
 /* In single precision, as in LiteRT: its rounding decides which pixel is the nearest. */
-static void place_samples(const ferry_params *params, bool nearest, size_t from, size_t to,
-                          cpu_blend *blends) {
+void ferry_cpu_place_samples(const ferry_params *params, bool nearest, size_t from, size_t to,
+                             cpu_blend *blends) {
     size_t corner = params->align_corners && to > 1;
     float ratio = (float)(from - corner) / (float)(to - corner);
     float half = params->half_pixel_centers ? 0.5F : 0;
@@ -103,8 +103,8 @@ ferry_status cpu_lower_resize(cpu_lowering *lowering) {
                   .width = (size_t)to[2],
                   .channels = (size_t)from[3],
                   .pixel_bytes = (size_t)from[3] * cpu_element_bytes(input)};
-    place_samples(&op->params, nearest, r->input_height, r->height, r->blends);
-    place_samples(&op->params, nearest, r->input_width, r->width, r->blends + r->height);
+    ferry_cpu_place_samples(&op->params, nearest, r->input_height, r->height, r->blends);
+    ferry_cpu_place_samples(&op->params, nearest, r->input_width, r->width, r->blends + r->height);
     return ferry_cpu_add_step(
         lowering,
         (ferry_step){.kernel = nearest ? "resize_nearest" : "resize_bilinear",

@@ -28,6 +28,10 @@ typedef struct cpu_blend {
     float share;
 } cpu_blend;
 
+/* Finds the neighbours of each of the `to` results of a resize along an axis of length `from`. */
+FERRY_API void ferry_cpu_place_samples(const ferry_params *params, bool nearest, size_t from,
+                                       size_t to, cpu_blend *blends);
+
 typedef struct cpu_window_kernels {
     void (*fold[CPU_FOLD_COUNT])(const cpu_windows *windows, float *out, const float *in);
     /* Makes `count` pixels, each from two of those at `in`. */

@@ -1,0 +1,69 @@
+/* The train backend's tables. Like the cpu backend, it works in host memory, in NHWC. */
+#include "cpu/layers/defer.h"
+#include "train/train.h"
+
+static bool claim_node(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
+                       ferry_claim *claim) {
+    (void)context;
+    switch (node->kind) {
+    case FERRY_NODE_FORWARD:
+        claim->refusal = ferry_cpu_refusal(node->op);
+        if (!claim->refusal && node->differentiated)
+            train_claim_backward(node, tensors, claim);
+        break;
+    case FERRY_NODE_LOSS:
+        if (node->loss->type != FERRY_LOSS_MSE && node->loss->type != FERRY_LOSS_CCE)
+            claim->refusal = "does not know this loss";
+        break;
+    case FERRY_NODE_APPLY:
+        if (node->apply->optimizer != FERRY_OPTIMIZER_SGD &&
+            node->apply->optimizer != FERRY_OPTIMIZER_ADAM)
+            claim->refusal = "does not know this optimizer";
+        break;
+    default:
+        claim->refusal = "does not know this kind of node";
+    }
+    return !claim->refusal;
+}
+
+static ferry_status lower(cpu_lowering *lowering, int32_t position) {
+    const ferry_node *node = lowering->partition->nodes[position];
+    if (node->kind == FERRY_NODE_FORWARD)
+        return ferry_cpu_lower(lowering, position);
+    if (lowering->done[position])
+        return FERRY_OK;
+    lowering->op = node->op;
+    lowering->nodes[0] = position;
+    lowering->node_count = 1;
+    if (node->kind == FERRY_NODE_BACKWARD)
+        return train_lower_backward(lowering, node);
+    return node->kind == FERRY_NODE_LOSS ? train_lower_loss(lowering, node)
+                                         : train_lower_apply(lowering, node);
+}
+
+static ferry_status generate(void *context, ferry_partition *partition) {
+    cpu_lowering lowering;
+    FERRY_TRY(ferry_cpu_lowering_begin(&lowering, context, partition));
+    FERRY_TRY(ferry_cpu_defer_begin(&lowering));
+    for (int32_t position = 0; position < partition->node_count; position++)
+        FERRY_TRY(lower(&lowering, position));
+    return ferry_cpu_defer_end(&lowering);
+}
+
+static const ferry_kernel_generator generator = {
+    .size = sizeof generator,
+    .claim = claim_node,
+    .generate = generate,
+};
+
+static const ferry_backend backend = {
+    FERRY_BACKEND_HEADER,
+    .name = "train",
+    .version = "0.1.0",
+    .create = ferry_cpu_context_create,
+    .destroy = ferry_cpu_context_destroy,
+    .describe = ferry_cpu_context_describe,
+    .generator = &generator,
+};
+
+FERRY_BACKEND(train, backend)

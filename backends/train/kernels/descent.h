@@ -1,0 +1,33 @@
+/* The two ends of gradient descent: losses and optimizers. */
+#ifndef FERRY_TRAIN_KERNELS_DESCENT_H
+#define FERRY_TRAIN_KERNELS_DESCENT_H
+
+#include "cpu/isa.h"
+#include "ferry/backend.h"
+
+/* The loss's derivative, times `share`, goes to `derivative` unless that is NULL. */
+typedef struct train_loss_row {
+    size_t count;
+    const float *prediction;
+    const float *target; /* or NULL, for the class `label` */
+    size_t label;
+    float *derivative;
+    float share, logit_scale;
+    bool accumulate;
+} train_loss_row;
+
+typedef struct train_weights {
+    size_t count;
+    const float *gradient;
+    float *values, *slots[2]; /* Adam has both slots, SGD one or none */
+} train_weights;
+
+typedef struct train_descent_kernels {
+    float (*squared_error)(const train_loss_row *row);
+    float (*cross_entropy)(const train_loss_row *row);
+    void (*update)(const train_weights *weights, const ferry_update *update);
+} train_descent_kernels;
+
+CPU_FAMILY(train_descent_kernels)
+
+#endif

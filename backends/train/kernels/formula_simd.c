@@ -1,0 +1,258 @@
+#include "train/kernels/formula.h"
+
+#include "cpu/simd/math.h"
+
+SIMD_INLINE vec where(vmask condition, vec value) {
+    return vec_select(condition, value, vec_zero());
+}
+
+SIMD_INLINE vec between(vec value, float low, float high, vec d) {
+    return where(vec_less(vec_splat(low), value), where(vec_less(value, vec_splat(high)), d));
+}
+
+static vec gelu_slope(vec x) {
+    const float inverse_root_two_pi = 0.398942280F;
+    return vec_normal_cdf(x) + x * inverse_root_two_pi * vec_exp_nonpositive(x * x * -0.5F);
+}
+
+/* Of x logistic(2 u), with u = sqrt(2 / pi) (x + 0.044715 x^3). */
+static vec gelu_tanh_slope(vec x) {
+    const float linear = 1.59576912F, cubic = 0.0713548163F;
+    vec gate = vec_logistic(x * (linear + cubic * x * x));
+    return gate + x * gate * (1 - gate) * (linear + 3 * cubic * x * x);
+}
+
+static float rare_slope(train_formula_kind kind, float a, float b) {
+    switch (kind) {
+    case TRAIN_SIN:
+        return cosf(a);
+    case TRAIN_COS:
+        return -sinf(a);
+    case TRAIN_POWER_BASE:
+        return b == 0 ? 0 : b * powf(a, b - 1);
+    default:
+        return a > 0 ? powf(a, b) * logf(a) : 0;
+    }
+}
+
+static vec rare_slopes(train_formula_kind kind, vec a, vec b) {
+    for (int lane = 0; lane < VEC_LANES; lane++)
+        a[lane] = rare_slope(kind, a[lane], b[lane]);
+    return a;
+}
+
+SIMD_INLINE vec apply(train_formula_kind kind, const train_formula *formula, vec d, vec a, vec b) {
+    const vec zero = vec_zero();
+    switch (kind) {
+    case TRAIN_PASS:
+        return d;
+    case TRAIN_TIMES:
+        return d * a;
+    case TRAIN_OVER:
+        return d / a;
+    case TRAIN_DIVISOR:
+        return d * (a / b / b);
+    case TRAIN_DIFFERENCE:
+        return d * (a - b);
+    case TRAIN_BETWEEN:
+        return between(a, formula->low, formula->high, d);
+    case TRAIN_AT_LEAST:
+        return where(vec_less_equal(b, a), d);
+    case TRAIN_ABOVE:
+        return where(vec_less(b, a), d);
+    case TRAIN_EQUAL:
+        return where(vec_equal(a, b), d);
+    case TRAIN_MATCHES:
+        return where(vec_equal(d, a), vec_splat(1));
+    case TRAIN_LEAKY:
+        return vec_select(vec_less(zero, a), d, d * formula->low);
+    case TRAIN_PRELU:
+        return vec_select(vec_less(zero, a), d, where(vec_less(a, zero), d * b));
+    case TRAIN_PRELU_SLOPE:
+        return where(vec_less(a, zero), d * a);
+    case TRAIN_SOFTMAX:
+        return a * (d - b);
+    case TRAIN_LOG_SOFTMAX:
+        return d - b * vec_exp_nonpositive(a);
+    case TRAIN_REJECTION:
+        return d - a * b;
+    case TRAIN_OVER_ROOT:
+        return d / vec_max(vec_splat(formula->low), vec_sqrt(a));
+    case TRAIN_LOGISTIC:
+        return d * a * (1 - a);
+    case TRAIN_TANH:
+        return d * (1 - a * a);
+    case TRAIN_ELU:
+        return vec_select(vec_less(a, zero), d * (a + 1), d);
+    case TRAIN_RSQRT:
+        return d * a * a * a * -0.5F;
+    case TRAIN_ABS:
+        return vec_select(vec_less(a, zero), -d, where(vec_less(zero, a), d));
+    case TRAIN_HARD_SWISH:
+        return vec_select(vec_less(a, vec_splat(3)),
+                          where(vec_less(vec_splat(-3), a), d * (a * (1.0F / 3) + 0.5F)), d);
+    case TRAIN_GELU:
+        return d * gelu_slope(a);
+    case TRAIN_GELU_TANH:
+        return d * gelu_tanh_slope(a);
+    default:
+        return d * rare_slopes(kind, a, b);
+    }
+}
+
+SIMD_INLINE vec load_strided(const float *from, ptrdiff_t stride, size_t lanes) {
+    if (stride == 1)
+        return vec_load_up_to(from, lanes);
+    if (stride == 0)
+        return vec_splat(*from);
+    float gathered[VEC_LANES] = {0};
+    for (size_t lane = 0; lane < lanes; lane++)
+        gathered[lane] = from[(ptrdiff_t)lane * stride];
+    return vec_load(gathered);
+}
+
+SIMD_INLINE void store_strided(float *to, ptrdiff_t stride, vec values, size_t lanes) {
+    if (stride == 1) {
+        vec_store_up_to(to, values, lanes);
+        return;
+    }
+    for (size_t lane = 0; lane < lanes; lane++)
+        to[(ptrdiff_t)lane * stride] = values[lane];
+}
+
+SIMD_INLINE vec first_lanes_of(vec values, size_t lanes) {
+    float spilled[VEC_LANES];
+    vec_store(spilled, values);
+    return lanes == VEC_LANES ? values : vec_load_partial(spilled, lanes);
+}
+
+/* With `dense`, the columns are whole vectors and all their strides are 1. */
+SIMD_INLINE void evaluate_as(train_formula_kind kind, bool dense, const train_formula *formula,
+                             const train_plane *plane) {
+    const train_formula constants = *formula;
+    const train_plane p = *plane;
+    ptrdiff_t step[TRAIN_OPERANDS];
+    SIMD_UNROLL
+    for (int i = 0; i < TRAIN_OPERANDS; i++)
+        step[i] = dense ? 1 : p.column_strides[i];
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)p.rows; row++) {
+        float *target = p.data[TRAIN_TARGET] + row * p.row_strides[TRAIN_TARGET];
+        vec total = vec_zero();
+        for (ptrdiff_t column = 0; column < (ptrdiff_t)p.columns; column += VEC_LANES) {
+            size_t left = p.columns - (size_t)column;
+            size_t lanes = dense || left > VEC_LANES ? VEC_LANES : left;
+            vec in[TRAIN_OPERANDS];
+            SIMD_UNROLL
+            for (int i = TRAIN_D; i < TRAIN_OPERANDS; i++)
+                in[i] = load_strided(p.data[i] + row * p.row_strides[i] + column * step[i], step[i],
+                                     lanes);
+            vec result =
+                apply(kind, &constants, in[TRAIN_D], in[TRAIN_A], in[TRAIN_B]) * constants.scale;
+            if (step[TRAIN_TARGET] == 0) {
+                total += first_lanes_of(result, lanes);
+                continue;
+            }
+            float *to = target + column * step[TRAIN_TARGET];
+            if (p.accumulate)
+                result += load_strided(to, step[TRAIN_TARGET], lanes);
+            store_strided(to, step[TRAIN_TARGET], result, lanes);
+        }
+        if (step[TRAIN_TARGET] == 0)
+            *target += vec_sum(total);
+    }
+}
+
+static void evaluate(const train_formula *formula, const train_plane *plane) {
+    bool dense = plane->columns % VEC_LANES == 0;
+    for (int i = 0; i < TRAIN_OPERANDS; i++)
+        dense &= plane->column_strides[i] == 1;
+    if (!dense)
+        evaluate_as(formula->kind, false, formula, plane);
+    else if (formula->kind == TRAIN_PASS)
+        evaluate_as(TRAIN_PASS, true, formula, plane);
+    else if (formula->kind == TRAIN_BETWEEN)
+        evaluate_as(TRAIN_BETWEEN, true, formula, plane);
+    else
+        evaluate_as(formula->kind, true, formula, plane);
+}
+
+SIMD_INLINE void gate_vector(const train_gate *gate, size_t start, size_t i, size_t lanes) {
+    vec d = vec_load_up_to(gate->derivative + start + i, lanes);
+    if (gate->output)
+        d = between(vec_load_up_to(gate->output + start + i, lanes), gate->low, gate->high, d);
+    if (gate->result)
+        vec_store_up_to(gate->result + start + i, d, lanes);
+    if (gate->sums)
+        vec_store_up_to(gate->sums + i, vec_load_up_to(gate->sums + i, lanes) + d, lanes);
+}
+
+static void gate(const train_gate *job) {
+    const train_gate gate = *job;
+    for (size_t start = 0; start < gate.count; start += gate.period) {
+        size_t count = gate.count - start < gate.period ? gate.count - start : gate.period, i = 0;
+        for (; i + VEC_LANES <= count; i += VEC_LANES)
+            gate_vector(&gate, start, i, VEC_LANES);
+        if (i < count)
+            gate_vector(&gate, start, i, (count - i) % VEC_LANES);
+    }
+}
+
+SIMD_INLINE void route_vector(const train_windows *w, size_t rows, size_t columns, size_t corner,
+                              vec unplaced, size_t lanes) {
+    vec maximum = vec_splat(-INFINITY);
+    for (size_t row = 0; w->input && row < rows; row++) {
+        const float *input = w->input + corner + row * w->row_stride;
+        for (size_t column = 0; column < columns; column++)
+            maximum = vec_max(maximum, vec_load_up_to(input + column * w->channels, lanes));
+    }
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t column = 0; column < columns; column++) {
+            size_t at = corner + row * w->row_stride + column * w->channels;
+            vec placed = unplaced;
+            if (w->input) {
+                vmask found = vec_equal(vec_load_up_to(w->input + at, lanes), maximum);
+                placed = where(found, unplaced);
+                unplaced = vec_select(found, vec_zero(), unplaced);
+            }
+            if (w->accumulate)
+                placed += vec_load_up_to(w->result + at, lanes);
+            vec_store_up_to(w->result + at, placed, lanes);
+        }
+    }
+}
+
+SIMD_INLINE void route_windows(const train_windows *w, size_t rows, size_t columns) {
+    float share = w->input ? 1 : 1 / (float)(rows * columns);
+    for (size_t window = 0; window < w->count; window++) {
+        const float *derivative = w->derivative + window * w->channels;
+        size_t corner = window * w->step, i = 0, rest = w->channels % VEC_LANES;
+        for (; i + VEC_LANES <= w->channels; i += VEC_LANES)
+            route_vector(w, rows, columns, corner + i, vec_load(derivative + i) * share, VEC_LANES);
+        if (rest)
+            route_vector(w, rows, columns, corner + i,
+                         vec_load_partial(derivative + i, rest) * share, rest);
+    }
+}
+
+static void route(const train_windows *job) {
+    const train_windows w = *job;
+    if (w.rows == 2 && w.columns == 2 && w.input && !w.accumulate)
+        route_windows(&w, 2, 2);
+    else
+        route_windows(&w, w.rows, w.columns);
+}
+
+static void add_scaled(float *to, const float *from, float scale, size_t count) {
+    for (size_t i = 0; i < count; i += VEC_LANES) {
+        vec sum = vec_fma(vec_load_up_to(from + i, count - i), vec_splat(scale),
+                          vec_load_up_to(to + i, count - i));
+        vec_store_up_to(to + i, sum, count - i);
+    }
+}
+
+CPU_TABLE(train_formula_kernels) = {
+    .evaluate = evaluate,
+    .gate = gate,
+    .route = route,
+    .add_scaled = add_scaled,
+};

@@ -1,0 +1,60 @@
+/* Products that read their operands where they lie. In training both operands change at every
+ * step, so packing one would cost about as much as a small batch's arithmetic. */
+#ifndef FERRY_TRAIN_KERNELS_PRODUCT_H
+#define FERRY_TRAIN_KERNELS_PRODUCT_H
+
+#include "cpu/isa.h"
+
+/* Offsets into two arrays, in elements like all offsets and strides here. */
+typedef struct train_term {
+    int64_t a, b;
+} train_term;
+
+/* A sum of matrix products, one for each term:
+ * c[row * c_row + column] = sum of a[term.a + row * a_row + k * a_step] *
+ *                                  b[term.b + k * b_step + column] over the terms and k < depth. */
+typedef struct train_product {
+    size_t rows, columns, depth;
+    const float *a, *b;
+    float *c;
+    size_t a_row, a_step, b_step, c_row;
+    const train_term *terms;
+    size_t term_count;
+    bool accumulate;
+} train_product;
+
+typedef struct train_block {
+    size_t rows, columns; /* of `from` */
+    const float *from;
+    float *to;
+    size_t from_row, to_row;
+    bool accumulate;
+} train_block;
+
+/* Both results of a depthwise convolution, for a grid of input pixels that meet the same taps. A
+ * term's `a` leads from a pixel's place in the derivative to a tap's, and `b` to its weights. */
+typedef struct train_depthwise {
+    size_t counts[3], input_steps[3], derivative_steps[3]; /* images, lines and pixels */
+    size_t channels;
+    const float *derivative;
+    const float *input; /* with `gradient`, which is added to; or both NULL */
+    float *gradient;
+    const float *filter; /* with `result`, which is laid out like the input; or both NULL */
+    float *result;
+    const train_term *terms;
+    size_t term_count;
+    bool accumulate;
+} train_depthwise;
+
+typedef struct train_product_kernels {
+    size_t lanes;
+    size_t panel; /* the columns that `multiply` works on at once */
+    void (*multiply)(const train_product *product);
+    void (*depthwise)(const train_depthwise *job);
+    void (*copy)(const train_block *block);
+    void (*transpose)(const train_block *block);
+} train_product_kernels;
+
+CPU_FAMILY(train_product_kernels)
+
+#endif

@@ -1,0 +1,28 @@
+/* Fully connected layers and pointwise convolutions: two matrix products. */
+#include "train/linear/layer.h"
+
+static void compute(const train_linear *layer, const train_slice *slice) {
+    size_t inputs = layer->input_channels, outputs = layer->channels;
+    cpu_matrix derivative = train_rows(slice->derivative, outputs);
+    if (slice->gradient)
+        train_multiply(&layer->multiplier,
+                       (train_gemm){outputs, inputs, slice->images, train_transposed(derivative),
+                                    train_rows(slice->input, inputs), slice->gradient, inputs,
+                                    slice->adds_to_gradient},
+                       slice->part, slice->parts, slice->scratch);
+    if (slice->result)
+        train_multiply(&layer->multiplier,
+                       (train_gemm){slice->images, inputs, outputs, derivative,
+                                    train_rows(slice->filter, inputs), slice->result, inputs,
+                                    layer->result.accumulate},
+                       slice->part, slice->parts, slice->scratch);
+}
+
+train_method train_dense_method(const train_linear *layer) {
+    /* Each slice passes over the filter and its gradient, which takes many rows to repay. */
+    enum { SLICE_ROWS = 128 };
+    return (train_method){.kernel = "dense_backward",
+                          .scratch_floats = TRAIN_PANEL_FLOATS,
+                          .slice_floats = SLICE_ROWS * (layer->input_channels + layer->channels),
+                          .compute = compute};
+}

@@ -1,0 +1,84 @@
+/* The backward step of a layer with a filter. It goes through the batch in slices that fit the
+ * cache. For each, one pass takes the derivative through the activation and sums the bias's
+ * gradient; a method then makes the filter's gradient and the input's derivative from the result.
+ */
+#ifndef FERRY_TRAIN_LINEAR_LAYER_H
+#define FERRY_TRAIN_LINEAR_LAYER_H
+
+#include "train/kernels/formula.h"
+#include "train/linear/multiply.h"
+#include "train/train.h"
+
+/* Through a tap, input `phase + j * input_step` meets output `shift + j * output_step`. Both exist
+ * for j from `first` up to `end`. */
+typedef struct train_tap {
+    size_t phase, first, end;
+    int64_t shift;
+} train_tap;
+
+typedef struct train_axis {
+    size_t input, output, tap_count;
+    size_t input_step, output_step; /* the stride is the first, or if transposed the second */
+    size_t dilation, before;
+    const train_tap *taps;
+    size_t margin, padded; /* zeros in front of a slice's derivative; its length with all zeros */
+} train_axis;
+
+/* How many inputs a phase has. */
+static inline size_t train_phase_length(const train_axis *axis, size_t phase) {
+    return cpu_divide_up(axis->input - phase, axis->input_step);
+}
+
+/* Some images, and one of `parts` shares of the work on them. Unwanted results are NULL. */
+typedef struct train_slice {
+    size_t images, part, parts;
+    const float *input, *filter;
+    const float *derivative; /* past the margins */
+    float *result, *gradient;
+    bool adds_to_gradient;
+    float *scratch; /* this worker's own */
+} train_slice;
+
+typedef struct train_linear train_linear;
+
+typedef struct train_method {
+    const char *kernel;
+    bool has_margins;
+    size_t scratch_floats, slice_floats; /* the latter is how much of a batch it likes at once */
+    void (*compute)(const train_linear *layer, const train_slice *slice);
+    /* Optional: the method sums the gradient in a form of its own, which `finish` converts. */
+    size_t sum_floats;
+    void (*finish)(const train_linear *layer, const float *sums, float *gradient, size_t part,
+                   size_t parts);
+} train_method;
+
+/* A fully connected or pointwise layer has one pixel in each of its images. */
+struct train_linear {
+    ferry_operator_type type;
+    size_t images, input_channels, channels, groups;
+    train_axis down, across;
+    int32_t input, filter, output, derivative; /* FERRY_NO_TENSOR where not needed */
+    train_target result, gradient, bias_gradient;
+    float low, high;
+    train_multiplier multiplier;
+    const train_formula_kernels *formulas;
+    train_method method;
+    size_t line_floats, image_floats; /* of a slice's derivative */
+};
+
+static inline size_t train_filter_depth(const train_linear *layer) {
+    return layer->down.tap_count * layer->across.tap_count * layer->input_channels / layer->groups;
+}
+
+static inline size_t train_input_floats(const train_linear *layer) {
+    return layer->down.input * layer->across.input * layer->input_channels;
+}
+
+/* These choose a method for the layer. */
+train_method train_dense_method(const train_linear *layer);
+train_method train_convolution_method(const train_linear *layer);
+train_method train_depthwise_method(const train_linear *layer);
+
+ferry_status train_add_linear_step(const train_node *node, train_linear *layer);
+
+#endif

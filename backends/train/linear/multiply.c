@@ -1,0 +1,68 @@
+#include "train/linear/multiply.h"
+
+static void take_share(train_gemm *gemm, size_t panel, size_t part, size_t parts) {
+    if (gemm->columns > gemm->rows && gemm->b.column_step == 1 && gemm->a.column_step == 1 &&
+        gemm->columns >= parts * panel) {
+        cpu_range columns = cpu_share(gemm->columns, 16, part, parts);
+        gemm->columns = columns.end - columns.begin;
+        gemm->b.data += columns.begin;
+        gemm->c += columns.begin;
+        return;
+    }
+    cpu_range rows = cpu_share(gemm->rows, 1, part, parts);
+    gemm->rows = rows.end - rows.begin;
+    gemm->a.data += rows.begin * gemm->a.row_step;
+    gemm->c += rows.begin * gemm->c_row;
+}
+
+/* Rows of b that lie far apart compete for a few sets of the cache, so many rows of a repay a copy.
+ */
+static void place_panel(const train_product_kernels *kernels, cpu_matrix b, train_product *product,
+                        float *panel) {
+    enum { FAR_FLOATS = 256, MANY_ROWS = 24 };
+    bool by_rows = b.column_step == 1;
+    product->b = b.data;
+    product->b_step = b.row_step;
+    if (by_rows && (b.row_step < FAR_FLOATS || product->rows < MANY_ROWS))
+        return;
+    product->b = panel;
+    product->b_step = cpu_round_up(product->columns, kernels->lanes);
+    if (by_rows)
+        kernels->copy(&(train_block){product->depth, product->columns, b.data, panel, b.row_step,
+                                     product->b_step});
+    else
+        kernels->transpose(&(train_block){product->columns, product->depth, b.data, panel,
+                                          b.column_step, product->b_step});
+}
+
+void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t part, size_t parts,
+                    float *panel) {
+    static const train_term whole = {0, 0};
+    enum { MOST_DEPTH = 128, MOST_ROWS = 384 };
+    const train_product_kernels *kernels = multiplier->kernels;
+    if (parts > 1)
+        take_share(&gemm, kernels->panel, part, parts);
+    size_t depth = cpu_divide_up(gemm.depth, cpu_divide_up(gemm.depth, MOST_DEPTH));
+    train_product product = {.a_row = gemm.a.row_step,
+                             .a_step = gemm.a.column_step,
+                             .c_row = gemm.c_row,
+                             .terms = &whole,
+                             .term_count = 1};
+    for (size_t row = 0; row < gemm.rows; row += MOST_ROWS) {
+        product.rows = cpu_min(MOST_ROWS, gemm.rows - row);
+        for (size_t k = 0; k < gemm.depth; k += depth) {
+            product.depth = cpu_min(depth, gemm.depth - k);
+            product.a = gemm.a.data + row * product.a_row + k * product.a_step;
+            product.accumulate = gemm.accumulate || k > 0;
+            for (size_t column = 0; column < gemm.columns; column += product.columns) {
+                size_t left = gemm.columns - column;
+                product.columns = left < 2 * kernels->panel ? left : kernels->panel;
+                product.c = gemm.c + row * gemm.c_row + column;
+                cpu_matrix b = gemm.b;
+                b.data += k * b.row_step + column * b.column_step;
+                place_panel(kernels, b, &product, panel);
+                kernels->multiply(&product);
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+/* LOSS nodes. Rows are summed in fixed blocks, so the loss does not depend on the threads. */
+#include "train/kernels/descent.h"
+#include "train/train.h"
+
+#include <math.h>
+
+enum { BLOCK_FLOATS = 1024 };
+
+typedef struct loss {
+    ferry_loss_node node;
+    float (*measure)(const train_loss_row *row);
+    size_t elements, row_floats, rows, block_rows;
+    size_t terms; /* that the loss is the mean of */
+    bool labelled;
+} loss;
+
+static void measure_blocks(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const cpu_job *job = user;
+    const loss *l = job->state;
+    const float *prediction = ferry_call_data(job->call, l->node.prediction);
+    const void *target = ferry_call_data(job->call, l->node.target);
+    float *derivative = ferry_call_data(job->call, l->node.derivative);
+    double *sums = ferry_call_scratch(job->call);
+    for (size_t block = begin; block < end; block++) {
+        double sum = 0;
+        for (size_t row = block * l->block_rows;
+             row < cpu_min((block + 1) * l->block_rows, l->rows); row++) {
+            size_t at = row * l->row_floats;
+            sum += l->measure(
+                &(train_loss_row){.count = cpu_min(l->row_floats, l->elements - at),
+                                  .prediction = prediction + at,
+                                  .target = l->labelled ? NULL : (const float *)target + at,
+                                  .label = l->labelled ? (size_t)((const int32_t *)target)[row] : 0,
+                                  .derivative = derivative ? derivative + at : NULL,
+                                  .share = 1 / (float)l->terms,
+                                  .logit_scale = l->node.logit_scale,
+                                  .accumulate = l->node.accumulate});
+        }
+        sums[block] = sum;
+    }
+}
+
+static ferry_status check_labels(const loss *l, const ferry_call *call) {
+    const int32_t *labels = ferry_call_data(call, l->node.target);
+    for (size_t row = 0; l->labelled && row < l->rows; row++)
+        if (labels[row] < 0 || (size_t)labels[row] >= l->row_floats)
+            return call->host->fail(call->host, FERRY_BAD_DATA,
+                                    "label %d, in row %zu of the batch, is out of range: the model "
+                                    "has %zu classes, counted from 0",
+                                    labels[row], row, l->row_floats);
+    return FERRY_OK;
+}
+
+static ferry_status run(void *state, const ferry_call *call) {
+    const loss *l = state;
+    FERRY_TRY(check_labels(l, call));
+    size_t blocks = cpu_divide_up(l->rows, l->block_rows);
+    cpu_run_job(l, call, blocks, l->block_rows * l->row_floats, measure_blocks);
+    const double *sums = ferry_call_scratch(call);
+    double total = 0;
+    for (size_t block = 0; block < blocks; block++)
+        total += sums[block];
+    float *value = ferry_call_data(call, l->node.value);
+    *value = (float)(total / (double)l->terms);
+    if (!isfinite(*value))
+        return call->host->fail(call->host, FERRY_NOT_FINITE,
+                                "the loss is %s; lower the learning rate, or check the data",
+                                isnan(*value) ? "NaN" : "infinite");
+    return FERRY_OK;
+}
+
+ferry_status train_lower_loss(cpu_lowering *lowering, const ferry_node *node) {
+    const train_descent_kernels *kernels = train_descent_kernels_for(lowering->context->isa);
+    const ferry_shape *shape = &cpu_tensor(lowering, node->loss->prediction)->shape;
+    bool squared = node->loss->type == FERRY_LOSS_MSE;
+    loss l = {.node = *node->loss,
+              .measure = squared ? kernels->squared_error : kernels->cross_entropy,
+              .elements = ferry_shape_elements(shape),
+              .row_floats = shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1,
+              .labelled = cpu_tensor(lowering, node->loss->target)->type == FERRY_INT32};
+    if (squared)
+        l.row_floats = BLOCK_FLOATS;
+    l.rows = cpu_divide_up(l.elements, l.row_floats);
+    l.block_rows = cpu_divide_up(BLOCK_FLOATS, l.row_floats);
+    l.terms = squared ? l.elements : l.rows;
+    return train_add_step(
+        lowering,
+        &(train_step){squared ? "squared_error" : "cross_entropy", run, &l, sizeof l,
+                      .scratch_floats = 2 * cpu_divide_up(l.rows, l.block_rows), .read_count = 2,
+                      .reads = {l.node.prediction, l.node.target}, .target_count = 2,
+                      .targets = {{l.node.value}, {l.node.derivative, l.node.accumulate}}});
+}

@@ -1,0 +1,141 @@
+/* Which operators have a backward kernel, and which forward values each one reads. */
+#include "train/backward/elementwise.h"
+
+enum {
+    INPUTS = 1 << 0,       /* the first two */
+    OTHER_FACTOR = 1 << 1, /* of the two, the one that a wanted derivative is multiplied by */
+    INDICES = 1 << 2,      /* the input that is not a float */
+    OUTPUT = 1 << 3,
+    ACTIVATES = 1 << 4,      /* has a fused activation, whose derivative comes from the output */
+    OWN_ACTIVATION = 1 << 5, /* the rule sees to that itself */
+    LAYER = OTHER_FACTOR | ACTIVATES | OWN_ACTIVATION,
+};
+
+typedef struct rule {
+    ferry_operator_type type;
+    uint8_t traits;
+    uint32_t inputs; /* those that it can differentiate, by bit */
+    train_backward_rule *lower;
+} rule;
+
+#define ALL UINT32_MAX
+
+/* Functions of one element are listed in backward/elementwise.c. */
+static const rule rules[] = {
+    {FERRY_OP_CONV_2D, LAYER, 7, train_layer},
+    {FERRY_OP_DEPTHWISE_CONV_2D, LAYER, 7, train_layer},
+    {FERRY_OP_TRANSPOSE_CONV, LAYER, 14, train_layer},
+    {FERRY_OP_FULLY_CONNECTED, LAYER, 7, train_layer},
+    {FERRY_OP_BATCH_MATMUL, OTHER_FACTOR, 3, train_matmul},
+    {FERRY_OP_MAX_POOL_2D, INPUTS | ACTIVATES, 1, train_pool},
+    {FERRY_OP_AVERAGE_POOL_2D, ACTIVATES, 1, train_pool},
+    {FERRY_OP_ADD, ACTIVATES | OWN_ACTIVATION, 3, train_binary},
+    {FERRY_OP_SUB, ACTIVATES, 3, train_binary},
+    {FERRY_OP_MUL, OTHER_FACTOR | ACTIVATES, 3, train_binary},
+    {FERRY_OP_DIV, INPUTS | ACTIVATES, 3, train_binary},
+    {FERRY_OP_POW, INPUTS, 3, train_binary},
+    {FERRY_OP_SQUARED_DIFFERENCE, INPUTS, 3, train_binary},
+    {FERRY_OP_MAXIMUM, INPUTS, 3, train_binary},
+    {FERRY_OP_MINIMUM, INPUTS, 3, train_binary},
+    {FERRY_OP_PRELU, INPUTS, 3, train_binary},
+    {FERRY_OP_ADD_N, 0, ALL, train_add_n},
+    {FERRY_OP_SELECT, INDICES, 6, train_select},
+    {FERRY_OP_SELECT_V2, INDICES, 6, train_select},
+    {FERRY_OP_SOFTMAX, OUTPUT, 1, train_softmax},
+    {FERRY_OP_LOG_SOFTMAX, OUTPUT, 1, train_softmax},
+    {FERRY_OP_L2_NORMALIZATION, INPUTS | OUTPUT, 1, train_l2_normalization},
+    {FERRY_OP_MEAN, 0, 1, train_sum},
+    {FERRY_OP_SUM, 0, 1, train_sum},
+    {FERRY_OP_REDUCE_MAX, INPUTS | OUTPUT, 1, train_extremum},
+    {FERRY_OP_REDUCE_MIN, INPUTS | OUTPUT, 1, train_extremum},
+    {FERRY_OP_REDUCE_PROD, INPUTS, 1, train_product_of_elements},
+    {FERRY_OP_RESHAPE, 0, 1, train_reshape},
+    {FERRY_OP_SQUEEZE, 0, 1, train_reshape},
+    {FERRY_OP_EXPAND_DIMS, 0, 1, train_reshape},
+    {FERRY_OP_CAST, 0, 1, train_reshape},
+    {FERRY_OP_TRANSPOSE, 0, 1, train_view},
+    {FERRY_OP_SLICE, 0, 1, train_view},
+    {FERRY_OP_STRIDED_SLICE, 0, 1, train_view},
+    {FERRY_OP_REVERSE_V2, 0, 1, train_view},
+    {FERRY_OP_TILE, 0, 1, train_view},
+    {FERRY_OP_BROADCAST_TO, 0, 1, train_view},
+    {FERRY_OP_SPACE_TO_DEPTH, 0, 1, train_view},
+    {FERRY_OP_DEPTH_TO_SPACE, 0, 1, train_view},
+    {FERRY_OP_PAD, 0, 1, train_pad},
+    {FERRY_OP_PADV2, 0, 1, train_pad},
+    {FERRY_OP_MIRROR_PAD, 0, 1, train_mirror_pad},
+    {FERRY_OP_CONCATENATION, ACTIVATES, ALL, train_join},
+    {FERRY_OP_PACK, 0, ALL, train_join},
+    {FERRY_OP_SPLIT, 0, 2, train_split},
+    {FERRY_OP_SPLIT_V, 0, 1, train_split},
+    {FERRY_OP_UNPACK, 0, 1, train_split},
+    {FERRY_OP_GATHER, INDICES, 1, train_gather},
+    {FERRY_OP_EMBEDDING_LOOKUP, INDICES, 2, train_gather},
+    {FERRY_OP_RESIZE_BILINEAR, 0, 1, train_resize},
+    {FERRY_OP_RESIZE_NEAREST_NEIGHBOR, 0, 1, train_resize},
+};
+
+/* Without `lower` if there is none. */
+static rule rule_for(const ferry_operator *op) {
+    for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
+        if (rules[i].type == op->type)
+            return rules[i];
+    train_slope slope;
+    if (!train_slope_of(op, &slope))
+        return (rule){0};
+    return (rule){op->type, slope.from_output ? OUTPUT : INPUTS, 1, train_unary};
+}
+
+static bool is_activated(const rule *found, const ferry_operator *op) {
+    return found->traits & ACTIVATES && op->params.activation != FERRY_ACTIVATION_NONE;
+}
+
+static uint32_t kept_inputs(const rule *found, const ferry_node *node,
+                            const ferry_tensor *const *tensors) {
+    const ferry_operator *op = node->op;
+    uint32_t first = op->type == FERRY_OP_TRANSPOSE_CONV ? 4 : 1, second = 2;
+    if (found->traits & OTHER_FACTOR)
+        return (node->differentiated & first ? second : 0) |
+               (node->differentiated & second ? first : 0);
+    if (found->traits & INDICES)
+        return tensors[op->inputs[0]]->type == FERRY_FLOAT32 ? second : first;
+    return found->traits & INPUTS ? first | second : 0;
+}
+
+static bool computes_in_float(const rule *found, const ferry_operator *op,
+                              const ferry_tensor *const *tensors) {
+    for (int32_t i = 0; i < op->input_count; i++) {
+        bool is_data = op->inputs[i] >= 0 && found->inputs >> (i < 31 ? i : 31) & 1U;
+        if (is_data && tensors[op->inputs[i]]->type != FERRY_FLOAT32)
+            return false;
+    }
+    return tensors[op->outputs[0]]->type == FERRY_FLOAT32;
+}
+
+void train_claim_backward(const ferry_node *node, const ferry_tensor *const *tensors,
+                          ferry_claim *claim) {
+    rule found = rule_for(node->op);
+    if (!found.lower) {
+        claim->refusal = "has no backward kernel for it";
+    } else if (node->differentiated & ~found.inputs) {
+        claim->refusal = "has no derivative for one of its inputs";
+    } else if (!computes_in_float(&found, node->op, tensors)) {
+        claim->refusal = "has a backward kernel only for float32";
+    } else {
+        claim->kept_inputs = kept_inputs(&found, node, tensors);
+        claim->kept_outputs = found.traits & OUTPUT || is_activated(&found, node->op);
+    }
+}
+
+ferry_status train_lower_backward(cpu_lowering *lowering, const ferry_node *node) {
+    train_node made = {lowering, node->op, node->backward, node->backward->output_derivatives[0]};
+    rule found = rule_for(node->op);
+    if (made.derivative < 0 && node->op->output_count == 1) {
+        size_t count = train_elements(&made, node->op->outputs[0]);
+        FERRY_TRY(train_temporary(&made, count, &made.derivative));
+        FERRY_TRY(train_add_zeros(&made, made.derivative, count));
+    }
+    if (is_activated(&found, node->op) && !(found.traits & OWN_ACTIVATION))
+        FERRY_TRY(train_undo_activation(&made, FERRY_NO_TENSOR));
+    return found.lower(&made);
+}
