@@ -19,7 +19,9 @@ PEERS = {name.lower().replace(" ", ""): name for name in RUNTIMES if name != FER
 FLOAT_TOLERANCE = 1e-2  # of the largest value: enough to catch timing a wrong answer
 
 
-def start(runtime: str, model: Model, inputs: Path, result: Result, options: argparse.Namespace) -> Worker:
+def start(
+    runtime: str, model: Model, inputs: Path, result: Result, options: argparse.Namespace
+) -> Worker:
     path = model.as_onnx(options.cache) if runtime == "ONNX Runtime" else model.path
     worker = Worker(runtime, options.build, path, inputs, result.threads)
     for figure in ("start_ms", "resident_bytes", "private_bytes"):
@@ -40,7 +42,9 @@ def measure(model: Model, inputs: Path, result: Result, options: argparse.Namesp
         workers = {}
         for name in (FERRY, *(PEERS[peer] for peer in options.peers)):
             try:
-                workers[name] = running.enter_context(closing(start(name, model, inputs, result, options)))
+                workers[name] = running.enter_context(
+                    closing(start(name, model, inputs, result, options))
+                )
             except CannotRun as error:
                 print(f"{name} cannot run {model.name}: {error}", file=sys.stderr)
                 if name == FERRY:

@@ -48,7 +48,9 @@ class Model:
         inputs = [np.ascontiguousarray(np.load(path)) for path in self.input_files] or [
             random.uniform(-1, 1, port["shape"]).astype(port["type"])
             if "float" in port["type"]
-            else random.integers(0, 128 if port["quantization"] else 1, port["shape"]).astype(port["type"])
+            else random.integers(0, 128 if port["quantization"] else 1, port["shape"]).astype(
+                port["type"]
+            )
             for port in ferry_json(build, "info", self.path)["inputs"]
         ]
         np.savez(archive, *inputs)

@@ -20,7 +20,7 @@ typedef struct probes {
 
 #define DEFINE_PROBES(name, lane_count, attributes)                                                \
     typedef float name##_vector __attribute__((vector_size(4 * (lane_count))));                    \
-    attributes static float name##_multiply_add(size_t rounds, float factor) {                     \
+    __attribute__(attributes) static float name##_multiply_add(size_t rounds, float factor) {      \
         name##_vector sums[CHAINS], factors = factor + (name##_vector){0}, total = {0};            \
         for (int i = 0; i < CHAINS; i++)                                                           \
             sums[i] = factors + (float)i;                                                          \
@@ -30,7 +30,7 @@ typedef struct probes {
         _Pragma("GCC unroll 12") for (int i = 0; i < CHAINS; i++) total += sums[i];                \
         return total[0];                                                                           \
     }                                                                                              \
-    attributes static float name##_read(const float *values, size_t count) {                       \
+    __attribute__(attributes) static float name##_read(const float *values, size_t count) {        \
         const name##_vector *vectors = (const name##_vector *)values;                              \
         name##_vector sums[STREAMS] = {{0}}, total = {0};                                          \
         for (size_t at = 0; at < count / (lane_count); at += STREAMS)                              \
@@ -40,10 +40,10 @@ typedef struct probes {
     }                                                                                              \
     static const probes name = {lane_count, name##_multiply_add, name##_read};
 
-DEFINE_PROBES(baseline, 4, )
+DEFINE_PROBES(baseline, 4, ())
 #if defined(__x86_64__)
-DEFINE_PROBES(avx2, 8, __attribute__((target("avx2,fma"))))
-DEFINE_PROBES(avx512, 16, __attribute__((target("avx512f"))))
+DEFINE_PROBES(avx2, 8, (target("avx2,fma")))
+DEFINE_PROBES(avx512, 16, (target("avx512f")))
 #endif
 
 static const probes *widest_probes(void) {

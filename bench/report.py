@@ -58,7 +58,10 @@ def speed_table(results: list[Result]) -> str:
         header += [f"{peer} ms", "ratio"]
         means += ["", mean_ratio([r.ratio(peer) for r in results])]
         for row, r in zip(rows, results, strict=True):
-            row += [f"{median(r.round_ms[peer]):.3g}" if r.ratio(peer) else "-", times(r.ratio(peer))]
+            row += [
+                f"{median(r.round_ms[peer]):.3g}" if r.ratio(peer) else "-",
+                times(r.ratio(peer)),
+            ]
     if len(peers) > 1:
         header.append("fastest peer")
         means.append(mean_ratio([r.ratio_to_fastest() for r in results]))
@@ -111,7 +114,9 @@ def plot(results: list[Result]) -> str:
         for line, model in enumerate(models):
             if ratio := ratios.get((model, threads)):
                 y, end = 36 + row * line + bar * place, ratio * unit
-                shapes.append(f'<rect x="{left}" y="{y}" width="{end:.1f}" height="{bar - 1}" {fill}/>')
+                shapes.append(
+                    f'<rect x="{left}" y="{y}" width="{end:.1f}" height="{bar - 1}" {fill}/>'
+                )
                 shapes.append(f'<text x="{left + end + 4:.1f}" y="{y + 9}">{ratio:.2f}</text>')
     for line, model in enumerate(models):
         y = 36 + row * line + row // 2

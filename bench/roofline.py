@@ -21,7 +21,9 @@ def elements(tensor: Json) -> int:
 
 
 def size_in_bytes(tensor: Json) -> float:
-    return elements(tensor) * (0.5 if tensor["type"] == "int4" else np.dtype(tensor["type"]).itemsize)
+    return elements(tensor) * (
+        0.5 if tensor["type"] == "int4" else np.dtype(tensor["type"]).itemsize
+    )
 
 
 def operations(op: Json) -> int:
@@ -85,7 +87,9 @@ def measure_steps(model: Model, peak: Json, options: argparse.Namespace) -> list
         name = f"{heaviest['index']} {heaviest['type']} {heaviest['outputs'][0]['shape']}"
         name += f" +{len(ops) - 1}" * (len(ops) > 1)
         arithmetic_ms = sum(map(operations, ops)) / (peak["gflops"] * 1e6)
-        steps.append(Step(name, step["kernel"], step["min_ms"], arithmetic_ms, size / read_speed(peak, size)))
+        steps.append(
+            Step(name, step["kernel"], step["min_ms"], arithmetic_ms, size / read_speed(peak, size))
+        )
     return steps
 
 
@@ -93,15 +97,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path, help=".tflite files, or folders of them")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--top", type=int, default=15, help="list the steps that lose the most time")
-    parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parent.parent / "build")
+    parser.add_argument(
+        "--top", type=int, default=15, help="list the steps that lose the most time"
+    )
+    parser.add_argument(
+        "--build", type=Path, default=Path(__file__).resolve().parent.parent / "build"
+    )
     options = parser.parse_args()
 
     peak = json.loads(subprocess.check_output([options.build / "bench/peak", str(options.threads)]))
     speeds = (f"{gb:.0f} from {int(size) >> 10} KiB" for size, gb in peak["read_gb_per_s"].items())
     print(f"Peak: {peak['gflops']:.0f} GFLOP/s in float32. GB/s read: {', '.join(speeds)}.\n")
     for model in find_models(options.models):
-        steps = sorted(measure_steps(model, peak, options), key=lambda step: step.bound_ms - step.ms)
+        steps = sorted(
+            measure_steps(model, peak, options), key=lambda step: step.bound_ms - step.ms
+        )
         ms, bound_ms = sum(step.ms for step in steps), sum(step.bound_ms for step in steps)
         print(f"### {model.name}: {ms:.3g} ms, at {bound_ms / max(ms, 1e-9):.0%} of its bound\n")
         if options.top:

@@ -37,7 +37,9 @@ class Worker:
 
     def _answer(self) -> dict[str, Any]:
         assert self.process.stdout
-        answer: dict[str, Any] = json.loads(self.process.stdout.readline() or '{"error": "crashed"}')
+        answer: dict[str, Any] = json.loads(
+            self.process.stdout.readline() or '{"error": "crashed"}'
+        )
         if "error" in answer:
             self.close()
             raise CannotRun(answer["error"])

@@ -38,17 +38,19 @@ static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static bool needs_more_runs(size_t done, double end_ms) {
+    return done < MIN_TIMED_RUNS || (now_ms() < end_ms && done < MAX_TIMED_RUNS);
+}
+
 static ferry_status measure(trainer *subject, timings *times, ferry_error *error) {
     FERRY_TRY(time_once(subject, &times->first_run_ms, error));
     FERRY_TRY(warm_up(subject, error));
     size_t wanted = (size_t)subject->given->runs;
     double end = now_ms() + TIMED_MS;
-    while (wanted ? times->count < wanted
-                  : times->count < MIN_TIMED_RUNS ||
-                        (now_ms() < end && times->count < MAX_TIMED_RUNS)) {
+    do {
         times->sorted_ms = grow(times->sorted_ms, times->count, sizeof *times->sorted_ms);
         FERRY_TRY(time_once(subject, &times->sorted_ms[times->count++], error));
-    }
+    } while (wanted ? times->count < wanted : needs_more_runs(times->count, end));
     times->peak_rss_bytes = peak_resident_bytes();
     qsort(times->sorted_ms, times->count, sizeof *times->sorted_ms, ascending);
     return FERRY_OK;

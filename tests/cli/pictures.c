@@ -39,7 +39,8 @@ TEST_LOOP(a_photo_is_turned_upright, 8) {
     exif[31] = (char)(iteration + 1);
     test_write_file("exif", exif, sizeof exif - 1);
     save_identity("m.tflite", FERRY_UINT8, FERRY_SHAPE(1, 2, 2, 1), 0, 0);
-    EXPECT("tail -c +3 plain.jpg | cat exif - >x.jpg; ferry run m.tflite -i x.jpg --std 60 -o out", 0, "");
+    EXPECT("tail -c +3 plain.jpg | cat exif - >x.jpg; ferry run m.tflite -i x.jpg --std 60 -o out",
+           0, "");
     const uint8_t *got = read_array("out/output_0.npy").data;
     for (int i = 0; i < 4; i++)
         ck_assert_int_eq(got[i], shown_corners[iteration][i]);
@@ -60,8 +61,12 @@ static void save_scores(void) {
 }
 
 static const char *const label_files[] = {
-    "ant\nbee\nsea cow\n",         "ant\r\nbee\r\nsea cow",      "ant\rbee\rsea cow\r",
-    "\xef\xbb\xbf" "ant\nbee\nsea cow\n", "\n ant \n\nbee\t\nsea cow\n\n\n", "ant\r\n\r\nsea cow\r\n",
+    "ant\nbee\nsea cow\n",
+    "ant\r\nbee\r\nsea cow",
+    "ant\rbee\rsea cow\r",
+    "\357\273\277ant\nbee\nsea cow\n",
+    "\n ant \n\nbee\t\nsea cow\n\n\n",
+    "ant\r\n\r\nsea cow\r\n",
 };
 
 TEST_LOOP(labels_are_read_as_people_save_them, COUNT_OF(label_files)) {
@@ -74,7 +79,10 @@ TEST_LOOP(labels_are_read_as_people_save_them, COUNT_OF(label_files)) {
 TEST(labels_that_do_not_match_the_classes_are_refused) {
     save_scores();
     write_text("four.txt", "background\nant\nbee\ncow\n");
-    test_write_file("wide.txt", "\xff\xfe" "a\0\n\0", 6);
+    test_write_file("wide.txt",
+                    "\xff\xfe"
+                    "a\0\n\0",
+                    6);
     EXPECT("ferry run m.tflite -i x.npy --labels four.txt", 1, "four.txt: it has 4 labels");
     EXPECT("ferry run m.tflite -i x.npy --labels wide.txt", 1, "UTF-8");
 }
