@@ -1,5 +1,10 @@
 /* The ways to open a model. */
+#include "format/metadata.h"
+#include "format/package.h"
 #include "format/reader.h"
+
+#include <string.h>
+#include <sys/stat.h>
 
 typedef struct model_request {
     const char *path;
@@ -9,33 +14,47 @@ typedef struct model_request {
     size_t bytes;
 } model_request;
 
-static ferry_status read_mapping(ferry_model *model, file_mapping mapping, ferry_error *error) {
-    if (!LIST_PUSH(&model->memory, model->mappings, mapping)) {
-        file_unmap(&mapping);
-        return FAIL_NO_MEMORY(error);
-    }
-    return model_read(model, mapping.data, mapping.bytes, error);
+static ferry_status read_bytes(ferry_model **model, const uint8_t *data, size_t bytes,
+                               ferry_error *error) {
+    if (model_check_identifier(data, bytes, NULL) != FERRY_OK && bytes >= 4 &&
+        memcmp(data, "PK", 2) == 0 && data[2] < ' ')
+        return package_read_zip(model, data, bytes, error);
+    FERRY_TRY(model_read(*model, data, bytes, error));
+    return metadata_read(*model, error);
+}
+
+static ferry_status read_mapping(ferry_model **model, file_mapping mapping, ferry_error *error) {
+    FERRY_TRY(model_keep_mapping(*model, mapping, error));
+    return read_bytes(model, mapping.data, mapping.bytes, error);
+}
+
+static ferry_status read_path(ferry_model **model, const char *path, ferry_error *error) {
+    struct stat file;
+    file_mapping mapping = {0};
+    bool is_folder = stat(path, &file) == 0 && S_ISDIR(file.st_mode);
+    if (!is_folder)
+        FERRY_TRY(file_map(path, &mapping, error));
+    ferry_status status =
+        is_folder ? package_read_folder(model, path, error) : read_mapping(model, mapping, error);
+    if (status != FERRY_OK)
+        error_prefix(error, "%s: ", path);
+    return status;
 }
 
 static ferry_status read_request(ferry_model **model, const model_request *request,
                                  ferry_error *error) {
-    file_mapping mapping;
     if (request->data)
-        return model_read(*model, request->data, request->bytes, error);
-    if (request->path) {
-        FERRY_TRY(file_map(request->path, &mapping, error));
-        ferry_status status = read_mapping(*model, mapping, error);
-        if (status != FERRY_OK)
-            error_prefix(error, "%s: ", request->path);
-        return status;
-    }
+        return read_bytes(model, request->data, request->bytes, error);
+    if (request->path)
+        return read_path(model, request->path, error);
+    file_mapping mapping;
     ferry_status status =
         file_map_descriptor(request->descriptor, request->offset, request->bytes, &mapping, error);
     if (status != FERRY_OK) {
         error_prefix(error, "cannot read descriptor %d: ", request->descriptor);
         return status;
     }
-    return read_mapping(*model, mapping, error);
+    return read_mapping(model, mapping, error);
 }
 
 static ferry_status open_model(const model_request *request, const ferry_options *given,

@@ -8,10 +8,11 @@ static ferry_status read_type(reader *in, flat_table table, ferry_tensor *tensor
         int8_t code;
         char name[15];
     } others[] = {
-        {-5, "ggml q8_1"}, {-4, "ggml q8_0"}, {-3, "ggml q4_1"},   {-2, "ggml q4_0"},
-        {-1, "uint4"},     {5, "string"},     {8, "complex64"},    {11, "complex128"},
-        {12, "uint64"},    {13, "resource"},  {14, "variant"},     {18, "bfloat16"},
-        {19, "int2"},      {20, "uint4"},     {21, "float8 e4m3"}, {22, "float8 e5m2"},
+        {-7, "mxint8"},      {-6, "mxfp4"},       {-5, "ggml q8_1"}, {-4, "ggml q8_0"},
+        {-3, "ggml q4_1"},   {-2, "ggml q4_0"},   {-1, "uint4"},     {5, "string"},
+        {8, "complex64"},    {11, "complex128"},  {12, "uint64"},    {13, "resource"},
+        {14, "variant"},     {18, "bfloat16"},    {19, "int2"},      {20, "uint4"},
+        {21, "float8 e4m3"}, {22, "float8 e5m2"},
     };
     int32_t code = flat_int8(table, TENSOR_TYPE);
     tensor->type = (ferry_type)code;

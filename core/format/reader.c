@@ -266,34 +266,6 @@ static void list_unsupported_codes(reader *in) {
                                 "without SELECT_TF_OPS");
 }
 
-static ferry_status refuse_foreign(const flat_buffer *file, ferry_error *error) {
-    static const struct {
-        const char *start, *kind;
-    } kinds[] = {
-        {"PK\3\4",
-         "a zip, such as a Keras or PyTorch model, or an nnpackage that is not opened by its path"},
-        {"\x89HDF", "an HDF5 file, such as a Keras model"},
-        {"version https://git-lfs", "a Git LFS pointer: fetch the real file with git lfs pull"},
-        {"\x1f\x8b", "compressed with gzip"},
-        {"GGUF", "a GGUF model"},
-        {"\x93NUMPY", "a NumPy array"},
-        {"\x89PNG", "a picture"},
-        {"\xff\xd8\xff", "a picture"},
-        {"<", "a web page or other markup"},
-        {"\x08", "perhaps an ONNX or TensorFlow model"},
-    };
-    if (file->bytes == 0)
-        return FAIL(error, FERRY_BAD_MODEL, "the file is empty");
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (file->bytes >= strlen(kinds[i].start) &&
-            memcmp(file->data, kinds[i].start, strlen(kinds[i].start)) == 0)
-            return FAIL(error, FERRY_BAD_MODEL, "not a tflite or circle model: it is %s",
-                        kinds[i].kind);
-    return FAIL(error, FERRY_BAD_MODEL, "not a tflite or circle model: %s",
-                file->bytes < 8 ? "it is too short, and may be truncated"
-                                : "it lacks their identifier");
-}
-
 static ferry_status read_root(reader *in) {
     flat_table root = flat_root(&in->file);
     uint32_t version = (uint32_t)flat_int32(root, MODEL_VERSION);
@@ -315,8 +287,7 @@ ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferr
                  .work_left = FREE_BYTES + (uint64_t)bytes * WORK_PER_BYTE,
                  .unpacked_left = reader_unpacked_limit(bytes)};
     in.is_circle = flat_has_identifier(&in.file, CIRCLE_IDENTIFIER);
-    if (!in.is_circle && !flat_has_identifier(&in.file, TFLITE_IDENTIFIER))
-        return refuse_foreign(&in.file, error);
+    FERRY_TRY(model_check_identifier(data, bytes, error));
     model->file = data;
     model->file_bytes = model->info.file_bytes = bytes;
     model->info.format = in.is_circle ? "circle" : "tflite";

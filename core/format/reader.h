@@ -7,6 +7,8 @@
 #include "format/schema.h"
 #include "graph/model.h"
 
+/* Fails, saying what they are if it can, unless the bytes start as such a file does. */
+ferry_status model_check_identifier(const void *data, size_t bytes, ferry_error *error);
 /* Fills an empty model, which keeps pointing into the bytes, and validates it. */
 ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferry_error *error);
 

@@ -71,7 +71,7 @@ static flat_ref write_graph(writer *w, const ferry_graph *graph, int32_t index) 
     flat_fields fields = {0};
     if (index < originals.count)
         fields = writer_kept_fields(w, flat_element_table(originals, index),
-                                    w->as_circle ? "ooooo1" : "ooooo4");
+                                    w->as_circle ? "ooooo14" : "ooooo4");
     flat_set_ref(&fields, SUBGRAPH_TENSORS, write_list(w, tensors));
     flat_set_ref(&fields, SUBGRAPH_OPERATORS, write_list(w, operators));
     flat_set_ref(

@@ -1,5 +1,7 @@
 #include "graph/model.h"
 
+#include "base/error.h"
+
 ferry_model *model_create(const ferry_allocator *allocator) {
     pool memory = {.allocator = allocator_or_default(allocator)};
     ferry_model *model = POOL_NEW(&memory, ferry_model, 1);
@@ -29,6 +31,13 @@ void ferry_model_destroy(ferry_model *model) {
         pool_release(&model->memory);
         model = parent;
     }
+}
+
+ferry_status model_keep_mapping(ferry_model *model, file_mapping mapping, ferry_error *error) {
+    if (LIST_PUSH(&model->memory, model->mappings, mapping))
+        return FERRY_OK;
+    file_unmap(&mapping);
+    return FAIL_NO_MEMORY(error);
 }
 
 void model_trim(const ferry_model *model) {

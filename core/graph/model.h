@@ -61,6 +61,8 @@ struct ferry_model {
 ferry_model *model_create(const ferry_allocator *allocator);
 ferry_model *model_retain(const ferry_model *model);
 
+/* The mapping ends with the model, or at once on failure. */
+ferry_status model_keep_mapping(ferry_model *model, file_mapping mapping, ferry_error *error);
 /* Lets the system drop the mapped file's pages from memory; they come back if they are read. */
 void model_trim(const ferry_model *model);
 

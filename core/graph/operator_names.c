@@ -8,8 +8,10 @@ static const struct {
     int16_t code;
     char name[34];
 } unsupported[] = {
-    {-4, "BCQ_FULLY_CONNECTED"},
-    {-3, "BCQ_GATHER"},
+    {-9, "ATTENTION"},
+    {-8, "RUN_MODEL"},
+    {-4, "BCQ_GATHER"},
+    {-3, "BCQ_FULLY_CONNECTED"},
     {15, "LSH_PROJECTION"},
     {29, "CONCAT_EMBEDDINGS"},
     {30, "SKIP_GRAM"},
@@ -102,7 +104,7 @@ static const struct {
     {209, "STABLEHLO_CASE"},
 };
 
-enum { FIRST_CODE = FERRY_OP_ROPE, LAST_CODE = 255 };
+enum { FIRST_CODE = -9, LAST_CODE = 255 };
 
 static const char *find_name(int32_t code) {
     const operator_info *info = operator_find((ferry_operator_type)code);

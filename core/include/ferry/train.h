@@ -19,12 +19,14 @@ typedef struct ferry_training {
     float beta1, beta2, epsilon; /* Adam; by default 0.9, 0.999 and 1e-7 */
     int32_t batch;               /* by default the file's */
     /* "all", the default: the filters and biases of the convolutions and fully connected
-     * operators. "last:N": those of the last N. Otherwise shell patterns, split by ',', that pick
-     * constants by name. Quantised layers that are picked become float. */
+     * operators. "last:N": those of the last N. "operators:3,5": those of the operators with
+     * these indices. Otherwise shell patterns, split by ',', that pick constants by name. Quantised
+     * layers that are picked become float. */
     const char *trainable;
     /* If not 0, the last such operator is replaced by a fresh one with this many outputs. */
     int32_t classes;
-    uint64_t seed; /* for that fresh operator */
+    uint64_t seed;  /* for that fresh operator */
+    int32_t epochs; /* only as stored in a file, for tools; sessions ignore it */
 } ferry_training;
 
 #define FERRY_TRAINING(...) ((ferry_training){.size = sizeof(ferry_training), __VA_ARGS__})

@@ -1,0 +1,25 @@
+/* Reading a zip that lies in memory. */
+#ifndef FERRY_FORMAT_ARCHIVE_H
+#define FERRY_FORMAT_ARCHIVE_H
+
+#include "base/file.h"
+
+typedef struct archive {
+    struct zip *zip;
+    size_t bytes;
+    uint64_t unpacked_left;
+} archive;
+
+/* The zip may follow other bytes, as it does in a model with attached files. */
+ferry_status archive_open(archive *result, const uint8_t *data, size_t bytes, ferry_error *error);
+void archive_close(archive *from);
+
+/* The shortest name that is `name` or ends with a slash and `name`; or NULL. */
+const char *archive_find(const archive *from, const char *name);
+/* Unpacks a whole file, with a terminator after it. */
+ferry_status archive_read(archive *from, const char *name, uint64_t most_bytes, pool *memory,
+                          file_piece *result, ferry_error *error);
+/* False if the file is missing or shorter than `bytes`. */
+bool archive_peek(const archive *from, const char *name, void *start, size_t bytes);
+
+#endif

@@ -1,0 +1,79 @@
+#include "format/files.h"
+#include "train/prepare.h"
+
+static file_piece model_with(const char *name, file_piece entry, bool as_circle) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 3));
+    int32_t w = random_constant(b, &(test_random){1}, "w", FERRY_SHAPE(2, 3), 1);
+    ferry_builder_metadata(b, name, entry.data, entry.bytes);
+    ferry_model *model =
+        finish_model(b, ferry_builder_apply(b, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, w), NULL));
+    file_piece bytes = saved_bytes(model, as_circle);
+    ferry_model_destroy(model);
+    return bytes;
+}
+
+TEST(circles_training_settings_are_read) {
+    flat_writer out = {.allocator = allocator_or_default(NULL)};
+    flat_fields adam = {0};
+    flat_fields root = {0};
+    flat_set(&adam, 0, 4, 0x3E800000); /* 0.25 */
+    flat_set(&adam, 2, 4, 0x3F000000); /* 0.5 */
+    flat_set(&root, 1, 1, 1);
+    flat_set(&root, 2, 1, 2);
+    flat_set_ref(&root, 3, flat_write_table(&out, &adam));
+    flat_set(&root, 4, 1, 2);
+    flat_set(&root, 7, 4, 5);
+    flat_set(&root, 8, 4, 32);
+    flat_set_ref(&root, 10, flat_write_vector(&out, (int32_t[]){0, 12}, 2, 4));
+    file_piece entry = finish_flat(&out, &root, "CTR0");
+    ferry_model *model = open_bytes(model_with("CIRCLE_TRAINING", entry, true));
+    const ferry_training *stored = ferry_model_training(model);
+    ck_assert(stored->optimizer == FERRY_OPTIMIZER_ADAM && stored->loss == FERRY_LOSS_MSE);
+    ck_assert(stored->learning_rate == 0.25F && stored->beta1 == 0 && stored->beta2 == 0.5F);
+    ck_assert(stored->epochs == 5 && stored->batch == 32);
+    ck_assert_str_eq(stored->trainable, "operators:0,12");
+    ferry_model_destroy(model);
+
+    model = open_bytes(model_with("CIRCLE_TRAINING", (file_piece){entry.data, 12}, true));
+    ck_assert_ptr_null(ferry_model_training(model));
+    ferry_model_destroy(model);
+}
+
+#if FERRY_HAS_LIBZIP
+static file_piece described_model(void) {
+    flat_writer out = {.allocator = allocator_or_default(NULL)};
+    flat_fields *tables = test_allocate(7 * sizeof *tables);
+    enum { NORMALIZATION, UNIT, INPUT, LABELS, OUTPUT, GRAPH, ROOT };
+    flat_set_ref(&tables[NORMALIZATION], 0, flat_write_vector(&out, (float[]){1, 2, 3}, 3, 4));
+    flat_set_ref(&tables[NORMALIZATION], 1, flat_write_vector(&out, (float[]){127.5F}, 1, 4));
+    flat_set(&tables[UNIT], 0, 1, 1);
+    flat_set_ref(&tables[UNIT], 1, flat_write_table(&out, &tables[NORMALIZATION]));
+    flat_set_ref(&tables[INPUT], 4, raw_one_table(&out, &tables[UNIT]));
+    flat_set_ref(&tables[LABELS], 0, flat_write_text(&out, "labels.txt"));
+    flat_set(&tables[LABELS], 2, 1, 2);
+    flat_set_ref(&tables[OUTPUT], 6, raw_one_table(&out, &tables[LABELS]));
+    flat_set_ref(&tables[GRAPH], 2, raw_one_table(&out, &tables[INPUT]));
+    flat_set_ref(&tables[GRAPH], 3, raw_one_table(&out, &tables[OUTPUT]));
+    flat_set_ref(&tables[ROOT], 3, raw_one_table(&out, &tables[GRAPH]));
+    return joined(model_with("TFLITE_METADATA", finish_flat(&out, &tables[ROOT], "M001"), false),
+                  zipped((zip_entry[]){{"vocab.txt", text_piece("a")},
+                                       {"labels.txt", text_piece("cat\ndog\n")},
+                                       {0}}));
+}
+
+TEST_LOOP(labels_and_normalisation_last_until_the_head_is_replaced, 2) {
+    ferry_model *model = open_bytes(described_model());
+    ck_assert_str_eq(ferry_model_describe(model)->labels, "cat\ndog\n");
+    trainable_model trainable;
+    ASSERT_OK(training_prepare(model, 0, &FERRY_TRAINING(.classes = 2 * iteration), &trainable,
+                               &test_error));
+    ferry_model_destroy(model);
+    model = reopened(trainable.model, false);
+    const ferry_model_info *info = ferry_model_describe(model);
+    ck_assert_pstr_eq(info->labels, iteration ? NULL : "cat\ndog\n");
+    ck_assert_int_eq(info->normalization_count, 3);
+    ck_assert(info->mean[2] == 3 && info->std[2] == 127.5F);
+    ferry_model_destroy(model);
+}
+#endif

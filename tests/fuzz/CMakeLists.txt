@@ -1,0 +1,23 @@
+# Each fuzz_NAME.c is a libFuzzer target. `run` configures the build that they need.
+if(NOT FERRY_SANITIZE MATCHES "fuzzer")
+  return()
+endif()
+
+get_property(backends GLOBAL PROPERTY FERRY_BACKEND_TARGETS)
+add_library(fuzz_support STATIC seeds.c $<TARGET_OBJECTS:ferry_core>)
+target_link_libraries(fuzz_support PUBLIC ferry_core)
+target_compile_definitions(fuzz_support PUBLIC FERRY_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+
+add_executable(write_seeds write_seeds.c)
+target_link_libraries(write_seeds PRIVATE fuzz_support)
+add_custom_target(fuzzers DEPENDS write_seeds ${backends})
+
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${targets})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_support)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)
+  add_dependencies(fuzzers ${name})
+endforeach()

@@ -1,0 +1,39 @@
+/* Any bytes as a model. What opens is edited and written, and what is written must open. */
+#include "format/writer.h"
+#include "seeds.h"
+#include "train/prepare.h"
+
+static void write_and_reopen(const ferry_model *model, bool as_circle) {
+    flat_writer out;
+    file_piece bytes;
+    if (model_write(model, as_circle, &out, &bytes, NULL) == FERRY_OK) {
+        ferry_model *again = NULL;
+        ferry_error error;
+        ferry_status status =
+            ferry_model_from_memory(bytes.data, bytes.bytes, NULL, &again, &error);
+        if (status != FERRY_OVER_LIMIT)
+            require_success(status, &error);
+        ferry_model_destroy(again);
+    }
+    flat_writer_release(&out);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
+    ferry_model *model = NULL;
+    ferry_error error;
+    if (ferry_model_from_memory(data, bytes, NULL, &model, &error) != FERRY_OK)
+        return 0;
+    ferry_model_fingerprint(model);
+    write_and_reopen(model, false);
+    write_and_reopen(model, true);
+    const char *const choices[] = {"all", "last:1", "*"};
+    trainable_model trainable;
+    ferry_training settings =
+        FERRY_TRAINING(.trainable = choices[bytes / 4 % 3], .classes = bytes / 16 % 2 ? 3 : 0);
+    if (training_prepare(model, 0, &settings, &trainable, &error) == FERRY_OK) {
+        write_and_reopen(trainable.model, data[4] == 'C');
+        ferry_model_destroy(trainable.model);
+    }
+    ferry_model_destroy(model);
+    return 0;
+}

@@ -1,0 +1,45 @@
+/* Fills the folders model, graph and package of the given folder with each target's first inputs.
+ */
+#include "base/file.h"
+#include "seeds.h"
+
+#include <limits.h>
+#include <string.h>
+
+static const char *const package_texts[] = {
+    "{\"major-version\": \"1\", \"configs\": [\"a\"], \"models\": [\"a\", \"b\", \"c\"],"
+    " \"model-types\": [\"tflite\", \"circle\"], \"pkg-inputs\": [\"0:0:0\", \"1:0:0\"],"
+    " \"pkg-outputs\": [\"1:0:0\", \"2:0:0\"],"
+    " \"model-connect\": [{\"from\": \"0:0:0\", \"to\": [\"2:0:0\"]}]}",
+    "BACKENDS=cpu;ruy # note\r\n NUM_THREADS = 2\n",
+};
+
+static void write_file(const char *folder, const char *target, int32_t index, file_piece bytes) {
+    char path[PATH_MAX];
+    ferry_error error;
+    snprintf(path, sizeof path, "%s/%s/%d", folder, target, index);
+    require_success(file_replace(path, &bytes, 1, &error), &error);
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2)
+        return 2;
+    for (int32_t i = 0; i < seed_count(); i++) {
+        ferry_model *model = seed_model(i);
+        if (!model)
+            continue;
+        char path[PATH_MAX];
+        ferry_error error;
+        snprintf(path, sizeof path, "%s/model/%d.tflite", argv[1], i);
+        if (ferry_model_save(model, path, NULL) != FERRY_OK) {
+            snprintf(path, sizeof path, "%s/model/%d.circle", argv[1], i);
+            require_success(ferry_model_save(model, path, &error), &error);
+        }
+        ferry_model_destroy(model);
+        write_file(argv[1], "graph", i, (file_piece){(uint8_t[]){(uint8_t)i, 0}, 2});
+    }
+    for (size_t i = 0; i < COUNT_OF(package_texts); i++)
+        write_file(argv[1], "package", (int32_t)i,
+                   (file_piece){package_texts[i], strlen(package_texts[i])});
+    return 0;
+}
