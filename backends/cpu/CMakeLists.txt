@@ -56,6 +56,9 @@ else()
   message(STATUS "Ferry: oneDNN 2 is missing, so this build leaves out that provider")
   list(FILTER sources EXCLUDE REGEX "/providers/onednn[^/]*$")
 endif()
+# Every level must round alike, whether or not it has a fused multiply-add.
+file(GLOB quant_sources quant/*.c)
+set_source_files_properties(${quant_sources} PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 ferry_add_backend(cpu)
 ferry_add_cpu_sources(ferry_backend_cpu ${sources})
 target_include_directories(ferry_backend_cpu INTERFACE

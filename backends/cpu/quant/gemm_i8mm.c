@@ -1,24 +1,18 @@
 /* Arm's matrix instruction multiplies two rows by two columns, eight bytes deep. */
-#include "cpu/quant/product.h"
-#include "cpu/quant/simd/integer.h"
+#include "cpu/quant/gemm_store.h"
 
-#define TILE_ROWS 8
 #define TILE_PANELS 3
+#define TILE_ROWS(panels) 8
 
 /* The sums of two rows and one panel: two rows of columns 0 and 1, and of columns 2 and 3. */
 typedef struct block {
     int32x4_t left, right;
 } block;
 
-SIMD_INLINE void store_row(const quant_gemm *gemm, size_t row, size_t panel, int64x2_t sums) {
-    ivec starts = gemm->starts ? ivec_load(gemm->starts + panel * VEC_LANES) : (ivec){0};
-    ivec_store(gemm->sums + (row * gemm->panels + panel) * VEC_LANES, ivec_add(starts, (ivec)sums));
-}
-
 SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel, int rows,
                                int panels) {
-    block sums[TILE_ROWS / 2][4] = {0};
-    const int8_t *values[TILE_ROWS];
+    block sums[4][4] = {0};
+    const int8_t *values[8];
     int blocks = (rows + 1) / 2;
     SIMD_UNROLL
     for (int r = 0; r < 2 * blocks; r++)
@@ -26,7 +20,7 @@ SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel,
     const int8_t *weights = gemm->weights + panel * gemm->panel_bytes;
     for (size_t step = 0; step < gemm->steps; step++, weights += 2 * VEC_BYTES) {
         size_t offset = gemm->step_offsets[step];
-        int8x16_t both[TILE_ROWS / 2];
+        int8x16_t both[4];
         SIMD_UNROLL
         for (int b = 0; b < blocks; b++)
             both[b] =
@@ -42,20 +36,22 @@ SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel,
             }
         }
     }
+    ivec tile[8][4];
     SIMD_UNROLL
     for (int r = 0; r < rows; r++) {
         SIMD_UNROLL
         for (int p = 0; p < panels; p++) {
-            int64x2_t left = (int64x2_t)sums[r / 2][p].left,
-                      right = (int64x2_t)sums[r / 2][p].right;
-            store_row(gemm, row + r, panel + p,
-                      r % 2 ? vzip2q_s64(left, right) : vzip1q_s64(left, right));
+            int64x2_t left = (int64x2_t)sums[r / 2][p].left;
+            int64x2_t right = (int64x2_t)sums[r / 2][p].right;
+            tile[r][p] = ivec_add((ivec)(r % 2 ? vzip2q_s64(left, right) : vzip1q_s64(left, right)),
+                                  ivec_load(gemm->starts + (panel + p) * VEC_LANES));
         }
     }
+    store_tile(gemm, tile, row, panel, rows, panels);
 }
 
 #include "cpu/quant/gemm_tiles.h"
 
-void quant_multiply_i8mm(const quant_gemm *gemm) {
+void ferry_quant_multiply_i8mm(const quant_gemm *gemm) {
     multiply_tiles(gemm);
 }

@@ -7,10 +7,10 @@
 #ifndef FERRY_CPU_QUANT_PRODUCT_H
 #define FERRY_CPU_QUANT_PRODUCT_H
 
-#include "cpu/isa.h"
+#include "cpu/quant/values.h"
 
 /* Staging may write, and kernels may read, this many bytes past what they need. */
-enum { QUANT_SLACK = 64 };
+enum { QUANT_SLACK = 256 };
 
 /* A row to stage: `count` values between runs of `padding`. */
 typedef struct quant_row {
@@ -18,38 +18,52 @@ typedef struct quant_row {
     int32_t padding, flip;
 } quant_row;
 
+/* Where a kernel puts its sums: as they are, or, given `scales` below 1, as 8-bit results. */
+typedef struct quant_sink {
+    void *data;
+    size_t stride; /* between rows, in elements */
+    const float *scales;
+    quant_rounding rounding;
+} quant_sink;
+
 /* sums[row][column] = starts[column] + the sum over each step of the product of the staged values
- * at row_offsets[row] + step_offsets[step] and that step's weights. */
+ * at row_offsets[row] + step_offsets[step] and that step's weights. A panel is `lanes` columns;
+ * plain sums are stored in whole panels. */
 typedef struct quant_gemm {
     const int8_t *staged;
     const uint32_t *row_offsets, *step_offsets; /* in bytes */
     const int8_t *weights;                      /* [panel][step][lane][depth] */
-    const int32_t *starts;                      /* NULL for zeros */
-    int32_t *sums;                              /* a row has panels * lanes */
-    size_t rows, steps, panels;
+    const int32_t *starts;
+    size_t rows, steps, columns;
     size_t panel_bytes;
+    quant_sink sink;
 } quant_gemm;
 
-/* Lanes that each hold a value from `depth` rows: `runs` runs of `count` lanes, whose values lie
- * `stride` bytes apart in the rows. */
+/* Lanes that each hold a value from `depth` rows. `runs` runs of `count` lanes, whose values lie
+ * `stride` bytes apart in the rows, come between lanes of `padding`. */
 typedef struct quant_interleave {
     const int8_t *rows[4];
     int32_t *lanes;
-    size_t runs, count, stride;
-    int32_t flip;
+    size_t before, runs, count, stride, after;
+    int32_t padding, flip;
 } quant_interleave;
 
-/* sums[pixel][channel] = starts[channel] + the sum over each tap of the product of
- * taps[tap][pixel * pixel_stride + channel] and weights[channel / lanes][tap][channel % lanes]. */
+/* A line is its pixels' channels, end to end. With c = i % channels,
+ * sums[line][i] = starts[c] + the sum over each tap of the product of weights[tap][c] and
+ * lanes[line * line_stride + tap_offsets[tap] + (i - c) * pixel_step + c].
+ * What has a value for each channel goes on, from the first again, for four more vectors. */
 typedef struct quant_depthwise {
-    const int32_t *const *taps;
-    const int32_t *weights, *starts;
-    int32_t *sums; /* a row has panels * lanes */
-    size_t tap_count, pixels, pixel_stride, panels;
+    const int32_t *lanes, *weights, *starts;
+    const uint32_t *tap_offsets;
+    size_t taps, weight_stride;
+    size_t lines, line_stride, length, channels;
+    size_t pixel_step; /* 1, unless the channels are whole vectors */
+    size_t period;     /* a common multiple of the channels and four vectors */
+    quant_sink sink;
 } quant_depthwise;
 
 typedef struct quant_gemm_kernels {
-    size_t lanes, depth, tile_panels;
+    size_t lanes, depth;
     size_t value_bytes; /* of a staged value */
     int32_t offset;     /* a staged value is the int8 plus this */
     void (*stage)(int8_t *staged, const int8_t *from, const quant_row *row);
@@ -73,6 +87,6 @@ typedef struct quant_pair_kernels {
 CPU_FAMILY(quant_pair_kernels)
 CPU_DOT_FAMILY(quant_quad_kernels)
 
-void quant_multiply_i8mm(const quant_gemm *gemm);
+FERRY_API void ferry_quant_multiply_i8mm(const quant_gemm *gemm);
 
 #endif

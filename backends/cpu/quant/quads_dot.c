@@ -5,6 +5,8 @@
 #ifdef QUADS_ARE_EXACT
 
 #define DEPTH 4
+#define DEPTHWISE_OFFSET QUAD_OFFSET
+#define TIGHT_ROWS 6
 #define dot dot_quads
 #define dot_splat dot_quads
 #define load_tap ivec_load
@@ -21,14 +23,18 @@ SIMD_INLINE ivec load_weights(const int8_t *from) {
     return bytes_load(from, VEC_BYTES);
 }
 
-SIMD_INLINE ivec interleave_vector(const int8_t *const rows[4], size_t count, int32_t flip) {
-    return pieces_to_quads(rows, count) ^ bytes_splat(flip + QUAD_OFFSET);
+SIMD_INLINE void zip_rows(const ivec rows[4], ivec lanes[4]) {
+    ivec first[2], second[2];
+    bytes_zip(rows[0], rows[1], first);
+    bytes_zip(rows[2], rows[3], second);
+    words_zip(first[0], second[0], lanes);
+    words_zip(first[1], second[1], lanes + 2);
 }
 
 #include "cpu/quant/product_kernels.h"
 
 CPU_TABLE(quant_quad_kernels) = {
-    .gemm = {VEC_LANES, DEPTH, TILE_PANELS, VALUE_BYTES, QUAD_OFFSET, stage, multiply_tiles},
+    .gemm = {VEC_LANES, DEPTH, VALUE_BYTES, QUAD_OFFSET, stage, multiply_tiles},
     .depthwise = {VEC_LANES, DEPTH, QUAD_OFFSET, interleave, NULL, multiply_depthwise},
 };
 

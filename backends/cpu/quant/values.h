@@ -15,6 +15,18 @@ typedef struct quant_format {
     size_t bytes;      /* 1 or 2 */
 } quant_format;
 
+/* An 8-bit format's numbers, repeated to fill a lane: `zero` as int16, and the others as int8. */
+typedef struct quant_rounding {
+    int32_t zero, low, high, flip;
+} quant_rounding;
+
+static inline quant_rounding quant_rounding_of(const quant_format *format) {
+    return (quant_rounding){(int32_t)((uint16_t)format->zero * 0x10001U),
+                            (int32_t)((uint8_t)format->low * 0x1010101U),
+                            (int32_t)((uint8_t)format->high * 0x1010101U),
+                            (int32_t)((uint8_t)format->flip * 0x1010101U)};
+}
+
 /* Rows of int32 sums, and where their results go. Sums and scales are readable in whole vectors. */
 typedef struct quant_block {
     const int32_t *sums;
@@ -56,6 +68,12 @@ typedef enum quant_operation {
 typedef struct quant_value_kernels {
     /* Scales sums to 8-bit results. */
     void (*requantize)(const quant_block *block, const quant_format *format);
+    /* Takes the first lane of each vector of `amounts` away from all the sums of a row. */
+    void (*lower_rows)(int32_t *sums, size_t rows, size_t stride, const int32_t *amounts);
+    /* 16-bit results need more than int32: sums are added to totals, and those are scaled. */
+    void (*add_to_totals)(double *totals, const int32_t *sums, size_t count);
+    void (*requantize_totals)(const quant_block *block, const double *totals, const double *biases,
+                              const quant_format *format);
     void (*sums_to_floats)(const quant_block *block, const quant_to_float *how);
     void (*quantize)(void *to, const float *from, size_t count, const quant_format *format);
     void (*dequantize)(float *to, const void *from, size_t count, const quant_format *format);
@@ -68,10 +86,19 @@ typedef struct quant_value_kernels {
     /* Each channel's sum plus `start`, written in whole vectors. */
     void (*sum_window)(int32_t *sums, const quant_window *window, const quant_format *format,
                        int32_t start);
+    /* Uses up the sums, which are readable in whole vectors. */
+    void (*scale_sums)(void *to, int32_t *sums, size_t count, float scale,
+                       const quant_format *format);
     /* Each channel's greatest 8-bit value, clamped. With `invert` -1 instead of 0, its least. */
     void (*max_window)(int8_t *to, const quant_window *window, const quant_format *format,
                        int32_t invert);
     void (*look_up)(int8_t *to, const int8_t *from, size_t count, const int8_t table[256]);
+    /* An LSTM's parts, in whole vectors. The logistic function or tanh, of values within a limit.
+     */
+    void (*squash)(float *to, const float *from, size_t count, float limit, bool is_tanh);
+    /* cell = kept * cell + taken * fresh, within a limit. Without `taken`, it is 1 - kept. */
+    void (*blend_cell)(float *cell, const float *kept, const float *taken, const float *fresh,
+                       size_t count, float limit);
 } quant_value_kernels;
 
 CPU_FAMILY(quant_value_kernels)

@@ -1,15 +1,14 @@
 #include "cpu/quant/simd/integer.h"
 #include "cpu/quant/values.h"
 
-/* Four vectors, in steps of the output's scale, as its bytes. */
-SIMD_INLINE ivec round_to_bytes(const vec steps[4], const quant_format *format) {
-    vec high = vec_splat((float)(format->high - format->zero));
-    ivec rounded[4];
+/* For steps of any size. */
+SIMD_INLINE ivec limit_to_bytes(const vec steps[4], const quant_format *format) {
+    quant_rounding rounding = quant_rounding_of(format);
+    vec limited[4];
     SIMD_UNROLL
     for (int i = 0; i < 4; i++)
-        rounded[i] = vec_round_to_int(vec_min(steps[i], high));
-    ivec bytes = bytes_narrow(rounded, format->zero);
-    return bytes_max(bytes, bytes_splat(format->low)) ^ bytes_splat(format->flip);
+        limited[i] = vec_min(vec_max(steps[i], vec_splat(-512)), vec_splat(512));
+    return round_to_bytes(limited, &rounding);
 }
 
 SIMD_INLINE void requantize_column(const quant_block *block, const quant_format *format,
@@ -22,14 +21,14 @@ SIMD_INLINE void requantize_column(const quant_block *block, const quant_format 
         SIMD_UNROLL
         for (int i = 0; i < 4; i++)
             steps[i] = vec_from_int(ivec_load(sums + i * sum_stride)) * scales;
-        ivec bytes = round_to_bytes(steps, format);
+        ivec bytes = limit_to_bytes(steps, format);
         SIMD_UNROLL
         for (int i = 0; i < 4; i++)
             piece_store(to + i * output_stride, bytes, i, count);
     }
     for (; rows; rows--, sums += sum_stride, to += output_stride) {
         steps[0] = steps[1] = steps[2] = steps[3] = vec_from_int(ivec_load(sums)) * scales;
-        piece_store(to, round_to_bytes(steps, format), 0, count);
+        piece_store(to, limit_to_bytes(steps, format), 0, count);
     }
 }
 
@@ -45,7 +44,7 @@ SIMD_INLINE void requantize_four_columns(const quant_block *block, const quant_f
         SIMD_UNROLL
         for (int i = 0; i < 4; i++)
             steps[i] = vec_from_int(ivec_load(sums + i * VEC_LANES)) * scales[i];
-        bytes_store(to, round_to_bytes(steps, format), VEC_BYTES);
+        bytes_store(to, limit_to_bytes(steps, format), VEC_BYTES);
         sums += block->sum_stride;
         to += block->output_stride;
     }
@@ -62,6 +61,38 @@ static void requantize(const quant_block *given_block, const quant_format *given
         requantize_column(&block, &format, column, VEC_LANES);
     if (column < block.columns)
         requantize_column(&block, &format, column, (block.columns - column) % VEC_LANES);
+}
+
+static void lower_rows(int32_t *sums, size_t rows, size_t stride, const int32_t *amounts) {
+    for (size_t row = 0; row < rows; row++, sums += stride) {
+        uvec amount = (uvec)ivec_splat(amounts[row * VEC_LANES]);
+        for (size_t i = 0; i < stride; i += VEC_LANES)
+            ivec_store(sums + i, (ivec)((uvec)ivec_load(sums + i) - amount));
+    }
+}
+
+typedef double dvec __attribute__((vector_size(2 * sizeof(vec)), aligned(8), may_alias));
+
+static void add_to_totals(double *totals, const int32_t *sums, size_t count) {
+    for (size_t i = 0; i < count; i += VEC_LANES)
+        *(dvec *)(totals + i) += __builtin_convertvector(ivec_load(sums + i), dvec);
+}
+
+static void requantize_totals(const quant_block *given, const double *totals, const double *biases,
+                              const quant_format *format) {
+    quant_block block = *given;
+    vec low = vec_splat((float)(format->low - format->zero));
+    vec high = vec_splat((float)(format->high - format->zero));
+    int32_t zero = format->zero;
+    for (size_t row = 0; row < block.rows; row++, totals += block.sum_stride) {
+        int16_t *to = (int16_t *)block.output + row * block.output_stride;
+        for (size_t i = 0; i < block.columns; i += VEC_LANES) {
+            dvec total = *(const dvec *)(totals + i) + *(const dvec *)(biases + i);
+            vec steps = __builtin_convertvector(total, vec) * vec_load(block.scales + i);
+            words_store(to + i, vec_round_to_int(vec_clamp(steps, low, high)) + zero,
+                        block.columns - i);
+        }
+    }
 }
 
 static void sums_to_floats(const quant_block *given, const quant_to_float *how) {
@@ -85,15 +116,21 @@ SIMD_INLINE size_t left_at(size_t count, size_t at) {
     return count > at ? count - at : 0;
 }
 
+/* Instruction sets disagree on the integer for a NaN, so it becomes zero. */
+SIMD_INLINE vec without_nan(vec v) {
+    return vec_select(vec_equal(v, v), v, vec_zero());
+}
+
 SIMD_INLINE void quantize_bytes(int8_t *to, const float *from, size_t count, float inverse,
                                 const quant_format *format) {
     vec steps[4];
     SIMD_UNROLL
     for (int i = 0; i < 4; i++) {
         size_t left = left_at(count, i * VEC_LANES);
-        steps[i] = left ? vec_load_up_to(from + i * VEC_LANES, left) * inverse : vec_zero();
+        steps[i] =
+            left ? without_nan(vec_load_up_to(from + i * VEC_LANES, left) * inverse) : vec_zero();
     }
-    bytes_store(to, round_to_bytes(steps, format), count);
+    bytes_store(to, limit_to_bytes(steps, format), count);
 }
 
 static void quantize(void *to, const float *from, size_t count, const quant_format *given) {
@@ -110,7 +147,8 @@ static void quantize(void *to, const float *from, size_t count, const quant_form
     vec low = vec_splat((float)(format.low - format.zero));
     vec high = vec_splat((float)(format.high - format.zero));
     for (; i < count; i += VEC_LANES) {
-        vec steps = vec_clamp(vec_load_up_to(from + i, count - i) * inverse, low, high);
+        vec steps =
+            vec_clamp(without_nan(vec_load_up_to(from + i, count - i) * inverse), low, high);
         words_store((int16_t *)to + i, ivec_add(vec_round_to_int(steps), ivec_splat(format.zero)),
                     count - i);
     }
@@ -166,7 +204,7 @@ SIMD_INLINE void add_vectors(int8_t *to, const int8_t *first, const int8_t *seco
         vec y = vec_from_int(piece_widen((const int8_t *)&b + i * VEC_LANES, VEC_LANES));
         steps[i] = x * addition->first.scale + y * addition->second.scale + start;
     }
-    bytes_store(to, round_to_bytes(steps, &addition->output), count);
+    bytes_store(to, limit_to_bytes(steps, &addition->output), count);
 }
 
 static void add(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
@@ -227,11 +265,20 @@ static void sum_window(int32_t *sums, const quant_window *window, const quant_fo
     }
 }
 
+static void scale_sums(void *to, int32_t *sums, size_t count, float scale,
+                       const quant_format *format) {
+    quant_format steps = *format;
+    steps.scale = 1;
+    for (size_t i = 0; i < count; i += VEC_LANES)
+        vec_store((float *)sums + i, vec_from_int(ivec_load(sums + i)) * scale);
+    quantize(to, (const float *)sums, count, &steps);
+}
+
 static void max_window(int8_t *to, const quant_window *window, const quant_format *format,
                        int32_t invert) {
     ivec order = bytes_splat(format->flip ^ invert);
     ivec floor = bytes_splat(invert ? ~format->high : format->low);
-    ivec inverted_ceiling = bytes_splat(invert ? format->low : ~format->high);
+    ivec ceiling = bytes_splat(invert ? ~format->low : format->high);
     for (size_t channel = 0; channel < window->channels; channel += VEC_BYTES) {
         size_t count = window->channels - channel;
         ivec best = floor;
@@ -241,7 +288,7 @@ static void max_window(int8_t *to, const quant_window *window, const quant_forma
                 best = bytes_max(best,
                                  bytes_load(from + column * window->column_stride, count) ^ order);
         }
-        bytes_store(to + channel, ~bytes_max(~best, inverted_ceiling) ^ order, count);
+        bytes_store(to + channel, bytes_min(best, ceiling) ^ order, count);
     }
 }
 
@@ -250,7 +297,35 @@ static void look_up(int8_t *to, const int8_t *from, size_t count, const int8_t t
         bytes_store(to + i, bytes_look_up(table, bytes_load(from + i, count - i)), count - i);
 }
 
+/* Unlike vec_exp(), this has no fused multiply-add. `x` is within 80 of zero. */
+SIMD_INLINE vec unfused_exp(vec x) {
+    vec twos = vec_round(x * 1.44269504F), rest = x - twos * 0.693147181F, series = vec_splat(1);
+    SIMD_UNROLL
+    for (int term = 6; term > 0; term--)
+        series = series * (rest * (1.0F / (float)term)) + 1;
+    return series * vec_from_bits((vec_round_to_int(twos) + 127) << 23);
+}
+
+static void squash(float *to, const float *from, size_t count, float limit, bool is_tanh) {
+    vec high = vec_splat(limit < 40 ? limit : 40);
+    float factor = is_tanh ? 2 : 1;
+    for (size_t i = 0; i < count; i += VEC_LANES) {
+        vec x = vec_clamp(without_nan(vec_load(from + i)), -high, high);
+        vec_store(to + i, factor / (unfused_exp(x * -factor) + 1) - (factor - 1));
+    }
+}
+
+static void blend_cell(float *cell, const float *kept, const float *taken, const float *fresh,
+                       size_t count, float limit) {
+    for (size_t i = 0; i < count; i += VEC_LANES) {
+        vec keep = vec_load(kept + i), take = taken ? vec_load(taken + i) : 1 - keep;
+        vec_store(cell + i, vec_clamp(keep * vec_load(cell + i) + take * vec_load(fresh + i),
+                                      vec_splat(-limit), vec_splat(limit)));
+    }
+}
+
 CPU_TABLE(quant_value_kernels) = {
-    requantize, sums_to_floats, quantize,   dequantize, find_range,
-    add,        combine,        sum_window, max_window, look_up,
+    requantize, lower_rows, add_to_totals, requantize_totals, sums_to_floats, quantize,
+    dequantize, find_range, add,           combine,           sum_window,     scale_sums,
+    max_window, look_up,    squash,        blend_cell,
 };

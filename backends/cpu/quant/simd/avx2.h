@@ -8,8 +8,12 @@ SIMD_INLINE ivec bytes_max(ivec a, ivec b) {
     return (ivec)_mm256_max_epi8((__m256i)a, (__m256i)b);
 }
 
-SIMD_INLINE ivec bytes_narrow(const ivec v[4], int32_t zero) {
-    __m256i zeros = _mm256_set1_epi16((int16_t)zero);
+SIMD_INLINE ivec bytes_min(ivec a, ivec b) {
+    return (ivec)_mm256_min_epi8((__m256i)a, (__m256i)b);
+}
+
+SIMD_INLINE ivec bytes_narrow(const ivec v[4], ivec zero) {
+    __m256i zeros = (__m256i)zero;
     __m256i low = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)v[0], (__m256i)v[1]), zeros);
     __m256i high = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)v[2], (__m256i)v[3]), zeros);
     ivec order = {0, 4, 1, 5, 2, 6, 3, 7};
@@ -36,20 +40,18 @@ SIMD_INLINE void piece_store(void *to, ivec v, int index, size_t count) {
     piece_write(to, ((two_pieces)half)[index % 2], count);
 }
 
-/* Byte i of a piece at one position in lane i, and zero elsewhere. */
-SIMD_INLINE ivec piece_spread(int position, const void *from, size_t count) {
-    uvec order = (uvec){0, 1, 2, 3, 4, 5, 6, 7} << 8 * position | ~(0xffU << 8 * position);
-    return (ivec)_mm256_shuffle_epi8(_mm256_set1_epi64x((int64_t)piece_read(from, count)),
-                                     (__m256i)order);
+SIMD_INLINE ivec zip_arrange(ivec v) {
+    return (ivec)_mm256_permutevar8x32_epi32((__m256i)v, (__m256i)(ivec){0, 2, 4, 6, 1, 3, 5, 7});
 }
 
-SIMD_INLINE ivec pieces_to_pairs(const int8_t *const from[2], size_t count) {
-    return piece_spread(0, from[0], count) | piece_spread(2, from[1], count);
+SIMD_INLINE void bytes_zip(ivec a, ivec b, ivec zipped[2]) {
+    zipped[0] = (ivec)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b);
+    zipped[1] = (ivec)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b);
 }
 
-SIMD_INLINE ivec pieces_to_quads(const int8_t *const from[4], size_t count) {
-    return pieces_to_pairs((const int8_t *[]){from[0], from[2]}, count) |
-           piece_spread(1, from[1], count) | piece_spread(3, from[3], count);
+SIMD_INLINE void words_zip(ivec a, ivec b, ivec zipped[2]) {
+    zipped[0] = (ivec)_mm256_unpacklo_epi16((__m256i)a, (__m256i)b);
+    zipped[1] = (ivec)_mm256_unpackhi_epi16((__m256i)a, (__m256i)b);
 }
 
 SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {

@@ -21,8 +21,12 @@ SIMD_INLINE ivec bytes_max(ivec a, ivec b) {
     return (ivec)_mm512_max_epi8((__m512i)a, (__m512i)b);
 }
 
-SIMD_INLINE ivec bytes_narrow(const ivec v[4], int32_t zero) {
-    __m512i zeros = _mm512_set1_epi16((int16_t)zero);
+SIMD_INLINE ivec bytes_min(ivec a, ivec b) {
+    return (ivec)_mm512_min_epi8((__m512i)a, (__m512i)b);
+}
+
+SIMD_INLINE ivec bytes_narrow(const ivec v[4], ivec zero) {
+    __m512i zeros = (__m512i)zero;
     __m512i low = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)v[0], (__m512i)v[1]), zeros);
     __m512i high = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)v[2], (__m512i)v[3]), zeros);
     ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
@@ -53,24 +57,19 @@ SIMD_INLINE void piece_store(void *to, ivec v, int index, size_t count) {
         _mm_mask_storeu_epi8(to, first_lanes(count), piece);
 }
 
-/* Puts byte i of a piece at one position in lane i. */
-SIMD_INLINE __m512i piece_insert(__m512i lanes, int position, const void *from, size_t count) {
-    ivec order = (ivec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x01010101;
-    return _mm512_mask_shuffle_epi8(lanes, 0x1111111111111111ULL << position,
-                                    _mm512_broadcast_i32x4(piece_load(from, count)),
-                                    (__m512i)order);
+SIMD_INLINE ivec zip_arrange(ivec v) {
+    ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (ivec)_mm512_permutexvar_epi32((__m512i)order, (__m512i)v);
 }
 
-SIMD_INLINE ivec pieces_to_pairs(const int8_t *const from[2], size_t count) {
-    return (ivec)piece_insert(_mm512_cvtepu8_epi32(piece_load(from[0], count)), 2, from[1], count);
+SIMD_INLINE void bytes_zip(ivec a, ivec b, ivec zipped[2]) {
+    zipped[0] = (ivec)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b);
+    zipped[1] = (ivec)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b);
 }
 
-SIMD_INLINE ivec pieces_to_quads(const int8_t *const from[4], size_t count) {
-    __m512i lanes = _mm512_cvtepu8_epi32(piece_load(from[0], count));
-    SIMD_UNROLL
-    for (int i = 1; i < 4; i++)
-        lanes = piece_insert(lanes, i, from[i], count);
-    return (ivec)lanes;
+SIMD_INLINE void words_zip(ivec a, ivec b, ivec zipped[2]) {
+    zipped[0] = (ivec)_mm512_unpacklo_epi16((__m512i)a, (__m512i)b);
+    zipped[1] = (ivec)_mm512_unpackhi_epi16((__m512i)a, (__m512i)b);
 }
 
 SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {

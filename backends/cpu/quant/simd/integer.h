@@ -3,13 +3,13 @@
  * `count`, no more bytes than that are touched. Each instruction set's header has:
  *
  *   bytes_load(p, count), bytes_store(p, v, count)
- *   bytes_max(a, b)                    of int8
- *   bytes_narrow(v[4], zero)           int32 plus `zero`, in order, saturated to int8
+ *   bytes_max(a, b), bytes_min(a, b)   of int8
+ *   bytes_narrow(v[4], zero)           int32 plus the words of `zero`, in order, saturated to int8
  *   bytes_to_words(p)                  2 * VEC_LANES int8, as int16
  *   piece_widen(p, count)              VEC_LANES int8, as int32
  *   piece_store(p, v, index, count)    one of the four pieces
- *   pieces_to_pairs(p[2], count)       lane i is byte i of each, as two uint16
- *   pieces_to_quads(p[4], count)       lane i is byte i of each
+ *   bytes_zip(a, b, v[2]), words_zip   alternates a and b, within each 16 bytes
+ *   zip_arrange(v)                     such that zipping bytes and then words keeps the order
  *   pairs_arrange(v)                   two int16 in each lane, in the order that dot_pairs wants
  *   dot_pairs(sums, a, b)              adds a0 * b0 + a1 * b1 to each lane; `b` is arranged
  *   dot_pairs_splat(sums, a, b)        the same, where `a` is one pair in all lanes
@@ -19,6 +19,7 @@
 #ifndef FERRY_CPU_QUANT_SIMD_INTEGER_H
 #define FERRY_CPU_QUANT_SIMD_INTEGER_H
 
+#include "cpu/quant/values.h"
 #include "cpu/simd/simd.h"
 
 #define VEC_BYTES ((size_t)4 * VEC_LANES)
@@ -110,6 +111,17 @@ SIMD_INLINE ivec dot_pairs_splat(ivec sums, ivec a, ivec b) {
     return dot_pairs(sums, a, b);
 }
 #endif
+
+/* Four vectors of steps, which must fit int32, as an output's bytes. */
+SIMD_INLINE ivec round_to_bytes(const vec steps[4], const quant_rounding *rounding) {
+    ivec rounded[4];
+    SIMD_UNROLL
+    for (int i = 0; i < 4; i++)
+        rounded[i] = vec_round_to_int(steps[i]);
+    ivec bytes = bytes_narrow(rounded, ivec_splat(rounding->zero));
+    bytes = bytes_min(bytes_max(bytes, ivec_splat(rounding->low)), ivec_splat(rounding->high));
+    return bytes ^ rounding->flip;
+}
 
 /* `count` int16, or VEC_LANES if there are more, as int32. */
 SIMD_INLINE ivec words_widen(const void *from, size_t count) {

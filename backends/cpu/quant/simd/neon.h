@@ -8,8 +8,12 @@ SIMD_INLINE ivec bytes_max(ivec a, ivec b) {
     return (ivec)vmaxq_s8((int8x16_t)a, (int8x16_t)b);
 }
 
-SIMD_INLINE ivec bytes_narrow(const ivec v[4], int32_t zero) {
-    int16x8_t zeros = vdupq_n_s16((int16_t)zero);
+SIMD_INLINE ivec bytes_min(ivec a, ivec b) {
+    return (ivec)vminq_s8((int8x16_t)a, (int8x16_t)b);
+}
+
+SIMD_INLINE ivec bytes_narrow(const ivec v[4], ivec zero) {
+    int16x8_t zeros = (int16x8_t)zero;
     int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[0]), v[1]), zeros);
     int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[2]), v[3]), zeros);
     return (ivec)vqmovn_high_s16(vqmovn_s16(low), high);
@@ -31,17 +35,18 @@ SIMD_INLINE void piece_store(void *to, ivec v, int index, size_t count) {
     piece_write(to, (uint32_t)v[index], count);
 }
 
-SIMD_INLINE int8x8_t pieces_zip(const int8_t *const from[2], size_t count) {
-    return vzip1_s8(piece_load(from[0], count), piece_load(from[1], count));
+SIMD_INLINE ivec zip_arrange(ivec v) {
+    return v;
 }
 
-SIMD_INLINE ivec pieces_to_pairs(const int8_t *const from[2], size_t count) {
-    return (ivec)vmovl_u8((uint8x8_t)pieces_zip(from, count));
+SIMD_INLINE void bytes_zip(ivec a, ivec b, ivec zipped[2]) {
+    zipped[0] = (ivec)vzip1q_s8((int8x16_t)a, (int8x16_t)b);
+    zipped[1] = (ivec)vzip2q_s8((int8x16_t)a, (int8x16_t)b);
 }
 
-SIMD_INLINE ivec pieces_to_quads(const int8_t *const from[4], size_t count) {
-    int8x8_t low = pieces_zip(from, count), high = pieces_zip(from + 2, count);
-    return (ivec)vzip1q_s16((int16x8_t)vcombine_s8(low, low), (int16x8_t)vcombine_s8(high, high));
+SIMD_INLINE void words_zip(ivec a, ivec b, ivec zipped[2]) {
+    zipped[0] = (ivec)vzip1q_s16((int16x8_t)a, (int16x8_t)b);
+    zipped[1] = (ivec)vzip2q_s16((int16x8_t)a, (int16x8_t)b);
 }
 
 /* The first of each pair in the low half, and the second in the high half. */

@@ -13,7 +13,12 @@ SIMD_INLINE ivec bytes_max(ivec a, ivec b) {
     return (a & greater) | (b & ~greater);
 }
 
-SIMD_INLINE ivec bytes_narrow(const ivec v[4], int32_t zero) {
+SIMD_INLINE ivec bytes_min(ivec a, ivec b) {
+    return a ^ b ^ bytes_max(a, b);
+}
+
+SIMD_INLINE ivec bytes_narrow(const ivec v[4], ivec zeros) {
+    int32_t zero = zeros[0] >> 16;
     ivec low = ivec_splat(INT8_MIN - zero), high = ivec_splat(INT8_MAX - zero), bytes;
     SIMD_UNROLL
     for (int i = 0; i < 4; i++)
@@ -36,8 +41,20 @@ SIMD_INLINE void piece_store(void *to, ivec v, int index, size_t count) {
     piece_write(to, (uint32_t)v[index], count);
 }
 
-SIMD_INLINE ivec pieces_to_pairs(const int8_t *const from[2], size_t count) {
-    return (piece_widen(from[0], count) & 0xff) | (piece_widen(from[1], count) & 0xff) << 16;
+SIMD_INLINE ivec zip_arrange(ivec v) {
+    return v;
+}
+
+SIMD_INLINE void bytes_zip(ivec a, ivec b, ivec zipped[2]) {
+    zipped[0] = (ivec)__builtin_shufflevector((bvec)a, (bvec)b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20,
+                                              5, 21, 6, 22, 7, 23);
+    zipped[1] = (ivec)__builtin_shufflevector((bvec)a, (bvec)b, 8, 24, 9, 25, 10, 26, 11, 27, 12,
+                                              28, 13, 29, 14, 30, 15, 31);
+}
+
+SIMD_INLINE void words_zip(ivec a, ivec b, ivec zipped[2]) {
+    zipped[0] = (ivec)__builtin_shufflevector((wvec)a, (wvec)b, 0, 8, 1, 9, 2, 10, 3, 11);
+    zipped[1] = (ivec)__builtin_shufflevector((wvec)a, (wvec)b, 4, 12, 5, 13, 6, 14, 7, 15);
 }
 
 SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {

@@ -1,0 +1,130 @@
+/* The depthwise part of product_kernels.h. A lane holds one channel of DEPTH rows, so one product
+ * covers as many taps of a filter's column. */
+#ifndef FERRY_CPU_QUANT_DEPTHWISE_KERNELS_H
+#define FERRY_CPU_QUANT_DEPTHWISE_KERNELS_H
+
+/* A 3x3 filter has this many taps, whose weights stay in registers if there is room. */
+#define USUAL_TAPS (DEPTH == 4 ? 3 : 6)
+
+SIMD_INLINE int32_t *fill_lanes(int32_t *lanes, ivec padding, size_t count) {
+    for (size_t i = 0; i < count; i += VEC_LANES)
+        ivec_store(lanes + i, padding);
+    return lanes + count;
+}
+
+SIMD_INLINE void interleave_bytes(int32_t *lanes, const quant_interleave *from, size_t at,
+                                  size_t count, ivec flip) {
+    ivec rows[DEPTH], zipped[4];
+    SIMD_UNROLL
+    for (int i = 0; i < DEPTH; i++)
+        rows[i] = zip_arrange(bytes_load(from->rows[i] + at, count) ^ flip);
+    zip_rows(rows, zipped);
+    SIMD_UNROLL
+    for (int i = 0; i < 4; i++)
+        ivec_store(lanes + i * VEC_LANES, zipped[i]);
+}
+
+static void interleave(const quant_interleave *rows) {
+    quant_interleave from = *rows;
+    int32_t padded = from.padding + DEPTHWISE_OFFSET;
+    ivec padding = DEPTH == 4 ? bytes_splat(padded) : words_splat(padded);
+    ivec flip = bytes_splat(from.flip + DEPTHWISE_OFFSET);
+    int32_t *lanes = fill_lanes(from.lanes, padding, from.before);
+    for (size_t run = 0; run < from.runs; run++, lanes += from.count) {
+        size_t at = run * from.stride, readable = (from.runs - 1 - run) * from.stride + from.count;
+        size_t i = 0;
+        for (; i < from.count && i + VEC_BYTES <= readable; i += VEC_BYTES)
+            interleave_bytes(lanes + i, &from, at + i, VEC_BYTES, flip);
+        if (i < from.count)
+            interleave_bytes(lanes + i, &from, at + i, from.count - i, flip);
+    }
+    fill_lanes(lanes, padding, from.after);
+}
+
+/* Four vectors of a line, and those that lie whole periods after them, share their weights. */
+typedef struct column {
+    size_t first, channel;
+    size_t offsets[4]; /* of each vector in the lanes */
+} column;
+
+SIMD_INLINE void store_sums(const quant_sink *sink, size_t at, const ivec sums[4],
+                            const vec scales[4], size_t count) {
+    vec steps[4];
+    if (sink->scales) {
+        SIMD_UNROLL
+        for (int v = 0; v < 4; v++)
+            steps[v] = vec_from_int(sums[v]) * scales[v];
+        bytes_store((int8_t *)sink->data + at, round_to_bytes(steps, &sink->rounding), count);
+        return;
+    }
+    SIMD_UNROLL
+    for (int v = 0; v < 4; v++)
+        ivec_store((int32_t *)sink->data + at + v * VEC_LANES, sums[v]);
+}
+
+SIMD_INLINE void multiply_column(const quant_depthwise *d, const column *c, bool usual) {
+    const bool held = usual && 4 * USUAL_TAPS <= VEC_REGISTERS / 2;
+    const int32_t *weights = d->weights + c->channel;
+    ivec starts[4], held_weights[USUAL_TAPS][4];
+    vec scales[4];
+    size_t taps[USUAL_TAPS];
+    SIMD_UNROLL
+    for (int v = 0; v < 4; v++) {
+        starts[v] = ivec_load(d->starts + c->channel + v * VEC_LANES);
+        scales[v] =
+            d->sink.scales ? vec_load(d->sink.scales + c->channel + v * VEC_LANES) : vec_zero();
+        SIMD_UNROLL
+        for (int t = 0; t < USUAL_TAPS; t++) {
+            taps[t] = usual ? d->tap_offsets[t] : 0;
+            if (held)
+                held_weights[t][v] = load_tap(weights + t * d->weight_stride + v * VEC_LANES);
+        }
+    }
+    for (size_t line = 0; line < d->lines; line++) {
+        const int32_t *lanes = d->lanes + line * d->line_stride;
+        for (size_t i = c->first; i < d->length;
+             i += d->period, lanes += d->period * d->pixel_step) {
+            ivec sums[4] = {starts[0], starts[1], starts[2], starts[3]};
+            SIMD_UNROLL
+            for (int t = 0; t < USUAL_TAPS; t++) {
+                if (!usual)
+                    break;
+                SIMD_UNROLL
+                for (int v = 0; v < 4; v++)
+                    sums[v] = dot(sums[v], ivec_load(lanes + taps[t] + c->offsets[v]),
+                                  held ? held_weights[t][v]
+                                       : load_tap(weights + t * d->weight_stride + v * VEC_LANES));
+            }
+            for (size_t t = 0; !usual && t < d->taps; t++) {
+                SIMD_UNROLL
+                for (int v = 0; v < 4; v++)
+                    sums[v] = dot(sums[v], ivec_load(lanes + d->tap_offsets[t] + c->offsets[v]),
+                                  load_tap(weights + t * d->weight_stride + v * VEC_LANES));
+            }
+            store_sums(&d->sink, line * d->sink.stride + i, sums, scales, d->length - i);
+        }
+    }
+}
+
+static void multiply_depthwise(const quant_depthwise *given) {
+    quant_depthwise d = *given;
+    size_t channel = 0, offset = 0, advance = VEC_LANES % d.channels;
+    size_t skip = (d.pixel_step - 1) * d.channels;
+    for (size_t first = 0; first < d.length && first < d.period; first += VEC_BYTES) {
+        column c = {first, channel};
+        SIMD_UNROLL
+        for (int v = 0; v < 4; v++) {
+            c.offsets[v] = offset;
+            offset += VEC_LANES;
+            channel += advance;
+            channel -= channel >= d.channels ? d.channels : 0;
+            offset += channel == 0 ? skip : 0;
+        }
+        if (d.taps == USUAL_TAPS)
+            multiply_column(&d, &c, true);
+        else
+            multiply_column(&d, &c, false);
+    }
+}
+
+#endif

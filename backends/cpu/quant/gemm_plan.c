@@ -1,0 +1,261 @@
+/* Cuts a layer into products, tiles and workers' shares, and packs its filter. */
+#include "cpu/quant/gemm.h"
+
+#include <string.h>
+
+static cpu_axis untransposed(const cpu_axis *axis) {
+    size_t taps = cpu_divide_up(axis->taps, axis->stride);
+    return (cpu_axis){axis->input, (axis->output + axis->before - 1) / axis->stride + 1, taps, 1, 1,
+                      taps - 1};
+}
+
+static bool is_pointwise(const cpu_axis *axis) {
+    return axis->taps == 1 && axis->stride == 1 && axis->input == axis->output;
+}
+
+static void choose_axes(quant_gemm_layer *g) {
+    const quant_layer *layer = &g->layer;
+    g->transposed = layer->op->type == FERRY_OP_TRANSPOSE_CONV;
+    g->images = layer->batch;
+    g->down = g->transposed ? untransposed(&layer->down) : layer->down;
+    g->across = g->transposed ? untransposed(&layer->across) : layer->across;
+    if (!g->transposed && g->matrices == 1 && is_pointwise(&g->down) && is_pointwise(&g->across)) {
+        size_t pixels = g->images * g->down.output * g->across.output;
+        g->images = g->down.input = g->down.output = 1;
+        g->across.input = g->across.output = pixels;
+    }
+}
+
+/* A tile is several whole lines, or a piece of one. False if offsets into it would overflow. */
+static bool choose_tile(quant_gemm_layer *g) {
+    enum { STAGED_BYTES = 16 * 1024, FEWEST_ROWS = 48, MOST_ROWS = 384, ROW_MULTIPLE = 24 };
+    size_t pixel_bytes = g->layer.input_channels * g->kernels.value_bytes;
+    size_t rows = STAGED_BYTES / pixel_bytes / g->across.stride / g->down.stride;
+    rows = cpu_max(FEWEST_ROWS, cpu_min(rows / ROW_MULTIPLE * ROW_MULTIPLE, MOST_ROWS));
+    size_t width = g->across.output;
+    g->tile_pixels = width <= rows + rows / 2 ? width : rows;
+    g->tile_lines = cpu_min(cpu_divide_up(rows, width), g->down.output);
+    if (g->down.output <= g->tile_lines + g->tile_lines / 2 && g->tile_pixels == width)
+        g->tile_lines = g->down.output;
+    double line_bytes = (double)cpu_axis_span(&g->across, g->tile_pixels) * (double)pixel_bytes;
+    if (line_bytes * (double)cpu_axis_span(&g->down, g->tile_lines) > 0x1p30)
+        return false;
+    g->staged_line_bytes = (size_t)line_bytes;
+    return true;
+}
+
+static void choose_shares(const cpu_lowering *lowering, quant_gemm_layer *g) {
+    enum { FEWEST_PIXELS = 20, ROUNDING_COST = 6 };
+    size_t lines = g->images * g->down.output, pixels = lines * g->across.output, steps = 0;
+    size_t panels = g->padded_columns / g->kernels.lanes;
+    for (size_t i = 0; i < g->part_count; i++)
+        steps += g->parts[i].steps + ROUNDING_COST;
+    /* With few rows, the time goes into fetching the weights. */
+    size_t workers = quant_workers(lowering, (double)(pixels + 2) * (double)(panels * steps) * 2);
+    g->share_unit = g->tile_lines > 1 ? g->across.output : 1;
+    g->pixel_shares = cpu_min(workers, cpu_max(1, pixels / cpu_max(FEWEST_PIXELS, g->share_unit)));
+    if (g->pixel_shares < workers && panels >= 2 * workers)
+        g->pixel_shares = 1;
+    g->column_shares = cpu_min(workers / g->pixel_shares, panels);
+}
+
+static quant_matrix matrix_of_product(const quant_layer *layer) {
+    bool by_rows = layer->op->type == FERRY_OP_BATCH_MATMUL && !layer->op->params.adjoint_y;
+    return (quant_matrix){.columns = layer->channels,
+                          .column_stride = by_rows ? 1 : layer->input_channels,
+                          .runs_down = 1,
+                          .runs_across = 1,
+                          .run_length = layer->input_channels,
+                          .value_stride = by_rows ? (ptrdiff_t)layer->channels : 1};
+}
+
+/* Taps that lie side by side in the input are one run. */
+static quant_matrix matrix_of_group(const quant_gemm_layer *g, size_t group) {
+    const quant_layer *layer = &g->layer;
+    size_t depth = layer->input_channels / layer->groups, line = g->across.taps * depth;
+    bool joined = layer->groups == 1 && g->across.dilation == 1;
+    bool depthwise = layer->op->type == FERRY_OP_DEPTHWISE_CONV_2D;
+    size_t spread = depthwise ? layer->channels : 1;
+    return (quant_matrix){.first = group * g->columns * g->down.taps * line,
+                          .columns = g->columns,
+                          .column_stride = depthwise ? 1 : g->down.taps * line,
+                          .runs_down = g->down.taps,
+                          .runs_across = joined ? 1 : g->across.taps,
+                          .run_length = joined ? line : depth,
+                          .down_stride = (ptrdiff_t)(line * spread),
+                          .across_stride = (ptrdiff_t)(depth * spread),
+                          .value_stride = (ptrdiff_t)spread};
+}
+
+/* A phase uses every stride-th tap, and meets them in reverse as it moves along the input. */
+static quant_matrix matrix_of_phase(const quant_layer *layer, const quant_part *part) {
+    const cpu_axis *down = &layer->down, *across = &layer->across;
+    size_t depth = layer->input_channels, line = across->taps * depth;
+    size_t rows = (down->taps + down->stride - 1 - part->down_phase) / down->stride;
+    size_t columns = (across->taps + across->stride - 1 - part->across_phase) / across->stride;
+    return (quant_matrix){.first = (part->down_phase + (rows - 1) * down->stride) * line +
+                                   (part->across_phase + (columns - 1) * across->stride) * depth,
+                          .columns = layer->channels,
+                          .column_stride = down->taps * line,
+                          .runs_down = rows,
+                          .runs_across = columns,
+                          .run_length = depth,
+                          .down_stride = -(ptrdiff_t)(down->stride * line),
+                          .across_stride = -(ptrdiff_t)(across->stride * depth),
+                          .value_stride = 1};
+}
+
+static void list_steps(const quant_gemm_layer *g, const quant_part *part, size_t first_input) {
+    const quant_matrix *m = &part->matrix;
+    size_t top = g->down.taps - m->runs_down;
+    size_t left = g->transposed ? g->across.taps - m->runs_across : 0;
+    uint32_t *offset = part->step_offsets;
+    for (size_t down = top; down < top + m->runs_down; down++) {
+        for (size_t across = left; across < left + m->runs_across; across++) {
+            size_t first = across * g->across.dilation * g->layer.input_channels + first_input;
+            for (size_t at = first; at < first + m->run_length; at += g->kernels.depth)
+                *offset++ = (uint32_t)(down * g->down.dilation * g->staged_line_bytes +
+                                       at * g->kernels.value_bytes);
+        }
+    }
+}
+
+static bool make_parts(const cpu_lowering *lowering, quant_gemm_layer *g) {
+    const quant_layer *layer = &g->layer;
+    ferry_operator_type type = layer->op->type;
+    g->parts = cpu_allocate(lowering, g->part_count * sizeof *g->parts);
+    for (size_t i = 0; g->parts && i < g->part_count; i++) {
+        quant_part *part = &g->parts[i];
+        size_t group = g->transposed ? 0 : i;
+        if (g->transposed) {
+            part->down_phase = i / layer->across.stride;
+            part->across_phase = i % layer->across.stride;
+            part->matrix = matrix_of_phase(layer, part);
+        } else if (type == FERRY_OP_FULLY_CONNECTED || type == FERRY_OP_BATCH_MATMUL) {
+            part->matrix = matrix_of_product(layer);
+        } else {
+            part->matrix = matrix_of_group(g, group);
+        }
+        part->channel = group * g->columns;
+        part->steps = quant_matrix_steps(&g->kernels, &part->matrix);
+        part->step_offsets = cpu_allocate(lowering, part->steps * sizeof(uint32_t));
+        if (!part->step_offsets)
+            return false;
+        list_steps(g, part, group * (layer->input_channels / layer->groups));
+        size_t panels = g->padded_columns / g->kernels.lanes + (layer->weights.zero != 0);
+        part->packed_offset = g->matrix_bytes;
+        g->matrix_bytes += cpu_round_up(g->padded_columns * quant_channel_bytes(layer) +
+                                            panels * quant_panel_bytes(&g->kernels, part->steps),
+                                        64);
+    }
+    return g->parts;
+}
+
+static bool list_rows(const cpu_lowering *lowering, quant_gemm_layer *g) {
+    size_t pixel_step = g->across.stride * g->layer.input_channels * g->kernels.value_bytes;
+    uint32_t *offset = g->row_offsets =
+        cpu_allocate(lowering, g->tile_lines * g->tile_pixels * sizeof(uint32_t));
+    for (size_t line = 0; offset && line < g->tile_lines; line++)
+        for (size_t pixel = 0; pixel < g->tile_pixels; pixel++)
+            *offset++ =
+                (uint32_t)(line * g->down.stride * g->staged_line_bytes + pixel * pixel_step);
+    return offset;
+}
+
+/* Which of an operand's matrices is broadcast to a matrix of the result. */
+static uint32_t source_matrix(const ferry_shape *operand, const ferry_shape *result, size_t index) {
+    size_t source = 0, stride = 1;
+    for (int32_t back = 3; back <= operand->rank; back++) {
+        size_t length = (size_t)operand->dims[operand->rank - back];
+        size_t result_length = (size_t)result->dims[result->rank - back];
+        source += index % result_length % length * stride;
+        stride *= length;
+        index /= result_length;
+    }
+    return (uint32_t)source;
+}
+
+static bool list_sources(const cpu_lowering *lowering, quant_gemm_layer *g) {
+    const ferry_operator *op = g->layer.op;
+    g->sources = cpu_allocate(lowering, g->images * sizeof *g->sources);
+    for (size_t image = 0; g->sources && image < g->images; image++)
+        for (int i = 0; i < 2; i++)
+            g->sources[image][i] =
+                source_matrix(&cpu_tensor(lowering, op->inputs[i])->shape,
+                              &cpu_tensor(lowering, op->outputs[0])->shape, image);
+    return g->sources;
+}
+
+/* Weights with a zero point get one more panel, whose products are taken away from the others. */
+static void fill_part(const quant_gemm_layer *g, const quant_part *part, const quant_matrix *matrix,
+                      const quant_weights *weights, const void *bias, int8_t *packed) {
+    const quant_layer *layer = &g->layer;
+    quant_channels channels = quant_channels_at(packed, g->padded_columns);
+    size_t entry_bytes = g->padded_columns * quant_channel_bytes(layer);
+    int8_t *panels = (int8_t *)memset(packed, 0, entry_bytes) + entry_bytes;
+    quant_matrix_pack(&g->kernels, matrix, weights, panels, channels.starts);
+    int64_t depth = (int64_t)(matrix->runs_down * matrix->runs_across * matrix->run_length);
+    for (size_t i = 0; i < g->columns; i++)
+        quant_channel_fill(layer, &channels, i, part->channel + i, bias,
+                           (int32_t)(channels.starts[i] - depth * weights->zero),
+                           g->kernels.offset);
+    if (weights->zero)
+        quant_matrix_pack_constant(&g->kernels, matrix, (int8_t)weights->zero,
+                                   panels + g->padded_columns * part->steps * g->kernels.depth);
+}
+
+static void fill(const void *user, const quant_weights *weights, const void *bias, void *packed) {
+    const quant_gemm_layer *g = user;
+    for (size_t i = 0; i < g->matrices; i++) {
+        for (const quant_part *part = g->parts; part < g->parts + g->part_count; part++) {
+            quant_matrix matrix = part->matrix;
+            matrix.first += i * g->layer.channels * g->layer.input_channels;
+            fill_part(g, part, &matrix, weights, bias,
+                      (int8_t *)packed + i * g->matrix_bytes + part->packed_offset);
+        }
+    }
+}
+
+static size_t variant_of(const quant_gemm_layer *g) {
+    size_t strides = g->transposed ? g->layer.down.stride << 12 | g->layer.across.stride : 0;
+    return (g->transposed ? strides : g->part_count) << 2 | (size_t)(g->across.dilation == 1) << 1 |
+           g->layer.op->params.adjoint_y;
+}
+
+ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) {
+    enum { MOST_PHASES = 1024 };
+    quant_gemm_layer *g = cpu_allocate(lowering, sizeof *g);
+    if (!g)
+        return cpu_no_memory(lowering);
+    g->layer = *layer;
+    g->kernels = quant_gemm_kernels_for(lowering->context->isa, layer->kind);
+    g->columns = layer->channels / layer->groups;
+    g->padded_columns = cpu_round_up(g->columns, g->kernels.lanes);
+    g->matrices = 1;
+    if (layer->op->type == FERRY_OP_BATCH_MATMUL)
+        g->matrices =
+            ferry_tensor_elements(layer->filter_tensor) / layer->channels / layer->input_channels;
+    choose_axes(g);
+    g->part_count = g->transposed ? layer->down.stride * layer->across.stride : layer->groups;
+    if ((g->transposed && g->part_count > MOST_PHASES) || !choose_tile(g))
+        return FERRY_OK;
+    if (!make_parts(lowering, g) || !list_rows(lowering, g) ||
+        (g->matrices > 1 && !list_sources(lowering, g)))
+        return cpu_no_memory(lowering);
+    choose_shares(lowering, g);
+    g->block_bytes =
+        (size_t)QUANT_BLOCK_ROWS * QUANT_BLOCK_COLUMNS * (sizeof(int32_t) + sizeof(double));
+    g->worker_bytes =
+        g->block_bytes + QUANT_SLACK +
+        cpu_round_up(cpu_axis_span(&g->down, g->tile_lines) * g->staged_line_bytes, 64);
+    FERRY_TRY(quant_layer_prepare(lowering, &g->layer, 1));
+    quant_packing packing = {"quant_gemm", variant_of(g), g->matrices * g->matrix_bytes, fill, g};
+    FERRY_TRY(quant_layer_pack(lowering, &g->layer, &packing));
+    static const char *const names[] = {"int8_gemm", "int16_gemm", "dynamic_range_gemm"};
+    return quant_layer_add_step(
+        lowering, &g->layer,
+        (ferry_step){.kernel = names[layer->kind],
+                     .scratch_bytes = g->pixel_shares * g->column_shares * g->worker_bytes,
+                     .state = g,
+                     .run = quant_gemm_run});
+}

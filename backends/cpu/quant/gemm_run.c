@@ -1,0 +1,196 @@
+#include "cpu/quant/gemm.h"
+
+#include <string.h>
+
+typedef struct tile {
+    const quant_gemm_layer *g;
+    const ferry_call *call;
+    size_t image, source, line, lines, pixel, pixels;
+    cpu_range columns;
+    int8_t *packed, *staged;
+    int32_t *sums;
+} tile;
+
+static void stage_words(int8_t *staged, const int8_t *from, const quant_row *row) {
+    memset(staged, 0, 2 * row->before);
+    memcpy(staged + 2 * row->before, from, 2 * row->count);
+    memset(staged + 2 * (row->before + row->count), 0, 2 * row->after);
+}
+
+/* Whether any window of the tile reads a line of it. */
+static bool is_read(const cpu_axis *down, size_t line) {
+    return down->stride == 1 || line % down->stride <= (down->taps - 1) * down->dilation;
+}
+
+static void stage_tile(const tile *t) {
+    const quant_gemm_layer *g = t->g;
+    const quant_layer *layer = &g->layer;
+    size_t depth = layer->input_channels, pixel_bytes = depth * layer->from.bytes;
+    size_t span = cpu_axis_span(&g->across, t->pixels), first;
+    quant_row row = quant_clip(&g->across, t->pixel * g->across.stride, 1, span, &first);
+    row = (quant_row){row.before * depth, row.count * depth, row.after * depth,
+                      quant_layer_padding(layer, t->call, t->source), layer->from.flip};
+    quant_row blank = {.before = span * depth, .padding = row.padding};
+    const int8_t *image = (const int8_t *)ferry_call_data(t->call, layer->input) +
+                          (t->source * g->down.input * g->across.input + first) * pixel_bytes;
+    for (size_t i = 0, lines = cpu_axis_span(&g->down, t->lines); i < lines; i++) {
+        size_t line = t->line * g->down.stride + i - g->down.before;
+        bool inside = line < g->down.input;
+        if (is_read(&g->down, i))
+            (layer->kind == QUANT_WORDS ? stage_words : g->kernels.stage)(
+                t->staged + i * g->staged_line_bytes,
+                image + (inside ? line * g->across.input * pixel_bytes : 0),
+                inside ? &row : &blank);
+    }
+}
+
+/* 255 steps of two 23-bit products fit in int32. */
+static void sum_words(const quant_gemm_layer *g, quant_gemm gemm, double *totals) {
+    enum { SAFE_STEPS = 255 };
+    size_t count = gemm.rows * gemm.sink.stride;
+    memset(totals, 0, count * sizeof *totals);
+    for (size_t left = gemm.steps; left; left -= gemm.steps) {
+        gemm.steps = cpu_min(left, SAFE_STEPS);
+        g->kernels.multiply(&gemm);
+        g->layer.values->add_to_totals(totals, gemm.sink.data, count);
+        gemm.step_offsets += gemm.steps;
+        gemm.weights += quant_panel_bytes(&g->kernels, gemm.steps);
+    }
+}
+
+/* Computes a patch of at most QUANT_BLOCK_ROWS pixels, by way of its sums. */
+static void multiply_block(const tile *t, const quant_part *part, quant_gemm gemm,
+                           quant_patch patch) {
+    const quant_gemm_layer *g = t->g;
+    const quant_layer *layer = &g->layer;
+    const int8_t *panels = gemm.weights;
+    size_t column_bytes = part->steps * g->kernels.depth;
+    double *totals = (double *)(t->sums + (size_t)QUANT_BLOCK_ROWS * QUANT_BLOCK_COLUMNS);
+    quant_sums sums = {.sums = t->sums,
+                       .totals = totals,
+                       .channels =
+                           quant_channels_at(t->packed + part->packed_offset, g->padded_columns),
+                       .offset = g->kernels.offset};
+    if (layer->weights.zero) {
+        gemm.weights = panels + g->padded_columns * column_bytes;
+        gemm.starts = quant_zeros;
+        gemm.columns = g->kernels.lanes;
+        gemm.sink = (quant_sink){totals, g->kernels.lanes};
+        g->kernels.multiply(&gemm);
+    }
+    for (sums.index = t->columns.begin; sums.index < t->columns.end; sums.index += gemm.columns) {
+        gemm.columns = patch.channels = cpu_min(t->columns.end - sums.index, QUANT_BLOCK_COLUMNS);
+        gemm.weights = panels + sums.index * column_bytes;
+        gemm.starts = sums.channels.starts + sums.index;
+        sums.stride = cpu_round_up(gemm.columns, g->kernels.lanes);
+        gemm.sink = (quant_sink){t->sums, sums.stride};
+        if (layer->kind == QUANT_WORDS)
+            sum_words(g, gemm, totals);
+        else
+            g->kernels.multiply(&gemm);
+        if (layer->weights.zero)
+            layer->values->lower_rows(t->sums, gemm.rows, sums.stride, (const int32_t *)totals);
+        patch.channel = part->channel + sums.index;
+        quant_layer_store(layer, t->call, &patch, &sums);
+    }
+}
+
+/* Computes the patch's pixels from the tile's rows, from `row` on. */
+static void multiply_rows(const tile *t, const quant_part *part, size_t row, quant_patch patch) {
+    const quant_gemm_layer *g = t->g;
+    const quant_layer *layer = &g->layer;
+    int8_t *packed = t->packed + part->packed_offset;
+    size_t column = t->columns.begin;
+    patch.channel = part->channel + column;
+    patch.channels = t->columns.end - column;
+    quant_gemm gemm = {.staged = t->staged,
+                       .row_offsets = g->row_offsets + row,
+                       .step_offsets = part->step_offsets,
+                       .weights = packed + g->padded_columns * quant_channel_bytes(layer),
+                       .rows = patch.pixels,
+                       .steps = part->steps,
+                       .columns = patch.channels,
+                       .panel_bytes = quant_panel_bytes(&g->kernels, part->steps)};
+    if (quant_layer_is_direct(layer) && !layer->weights.zero) {
+        quant_channels channels = quant_channels_at(packed, g->padded_columns);
+        int8_t *output = ferry_call_data(t->call, layer->output);
+        gemm.weights += column * part->steps * g->kernels.depth;
+        gemm.starts = channels.starts + column;
+        gemm.sink = (quant_sink){output + patch.pixel * layer->channels + patch.channel,
+                                 patch.pixel_step * layer->channels, channels.scales + column,
+                                 quant_rounding_of(&layer->to)};
+        g->kernels.multiply(&gemm);
+    } else {
+        quant_patch block = patch;
+        for (size_t done = 0; done < patch.pixels; done += block.pixels) {
+            gemm.rows = block.pixels = cpu_min(patch.pixels - done, QUANT_BLOCK_ROWS);
+            gemm.row_offsets = g->row_offsets + row + done;
+            block.pixel = patch.pixel + done * patch.pixel_step;
+            block.grid_shift = (t->source - t->image) * (g->sources ? g->across.input : 0);
+            multiply_block(t, part, gemm, block);
+        }
+    }
+    quant_layer_finish(layer, t->call, &patch);
+}
+
+/* The places among [begin, end) whose output in a phase is not cropped away. */
+static cpu_range uncropped(const cpu_axis *axis, size_t phase, size_t begin, size_t end) {
+    size_t first = (axis->before + axis->stride - 1 - phase) / axis->stride;
+    size_t last = (axis->before + axis->output + axis->stride - 1 - phase) / axis->stride;
+    return (cpu_range){cpu_max(begin, first), cpu_min(end, last)};
+}
+
+static void multiply_phase(const tile *t, const quant_part *part) {
+    const cpu_axis *down = &t->g->layer.down, *across = &t->g->layer.across;
+    cpu_range lines = uncropped(down, part->down_phase, t->line, t->line + t->lines);
+    cpu_range pixels = uncropped(across, part->across_phase, t->pixel, t->pixel + t->pixels);
+    for (size_t line = lines.begin; line < lines.end && pixels.begin < pixels.end; line++) {
+        size_t y = line * down->stride + part->down_phase - down->before;
+        size_t x = pixels.begin * across->stride + part->across_phase - across->before;
+        multiply_rows(t, part, (line - t->line) * t->g->tile_pixels + pixels.begin - t->pixel,
+                      (quant_patch){(t->image * down->output + y) * across->output + x,
+                                    pixels.end - pixels.begin, across->stride});
+    }
+}
+
+static void compute_pixels(tile *t, cpu_range range) {
+    const quant_gemm_layer *g = t->g;
+    size_t width = g->across.output, height = g->down.output;
+    for (size_t at = range.begin; at < range.end; at += t->lines * t->pixels) {
+        t->image = at / width / height;
+        t->line = at / width % height;
+        t->pixel = at % width;
+        t->pixels = cpu_min(cpu_min(g->tile_pixels, width - t->pixel), range.end - at);
+        t->lines = cpu_min(cpu_min(g->tile_lines, height - t->line), (range.end - at) / t->pixels);
+        t->source = g->sources ? g->sources[t->image][0] : t->image;
+        t->packed = (int8_t *)ferry_call_data(t->call, g->layer.packed) +
+                    (g->sources ? g->sources[t->image][1] * g->matrix_bytes : 0);
+        stage_tile(t);
+        for (const quant_part *part = g->parts; part < g->parts + g->part_count; part++) {
+            if (g->transposed)
+                multiply_phase(t, part);
+            else
+                multiply_rows(t, part, 0, (quant_patch){at, t->lines * t->pixels, 1});
+        }
+    }
+}
+
+static void compute_shares(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const cpu_job *job = user;
+    const quant_gemm_layer *g = job->state;
+    int8_t *scratch = (int8_t *)ferry_call_scratch(job->call) + begin * g->worker_bytes;
+    tile t = {g, job->call, .sums = (int32_t *)scratch, .staged = scratch + g->block_bytes};
+    size_t pixels = g->images * g->down.output * g->across.output;
+    for (size_t share = begin; share < end; share++) {
+        t.columns =
+            cpu_share(g->columns, g->kernels.lanes, share % g->column_shares, g->column_shares);
+        compute_pixels(&t,
+                       cpu_share(pixels, g->share_unit, share / g->column_shares, g->pixel_shares));
+    }
+}
+
+ferry_status quant_gemm_run(void *state, const ferry_call *call) {
+    const quant_gemm_layer *g = state;
+    return cpu_run_parts(g, call, g->pixel_shares * g->column_shares, compute_shares);
+}
