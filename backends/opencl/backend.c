@@ -1,0 +1,35 @@
+/* The opencl backend's tables. docs/opencl.md describes it. */
+#include "opencl/device/memory.h"
+#include "opencl/operators/rules.h"
+
+static ferry_status create(const ferry_host *host, void **context) {
+    device *made = NULL;
+    FERRY_TRY(device_create(host, &made));
+    *context = made;
+    return FERRY_OK;
+}
+
+static void destroy(void *context) {
+    device_destroy(context);
+}
+
+static const char *describe(void *context) {
+    return ((const device *)context)->description;
+}
+
+static ferry_status wait_for_queue(void *context) {
+    const device *self = context;
+    return DEVICE_CALL(self, clFinish, self->queue);
+}
+
+static const ferry_kernel_generator generator = {sizeof generator, opencl_claim, opencl_generate};
+
+static const ferry_backend tables = {
+    FERRY_BACKEND_HEADER,       .name = "opencl",
+    .version = "1.0",           .create = create,
+    .destroy = destroy,         .describe = describe,
+    .wait = wait_for_queue,     .generator = &generator,
+    .builder = &opencl_builder, .registry = &opencl_registry,
+};
+
+FERRY_BACKEND(opencl, tables)

@@ -1,0 +1,150 @@
+/* Starts every program. The host defines:
+ *   HALF    1 if tensors hold float16; arithmetic is float32 either way
+ *   VECTOR  the elements that one work item handles at once: 1 on a GPU
+ *   SERIAL  1 if a work-group is a single item, as on a CPU */
+
+#define JOIN_TOKENS(a, b) a##b
+#define JOIN(a, b) JOIN_TOKENS(a, b)
+#define UNROLL _Pragma("unroll")
+#define INLINE static inline __attribute__((always_inline))
+
+/* A tensor arrives as a buffer and an offset in bytes. */
+#define BUFFER(name) global char *name##_buffer, ulong name##_offset
+#define OPEN(type, name) global type *name = (global type *)(name##_buffer + name##_offset)
+
+#if HALF
+#define element half
+#define LOAD(from, at) vload_half(at, from)
+#define STORE(to, at, value) vstore_half(value, at, to)
+#else
+#define element float
+#define LOAD(from, at) (from)[at]
+#define STORE(to, at, value) (to)[at] = (value)
+#endif
+
+#if VECTOR == 1
+typedef float floats;
+typedef int ints;
+#define LANE_INDICES 0
+#define TO_FLOATS convert_float
+#else
+typedef JOIN(float, VECTOR) floats;
+typedef JOIN(int, VECTOR) ints;
+constant int lane_indices[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#define LANE_INDICES JOIN(vload, VECTOR)(0, lane_indices)
+#define TO_FLOATS JOIN(convert_float, VECTOR)
+#endif
+
+typedef union float_lanes {
+    floats all;
+    float at[VECTOR];
+} float_lanes;
+
+typedef union int_lanes {
+    ints all;
+    int at[VECTOR];
+} int_lanes;
+
+#if VECTOR == 1
+#define LOAD_VECTOR LOAD
+#define STORE_VECTOR STORE
+#elif HALF
+#define LOAD_VECTOR(from, at) JOIN(vload_half, VECTOR)(0, (from) + (at))
+#define STORE_VECTOR(to, at, value) JOIN(vstore_half, VECTOR)(value, 0, (to) + (at))
+#else
+#define LOAD_VECTOR(from, at) JOIN(vload, VECTOR)(0, (from) + (at))
+#define STORE_VECTOR(to, at, value) JOIN(vstore, VECTOR)(value, 0, (to) + (at))
+#endif
+
+/* Loads `count` elements; the other lanes are arbitrary. */
+INLINE floats load_lanes(const global element *from, int at, int stride, int count) {
+    if (VECTOR == 1 || stride == 0)
+        return LOAD(from, at);
+    if (stride == 1 && count == VECTOR)
+        return LOAD_VECTOR(from, at);
+    float_lanes values = {0.0f};
+    for (int lane = 0; lane < count; lane++)
+        values.at[lane] = LOAD(from, at + lane * stride);
+    return values.all;
+}
+
+INLINE void store_lanes(global element *to, int at, int stride, int count, floats value) {
+    if (VECTOR == 1 || (stride == 1 && count == VECTOR)) {
+        STORE_VECTOR(to, at, value);
+        return;
+    }
+    float_lanes values = {value};
+    for (int lane = 0; lane < count; lane++)
+        STORE(to, at + lane * stride, values.at[lane]);
+}
+
+INLINE int divide(int index, divisor by) {
+    return (int)(((uint)((ulong)(uint)index * by.magic >> 32) + (uint)index) >> by.shift);
+}
+
+/* Removes the lowest digit from `index`, and returns it. */
+INLINE int take_digit(int *index, divisor base) {
+    int whole = *index;
+    *index = divide(whole, base);
+    return whole - *index * base.value;
+}
+
+typedef struct digits {
+    int outer, middle, inner;
+} digits;
+
+INLINE digits split_index(int index, radix bases) {
+    digits result;
+    result.inner = take_digit(&index, bases.inner);
+    result.middle = take_digit(&index, bases.middle);
+    result.outer = index;
+    return result;
+}
+
+INLINE int travel(digits index, pace by) {
+    return index.outer * by.outer + index.middle * by.middle + index.inner * by.inner;
+}
+
+INLINE int row_start(row_layout layout, int row) {
+    int within = take_digit(&row, layout.stride);
+    return row * layout.stride.value * layout.length + within;
+}
+
+/* Macros, to serve scalars and vectors alike. Unlike clamp(), they let NaN through. */
+#define CLAMP(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
+#define HARD_SWISH(x) ((x) * CLAMP((x) + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f))
+#define ACTIVATE(x, after)                                                                         \
+    ((after).hard_swish ? HARD_SWISH(x) : CLAMP(x, (after).low, (after).high))
+
+#define COMBINE(function, a, b)                                                                    \
+    ((function) == REDUCE_SUM       ? (a) + (b)                                                    \
+     : (function) == REDUCE_PRODUCT ? (a) * (b)                                                    \
+     : (function) == REDUCE_MAX     ? ((b) > (a) ? (b) : (a))                                      \
+                                    : ((b) < (a) ? (b) : (a)))
+
+/* In a kernel that gives each result a work-group, whose size is a power of two, this combines the
+ * items' values and hands the total to all of them. */
+#if SERIAL
+#define MEMBER 0
+#define MEMBERS 1
+#define GROUP_MEMORY
+#define ACROSS_GROUP(function, value) (value)
+#else
+#define MEMBER ((int)get_local_id(0))
+#define MEMBERS ((int)get_local_size(0))
+#define GROUP_MEMORY local float group_memory[MAX_GROUP]
+#define ACROSS_GROUP(function, value) across_group(group_memory, function, value)
+
+INLINE float across_group(local float *shared, int function, float value) {
+    shared[MEMBER] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int reach = MEMBERS / 2; reach > 0; reach /= 2) {
+        if (MEMBER < reach)
+            shared[MEMBER] = COMBINE(function, shared[MEMBER], shared[MEMBER + reach]);
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    float total = shared[0];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return total;
+}
+#endif

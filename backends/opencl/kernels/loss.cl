@@ -1,0 +1,46 @@
+/* Each row's share of a loss, and the derivative of the prediction, with a work-group for a row.
+ * A class out of range gives a share of minus infinity, which the host reports. */
+kernel void loss(BUFFER(prediction), BUFFER(target), BUFFER(shares), BUFFER(derivative),
+                 const loss_params p) {
+    OPEN(const float, prediction);
+    OPEN(const float, target);
+    OPEN(float, shares);
+    OPEN(float, derivative);
+    GROUP_MEMORY;
+    const int row = get_group_id(0), length = p.layout.length, stride = p.layout.stride.value;
+    const int start = row_start(p.layout, row);
+    const int label = p.class_targets ? ((const global int *)target)[row] : 0;
+
+    float largest = -INFINITY;
+    for (int i = MEMBER; p.cross_entropy && i < length; i += MEMBERS)
+        largest = fmax(largest, prediction[start + i * stride] * p.logit_scale);
+    largest = ACROSS_GROUP(REDUCE_MAX, largest);
+    float sum = 0.0f, mass = 0.0f;
+    for (int i = MEMBER; p.cross_entropy && i < length; i += MEMBERS) {
+        sum += exp(prediction[start + i * stride] * p.logit_scale - largest);
+        mass += p.class_targets ? (float)(i == label) : target[start + i * stride];
+    }
+    const float log_sum = log(ACROSS_GROUP(REDUCE_SUM, sum));
+    mass = ACROSS_GROUP(REDUCE_SUM, mass);
+
+    float share = 0.0f;
+    for (int i = MEMBER; i < length; i += MEMBERS) {
+        const int at = start + i * stride;
+        const float wanted = p.class_targets ? (float)(i == label) : target[at];
+        float slope;
+        if (p.cross_entropy) {
+            const float log_probability = prediction[at] * p.logit_scale - largest - log_sum;
+            share -= wanted == 0.0f ? 0.0f : wanted * log_probability;
+            slope = (exp(log_probability) * mass - wanted) * p.logit_scale * p.weight;
+        } else {
+            const float error = prediction[at] - wanted;
+            share += error * error;
+            slope = 2.0f * error * p.weight;
+        }
+        if (p.has_derivative)
+            derivative[at] = p.accumulate ? derivative[at] + slope : slope;
+    }
+    share = ACROSS_GROUP(REDUCE_SUM, share);
+    if (MEMBER == 0)
+        shares[row] = label < 0 || label >= length ? -INFINITY : share * p.weight;
+}

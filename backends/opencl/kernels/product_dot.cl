@@ -1,0 +1,27 @@
+/* The product when it has too few rows or columns to fill a tile, and both operands lie along the
+ * depth: a work-group for each result. */
+kernel void product_dot(PRODUCT_ARGUMENTS) {
+    OPEN_PRODUCT;
+    GROUP_MEMORY;
+    const int result = get_group_id(0), batch = get_group_id(1);
+    const int row = result / p.columns, column = result % p.columns;
+    const digits batch_digits = split_index(batch, p.batch_radix);
+    a += p.a_start + travel(batch_digits, p.a_batch) +
+         travel(split_index(row, p.row_radix), p.a_row);
+    b += p.b_start + travel(batch_digits, p.b_batch) +
+         travel(split_index(column, p.column_radix), p.b_column);
+
+    const int whole = p.depth / VECTOR * VECTOR;
+    float_lanes sums = {0.0f};
+    _Pragma("unroll 4") for (int k = MEMBER * VECTOR; k < whole; k += MEMBERS * VECTOR)
+        sums.all += LOAD_VECTOR(a, k) * LOAD_VECTOR(b, k);
+    float sum = 0.0f;
+    for (int k = whole + MEMBER; k < p.depth; k += MEMBERS)
+        sum += LOAD(a, k) * LOAD(b, k);
+    UNROLL for (int lane = 0; lane < VECTOR; lane++)
+        sum += sums.at[lane];
+    sum = ACROSS_GROUP(REDUCE_SUM, sum);
+    if (MEMBER == 0)
+        finish(sum, p.after, bias, BIAS_AT(batch, row, column), residual, c,
+               ROW_IN_C(batch, row) + COLUMN_IN_C(column));
+}

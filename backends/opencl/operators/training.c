@@ -1,0 +1,78 @@
+/* Losses and gradient appliers. */
+#include "opencl/operators/rules.h"
+
+#include <math.h>
+
+/* The one place where a training step waits: no weight may change after a loss that failed. */
+static ferry_status run_loss(step *self, const ferry_call *call) {
+    const ferry_host *host = call->host;
+    const loss_params *p = &self->launches->params.loss;
+    ferry_buffer place = call->buffers[self->node->loss->value];
+    float value = 0;
+    FERRY_TRY(run_launches(self, call));
+    FERRY_TRY(DEVICE_CALL(self->device, clEnqueueReadBuffer, self->device->queue, place.memory,
+                          CL_TRUE, place.offset, sizeof value, &value, 0, NULL, NULL));
+    if (p->class_targets && value == -INFINITY)
+        return host->fail(host, FERRY_BAD_DATA,
+                          "a label is out of range: the model has the classes 0 to %d",
+                          p->layout.length - 1);
+    if (!isfinite(value))
+        return host->fail(host, FERRY_NOT_FINITE,
+                          "the loss is %s: check the data, or lower the learning rate",
+                          isnan(value) ? "NaN" : "infinite");
+    return FERRY_OK;
+}
+
+void launch_loss(draft *self, const ferry_loss_node *loss) {
+    view prediction = tensor_view(self, loss->prediction), target = tensor_view(self, loss->target);
+    sink derivative = {tensor_view(self, loss->derivative), loss->accumulate};
+    loss_params p = {
+        .layout = rows_of(&prediction),
+        .cross_entropy = loss->type == FERRY_LOSS_CCE,
+        .class_targets = self->partition->tensors[loss->target]->type == FERRY_INT32,
+        .has_derivative = view_exists(&derivative.view),
+        .accumulate = loss->accumulate,
+        .logit_scale = loss->logit_scale,
+    };
+    p.weight = 1.0F / (float)(p.cross_entropy ? p.layout.rows : view_elements(&prediction));
+    view shares = scratch_view(self, (ferry_shape){1, {p.layout.rows}}, FERRY_NHWC);
+    launch_request request = {draft_program(self, "loss", ""),
+                              &p,
+                              sizeof p,
+                              4,
+                              {{prediction.region, FERRY_READ},
+                               {target.region, FERRY_READ},
+                               {shares.region, FERRY_WRITE},
+                               sink_argument(derivative)}};
+    launch_groups(self, &request, p.layout.rows, 1, p.layout.length);
+    launch_reduce(self, REDUCE_SUM, 1, shares, (sink){tensor_view(self, loss->value)});
+    self->step.run = run_loss;
+}
+
+static ferry_status run_apply(step *self, const ferry_call *call) {
+    apply_params *p = &self->launches->params.apply;
+    p->rate = call->update->rate;
+    p->momentum = call->update->momentum;
+    p->beta1 = call->update->beta1;
+    p->beta2 = call->update->beta2;
+    p->epsilon = call->update->epsilon;
+    self->launches->is_bound = false;
+    return run_launches(self, call);
+}
+
+void launch_apply(draft *self, const ferry_apply_node *apply) {
+    view weight = tensor_view(self, apply->weight);
+    apply_params p = {.items = view_elements(&weight),
+                      .adam = apply->optimizer == FERRY_OPTIMIZER_ADAM,
+                      .has_momentum = apply->slots[0] != FERRY_NO_TENSOR};
+    launch_request request = {draft_program(self, "apply", ""),
+                              &p,
+                              sizeof p,
+                              4,
+                              {{tensor_view(self, apply->gradient).region, FERRY_READ},
+                               {weight.region, FERRY_READ_WRITE},
+                               {tensor_view(self, apply->slots[0]).region, FERRY_READ_WRITE},
+                               {tensor_view(self, apply->slots[1]).region, FERRY_READ_WRITE}}};
+    launch_items(self, &request, divide_up(p.items, self->step.device->vector));
+    self->step.run = run_apply;
+}

@@ -1,0 +1,186 @@
+#include "opencl/steps/step.h"
+
+#include "opencl/device/memory.h"
+
+#include <stdio.h>
+#include <string.h>
+
+void release_launches(const device *owner, launch **list) {
+    while (*list) {
+        launch *first = *list;
+        *list = first->next;
+        if (first->kernel)
+            clReleaseKernel(first->kernel);
+        owner->host->release(owner->host, first);
+    }
+}
+
+static ferry_status set_arguments(const device *owner, launch *self, const ferry_buffer *buffers) {
+    cl_uint position = 0;
+    self->is_bound = false;
+    for (int i = 0; i < self->buffer_count; i++) {
+        cl_mem memory = buffers[i].memory;
+        cl_ulong offset = buffers[i].offset;
+        FERRY_TRY(
+            DEVICE_CALL(owner, clSetKernelArg, self->kernel, position++, sizeof memory, &memory));
+        FERRY_TRY(
+            DEVICE_CALL(owner, clSetKernelArg, self->kernel, position++, sizeof offset, &offset));
+        self->bound[i] = buffers[i];
+    }
+    FERRY_TRY(DEVICE_CALL(owner, clSetKernelArg, self->kernel, position, self->params_bytes,
+                          &self->params));
+    self->is_bound = true;
+    return FERRY_OK;
+}
+
+ferry_status enqueue_launch(const device *owner, launch *self, const ferry_buffer *buffers) {
+    if (!self->is_bound || memcmp(self->bound, buffers, self->buffer_count * sizeof *buffers) != 0)
+        FERRY_TRY(set_arguments(owner, self, buffers));
+    size_t items[3];
+    for (int axis = 0; axis < 3; axis++)
+        items[axis] = self->groups[axis] * self->group[axis];
+    return DEVICE_CALL(owner, clEnqueueNDRangeKernel, owner->queue, self->kernel, 3, NULL, items,
+                       self->group, 0, NULL, NULL);
+}
+
+static ferry_buffer locate(const ferry_call *call, region place) {
+    if (place.tensor == SCRATCH)
+        return (ferry_buffer){call->scratch.memory, call->scratch.offset + place.offset};
+    return place.tensor == FERRY_NO_TENSOR ? (ferry_buffer){0} : call->buffers[place.tensor];
+}
+
+ferry_status run_launches(step *self, const ferry_call *call) {
+    for (launch *each = self->launches; each; each = each->next) {
+        ferry_buffer buffers[MAX_BUFFERS];
+        for (int i = 0; i < each->buffer_count; i++)
+            buffers[i] = locate(call, each->arguments[i].region);
+        FERRY_TRY(enqueue_launch(self->device, each, buffers));
+    }
+    return self->flushes ? DEVICE_CALL(self->device, clFlush, self->device->queue) : FERRY_OK;
+}
+
+static ferry_status run_step(void *state, const ferry_call *call) {
+    step *self = state;
+    return self->run ? self->run(self, call) : run_launches(self, call);
+}
+
+/* A new arena may have the handle of an old one. */
+static ferry_status forget_bindings(void *state, const ferry_call *call) {
+    (void)call;
+    for (launch *each = ((step *)state)->launches; each; each = each->next)
+        each->is_bound = false;
+    return FERRY_OK;
+}
+
+static void destroy_step(void *state) {
+    step *self = state;
+    release_launches(self->device, &self->launches);
+}
+
+void draft_start(draft *self, device *owner, ferry_partition *partition, int32_t position) {
+    const ferry_node *node = partition->nodes[position];
+    *self = (draft){
+        .step = {.device = owner, .node = node},
+        .partition = partition,
+        .half = node->op && partition->tensors[node->op->outputs[0]]->type == FERRY_FLOAT16,
+        .end = &self->step.launches,
+        .node_count = 1,
+        .nodes = {position},
+    };
+}
+
+const program *draft_program(draft *self, const char *name, const char *defines) {
+    const program *found = NULL;
+    if (self->status == FERRY_OK)
+        self->status = find_program(self->step.device, name, self->half, defines, &found);
+    return self->status == FERRY_OK ? found : NULL;
+}
+
+region draft_scratch(draft *self, size_t bytes) {
+    region made = {SCRATCH, self->scratch_bytes, bytes};
+    self->scratch_bytes += divide_up(bytes, BUFFER_ALIGNMENT) * BUFFER_ALIGNMENT;
+    return made;
+}
+
+void launch_grid(draft *self, const launch_request *request, const size_t groups[3],
+                 const size_t group[3]) {
+    if (self->status != FERRY_OK)
+        return;
+    launch *made = device_host_memory(self->step.device, sizeof *made);
+    if (!made) {
+        self->status = FERRY_NO_MEMORY;
+        return;
+    }
+    *self->end = made;
+    self->end = &made->next;
+    made->program = request->program;
+    made->buffer_count = request->buffer_count;
+    made->params_bytes = request->params_bytes;
+    memcpy(made->groups, groups, sizeof made->groups);
+    memcpy(made->group, group, sizeof made->group);
+    memcpy(made->arguments, request->arguments, sizeof made->arguments);
+    memcpy(&made->params, request->params, request->params_bytes);
+    cl_int code = CL_SUCCESS;
+    made->kernel = clCreateKernel(made->program->handle, made->program->name, &code);
+    self->status = device_check(self->step.device, code, "clCreateKernel");
+}
+
+static bool lists(const int32_t *list, int32_t count, int32_t tensor) {
+    while (count > 0 && list[count - 1] != tensor)
+        count--;
+    return count > 0;
+}
+
+/* What a launch reads after an earlier one wrote it is not an input of the step. */
+static void declare_tensors(const step *self, int32_t *reads, int32_t *writes, ferry_step *made) {
+    for (const launch *each = self->launches; each; each = each->next)
+        for (int i = 0; i < each->buffer_count; i++) {
+            argument given = each->arguments[i];
+            int32_t tensor = given.region.tensor;
+            if (tensor < 0 || lists(writes, made->write_count, tensor))
+                continue;
+            if (given.access & FERRY_READ && !lists(reads, made->read_count, tensor))
+                reads[made->read_count++] = tensor;
+            if (given.access & FERRY_WRITE)
+                writes[made->write_count++] = tensor;
+        }
+    made->reads = reads;
+    made->writes = writes;
+}
+
+static ferry_status add_step(draft *self) {
+    const ferry_host *host = self->partition->host;
+    step *kept = self->partition->allocate(self->partition, sizeof *kept);
+    if (!kept)
+        return host->fail(host, FERRY_NO_MEMORY, "no memory for a step");
+    size_t room = 1;
+    for (const launch *each = self->step.launches; each; each = each->next)
+        room += each->buffer_count;
+    int32_t *tensors = device_host_memory(self->step.device, 2 * room * sizeof *tensors);
+    if (!tensors)
+        return FERRY_NO_MEMORY;
+    *kept = self->step;
+    self->step.launches = NULL;
+    ferry_step made = {
+        .size = sizeof made,
+        .kernel = self->name,
+        .node_count = self->node_count,
+        .nodes = self->nodes,
+        .scratch_bytes = self->scratch_bytes,
+        .state = kept,
+        .bind = forget_bindings,
+        .run = run_step,
+        .destroy = destroy_step,
+    };
+    declare_tensors(kept, tensors, tensors + room, &made);
+    ferry_status status = self->partition->add_step(self->partition, &made);
+    host->release(host, tensors);
+    return status;
+}
+
+ferry_status draft_finish(draft *self) {
+    if (self->status == FERRY_OK && !self->is_alias)
+        self->status = add_step(self);
+    release_launches(self->step.device, &self->step.launches);
+    return self->status;
+}
