@@ -1,5 +1,6 @@
 #include "format/writer.h"
 
+#include "format/reader.h"
 #include "graph/operator_table.h"
 
 #include <string.h>
@@ -206,6 +207,19 @@ static ferry_status check_operators(const ferry_model *model, bool as_circle, bo
     return FERRY_OK;
 }
 
+/* Parts of a damaged file may overlap, so that changing one spoils another. */
+static ferry_status check_readable(const ferry_allocator *allocator, file_piece bytes,
+                                   ferry_error *error) {
+    ferry_model *model = model_create(allocator);
+    if (!model)
+        return FAIL_NO_MEMORY(error);
+    ferry_status status = model_read(model, bytes.data, bytes.bytes, error);
+    ferry_model_destroy(model);
+    if (status != FERRY_OK && status != FERRY_NO_MEMORY)
+        error_prefix(error, "the original file is damaged, and the edited one would not open: ");
+    return status;
+}
+
 ferry_status model_write(const ferry_model *model, bool as_circle, flat_writer *out,
                          file_piece *bytes, ferry_error *error) {
     *out = (flat_writer){.allocator = model->memory.allocator};
@@ -229,7 +243,9 @@ ferry_status model_write(const ferry_model *model, bool as_circle, flat_writer *
     ferry_model_destroy(portable);
     if (out->status == FERRY_OVER_LIMIT)
         return FAIL(error, FERRY_OVER_LIMIT, "the model passes a FlatBuffer's limit of 2 GB");
-    return out->status == FERRY_OK ? FERRY_OK : FAIL_NO_MEMORY(error);
+    if (out->status != FERRY_OK)
+        return FAIL_NO_MEMORY(error);
+    return keeps_file ? check_readable(&out->allocator, *bytes, error) : FERRY_OK;
 }
 
 ferry_status ferry_model_save(const ferry_model *model, const char *path, ferry_error *error) {
