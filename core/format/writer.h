@@ -56,9 +56,9 @@ uint32_t buffers_store_values(writer *w, const model_tensor *tensor);
 /* Corrects offsets that count from the start of the file, once its length is known. */
 void buffers_end(writer *w);
 
-flat_ref tensor_write(writer *w, const model_tensor *tensor);
+flat_ref tensor_write(writer *w, const model_tensor *source);
 void codes_begin(writer *w);
-flat_ref operator_write(writer *w, const model_operator *op);
+flat_ref operator_write(writer *w, const model_operator *source);
 
 /* Gives the operators that are written anew what LiteRT insists on and Ferry does not. */
 ferry_status model_make_portable(const ferry_model *model, bool keeps_file, ferry_model **portable,

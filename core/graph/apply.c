@@ -111,15 +111,15 @@ static void shape_outputs(ferry_builder *builder, ferry_operator *op,
 int32_t ferry_builder_apply(ferry_builder *builder, ferry_operator_type type, const int32_t *inputs,
                             int32_t input_count, const ferry_params *params) {
     const operator_info *info = operator_find(type);
-    if (builder_ok(builder) && !(info && info->shape_rule))
-        error_write(&builder->error, FERRY_UNSUPPORTED,
-                    "the outputs of %s cannot be inferred: add it with ferry_builder_operator()",
-                    ferry_operator_name(type));
-    if (builder_ok(builder) && (input_count <= 0 || !inputs))
-        error_write(&builder->error, FERRY_BAD_ARGUMENT, "%s has no inputs",
-                    ferry_operator_name(type));
     if (!builder_ok(builder))
         return FERRY_NO_TENSOR;
+    if (!info || !info->shape_rule || input_count <= 0 || !inputs) {
+        error_write(&builder->error, FERRY_BAD_ARGUMENT, "the outputs of %s cannot be inferred%s",
+                    ferry_operator_name(type),
+                    info && info->shape_rule ? " without inputs"
+                                             : ": add it with ferry_builder_operator()");
+        return FERRY_NO_TENSOR;
+    }
 
     const ferry_tensor **tensors = BUILDER_NEW(builder, const ferry_tensor *, input_count);
     void **values = BUILDER_NEW(builder, void *, input_count);

@@ -31,7 +31,7 @@ static const char *keep_text(ferry_builder *builder, const char *text) {
 static bool require(ferry_builder *builder, bool holds, const char *fault) {
     if (!holds && builder_ok(builder))
         error_write(&builder->error, FERRY_BAD_ARGUMENT, "%s", fault);
-    return builder_ok(builder);
+    return holds && builder_ok(builder);
 }
 
 static ferry_builder *create_empty(const ferry_allocator *allocator) {

@@ -1,39 +1,13 @@
 /* Which weights the `trainable` setting means. */
+#include "base/text.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
 #include "train/preparation.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { LISTED_NAMES = 6 };
-
-static char *trim(char *text) {
-    size_t length = strlen(text);
-    while (length > 0 && isspace((unsigned char)text[length - 1]))
-        text[--length] = '\0';
-    while (isspace((unsigned char)*text))
-        text++;
-    return text;
-}
-
-/* What follows "word:"; or NULL. */
-static char *after_keyword(char *text, const char *word) {
-    if (strncasecmp(text, word, strlen(word)) != 0)
-        return NULL;
-    text += strlen(word) + strspn(text + strlen(word), " \t");
-    return *text == ':' ? text + 1 : NULL;
-}
-
-static bool read_number(char *text, long *number) {
-    text = trim(text);
-    char *end = NULL;
-    *number = strtol(text, &end, 10);
-    return isdigit((unsigned char)*text) && *end == '\0';
-}
 
 static void pick_layer(preparation *p, int32_t index) {
     const ferry_operator *op = p->graph->operators[index];
@@ -44,8 +18,8 @@ static void pick_layer(preparation *p, int32_t index) {
 }
 
 /* Returns how many it picked. */
-static long pick_last(preparation *p, long count, bool only_float) {
-    long picked = 0;
+static int32_t pick_last(preparation *p, int32_t count, bool only_float) {
+    int32_t picked = 0;
     for (int32_t i = p->last_layer; i >= 0 && picked < count; i--) {
         if (p->operators[i].is_layer &&
             (!only_float ||
@@ -57,16 +31,16 @@ static long pick_last(preparation *p, long count, bool only_float) {
     return picked;
 }
 
-static ferry_status pick_operators(preparation *p, char *list) {
+static ferry_status pick_operators(preparation *p, span list) {
     bool picked = false;
-    for (char *item = strsep(&list, ","); item; item = strsep(&list, ",")) {
-        long index = 0;
-        if (!read_number(item, &index) || index >= p->graph->operator_count)
+    for (span item; span_next(&list, ",", &item);) {
+        int32_t index = 0;
+        if (!span_to_integer(item, &index) || index < 0 || index >= p->graph->operator_count)
             return FAIL(p->error, FERRY_BAD_ARGUMENT,
-                        "trainable: \"%.100s\" is not the index of one of the %d operators", item,
-                        p->graph->operator_count);
+                        "trainable: \"%.*s\" is not the index of one of the %d operators",
+                        SPAN_ARGUMENTS(item), p->graph->operator_count);
         if (p->operators[index].is_layer) {
-            pick_layer(p, (int32_t)index);
+            pick_layer(p, index);
             picked = true;
         }
     }
@@ -129,38 +103,40 @@ static ferry_status refuse_pattern(preparation *p, const char *pattern) {
     return FERRY_BAD_ARGUMENT;
 }
 
-static ferry_status pick_patterns(preparation *p, char *list) {
-    bool any = false;
-    for (char *item = strsep(&list, ","); item; item = strsep(&list, ",")) {
-        const char *pattern = trim(item);
-        if (*pattern && !pick_matches(p, pattern, false) && !pick_matches(p, pattern, true))
+static ferry_status pick_patterns(preparation *p, span list) {
+    const char *pattern = NULL;
+    for (span item; span_next(&list, ",", &item);) {
+        pattern = pool_text(&p->builder->model->memory, item.start, item.length);
+        if (!pattern)
+            return FAIL_NO_MEMORY(p->error);
+        if (!pick_matches(p, pattern, false) && !pick_matches(p, pattern, true))
             return refuse_pattern(p, pattern);
-        any |= *pattern != '\0';
     }
-    return any ? FERRY_OK : refuse_pattern(p, ",");
+    return pattern ? FERRY_OK : refuse_pattern(p, ",");
 }
 
 ferry_status pick_weights(preparation *p, const char *trainable, bool with_last_layer) {
-    char *text = pool_format(&p->builder->model->memory, "%s", trainable ? trainable : "");
-    if (!text)
-        return FAIL_NO_MEMORY(p->error);
-    text = trim(text);
-    bool is_all = !*text || strcasecmp(text, "all") == 0;
-    char *last = after_keyword(text, "last");
-    char *operators = after_keyword(text, "operators");
-    long count = 0;
-    if (last && (!read_number(last, &count) || count < 1))
+    span text = span_of(trainable);
+    span keyword = {""};
+    span rest = {""};
+    span_split(text, ":", &keyword, &rest);
+    bool is_all = text.length == 0 || span_is(text, "all");
+    bool is_last = span_is(keyword, "last");
+    int32_t count = INT32_MAX;
+    if (is_last && (!span_to_integer(rest, &count) || count < 1))
         return FAIL(p->error, FERRY_BAD_ARGUMENT,
-                    "trainable: last:N needs a whole number from 1, not \"%.100s\"", last);
-    if ((is_all || last || with_last_layer) && p->last_layer < 0)
+                    "trainable: last:N needs a whole number from 1, not \"%.*s\"",
+                    SPAN_ARGUMENTS(rest));
+    if ((is_all || is_last || with_last_layer) && p->last_layer < 0)
         return FAIL(p->error, FERRY_BAD_ARGUMENT,
                     "the model has no convolution or fully connected operator with a constant "
                     "filter to train");
     if (with_last_layer)
         pick_layer(p, p->last_layer);
-    if (!is_all && !last)
-        return operators ? pick_operators(p, operators) : pick_patterns(p, text);
-    if (last || pick_last(p, p->graph->operator_count, true) == 0)
-        pick_last(p, last ? count : p->graph->operator_count, false);
+    if (!is_all && !is_last)
+        return span_is(keyword, "operators") ? pick_operators(p, rest) : pick_patterns(p, text);
+    /* "all" leaves a quantised backbone alone, unless the model has nothing else. */
+    if (is_last || pick_last(p, count, true) == 0)
+        pick_last(p, count, false);
     return FERRY_OK;
 }
