@@ -1,10 +1,11 @@
-foreach(name peak scaling)
+foreach(name peak scaling train_models)
   add_executable(bench_${name} ${name}.c)
   target_link_libraries(bench_${name} PRIVATE Threads::Threads)
   set_target_properties(bench_${name} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 endforeach()
 target_compile_options(bench_peak PRIVATE -ffp-contract=fast)
+target_link_libraries(bench_train_models PRIVATE ferry m)
 target_link_libraries(bench_scaling PRIVATE ferry)
 # Until libferry has the whole public API.
 target_link_options(bench_scaling PRIVATE LINKER:--unresolved-symbols=ignore-all LINKER:--export-dynamic)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from runtimes import RUNTIMES
+from train_runtimes import TRAINERS
 
 MIN_RUNS = 3
 
@@ -51,13 +52,16 @@ class Worker:
         print(seconds, file=self.process.stdin, flush=True)
         return float(self._answer()["median_ms"])
 
+    def peak_bytes(self) -> int:
+        return memory_bytes(self.process.pid)["VmHWM:"]
+
     def close(self) -> None:
         self.process.kill()
         self.process.communicate()
 
 
-def memory_bytes() -> dict[str, int]:
-    lines = Path("/proc/self/status").read_text().splitlines()
+def memory_bytes(process: int | str = "self") -> dict[str, int]:
+    lines = Path(f"/proc/{process}/status").read_text().splitlines()
     return {words[0]: int(words[1]) * 1024 for words in map(str.split, lines) if words[-1] == "kB"}
 
 
@@ -75,7 +79,7 @@ def median_ms(run: Callable[[], object], seconds: float) -> float:
 def serve(answer: Callable[[dict[str, Any]], None]) -> None:
     runtime, build, model, input_file, threads = sys.argv[1:]
     inputs = list(np.load(input_file).values())
-    load = RUNTIMES[runtime](Path(build))
+    load = (RUNTIMES | TRAINERS)[runtime](Path(build))
     before, start = memory_bytes(), time.perf_counter()
     loaded = load(Path(model), inputs, int(threads))
     loaded.run()

@@ -1,7 +1,7 @@
 /* Any convolution, plain, grouped or transposed, as sums of products over its taps. */
 #include "train/linear/layer.h"
 
-enum { SLICE_FLOATS = 32768, BAND_FLOATS = 8192, LEAST_BAND_PIXELS = 128 };
+enum { BAND_FLOATS = 8192, LEAST_BAND_PIXELS = 128 };
 
 /* Where the output line lies that an input line meets through a tap; false if there is none. */
 static bool find_line(const train_linear *layer, size_t line, const train_tap *tap,
@@ -115,11 +115,12 @@ static void compute(const train_linear *layer, const train_slice *slice) {
     differentiate_input(layer, slice);
 }
 
-train_method train_convolution_method(const train_linear *layer) {
-    return (train_method){
-        .kernel = "conv_backward",
-        .has_margins = layer->result.tensor >= 0,
-        .slice_floats =
-            cpu_max(SLICE_FLOATS, LEAST_BAND_PIXELS * (layer->input_channels + layer->channels)),
-        .compute = compute};
+ferry_status train_convolution_method(const train_node *node, train_linear *layer) {
+    (void)node;
+    layer->method = (train_method){.kernel = "conv_backward",
+                                   .has_margins = layer->result.tensor >= 0,
+                                   .slice_pixels = LEAST_BAND_PIXELS * layer->down.input_step *
+                                                   layer->across.input_step,
+                                   .compute = compute};
+    return FERRY_OK;
 }

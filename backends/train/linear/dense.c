@@ -18,11 +18,13 @@ static void compute(const train_linear *layer, const train_slice *slice) {
                        slice->part, slice->parts, slice->scratch);
 }
 
-train_method train_dense_method(const train_linear *layer) {
+ferry_status train_dense_method(const train_node *node, train_linear *layer) {
+    (void)node;
     /* Each slice passes over the filter and its gradient, which takes many rows to repay. */
-    enum { SLICE_ROWS = 128 };
-    return (train_method){.kernel = "dense_backward",
-                          .scratch_floats = TRAIN_PANEL_FLOATS,
-                          .slice_floats = SLICE_ROWS * (layer->input_channels + layer->channels),
-                          .compute = compute};
+    if (layer->type == FERRY_OP_FULLY_CONNECTED)
+        layer->method = (train_method){.kernel = "dense_backward",
+                                       .scratch_floats = TRAIN_PANEL_FLOATS,
+                                       .slice_pixels = 128,
+                                       .compute = compute};
+    return FERRY_OK;
 }

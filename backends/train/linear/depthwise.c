@@ -49,12 +49,15 @@ static void compute(const train_linear *layer, const train_slice *slice) {
     }
 }
 
-train_method train_depthwise_method(const train_linear *layer) {
-    enum { SLICE_FLOATS = 8192 };
-    return (train_method){.kernel = "depthwise_backward",
-                          .has_margins = true,
-                          .scratch_floats =
-                              train_filter_depth(layer) * sizeof(train_term) / sizeof(float),
-                          .slice_floats = SLICE_FLOATS,
-                          .compute = compute};
+ferry_status train_depthwise_method(const train_node *node, train_linear *layer) {
+    (void)node;
+    enum { SLICE_FLOATS = 4096 };
+    if (layer->type == FERRY_OP_DEPTHWISE_CONV_2D)
+        layer->method = (train_method){.kernel = "depthwise_backward",
+                                       .has_margins = true,
+                                       .scratch_floats = train_filter_depth(layer) *
+                                                         sizeof(train_term) / sizeof(float),
+                                       .slice_pixels = SLICE_FLOATS / layer->channels,
+                                       .compute = compute};
+    return FERRY_OK;
 }

@@ -100,17 +100,16 @@ static ferry_status add_multiplied(const train_node *node, train_linear *layer, 
 }
 
 static ferry_status add_steps(const train_node *node, train_linear layer) {
+    static train_method_rule *const methods[] = {train_dense_method, train_depthwise_method,
+                                                 train_first_method, train_winograd_method,
+                                                 train_convolution_method};
     size_t input_floats = train_elements(node, layer.input);
     if (layer.gradient.tensor < 0)
         layer.input = FERRY_NO_TENSOR;
     if (layer.result.tensor < 0)
         layer.filter = FERRY_NO_TENSOR;
-    if (layer.type == FERRY_OP_FULLY_CONNECTED)
-        layer.method = train_dense_method(&layer);
-    else if (layer.type == FERRY_OP_DEPTHWISE_CONV_2D)
-        layer.method = train_depthwise_method(&layer);
-    else
-        layer.method = train_convolution_method(&layer);
+    for (size_t i = 0; !layer.method.compute; i++)
+        FERRY_TRY(methods[i](node, &layer));
     if (input_floats != layer.images * train_input_floats(&layer))
         return add_multiplied(node, &layer, input_floats);
     return train_add_linear_step(node, &layer);

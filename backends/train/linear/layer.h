@@ -43,9 +43,15 @@ typedef struct train_linear train_linear;
 
 typedef struct train_method {
     const char *kernel;
+    const void *plan; /* the method's own */
     bool has_margins;
-    size_t scratch_floats, slice_floats; /* the latter is how much of a batch it likes at once */
+    size_t scratch_floats;
+    size_t slice_pixels; /* of input: how much it likes at once, if an image is less */
     void (*compute)(const train_linear *layer, const train_slice *slice);
+    /* Optional: slices are given the filter in a form of the method's own. */
+    size_t prepared_floats;
+    void (*prepare)(const train_linear *layer, const float *filter, float *prepared, size_t part,
+                    size_t parts);
     /* Optional: the method sums the gradient in a form of its own, which `finish` converts. */
     size_t sum_floats;
     void (*finish)(const train_linear *layer, const float *sums, float *gradient, size_t part,
@@ -74,10 +80,10 @@ static inline size_t train_input_floats(const train_linear *layer) {
     return layer->down.input * layer->across.input * layer->input_channels;
 }
 
-/* These choose a method for the layer. */
-train_method train_dense_method(const train_linear *layer);
-train_method train_convolution_method(const train_linear *layer);
-train_method train_depthwise_method(const train_linear *layer);
+/* Each sets the layer's method if it suits the layer. The last suits any. */
+typedef ferry_status train_method_rule(const train_node *node, train_linear *layer);
+train_method_rule train_dense_method, train_depthwise_method, train_first_method,
+    train_winograd_method, train_convolution_method;
 
 ferry_status train_add_linear_step(const train_node *node, train_linear *layer);
 

@@ -11,13 +11,15 @@ typedef struct slicer {
     bool copies;   /* the derivative, into a team's scratch */
     size_t period; /* of the bias's sums: whole pixels, and if it can be, whole vectors */
     size_t gradient_floats;
-    /* The scratch holds these for each team, and then these for each worker. */
+    /* The scratch holds the filter's own form, two parts for each team, and one for each worker. */
+    size_t prepared_floats;
     size_t copy_floats, sum_floats;
     size_t bias_floats, worker_floats;
 } slicer;
 
 static float *team_scratch(const slicer *s, const ferry_call *call, size_t team) {
-    return (float *)ferry_call_scratch(call) + team * (s->copy_floats + s->sum_floats);
+    return (float *)ferry_call_scratch(call) + s->prepared_floats +
+           team * (s->copy_floats + s->sum_floats);
 }
 
 static float *bias_sums(const slicer *s, const ferry_call *call, size_t worker) {
@@ -96,6 +98,11 @@ static void work(void *user, int32_t index, int32_t count) {
                          .adds_to_gradient =
                              team == 0 && !layer->method.finish && layer->gradient.accumulate,
                          .scratch = sums + s->bias_floats};
+    if (s->prepared_floats) {
+        layer->method.prepare(layer, slice.filter, ferry_call_scratch(call), worker, s->workers);
+        slice.filter = ferry_call_scratch(call);
+        meet(call, s->workers);
+    }
     memset(sums, 0, s->period * sizeof *sums);
     if (layer->method.has_margins && slice.part == 0)
         memset(copy, 0, s->copy_floats * sizeof *copy);
@@ -164,8 +171,7 @@ static void share_out(slicer *s, size_t threads) {
     s->workers = work < worthwhile_multiplications ? 1 : threads;
     s->teams = even && pixels / threads >= LEAST_OWN_PIXELS ? s->workers : 1;
     size_t own = cpu_divide_up(layer->images, s->teams);
-    size_t most = layer->method.slice_floats * (s->workers / s->teams) /
-                  (layer->image_floats + train_input_floats(layer));
+    size_t most = layer->method.slice_pixels / (layer->down.input * layer->across.input);
     s->slice_images = cpu_divide_up(own, cpu_divide_up(own, cpu_max(most, 1)));
 }
 
@@ -177,6 +183,7 @@ ferry_status train_add_linear_step(const train_node *node, train_linear *layer) 
     layer->image_floats = layer->down.padded * layer->line_floats;
     slicer s = {.layer = *layer,
                 .copies = layer->output >= 0 || method->has_margins,
+                .prepared_floats = layer->filter < 0 ? 0 : method->prepared_floats,
                 .period = bias_period(layer->channels),
                 .gradient_floats = method->finish ? method->sum_floats
                                                   : layer->channels * train_filter_depth(layer)};
@@ -188,11 +195,11 @@ ferry_status train_add_linear_step(const train_node *node, train_linear *layer) 
     s.worker_floats = s.bias_floats + cpu_round_up(method->scratch_floats, 16);
     return train_add_step(
         node->lowering,
-        &(train_step){method->kernel, run, &s, sizeof s,
-                      .scratch_floats =
-                          s.teams * (s.copy_floats + s.sum_floats) + s.workers * s.worker_floats,
-                      .read_count = 4,
-                      .reads = {layer->derivative, layer->output, layer->input, layer->filter},
-                      .target_count = 3,
-                      .targets = {layer->result, layer->gradient, layer->bias_gradient}});
+        &(train_step){
+            method->kernel, run, &s, sizeof s,
+            .scratch_floats = s.prepared_floats + s.teams * (s.copy_floats + s.sum_floats) +
+                              s.workers * s.worker_floats,
+            .read_count = 4,
+            .reads = {layer->derivative, layer->output, layer->input, layer->filter},
+            .target_count = 3, .targets = {layer->result, layer->gradient, layer->bias_gradient}});
 }
