@@ -4,8 +4,11 @@
 
 ferry_status train_add_step(cpu_lowering *lowering, const train_step *step) {
     void *state = cpu_allocate(lowering, step->state_bytes);
-    if (!state)
+    if (!state) {
+        if (step->destroy)
+            step->destroy((void *)step->state);
         return cpu_no_memory(lowering);
+    }
     int32_t reads[TRAIN_MOST_READS + TRAIN_MOST_TARGETS], writes[TRAIN_MOST_TARGETS];
     int32_t read_count = step->read_count;
     memcpy(reads, step->reads, sizeof step->reads);
@@ -23,5 +26,6 @@ ferry_status train_add_step(cpu_lowering *lowering, const train_step *step) {
                                .reusable_reads = step->in_place && !step->targets[0].accumulate,
                                .scratch_bytes = step->scratch_floats * sizeof(float),
                                .state = memcpy(state, step->state, step->state_bytes),
-                               .run = step->run});
+                               .run = step->run,
+                               .destroy = step->destroy});
 }

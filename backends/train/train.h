@@ -68,7 +68,8 @@ typedef struct train_step {
     int32_t read_count, target_count;
     int32_t reads[TRAIN_MOST_READS];
     train_target targets[TRAIN_MOST_TARGETS];
-    bool in_place; /* the first target may take the first read's memory */
+    void (*destroy)(void *state); /* optional */
+    bool in_place;                /* the first target may take the first read's memory */
 } train_step;
 
 ferry_status train_add_step(cpu_lowering *lowering, const train_step *step);

@@ -1,5 +1,6 @@
 /* Which method computes a float layer. */
 #include "cpu/conv/methods.h"
+#include "cpu/providers/providers.h"
 
 enum {
     CONV = 1 << 0,
@@ -40,18 +41,10 @@ static unsigned kind_of(const cpu_layer *layer) {
     }
 }
 
-/* Where Ferry has no micro-kernels for the processor, OpenBLAS's repay its loading on a large
- * layer. */
 static cpu_provider preferred(const cpu_lowering *lowering, const cpu_layer *layer) {
-    const double large = 2e7;
-    const cpu_context *context = lowering->context;
-    if (context->provider != CPU_PROVIDER_AUTO)
-        return context->provider;
     size_t depth = layer->down.taps * layer->across.taps * layer->input_channels / layer->groups;
     double work = (double)(cpu_layer_pixels(layer) * layer->channels) * (double)depth;
-    const ferry_host *host = context->host;
-    bool unserved = context->isa == CPU_ISA_PORTABLE && !host->option(host, "cpu.isa");
-    return unserved && work >= large ? CPU_PROVIDER_OPENBLAS : CPU_PROVIDER_FERRY;
+    return cpu_preferred_provider(lowering->context, work);
 }
 
 static ferry_status lower(cpu_lowering *lowering) {

@@ -6,12 +6,12 @@ static bool multiply(const cpu_library *library, const cpu_product *p) {
     dnnl_status_t status =
         dnn->sgemm(p->a_transposed ? 'T' : 'N', p->b_transposed ? 'T' : 'N', (dnnl_dim_t)p->rows,
                    (dnnl_dim_t)p->columns, (dnnl_dim_t)p->depth, 1, p->a, (dnnl_dim_t)p->a_step,
-                   p->b, (dnnl_dim_t)p->b_step, 0, p->c, (dnnl_dim_t)p->c_step);
+                   p->b, (dnnl_dim_t)p->b_step, p->accumulate, p->c, (dnnl_dim_t)p->c_step);
     dnn->set_threads(threads);
     return status == dnnl_success;
 }
 
-ferry_status cpu_open_onednn(cpu_context *context, const cpu_library **library) {
+ferry_status ferry_cpu_open_onednn(cpu_context *context, const cpu_library **library) {
 #define ONEDNN_SYMBOL(name) {"dnnl_" #name, offsetof(cpu_onednn, name)},
     static const cpu_symbol symbols[] = {
         {"omp_get_max_threads", offsetof(cpu_onednn, get_threads)},

@@ -18,6 +18,8 @@
     X(memory_set_data_handle)                                                                      \
     X(memory_destroy)                                                                              \
     X(dilated_convolution_forward_desc_init)                                                       \
+    X(dilated_convolution_backward_data_desc_init)                                                 \
+    X(dilated_convolution_backward_weights_desc_init)                                              \
     X(primitive_attr_create)                                                                       \
     X(primitive_attr_set_scratchpad_mode)                                                          \
     X(primitive_attr_destroy)                                                                      \

@@ -219,7 +219,7 @@ static ferry_status run(void *state, const ferry_call *call) {
 
 ferry_status cpu_lower_onednn_conv(cpu_lowering *lowering, const cpu_layer *layer) {
     const cpu_library *library;
-    FERRY_TRY(cpu_open_onednn(lowering->context, &library));
+    FERRY_TRY(ferry_cpu_open_onednn(lowering->context, &library));
     if (!library)
         return FERRY_OK;
     size_t weights = ferry_tensor_elements(cpu_tensor(lowering, layer->filter));

@@ -24,13 +24,13 @@ static bool multiply(const cpu_library *library, const cpu_product *p) {
     ((const cpu_openblas *)library)
         ->sgemm(ROW_MAJOR, p->a_transposed ? TRANSPOSED : AS_IS,
                 p->b_transposed ? TRANSPOSED : AS_IS, (int)p->rows, (int)p->columns, (int)p->depth,
-                1, p->a, (int)p->a_step, p->b, (int)p->b_step, 0, p->c, (int)p->c_step);
+                1, p->a, (int)p->a_step, p->b, (int)p->b_step, p->accumulate, p->c, (int)p->c_step);
     if (!library->concurrent)
         pthread_mutex_unlock(&serial_turn);
     return true;
 }
 
-ferry_status cpu_open_openblas(cpu_context *context, const cpu_library **library) {
+ferry_status ferry_cpu_open_openblas(cpu_context *context, const cpu_library **library) {
     static const cpu_symbol symbols[] = {
         {"cblas_sgemm", offsetof(cpu_openblas, sgemm)},
         {"openblas_get_parallel", offsetof(cpu_openblas, get_parallel)},

@@ -134,12 +134,12 @@ static ferry_status lower(cpu_lowering *lowering, const cpu_layer *layer,
 
 ferry_status cpu_lower_onednn_product(cpu_lowering *lowering, const cpu_layer *layer) {
     const cpu_library *library;
-    FERRY_TRY(cpu_open_onednn(lowering->context, &library));
+    FERRY_TRY(ferry_cpu_open_onednn(lowering->context, &library));
     return library ? lower(lowering, layer, library) : FERRY_OK;
 }
 
 ferry_status cpu_lower_openblas_product(cpu_lowering *lowering, const cpu_layer *layer) {
     const cpu_library *library;
-    FERRY_TRY(cpu_open_openblas(lowering->context, &library));
+    FERRY_TRY(ferry_cpu_open_openblas(lowering->context, &library));
     return library ? lower(lowering, layer, library) : FERRY_OK;
 }

@@ -2,7 +2,7 @@
 #include "cpu/conv/methods.h"
 #include "cpu/providers/providers.h"
 
-ferry_status cpu_open_onednn(cpu_context *context, const cpu_library **library) {
+ferry_status ferry_cpu_open_onednn(cpu_context *context, const cpu_library **library) {
     *library = NULL;
     return cpu_provider_missing(context, "oneDNN", "Ferry was built without its headers");
 }
@@ -14,5 +14,5 @@ void cpu_close_onednn(cpu_context *context) {
 ferry_status cpu_lower_onednn_conv(cpu_lowering *lowering, const cpu_layer *layer) {
     (void)layer;
     const cpu_library *library;
-    return cpu_open_onednn(lowering->context, &library);
+    return ferry_cpu_open_onednn(lowering->context, &library);
 }

@@ -22,9 +22,10 @@ ferry_status train_dense_method(const train_node *node, train_linear *layer) {
     (void)node;
     /* Each slice passes over the filter and its gradient, which takes many rows to repay. */
     if (layer->type == FERRY_OP_FULLY_CONNECTED)
-        layer->method = (train_method){.kernel = "dense_backward",
-                                       .scratch_floats = TRAIN_PANEL_FLOATS,
-                                       .slice_pixels = 128,
-                                       .compute = compute};
+        layer->method =
+            (train_method){.kernel = train_product_kernel(&layer->multiplier, "dense_backward"),
+                           .scratch_floats = TRAIN_PANEL_FLOATS,
+                           .slice_pixels = layer->multiplier.library ? 1024 : 128,
+                           .compute = compute};
     return FERRY_OK;
 }

@@ -100,9 +100,9 @@ static ferry_status add_multiplied(const train_node *node, train_linear *layer, 
 }
 
 static ferry_status add_steps(const train_node *node, train_linear layer) {
-    static train_method_rule *const methods[] = {train_dense_method, train_depthwise_method,
-                                                 train_first_method, train_winograd_method,
-                                                 train_convolution_method};
+    static train_method_rule *const methods[] = {train_onednn_method,    train_dense_method,
+                                                 train_depthwise_method, train_first_method,
+                                                 train_winograd_method,  train_convolution_method};
     size_t input_floats = train_elements(node, layer.input);
     if (layer.gradient.tensor < 0)
         layer.input = FERRY_NO_TENSOR;
@@ -151,9 +151,13 @@ ferry_status train_layer(train_node *node) {
                           .bias_gradient = train_target_of(node, data ? 3 : 2),
                           .low = slope.low,
                           .high = slope.high,
-                          .multiplier = {train_product_kernels_for(isa)},
+
                           .formulas = train_formula_kernels_for(isa)};
     FERRY_TRY(measure(node, &layer));
+    double work = (double)train_elements(node, layer.output) * (double)train_filter_depth(&layer);
+    FERRY_TRY(train_choose_multiplier(node->lowering->context,
+                                      layer.type == FERRY_OP_FULLY_CONNECTED ? work : 0,
+                                      &layer.multiplier));
     if (slope.kind != TRAIN_BETWEEN)
         layer.output = FERRY_NO_TENSOR;
     if (coincide(layer.result, layer.gradient) || coincide(layer.result, layer.bias_gradient) ||

@@ -31,7 +31,7 @@ static inline size_t train_phase_length(const train_axis *axis, size_t phase) {
 
 /* Some images, and one of `parts` shares of the work on them. Unwanted results are NULL. */
 typedef struct train_slice {
-    size_t images, part, parts;
+    size_t images, part, parts, worker;
     const float *input, *filter;
     const float *derivative; /* past the margins */
     float *result, *gradient;
@@ -43,10 +43,11 @@ typedef struct train_linear train_linear;
 
 typedef struct train_method {
     const char *kernel;
-    const void *plan; /* the method's own */
+    void *plan; /* the method's own */
     bool has_margins;
     size_t scratch_floats;
-    size_t slice_pixels; /* of input: how much it likes at once, if an image is less */
+    size_t slice_pixels;   /* of input: how much it likes at once, if an image is less */
+    size_t image_multiple; /* if not 0, slices have a multiple of so many images */
     void (*compute)(const train_linear *layer, const train_slice *slice);
     /* Optional: slices are given the filter in a form of the method's own. */
     size_t prepared_floats;
@@ -56,6 +57,9 @@ typedef struct train_method {
     size_t sum_floats;
     void (*finish)(const train_linear *layer, const float *sums, float *gradient, size_t part,
                    size_t parts);
+    /* Optional, for a library. */
+    bool (*has_failed)(void *plan);
+    void (*destroy)(void *plan);
 } train_method;
 
 /* A fully connected or pointwise layer has one pixel in each of its images. */
@@ -82,8 +86,8 @@ static inline size_t train_input_floats(const train_linear *layer) {
 
 /* Each sets the layer's method if it suits the layer. The last suits any. */
 typedef ferry_status train_method_rule(const train_node *node, train_linear *layer);
-train_method_rule train_dense_method, train_depthwise_method, train_first_method,
-    train_winograd_method, train_convolution_method;
+train_method_rule train_onednn_method, train_dense_method, train_depthwise_method,
+    train_first_method, train_winograd_method, train_convolution_method;
 
 ferry_status train_add_linear_step(const train_node *node, train_linear *layer);
 

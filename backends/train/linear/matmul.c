@@ -93,8 +93,7 @@ static ferry_status lower_operand(const train_node *node, int32_t position) {
     const ferry_shape *left = train_shape(node, op->inputs[0]);
     const ferry_shape *result = train_shape(node, op->outputs[0]);
     size_t threads = (size_t)context->host->threads;
-    matmul m = {.multiplier = {train_product_kernels_for(context->isa)},
-                .derivative = node->derivative,
+    matmul m = {.derivative = node->derivative,
                 .other = op->inputs[!position],
                 .target = train_target_of(node, position),
                 .position = position,
@@ -105,12 +104,15 @@ static ferry_status lower_operand(const train_node *node, int32_t position) {
     if (m.target.tensor < 0)
         return FERRY_OK;
     order_axes(node, &m);
+    FERRY_TRY(train_choose_multiplier(node->lowering->context,
+                                      (double)ferry_shape_elements(result) * (double)m.depth,
+                                      &m.multiplier));
     m.parts = cpu_divide_up(threads, m.matrices);
-    return train_add_step(node->lowering,
-                          &(train_step){"matmul_backward", run, &m, sizeof m,
-                                        .scratch_floats = threads * TRAIN_PANEL_FLOATS,
-                                        .read_count = 2, .reads = {m.derivative, m.other},
-                                        .target_count = 1, .targets = {m.target}});
+    return train_add_step(
+        node->lowering,
+        &(train_step){train_product_kernel(&m.multiplier, "matmul_backward"), run, &m, sizeof m,
+                      .scratch_floats = threads * TRAIN_PANEL_FLOATS, .read_count = 2,
+                      .reads = {m.derivative, m.other}, .target_count = 1, .targets = {m.target}});
 }
 
 ferry_status train_matmul(train_node *node) {

@@ -1,5 +1,33 @@
 #include "train/linear/multiply.h"
 
+ferry_status train_choose_multiplier(cpu_context *context, double work,
+                                     train_multiplier *multiplier) {
+    *multiplier = (train_multiplier){train_product_kernels_for(context->isa)};
+    cpu_provider provider = work > 0 ? cpu_preferred_provider(context, work) : CPU_PROVIDER_FERRY;
+    if (provider == CPU_PROVIDER_ONEDNN)
+        return ferry_cpu_open_onednn(context, &multiplier->library);
+    if (provider == CPU_PROVIDER_OPENBLAS)
+        return ferry_cpu_open_openblas(context, &multiplier->library);
+    return FERRY_OK;
+}
+
+static bool multiply_by_library(const cpu_library *library, const train_gemm *gemm) {
+    cpu_product p = {gemm->rows,
+                     gemm->columns,
+                     gemm->depth,
+                     gemm->a.data,
+                     gemm->b.data,
+                     gemm->c,
+                     .c_step = gemm->c_row,
+                     .a_transposed = gemm->a.column_step != 1,
+                     .b_transposed = gemm->b.column_step != 1,
+                     .accumulate = gemm->accumulate};
+    /* A library checks the step even of a single row. */
+    p.a_step = p.a_transposed ? gemm->a.column_step : cpu_max(gemm->a.row_step, p.depth);
+    p.b_step = p.b_transposed ? gemm->b.column_step : cpu_max(gemm->b.row_step, p.columns);
+    return p.rows == 0 || p.columns == 0 || library->multiply(library, &p);
+}
+
 static void take_share(train_gemm *gemm, size_t panel, size_t part, size_t parts) {
     if (gemm->columns > gemm->rows && gemm->b.column_step == 1 && gemm->a.column_step == 1 &&
         gemm->columns >= parts * panel) {
@@ -42,6 +70,8 @@ void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t 
     const train_product_kernels *kernels = multiplier->kernels;
     if (parts > 1)
         take_share(&gemm, kernels->panel, part, parts);
+    if (multiplier->library && multiply_by_library(multiplier->library, &gemm))
+        return;
     size_t depth = cpu_divide_up(gemm.depth, cpu_divide_up(gemm.depth, MOST_DEPTH));
     train_product product = {.a_row = gemm.a.row_step,
                              .a_step = gemm.a.column_step,

@@ -3,6 +3,7 @@
 #define FERRY_TRAIN_LINEAR_MULTIPLY_H
 
 #include "cpu/conv/gemm.h"
+#include "cpu/providers/providers.h"
 #include "train/kernels/product.h"
 
 enum { TRAIN_PANEL_FLOATS = 256 * 64 };
@@ -18,7 +19,17 @@ typedef struct train_gemm {
 
 typedef struct train_multiplier {
     const train_product_kernels *kernels;
+    const cpu_library *library; /* or NULL */
 } train_multiplier;
+
+/* For products of so many multiplications; 0 if only the micro-kernels will be used. */
+ferry_status train_choose_multiplier(cpu_context *context, double work,
+                                     train_multiplier *multiplier);
+
+static inline const char *train_product_kernel(const train_multiplier *multiplier,
+                                               const char *own) {
+    return multiplier->library ? multiplier->library->product_kernel : own;
+}
 
 /* Computes one of `parts` shares. `panel` has room for TRAIN_PANEL_FLOATS. */
 void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t part, size_t parts,

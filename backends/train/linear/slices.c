@@ -93,6 +93,7 @@ static void work(void *user, int32_t index, int32_t count) {
     float *copy = team_scratch(s, call, team), *sums = bias_sums(s, call, worker);
     train_slice slice = {.part = worker / s->teams,
                          .parts = s->workers / s->teams,
+                         .worker = worker,
                          .filter = ferry_call_data(call, layer->filter),
                          .gradient = gradient_sums(s, call, team),
                          .adds_to_gradient =
@@ -107,7 +108,8 @@ static void work(void *user, int32_t index, int32_t count) {
     if (layer->method.has_margins && slice.part == 0)
         memset(copy, 0, s->copy_floats * sizeof *copy);
     copy += layer->down.margin * layer->line_floats + layer->across.margin * layer->channels;
-    cpu_range images = cpu_share(layer->images, 1, team, s->teams);
+    cpu_range images =
+        cpu_share(layer->images, cpu_max(layer->method.image_multiple, 1), team, s->teams);
     for (size_t image = images.begin; image < images.end; image += slice.images) {
         slice.images = cpu_min(s->slice_images, images.end - image);
         slice.input = data_from(call, layer->input, image * train_input_floats(layer));
@@ -135,7 +137,15 @@ static ferry_status run(void *state, const ferry_call *call) {
         work(&job, 0, 1);
     else
         call->host->run_on_workers(call->host, work, &job);
+    const train_method *method = &s->layer.method;
+    if (method->has_failed && method->has_failed(method->plan))
+        return call->host->fail(call->host, FERRY_BACKEND_ERROR, "%s failed", method->kernel);
     return FERRY_OK;
+}
+
+static void destroy(void *state) {
+    const train_method *method = &((slicer *)state)->layer.method;
+    method->destroy(method->plan);
 }
 
 /* Margins let every input of a phase read through each of its taps that meets any output. */
@@ -167,12 +177,13 @@ static void share_out(slicer *s, size_t threads) {
     const train_linear *layer = &s->layer;
     size_t pixels = layer->images * layer->down.output * layer->across.output;
     double work = (double)(pixels * layer->channels) * (double)(train_filter_depth(layer) + 16);
-    bool even = layer->images % threads == 0 || layer->images >= 4 * threads;
+    size_t unit = cpu_max(layer->method.image_multiple, 1), units = layer->images / unit;
+    bool even = units % threads == 0 || units >= 4 * threads;
     s->workers = work < worthwhile_multiplications ? 1 : threads;
     s->teams = even && pixels / threads >= LEAST_OWN_PIXELS ? s->workers : 1;
-    size_t own = cpu_divide_up(layer->images, s->teams);
+    size_t own = cpu_divide_up(units, s->teams);
     size_t most = layer->method.slice_pixels / (layer->down.input * layer->across.input);
-    s->slice_images = cpu_divide_up(own, cpu_divide_up(own, cpu_max(most, 1)));
+    s->slice_images = unit * cpu_divide_up(own, cpu_divide_up(own, cpu_max(most, 1)));
 }
 
 ferry_status train_add_linear_step(const train_node *node, train_linear *layer) {
@@ -199,7 +210,7 @@ ferry_status train_add_linear_step(const train_node *node, train_linear *layer) 
             method->kernel, run, &s, sizeof s,
             .scratch_floats = s.prepared_floats + s.teams * (s.copy_floats + s.sum_floats) +
                               s.workers * s.worker_floats,
-            .read_count = 4,
+            .destroy = method->destroy ? destroy : NULL, .read_count = 4,
             .reads = {layer->derivative, layer->output, layer->input, layer->filter},
             .target_count = 3, .targets = {layer->result, layer->gradient, layer->bias_gradient}});
 }
