@@ -1,0 +1,25 @@
+/* A session's one pool of threads. The thread that calls it is worker 0. */
+#ifndef FERRY_BASE_THREADS_H
+#define FERRY_BASE_THREADS_H
+
+#include "base/memory.h"
+#include "ferry/backend.h"
+
+typedef struct thread_pool thread_pool;
+
+int32_t usable_cores(void);
+
+/* The pool lies in `memory`, which must outlive thread_pool_stop(). */
+ferry_status thread_pool_start(pool *memory, int32_t threads, thread_pool **result,
+                               ferry_error *error);
+void thread_pool_stop(thread_pool *threads);
+/* While a run is in progress, idle workers spin for longer before they sleep. */
+void thread_pool_set_running(thread_pool *threads, bool running);
+
+/* As in ferry_host. */
+void thread_pool_for(thread_pool *threads, size_t count, size_t grain, ferry_range_task *task,
+                     void *user);
+void thread_pool_run(thread_pool *threads, ferry_worker_task *task, void *user);
+void thread_pool_barrier(thread_pool *threads);
+
+#endif

@@ -1,0 +1,134 @@
+#include "plugin/backend.h"
+
+#include "base/error.h"
+#include "builtin/builtin.h"
+#include "plugin/backend_memory.h"
+#include "plugin/library.h"
+
+#include <string.h>
+
+static const manifest builtin_manifest = {
+    .name = "builtin", .library = "", .aliases = "", .tables = &builtin_backend};
+
+ferry_status backend_result(const backend *self, ferry_status status, ferry_error *error) {
+    ferry_error *failure = &self->set->failure;
+    if (status != FERRY_OK) {
+        if (status < FERRY_OK || status > FERRY_NOT_FINITE)
+            status = FERRY_BACKEND_ERROR;
+        if (failure->message[0])
+            error_write(error, status, "%s", failure->message);
+        else if (status == FERRY_NO_MEMORY)
+            error_write(error, status, "out of memory");
+        else
+            error_write(error, status, "%s failed without giving a cause", self->name);
+    }
+    failure->message[0] = '\0';
+    return status;
+}
+
+ferry_status backend_wait(const backend *self, ferry_error *error) {
+    return self->tables.wait ? backend_result(self, self->tables.wait(self->context), error)
+                             : FERRY_OK;
+}
+
+const char *backend_description(const backend *self) {
+    const char *text = self->tables.describe ? self->tables.describe(self->context) : NULL;
+    return text ? text : "";
+}
+
+static ferry_status adopt_tables(backend *self, ferry_error *error) {
+    const ferry_backend *tables = self->manifest->tables;
+    if (self->manifest->problem)
+        return FAIL(error, FERRY_BACKEND_ERROR, "%s", self->manifest->problem);
+    if (!tables)
+        FERRY_TRY(library_open(self->manifest->library, &tables, error));
+    FERRY_TRY(library_check_tables(tables, error));
+    copy_sized(&self->tables, sizeof self->tables, tables);
+    copy_sized(&self->generator, sizeof self->generator, self->tables.generator);
+    copy_sized(&self->builder, sizeof self->builder, self->tables.builder);
+    copy_sized(&self->registry, sizeof self->registry, self->tables.registry);
+    size_t *alignment = &self->builder.alignment;
+    if (*alignment & (*alignment - 1) || *alignment > MAX_BACKEND_ALIGNMENT)
+        return FAIL(error, FERRY_BACKEND_ERROR, "its alignment, %zu, is not a power of two up to %d",
+                    *alignment, MAX_BACKEND_ALIGNMENT);
+    *alignment = *alignment > MEMORY_ALIGNMENT ? *alignment : MEMORY_ALIGNMENT;
+    self->home = self->tables.builder ? self : self->set->builtin;
+    return FERRY_OK;
+}
+
+static ferry_status create_context(backend *self, ferry_error *error) {
+    if (!self->tables.create)
+        return FERRY_OK;
+    ferry_status status =
+        backend_result(self, self->tables.create(&self->host, &self->context), error);
+    bool users_fault = status == FERRY_BAD_ARGUMENT || status == FERRY_NO_MEMORY;
+    /* Having no device is ordinary, and told apart from being broken. */
+    return status == FERRY_OK || users_fault ? status : FERRY_UNSUPPORTED;
+}
+
+ferry_status backend_load(backend_set *set, const manifest *from, bool named, backend **result,
+                          ferry_error *error) {
+    for (int32_t i = 0; i < set->loaded.count; i++) {
+        *result = set->loaded.items[i];
+        if ((*result)->manifest == from)
+            return FERRY_OK;
+    }
+    *result = NULL;
+    backend *self = POOL_NEW(&set->memory, backend, 1);
+    if (!self || !LIST_PUSH(&set->memory, set->loaded, self))
+        return FAIL_NO_MEMORY(error);
+    *self = (backend){.host = host_services(set->settings.options.threads, named),
+                      .set = set,
+                      .manifest = from,
+                      .name = from->name};
+    ferry_status status = adopt_tables(self, error);
+    if (status == FERRY_OK)
+        status = create_context(self, error);
+    if (status != FERRY_OK) {
+        set->loaded.count--;
+        return status;
+    }
+    *result = self;
+    return FERRY_OK;
+}
+
+ferry_status backend_load_named(backend_set *set, span name, backend **result, ferry_error *error) {
+    const manifest *found = span_is(name, builtin_manifest.name)
+                                ? &builtin_manifest
+                                : catalog_find(&set->catalog, name);
+    if (found) {
+        ferry_status status = backend_load(set, found, true, result, error);
+        if (status != FERRY_OK)
+            error_prefix(error, "backend %s is not available: ", found->name);
+        return status;
+    }
+    error_write(error, FERRY_BAD_ARGUMENT, "there is no backend \"%.*s\"; there are:",
+                SPAN_ARGUMENTS(name));
+    for (int32_t i = 0; i < set->catalog.entries.count; i++)
+        error_append(error, " %s,", set->catalog.entries.items[i].name);
+    error_append(error, " builtin");
+    return FERRY_BAD_ARGUMENT;
+}
+
+ferry_status backend_set_open(backend_set *set, const ferry_options *options,
+                              const ferry_model *model, ferry_error *error) {
+    ferry_options given;
+    copy_sized(&given, sizeof given, options);
+    *set = (backend_set){.budget = {allocator_or_default(given.allocator), given.memory_limit}};
+    set->memory.allocator = budget_allocator(&set->budget);
+    FERRY_TRY(settings_resolve(&set->settings, &set->memory, options, model, error));
+    FERRY_TRY(catalog_scan(&set->catalog, &set->settings, error));
+    FERRY_TRY(thread_pool_start(&set->memory, set->settings.options.threads, &set->threads, error));
+    return backend_load(set, &builtin_manifest, true, &set->builtin, error);
+}
+
+void backend_set_close(backend_set *set) {
+    for (int32_t i = set->loaded.count - 1; i >= 0; i--) {
+        backend *self = set->loaded.items[i];
+        backend_release(self, self->arena, self->arena_bytes);
+        if (self->tables.destroy)
+            self->tables.destroy(self->context);
+    }
+    thread_pool_stop(set->threads);
+    pool_release(&set->memory);
+}

@@ -1,0 +1,70 @@
+/* The backends of one session. */
+#ifndef FERRY_PLUGIN_BACKEND_H
+#define FERRY_PLUGIN_BACKEND_H
+
+#include "base/budget.h"
+#include "base/threads.h"
+#include "plugin/catalog.h"
+
+#define MAX_LISTED_BACKENDS 32
+
+typedef struct backend {
+    ferry_host host; /* first, so that a service finds the backend from it */
+    struct backend_set *set;
+    const manifest *manifest;
+    const char *name;
+    ferry_backend tables;
+    ferry_kernel_generator generator;
+    void *context;
+
+    /* The backend whose memory holds this one's tensors: itself, or builtin for host memory. The
+     * members below are a home's. */
+    struct backend *home;
+    ferry_tensor_builder builder;
+    ferry_tensor_registry registry;
+    void *arena; /* shared by all the session's plans, since only one runs at a time */
+    size_t arena_bytes;
+    size_t constant_bytes, state_bytes;
+} backend;
+
+/* Must not move once it is open. */
+typedef struct backend_set {
+    budget budget;
+    pool memory; /* its allocator is the session's */
+    settings settings;
+    catalog catalog;
+    thread_pool *threads;
+    backend *builtin;
+    LIST(backend *) loaded; /* builtin first */
+    LIST(backend *) listed; /* in the user's order */
+    ferry_error failure;    /* the last message given to host->fail() */
+} backend_set;
+
+/* Reads the settings, finds the backends and loads builtin. Close the set even if this fails. */
+ferry_status backend_set_open(backend_set *set, const ferry_options *options,
+                              const ferry_model *model, ferry_error *error);
+void backend_set_close(backend_set *set);
+
+/* Gives the backend of that manifest, loading it unless that is done. */
+ferry_status backend_load(backend_set *set, const manifest *from, bool named, backend **result,
+                          ferry_error *error);
+/* The same by name. An unknown name is FERRY_BAD_ARGUMENT. */
+ferry_status backend_load_named(backend_set *set, span name, backend **result, ferry_error *error);
+const char *backend_description(const backend *self);
+
+/* Passes on the status of a call into a backend, with the message that it gave to host->fail(). */
+ferry_status backend_result(const backend *self, ferry_status status, ferry_error *error);
+ferry_status backend_wait(const backend *self, ferry_error *error);
+
+static inline bool backend_in_host_memory(const backend *self) {
+    return self->home == self->set->builtin;
+}
+
+/* ---- host.c ---- */
+ferry_host host_services(int32_t threads, bool named);
+
+/* ---- selection.c ---- */
+/* Fills `listed` from the user's list, or by priority. */
+ferry_status backend_set_select(backend_set *set, bool training, ferry_error *error);
+
+#endif

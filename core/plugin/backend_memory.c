@@ -1,0 +1,73 @@
+#include "plugin/backend_memory.h"
+
+#include "base/error.h"
+
+#include <string.h>
+
+ferry_status backend_allocate(backend *home, size_t bytes, void **memory, ferry_error *error) {
+    *memory = NULL;
+    /* Host memory is counted by the allocator that it comes from. */
+    size_t charge = backend_in_host_memory(home) ? 0 : bytes;
+    if (!budget_charge(&home->set->budget, charge))
+        return FAIL_NO_MEMORY(error);
+    ferry_status status = home->builder.allocate(home->context, bytes ? bytes : 1, memory);
+    if (status != FERRY_OK) {
+        *memory = NULL;
+        budget_refund(&home->set->budget, charge);
+    }
+    return backend_result(home, status, error);
+}
+
+void backend_release(backend *home, void *memory, size_t bytes) {
+    if (!memory)
+        return;
+    home->builder.release(home->context, memory);
+    budget_refund(&home->set->budget, backend_in_host_memory(home) ? 0 : bytes);
+}
+
+size_t backend_tensor_bytes(const backend *home, const ferry_tensor *tensor) {
+    size_t plain = ferry_tensor_bytes(tensor);
+    size_t own = home->builder.tensor_bytes ? home->builder.tensor_bytes(home->context, tensor) : 0;
+    return own ? own : plain;
+}
+
+ferry_status located_map(located at, ferry_access access, void **data, ferry_error *error) {
+    backend *home = at.home;
+    return backend_result(
+        home, home->registry.map(home->context, at.tensor, at.buffer, access, data), error);
+}
+
+ferry_status located_unmap(located at, ferry_access access, void *data, ferry_error *error) {
+    backend *home = at.home;
+    return backend_result(
+        home, home->registry.unmap(home->context, at.tensor, at.buffer, access, data), error);
+}
+
+ferry_status located_read(located from, void *data, ferry_error *error) {
+    backend *home = from.home;
+    if (home->registry.read)
+        return backend_result(
+            home, home->registry.read(home->context, from.tensor, from.buffer, data), error);
+    void *mapped = NULL;
+    FERRY_TRY(located_map(from, FERRY_READ, &mapped, error));
+    memcpy(data, mapped, ferry_tensor_bytes(from.tensor));
+    return located_unmap(from, FERRY_READ, mapped, error);
+}
+
+ferry_status located_write(located to, const void *data, ferry_error *error) {
+    backend *home = to.home;
+    if (home->registry.write)
+        return backend_result(home, home->registry.write(home->context, to.tensor, to.buffer, data),
+                              error);
+    void *mapped = NULL;
+    FERRY_TRY(located_map(to, FERRY_WRITE, &mapped, error));
+    memcpy(mapped, data, ferry_tensor_bytes(to.tensor));
+    return located_unmap(to, FERRY_WRITE, mapped, error);
+}
+
+ferry_tensor plain_bytes_tensor(size_t bytes) {
+    return (ferry_tensor){.size = sizeof(ferry_tensor),
+                          .name = "",
+                          .type = FERRY_UINT8,
+                          .shape = {1, {(int32_t)bytes}}};
+}

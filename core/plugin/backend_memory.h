@@ -1,0 +1,30 @@
+/* Blocks and tensors in a backend's memory, through its tensor builder and registry. Each function
+ * takes a home: a backend that has those tables. */
+#ifndef FERRY_PLUGIN_BACKEND_MEMORY_H
+#define FERRY_PLUGIN_BACKEND_MEMORY_H
+
+#include "plugin/backend.h"
+
+#define MAX_BACKEND_ALIGNMENT (1 << 20)
+
+/* A tensor and where it lies. */
+typedef struct located {
+    backend *home;
+    const ferry_tensor *tensor;
+    ferry_buffer buffer;
+} located;
+
+ferry_status backend_allocate(backend *home, size_t bytes, void **memory, ferry_error *error);
+void backend_release(backend *home, void *memory, size_t bytes);
+/* The room that a tensor takes there. */
+size_t backend_tensor_bytes(const backend *home, const ferry_tensor *tensor);
+
+ferry_status located_map(located at, ferry_access access, void **data, ferry_error *error);
+ferry_status located_unmap(located at, ferry_access access, void *data, ferry_error *error);
+ferry_status located_read(located from, void *data, ferry_error *error);
+ferry_status located_write(located to, const void *data, ferry_error *error);
+
+/* A stand-in for `bytes` of plain data, which must be at most INT32_MAX. */
+ferry_tensor plain_bytes_tensor(size_t bytes);
+
+#endif
