@@ -1,7 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ../backends/builtin/*.c)
 
+configure_file(plugin/static_backends.c.in static_backends.c)
+
 # The tests link these objects directly, to reach what libferry hides.
-add_library(ferry_core OBJECT ${sources})
+add_library(ferry_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/static_backends.c)
 target_include_directories(ferry_core PUBLIC . ../backends)
 target_link_libraries(ferry_core PUBLIC ferry_headers Threads::Threads ${CMAKE_DL_LIBS} m)
 

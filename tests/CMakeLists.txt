@@ -10,6 +10,10 @@ target_link_libraries(test_support PUBLIC ferry_core PkgConfig::CHECK)
 target_compile_definitions(test_support PUBLIC FERRY_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 get_property(backends GLOBAL PROPERTY FERRY_BACKEND_TARGETS)
 
+# The core looks for its backends beside itself, and here it is linked into each test program.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+file(CREATE_LINK ../lib/ferry ${PROJECT_BINARY_DIR}/tests/ferry SYMBOLIC)
+
 # Makes one program, test_NAME, of all the C files in the calling folder.
 function(ferry_add_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.c)

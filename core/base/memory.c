@@ -93,6 +93,10 @@ void *pool_aligned(pool *memory, size_t bytes) {
     return zeroed(take(memory, bytes, MEMORY_ALIGNMENT), bytes);
 }
 
+void *pool_uninitialized(pool *memory, size_t bytes) {
+    return take(memory, bytes, MEMORY_ALIGNMENT);
+}
+
 void *pool_copy(pool *memory, const void *data, size_t bytes) {
     void *copy = take(memory, bytes, POOL_ALIGNMENT);
     if (copy && bytes)

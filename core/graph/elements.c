@@ -1,6 +1,6 @@
 #include "graph/elements.h"
 
-#include <math.h>
+#include "base/half.h"
 
 element_kind tensor_kind(const ferry_tensor *tensor) {
     switch (tensor->type) {
@@ -67,17 +67,6 @@ int64_t element_integer(ferry_type type, const void *data, size_t index) {
     default:
         return ((const int64_t *)data)[index];
     }
-}
-
-static float half_to_float(uint16_t half) {
-    int exponent = (half >> 10) & 31;
-    int fraction = half & 1023;
-    float magnitude = (float)fraction * 0x1p-24F;
-    if (exponent == 31)
-        magnitude = fraction ? NAN : INFINITY;
-    else if (exponent > 0)
-        magnitude = (float)(1024 + fraction) * 0x1p-25F * (float)(1 << exponent);
-    return half >> 15 ? -magnitude : magnitude;
 }
 
 double element_number(ferry_type type, const void *data, size_t index) {

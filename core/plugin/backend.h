@@ -24,7 +24,6 @@ typedef struct backend {
     ferry_tensor_registry registry;
     void *arena; /* shared by all the session's plans, since only one runs at a time */
     size_t arena_bytes;
-    size_t constant_bytes, state_bytes;
 } backend;
 
 /* Must not move once it is open. */
@@ -37,6 +36,7 @@ typedef struct backend_set {
     backend *builtin;
     LIST(backend *) loaded; /* builtin first */
     LIST(backend *) listed; /* in the user's order */
+    uint64_t arena_moves;   /* counts up, so that a plan sees when to bind again */
     ferry_error failure;    /* the last message given to host->fail() */
 } backend_set;
 

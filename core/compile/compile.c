@@ -1,0 +1,80 @@
+#include "compile/passes.h"
+
+#include "base/float_mode.h"
+
+/* Once this much is packed, the file's pages are given back. */
+#define WORTH_TRIMMING_BYTES (256U << 10U)
+
+/* Folded data is gone with the scratch pool, so nothing may point at it any longer. */
+static void forget_transients(plan *made) {
+    for (int32_t id = 0; id < made->tensors.count; id++)
+        if (plan_tensor_at(made, id)->transient)
+            plan_tensor_at(made, id)->tensor.data = NULL;
+}
+
+static ferry_status run_passes(compilation *self) {
+    static ferry_status (*const passes[])(compilation *) = {
+        infer_stage,     select_nodes,    mark_trainable, place_nodes, schedule_nodes,
+        insert_permutes, append_backward, generate_steps, plan_memory};
+    for (size_t i = 0; i < COUNT_OF(passes); i++)
+        FERRY_TRY(passes[i](self));
+    forget_transients(self->plan);
+    pool_release(&self->scratch);
+    if (self->packed_bytes >= WORTH_TRIMMING_BYTES)
+        model_trim(self->program->model);
+    return plan_bind(self->plan, &self->culprit, self->error);
+}
+
+/* A wrong option, or a host that is out of memory, would fail the next backend too. */
+static bool next_backend_may_help(const compilation *self, ferry_status status) {
+    const backend *culprit = self->culprit;
+    return culprit && culprit != self->builtin && self->failed_count < MAX_LISTED_BACKENDS &&
+           self->program->backends.listed.count > 1 && status != FERRY_BAD_ARGUMENT &&
+           !(status == FERRY_NO_MEMORY && backend_in_host_memory(culprit));
+}
+
+ferry_status compile_stage(program *owner, int32_t subgraph, plan_request request,
+                           const plan *previous, const value *slots, plan **result,
+                           ferry_error *error) {
+    backend *failed[MAX_LISTED_BACKENDS];
+    ferry_error cause;
+    ferry_error first_cause;
+    *result = NULL;
+    for (int32_t failed_count = 0;; failed_count++) {
+        compilation self = {.plan = plan_create(owner, subgraph, request),
+                            .program = owner,
+                            .builtin = owner->backends.builtin,
+                            .previous = previous,
+                            .slots = slots,
+                            .scratch = {.allocator = owner->backends.memory.allocator},
+                            .error = &cause,
+                            .failed = failed,
+                            .failed_count = failed_count};
+        if (!self.plan)
+            return FAIL_NO_MEMORY(error);
+        uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
+        ferry_status status = run_passes(&self);
+        float_mode_swap(float_mode);
+        pool_release(&self.scratch);
+        if (status == FERRY_OK) {
+            weights_commit(&owner->weights);
+            *result = self.plan;
+            return FERRY_OK;
+        }
+        plan_destroy(self.plan);
+        weights_roll_back(&owner->weights);
+        if (self.culprit && self.culprit != self.builtin)
+            error_prefix(&cause, "backend %s failed: ", self.culprit->name);
+        if (!next_backend_may_help(&self, status)) {
+            if (failed_count == 0)
+                return FAIL(error, status, "%s", cause.message);
+            return FAIL(error, first_cause.status, "%s; and then %s", first_cause.message,
+                        cause.message);
+        }
+        log_write(&owner->backends.settings, FERRY_LOG_WARN, "%s; going on without it",
+                  cause.message);
+        if (failed_count == 0)
+            first_cause = cause;
+        failed[failed_count] = self.culprit;
+    }
+}

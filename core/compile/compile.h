@@ -1,0 +1,19 @@
+#ifndef FERRY_COMPILE_COMPILE_H
+#define FERRY_COMPILE_COMPILE_H
+
+#include "base/value.h"
+#include "compile/plan.h"
+
+/* Refuses a model with operators that nothing can run, and names them all. */
+ferry_status program_check_operators(const program *self, ferry_error *error);
+
+/* Plans a subgraph's first stage, or with `previous` the stage after that one. `slots` has the
+ * shapes of the graph's inputs, or of that tail's outputs. The plan comes back bound. */
+ferry_status compile_stage(program *owner, int32_t subgraph, plan_request request,
+                           const plan *previous, const value *slots, plan **result,
+                           ferry_error *error);
+
+/* Frees the constants that the session keeps on devices. */
+void program_release_constants(program *self);
+
+#endif

@@ -1,0 +1,208 @@
+/* Constants in the form that steps read. Packed ones in host memory are kept in the model, for all
+ * its sessions; those on a device in the session, for all its plans; and those that depend on
+ * shapes in the plan. */
+#include "compile/passes.h"
+
+#include "base/hash.h"
+
+#include <string.h>
+
+typedef struct cached_constant {
+    struct cached_constant *next;
+    uint64_t hash;
+    const char *key;
+    size_t key_bytes;
+    device_block block;
+} cached_constant;
+
+typedef struct constant_cache {
+    cached_constant **buckets;
+    size_t bucket_count, count;
+} constant_cache;
+
+/* What to make. Without `fill`, it is the tensor's own data. */
+typedef struct recipe {
+    compilation *compilation;
+    plan_tensor *target;
+    const ferry_pack *pack;
+    cached_constant entry;
+} recipe;
+
+static const cached_constant *cache_find(const constant_cache *cache, const cached_constant *like) {
+    const cached_constant *entry = cache ? cache->buckets[like->hash % cache->bucket_count] : NULL;
+    while (entry && (entry->hash != like->hash || entry->key_bytes != like->key_bytes ||
+                     memcmp(entry->key, like->key, like->key_bytes) != 0))
+        entry = entry->next;
+    return entry;
+}
+
+static void link_entry(constant_cache *cache, cached_constant *entry) {
+    cached_constant **bucket = &cache->buckets[entry->hash % cache->bucket_count];
+    entry->next = *bucket;
+    *bucket = entry;
+}
+
+static bool cache_grow(constant_cache **cache, pool *memory) {
+    const constant_cache *old = *cache;
+    constant_cache *larger = POOL_NEW(memory, constant_cache, 1);
+    size_t bucket_count = old ? 4 * old->bucket_count : 64;
+    cached_constant **buckets = POOL_NEW(memory, cached_constant *, bucket_count);
+    if (!larger || !buckets)
+        return false;
+    *larger = (constant_cache){buckets, bucket_count, old ? old->count : 0};
+    for (size_t i = 0; old && i < old->bucket_count; i++)
+        for (cached_constant *entry = old->buckets[i], *next; entry; entry = next) {
+            next = entry->next;
+            link_entry(larger, entry);
+        }
+    *cache = larger;
+    return true;
+}
+
+static bool cache_add(constant_cache **cache, pool *memory, const cached_constant *like) {
+    if ((!*cache || (*cache)->count >= (*cache)->bucket_count) && !cache_grow(cache, memory))
+        return false;
+    cached_constant *entry = pool_copy(memory, like, sizeof *like);
+    if (!entry || !(entry->key = pool_copy(memory, like->key, like->key_bytes)))
+        return false;
+    link_entry(*cache, entry);
+    (*cache)->count++;
+    return true;
+}
+
+static ferry_status fill(const recipe *self, void *memory) {
+    self->compilation->packed_bytes += self->entry.block.bytes;
+    if (self->pack->fill)
+        return backend_result(self->target->owner, self->pack->fill(self->pack->user, memory),
+                              self->compilation->error);
+    memcpy(memory, self->target->tensor.data, self->entry.block.bytes);
+    return FERRY_OK;
+}
+
+static ferry_status make_in_pool(recipe *self, pool *memory) {
+    device_block *block = &self->entry.block;
+    block->memory = pool_uninitialized(memory, block->bytes);
+    return block->memory ? fill(self, block->memory) : FAIL_NO_MEMORY(self->compilation->error);
+}
+
+static ferry_status upload(recipe *self, located to) {
+    compilation *c = self->compilation;
+    if (!self->pack->fill)
+        return located_write(to, self->target->tensor.data, c->error);
+    void *staging = memory_allocate(&c->scratch.allocator, self->entry.block.bytes);
+    ferry_status status = staging ? fill(self, staging) : FAIL_NO_MEMORY(c->error);
+    if (status == FERRY_OK)
+        status = located_write(to, staging, c->error);
+    memory_release(&c->scratch.allocator, staging);
+    return status;
+}
+
+static ferry_status make_on_device(recipe *self, bool shared) {
+    compilation *c = self->compilation;
+    device_block *block = &self->entry.block;
+    FERRY_TRY(backend_allocate(block->home, block->bytes, &block->memory, c->error));
+    ferry_status status = upload(self, (located){block->home, &self->target->tensor, {block->memory}});
+    if (status == FERRY_OK &&
+        !(shared ? cache_add(&c->program->constants, &c->program->backends.memory, &self->entry)
+                 : LIST_PUSH(&c->plan->memory, c->plan->blocks, *block)))
+        status = FAIL_NO_MEMORY(c->error);
+    if (status != FERRY_OK)
+        backend_release(block->home, block->memory, block->bytes);
+    return status;
+}
+
+static ferry_status find_or_make_in_model(recipe *self, ferry_model *model) {
+    const cached_constant *found = cache_find(model->packed, &self->entry);
+    if (found) {
+        self->entry.block.memory = found->block.memory;
+        return FERRY_OK;
+    }
+    FERRY_TRY(make_in_pool(self, &model->memory));
+    return cache_add(&model->packed, &model->memory, &self->entry)
+               ? FERRY_OK
+               : FAIL_NO_MEMORY(self->compilation->error);
+}
+
+/* Each session counts the packed weights that it uses against its own limit. */
+static ferry_status make_in_model(recipe *self) {
+    program *owner = self->compilation->program;
+    ferry_model *model = (ferry_model *)owner->model;
+    if (!budget_charge(&owner->backends.budget, self->entry.block.bytes))
+        return FAIL_NO_MEMORY(self->compilation->error);
+    pthread_mutex_lock(&model->packed_lock);
+    ferry_status status = find_or_make_in_model(self, model);
+    pthread_mutex_unlock(&model->packed_lock);
+    if (status == FERRY_OK && !cache_add(&owner->constants, &owner->backends.memory, &self->entry))
+        status = FAIL_NO_MEMORY(self->compilation->error);
+    if (status != FERRY_OK)
+        budget_refund(&owner->backends.budget, self->entry.block.bytes);
+    return status;
+}
+
+/* Leaves the key NULL if a source depends on the plan's shapes. */
+static ferry_status write_key(recipe *self) {
+    compilation *c = self->compilation;
+    const ferry_pack *pack = self->pack;
+    const char *name = self->target->owner->name;
+    size_t numbers = (size_t)pack->source_count + 2;
+    size_t name_bytes = strlen(name) + 1;
+    size_t key_bytes = numbers * sizeof(int64_t) + name_bytes + strlen(pack->tag);
+    int64_t *key = pool_array(&c->scratch, key_bytes, 1);
+    if (!key)
+        return FAIL_NO_MEMORY(c->error);
+    key[0] = (int64_t)c->plan->subgraph << 32U | pack->source_count;
+    key[1] = (int64_t)self->entry.block.bytes;
+    for (int32_t i = 0; i < pack->source_count; i++) {
+        const plan_tensor *source = pack->sources[i] < 0 ? NULL : tensor_at(c, pack->sources[i]);
+        if (source && !source->stable)
+            return FERRY_OK;
+        key[2 + i] = source ? source->origin : FERRY_NO_TENSOR;
+    }
+    memcpy(key + numbers, name, name_bytes);
+    memcpy((char *)(key + numbers) + name_bytes, pack->tag, strlen(pack->tag));
+    self->entry.key = (const char *)key;
+    self->entry.key_bytes = key_bytes;
+    self->entry.hash = hash_bytes(0, key, key_bytes);
+    return FERRY_OK;
+}
+
+ferry_status constant_pack(compilation *self, const ferry_pack *pack, int32_t id) {
+    plan_tensor *target = tensor_at(self, id);
+    recipe made = {self, target, pack, {.block = {target->owner->home, NULL, pack->bytes}}};
+    FERRY_TRY(write_key(&made));
+    bool shared = made.entry.key;
+    const cached_constant *found = shared ? cache_find(self->program->constants, &made.entry) : NULL;
+    if (found)
+        made.entry.block = found->block;
+    else if (!backend_in_host_memory(target->owner))
+        FERRY_TRY(make_on_device(&made, shared));
+    else
+        FERRY_TRY(shared ? make_in_model(&made) : make_in_pool(&made, &self->plan->memory));
+    target->buffer = (ferry_buffer){made.entry.block.memory};
+    target->bytes = pack->bytes;
+    return FERRY_OK;
+}
+
+ferry_status constant_materialize(compilation *self, int32_t id) {
+    plan_tensor *target = tensor_at(self, id);
+    if (target->buffer.memory)
+        return FERRY_OK;
+    if (backend_in_host_memory(target->owner) && !target->transient) {
+        target->buffer.memory = (void *)target->tensor.data;
+        return FERRY_OK;
+    }
+    ferry_pack plain = {.tag = "",
+                        .source_count = 1,
+                        .sources = &id,
+                        .bytes = backend_tensor_bytes(target->owner->home, &target->tensor)};
+    return constant_pack(self, &plain, id);
+}
+
+void program_release_constants(program *self) {
+    const constant_cache *cache = self->constants;
+    for (size_t i = 0; cache && i < cache->bucket_count; i++)
+        for (const cached_constant *entry = cache->buckets[i]; entry; entry = entry->next)
+            if (!backend_in_host_memory(entry->block.home))
+                backend_release(entry->block.home, entry->block.memory, entry->block.bytes);
+    self->constants = NULL;
+}

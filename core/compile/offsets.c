@@ -1,0 +1,185 @@
+#include "compile/offsets.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Past this many overlaps for each interval, placing them one against another would take time
+ * quadratic in the model. The budget bounds the retries likewise. */
+enum { MOST_OVERLAPS_EACH = 64, OVERLAPS_ALWAYS_TAKEN = 1 << 20, MOST_TRIES = 200, WORK_BUDGET = 1 << 21 };
+
+typedef struct ranked {
+    size_t key;
+    int32_t index;
+} ranked;
+
+typedef struct planner {
+    interval *intervals;
+    int32_t count;
+    size_t *starts; /* of each interval's neighbours, with one more for the end */
+    int32_t *neighbours;
+    ranked *order, *taken;
+    size_t *offsets;
+} planner;
+
+#define UNPLACED SIZE_MAX
+
+static int by_rising_key(const void *left, const void *right) {
+    const ranked *a = left;
+    const ranked *b = right;
+    return a->key != b->key ? (a->key < b->key ? -1 : 1) : a->index - b->index;
+}
+
+static void sort(ranked *items, size_t count) {
+    if (count > 16) {
+        qsort(items, count, sizeof *items, by_rising_key);
+        return;
+    }
+    for (size_t i = 1; i < count; i++)
+        for (size_t j = i; j > 0 && by_rising_key(&items[j], &items[j - 1]) < 0; j--) {
+            ranked swapped = items[j];
+            items[j] = items[j - 1];
+            items[j - 1] = swapped;
+        }
+}
+
+/* Leaves `order` sorted by last step, and counts each interval's earlier neighbours. */
+static size_t sweep(const planner *self, size_t *overlaps) {
+    for (int32_t i = 0; i < self->count; i++)
+        self->order[i] = (ranked){(size_t)self->intervals[i].last, i};
+    sort(self->order, (size_t)self->count);
+    size_t live = 0;
+    size_t peak = 0;
+    for (int32_t i = 0, ended = 0; i < self->count; i++) {
+        for (; self->order[ended].key < (size_t)self->intervals[i].first; ended++)
+            live -= self->intervals[self->order[ended].index].bytes;
+        live += self->intervals[i].bytes;
+        peak = live > peak ? live : peak;
+        *overlaps += (size_t)(i - ended);
+    }
+    return peak;
+}
+
+static void list_neighbours(const planner *self) {
+    for (int pass = 0; pass < 2; pass++) {
+        for (int32_t i = 0; i < self->count; i++)
+            for (int32_t j = i + 1;
+                 j < self->count && self->intervals[j].first <= self->intervals[i].last; j++) {
+                if (pass == 0) {
+                    self->starts[i]++;
+                    self->starts[j]++;
+                } else {
+                    self->neighbours[--self->starts[i]] = j;
+                    self->neighbours[--self->starts[j]] = i;
+                }
+            }
+        for (int32_t i = 1; pass == 0 && i <= self->count; i++)
+            self->starts[i] += self->starts[i - 1];
+    }
+}
+
+static size_t lowest_free_offset(const planner *self, int32_t index) {
+    size_t count = 0;
+    for (size_t i = self->starts[index]; i < self->starts[index + 1]; i++) {
+        int32_t neighbour = self->neighbours[i];
+        if (self->offsets[neighbour] != UNPLACED)
+            self->taken[count++] = (ranked){self->offsets[neighbour], neighbour};
+    }
+    sort(self->taken, count);
+    size_t offset = 0;
+    for (size_t i = 0; i < count && self->taken[i].key < offset + self->intervals[index].bytes; i++) {
+        size_t end = self->taken[i].key + self->intervals[self->taken[i].index].bytes;
+        offset = end > offset ? end : offset;
+    }
+    return offset;
+}
+
+/* Returns the arena's size, and the place in the order of the first interval to pass `goal`. */
+static size_t place_in_order(const planner *self, size_t goal, int32_t *offender) {
+    size_t top = 0;
+    memset(self->offsets, 0xFF, (size_t)self->count * sizeof *self->offsets);
+    for (int32_t i = 0; i < self->count; i++) {
+        int32_t index = self->order[i].index;
+        self->offsets[index] = lowest_free_offset(self, index);
+        size_t end = self->offsets[index] + self->intervals[index].bytes;
+        if (top <= goal)
+            *offender = i;
+        top = end > top ? end : top;
+    }
+    return top;
+}
+
+/* Largest first is right as a rule. Where it leaves holes, the interval that did not fit is tried
+ * earlier, again and again. */
+static size_t place_against_neighbours(const planner *self, size_t peak, size_t overlaps) {
+    for (int32_t i = 0; i < self->count; i++)
+        self->order[i] = (ranked){SIZE_MAX - self->intervals[i].bytes, i};
+    sort(self->order, (size_t)self->count);
+    size_t goal = peak + peak / 32;
+    size_t best = SIZE_MAX;
+    size_t work = overlaps + (size_t)self->count;
+    for (size_t tries = 0; best > goal && tries < MOST_TRIES && tries * work <= WORK_BUDGET; tries++) {
+        int32_t offender = 0;
+        size_t top = place_in_order(self, goal, &offender);
+        for (int32_t i = 0; top < best && i < self->count; i++)
+            self->intervals[i].offset = self->offsets[i];
+        best = top < best ? top : best;
+        ranked moved = self->order[offender];
+        memmove(self->order + 1, self->order, (size_t)offender * sizeof moved);
+        self->order[0] = moved;
+    }
+    return best;
+}
+
+static int size_class(size_t bytes) {
+    return 63 - __builtin_clzll(bytes | 1U);
+}
+
+/* In time order, taking the latest freed block of a like size, or else new room. */
+static size_t place_by_size_class(const planner *self) {
+    int32_t freed[64];
+    ranked *blocks = self->taken; /* for each interval: its block's size, and the next freed one */
+    memset(freed, 0xFF, sizeof freed);
+    size_t top = 0;
+    for (int32_t i = 0, ended = 0; i < self->count; i++) {
+        interval *current = &self->intervals[i];
+        for (; self->order[ended].key < (size_t)current->first; ended++) {
+            int32_t done = self->order[ended].index;
+            int32_t *head = &freed[size_class(blocks[done].key)];
+            blocks[done].index = *head;
+            *head = done;
+        }
+        int32_t *head = &freed[size_class(current->bytes)];
+        if (*head < 0 || blocks[*head].key < current->bytes)
+            head++;
+        blocks[i].key = *head < 0 ? current->bytes : blocks[*head].key;
+        current->offset = *head < 0 ? top : self->intervals[*head].offset;
+        if (*head < 0)
+            top += current->bytes;
+        else
+            *head = blocks[*head].index;
+    }
+    return top;
+}
+
+bool offsets_plan(pool *scratch, interval *intervals, int32_t count, arena_size *size) {
+    planner self = {.intervals = intervals,
+                    .count = count,
+                    .starts = POOL_NEW(scratch, size_t, (size_t)count + 1),
+                    .order = POOL_NEW(scratch, ranked, count),
+                    .taken = POOL_NEW(scratch, ranked, count),
+                    .offsets = POOL_NEW(scratch, size_t, count)};
+    if (!self.starts || !self.order || !self.taken || !self.offsets)
+        return false;
+    size_t overlaps = 0;
+    size->peak_live_bytes = sweep(&self, &overlaps);
+    if (overlaps > OVERLAPS_ALWAYS_TAKEN && overlaps / MOST_OVERLAPS_EACH > (size_t)count) {
+        size->bytes = place_by_size_class(&self);
+        return true;
+    }
+    self.neighbours = POOL_NEW(scratch, int32_t, 2 * overlaps);
+    if (!self.neighbours)
+        return false;
+    list_neighbours(&self);
+    size->bytes = place_against_neighbours(&self, size->peak_live_bytes, overlaps);
+    return true;
+}

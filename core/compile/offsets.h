@@ -1,0 +1,20 @@
+/* The arena planner: offsets for blocks with known lifetimes. */
+#ifndef FERRY_COMPILE_OFFSETS_H
+#define FERRY_COMPILE_OFFSETS_H
+
+#include "base/memory.h"
+
+typedef struct interval {
+    int32_t first, last; /* the steps during which it is alive, both included */
+    size_t bytes;        /* already aligned */
+    size_t offset;
+} interval;
+
+typedef struct arena_size {
+    size_t bytes, peak_live_bytes;
+} arena_size;
+
+/* The intervals are in the order of `first`. False without memory. */
+bool offsets_plan(pool *scratch, interval *intervals, int32_t count, arena_size *size);
+
+#endif

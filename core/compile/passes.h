@@ -1,0 +1,79 @@
+/* The passes that fill a plan, in the order in which they run. */
+#ifndef FERRY_COMPILE_PASSES_H
+#define FERRY_COMPILE_PASSES_H
+
+#include "base/error.h"
+#include "compile/compile.h"
+#include "graph/operator_table.h"
+
+typedef struct compilation {
+    plan *plan;
+    program *program;
+    backend *builtin;
+    const plan *previous;
+    const value *slots;
+    pool scratch; /* ends with the compilation */
+    ferry_error *error;
+    backend *const *failed; /* backends to leave out, since they failed at an earlier try */
+    int32_t failed_count;
+    size_t packed_bytes;
+    backend *culprit; /* the backend that made this try fail */
+} compilation;
+
+/* Shapes every tensor, folds constants, and finds where the stage ends. */
+ferry_status infer_stage(compilation *self);
+/* Leaves in `nodes` what the request needs: the live operators, and the losses. */
+ferry_status select_nodes(compilation *self);
+/* Marks the nodes between the weights and the losses. */
+ferry_status mark_trainable(compilation *self);
+ferry_status place_nodes(compilation *self);
+/* Orders the nodes so that each backend's form partitions, and those form no cycle. */
+ferry_status schedule_nodes(compilation *self);
+ferry_status insert_permutes(compilation *self);
+ferry_status append_backward(compilation *self);
+ferry_status generate_steps(compilation *self);
+ferry_status plan_memory(compilation *self);
+
+/* ---- What the passes share ---- */
+
+/* Gives the operator new constants in place of those that hold the file's batch size. */
+ferry_status rebatch_operator(compilation *self, node *operator_node);
+/* Moves reshapes and elementwise operators into the partitions that they would split. */
+ferry_status join_stranded_nodes(compilation *self);
+/* NULL if there is none of that name. */
+const ferry_custom_operator *program_find_custom(const program *self, const char *name);
+
+/* Asks a backend for a node; the answer's details go to `claim`. */
+bool backend_claims(const compilation *self, backend *asked, const node *offered,
+                    ferry_claim *claim);
+/* Chooses the backend that applies a weight's gradient, `preferred` if it can. */
+ferry_status choose_weight_owner(compilation *self, int32_t tensor, backend *preferred,
+                                 backend **owner);
+
+/* Gives a constant its buffer, unless it has one: in place, shared, or uploaded. */
+ferry_status constant_materialize(compilation *self, int32_t id);
+/* Gives the tensor `id` the packed bytes, from the cache if they are there. */
+ferry_status constant_pack(compilation *self, const ferry_pack *pack, int32_t id);
+
+/* A node that is in no list yet; NULL without memory. */
+node *node_create(plan *owner, ferry_node_kind kind, backend *on);
+/* Sets the reads and writes of a node from all its other members. */
+ferry_status node_list_tensors(compilation *self, node *target);
+/* Adds a pair to `*layer`, which is made and appended to the plan's nodes if it is NULL. */
+ferry_status add_permute_pair(compilation *self, node **layer, int32_t from, int32_t to,
+                              bool accumulate);
+/* Names the node's operator in front of the message, and returns `status`. */
+ferry_status blame_node(const compilation *self, const node *culprit, ferry_status status);
+/* One for each tensor that the plan has now, all -1; NULL without memory. */
+int32_t *tensor_table(compilation *self);
+
+static inline plan_tensor *tensor_at(const compilation *self, int32_t id) {
+    return plan_tensor_at(self->plan, id);
+}
+
+/* Bit 31 stands for all later positions too. */
+static inline uint32_t position_bit(int32_t position) {
+    return 1U << (uint32_t)(position < 31 ? position : 31);
+}
+
+#endif

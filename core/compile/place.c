@@ -1,0 +1,218 @@
+/* Gives each node to a backend, and says why. */
+#include "compile/passes.h"
+
+static bool has_failed(const compilation *self, const backend *asked) {
+    for (int32_t i = 0; i < self->failed_count; i++)
+        if (self->failed[i] == asked)
+            return true;
+    return false;
+}
+
+static bool touches(const compilation *self, const node *at, bool (*test)(const ferry_tensor *)) {
+    for (int32_t i = 0; i < at->input_count + at->output_count; i++) {
+        int32_t id = i < at->input_count ? at->inputs[i] : at->outputs[i - at->input_count];
+        if (id >= 0 && test(&tensor_at(self, id)->tensor))
+            return true;
+    }
+    return false;
+}
+
+static bool is_variable(const ferry_tensor *tensor) {
+    return tensor->is_variable;
+}
+
+static bool is_empty(const ferry_tensor *tensor) {
+    return ferry_tensor_elements(tensor) == 0;
+}
+
+/* An empty list of axes, say, is no data: its meaning is in the geometry. */
+static bool has_empty_data(const compilation *self, const node *at) {
+    if (!at->op || !touches(self, at, is_empty))
+        return false;
+    uint32_t value_inputs = operator_find(at->op->type)->value_inputs;
+    for (int32_t i = 0; i < at->input_count; i++)
+        if (at->inputs[i] >= 0 && !(value_inputs & position_bit(i)) &&
+            is_empty(&tensor_at(self, at->inputs[i])->tensor))
+            return true;
+    for (int32_t i = 0; i < at->output_count; i++)
+        if (is_empty(&tensor_at(self, at->outputs[i])->tensor))
+            return true;
+    return false;
+}
+
+static const char *host_objection(const compilation *self, const backend *asked,
+                                  const node *offered) {
+    if (has_failed(self, asked))
+        return "failed to prepare its partition";
+    if (!backend_in_host_memory(asked) && touches(self, offered, is_variable))
+        return "cannot reach its state, which is kept in host memory";
+    if (asked == self->builtin && offered->custom && !offered->custom->run)
+        return "has no kernel for it";
+    return NULL;
+}
+
+bool backend_claims(const compilation *self, backend *asked, const node *offered,
+                    ferry_claim *claim) {
+    *claim = (ferry_claim){.size = sizeof *claim,
+                           .kept_inputs = UINT32_MAX,
+                           .kept_outputs = UINT32_MAX,
+                           .refusal = host_objection(self, asked, offered)};
+    if (claim->refusal)
+        return false;
+    if (!asked->generator.claim(asked->context, &offered->abi, plan_tensor_list(self->plan), claim)) {
+        claim->refusal = claim->refusal ? claim->refusal : "does not take it";
+        return false;
+    }
+    claim->layout = claim->layout == FERRY_NCHW ? FERRY_NCHW : FERRY_NHWC;
+    if (claim->float_type != FERRY_FLOAT16 || self->program->trains)
+        claim->float_type = FERRY_FLOAT32;
+    return true;
+}
+
+static void assign(node *target, backend *chosen, const ferry_claim *claim, const char *reason) {
+    target->backend = chosen;
+    target->claim = *claim;
+    target->reason = reason;
+}
+
+/* Fills the candidates, takes the first, and lists the refusals before it in `refusals`. */
+static void ask_listed(const compilation *self, node *target, ferry_error *refusals) {
+    const backend_set *set = &self->program->backends;
+    refusals->message[0] = '\0';
+    for (int32_t i = 0; i < set->listed.count; i++) {
+        backend *asked = set->listed.items[i];
+        ferry_claim claim;
+        bool takes = backend_claims(self, asked, target, &claim);
+        target->candidates |= (uint32_t)takes << (uint32_t)i;
+        if (!target->backend && takes)
+            assign(target, asked, &claim, "the first in the list");
+        else if (!target->backend)
+            error_append(refusals, "%s%s %s", refusals->message[0] ? "; " : "", asked->name,
+                         claim.refusal);
+    }
+}
+
+static ferry_status apply_pin(compilation *self, node *target, pin wanted) {
+    static const char *const reasons[] = {[PIN_MEASURED] = "chosen by the placement file",
+                                          [PIN_ALL] = "pinned with all operators",
+                                          [PIN_TYPE] = "pinned by type",
+                                          [PIN_INDEX] = "pinned by index"};
+    ferry_claim claim;
+    target->pinned = backend_claims(self, wanted.backend, target, &claim);
+    if (target->pinned)
+        assign(target, wanted.backend, &claim, reasons[wanted.strength]);
+    else if (wanted.strength != PIN_MEASURED && !(wanted.strength == PIN_ALL && target->custom))
+        return FAIL(self->error, FERRY_UNSUPPORTED, "it is pinned to %s, but %s %s",
+                    wanted.backend->name, wanted.backend->name, claim.refusal);
+    return FERRY_OK;
+}
+
+static pin pin_of(const compilation *self, const node *target) {
+    bool top_level = self->plan->subgraph == self->program->subgraph;
+    return target->op ? pins_find(&self->program->pins, target->op, top_level) : (pin){0};
+}
+
+static bool offer(const compilation *self, node *target, backend *asked, const char *reason) {
+    ferry_claim claim;
+    bool takes = backend_claims(self, asked, target, &claim);
+    if (takes)
+        assign(target, asked, &claim, reason);
+    return takes;
+}
+
+static ferry_status place_node(compilation *self, node *target, backend *neighbour) {
+    if (has_empty_data(self, target) &&
+        offer(self, target, self->builtin, "one of its tensors is empty")) {
+        target->pinned = true;
+        return FERRY_OK;
+    }
+    ferry_error refusals;
+    ask_listed(self, target, &refusals);
+    pin wanted = pin_of(self, target);
+    if (wanted.backend)
+        FERRY_TRY(apply_pin(self, target, wanted));
+    if (target->pinned || (neighbour && offer(self, target, neighbour, "beside its prediction")))
+        return FERRY_OK;
+    if (!target->backend && target->custom &&
+        offer(self, target, self->builtin, "its definition comes with a kernel"))
+        return FERRY_OK;
+    if (!target->backend)
+        return FAIL(self->error, FERRY_UNSUPPORTED, "%s: %s",
+                    target->op && target->abi.differentiated
+                        ? "training needs its derivative, and no backend has a backward kernel for it"
+                        : "no backend in the list takes it",
+                    refusals.message);
+    if (refusals.message[0])
+        target->reason = pool_format(&self->plan->memory, "%s", refusals.message);
+    return target->reason ? FERRY_OK : FAIL_NO_MEMORY(self->error);
+}
+
+static ferry_status check_tail_pin(compilation *self) {
+    const plan *made = self->plan;
+    const node *tail = &made->operators[made->end - made->first];
+    pin wanted = pin_of(self, tail);
+    if (wanted.strength < PIN_TYPE || wanted.backend == self->builtin)
+        return FERRY_OK;
+    return blame_node(self, tail,
+                      FAIL(self->error, FERRY_UNSUPPORTED,
+                           "it is pinned to %s, but only builtin can run it: %s",
+                           wanted.backend->name, tail->reason));
+}
+
+static backend *producer_backend(const plan *made, int32_t before, int32_t id) {
+    while (before-- > 0) {
+        const node *at = made->nodes.items[before];
+        for (int32_t i = 0; i < at->output_count; i++)
+            if (at->outputs[i] == id)
+                return at->backend;
+    }
+    return NULL;
+}
+
+ferry_status place_nodes(compilation *self) {
+    const plan *made = self->plan;
+    ferry_error *error = self->error;
+    ferry_error all = {.status = FERRY_OK};
+    for (int32_t i = 0; i < made->nodes.count && all.message[sizeof all.message / 2] == '\0'; i++) {
+        node *target = made->nodes.items[i];
+        FERRY_TRY(node_list_tensors(self, target));
+        backend *neighbour = target->loss ? producer_backend(made, i, target->inputs[0]) : NULL;
+        ferry_status status = blame_node(self, target, place_node(self, target, neighbour));
+        if (status != FERRY_OK && status != FERRY_UNSUPPORTED)
+            return status;
+        if (status != FERRY_OK) {
+            error_append(&all, "%s%s", all.status == FERRY_OK ? "" : "\n", error->message);
+            all.status = status;
+        }
+    }
+    if (all.status != FERRY_OK)
+        return FAIL(error, all.status, "%s", all.message);
+    if (made->tail)
+        FERRY_TRY(check_tail_pin(self));
+    return join_stranded_nodes(self);
+}
+
+ferry_status choose_weight_owner(compilation *self, int32_t tensor, backend *preferred,
+                                 backend **owner) {
+    const ferry_training *training = &self->program->training;
+    int32_t slots = optimizer_slot_count(training);
+    ferry_apply_node apply = {.size = sizeof apply,
+                              .optimizer = training->optimizer,
+                              .weight = tensor,
+                              .gradient = tensor,
+                              .slots = {slots > 0 ? tensor : FERRY_NO_TENSOR,
+                                        slots > 1 ? tensor : FERRY_NO_TENSOR}};
+    node offered = {.abi = {.size = sizeof(ferry_node), .kind = FERRY_NODE_APPLY, .apply = &apply}};
+    FERRY_TRY(node_list_tensors(self, &offered));
+    const backend_set *set = &self->program->backends;
+    bool is_placed = tensor_at(self, tensor)->weight->owner;
+    ferry_claim claim;
+    for (int32_t i = -1; i < set->listed.count; i++) {
+        *owner = i < 0 ? preferred : set->listed.items[i];
+        bool can_reach = !is_placed || backend_in_host_memory(*owner);
+        if (can_reach && backend_claims(self, *owner, &offered, &claim))
+            return FERRY_OK;
+    }
+    return FAIL(self->error, FERRY_UNSUPPORTED, "no backend has an optimizer for \"%.200s\"",
+                tensor_at(self, tensor)->tensor.name);
+}

@@ -1,0 +1,132 @@
+#include "compile/plan.h"
+
+#include "base/error.h"
+#include "graph/operator_table.h"
+
+plan *plan_create(program *owner, int32_t subgraph, plan_request request) {
+    pool memory = {.allocator = owner->backends.memory.allocator};
+    const ferry_graph *graph = owner->model->graphs[subgraph];
+    plan *self = POOL_NEW(&memory, plan, 1);
+    if (self && request.targets)
+        request.targets = pool_copy(&memory, request.targets, (size_t)graph->output_count);
+    if (!self || (has_loss(request) && !request.targets)) {
+        pool_release(&memory);
+        return NULL;
+    }
+    *self = (plan){
+        .memory = memory, .program = owner, .graph = graph, .subgraph = subgraph, .request = request};
+    return self;
+}
+
+void plan_destroy(plan *self) {
+    /* Stages can chain for longer than the stack is deep, so they wait in a list. */
+    while (self) {
+        plan_cache *next = &self->next;
+        while (next->count > 1)
+            plan_destroy(next->plans[--next->count]);
+        plan *following = next->count ? next->plans[0] : NULL;
+        for (int32_t i = self->steps.count - 1; i >= 0; i--) {
+            const ferry_step *step = &self->steps.items[i].details->declared;
+            if (step->destroy)
+                step->destroy(step->state);
+        }
+        for (int32_t i = 0; i < self->blocks.count; i++) {
+            const device_block *block = &self->blocks.items[i];
+            backend_release(block->home, block->memory, block->bytes);
+        }
+        pool_release(&self->memory);
+        self = following;
+    }
+}
+
+void plan_cache_clear(plan_cache *cache) {
+    while (cache->count > 0)
+        plan_destroy(cache->plans[--cache->count]);
+}
+
+ferry_status plan_add_tensor(plan *self, const ferry_tensor *like, backend *owner, int32_t origin,
+                             int32_t *id, ferry_error *error) {
+    plan_tensor *made = POOL_NEW(&self->memory, plan_tensor, 1);
+    if (!made || !LIST_PUSH(&self->memory, self->tensors, made))
+        return FAIL_NO_MEMORY(error);
+    *made = (plan_tensor){
+        .tensor = *like, .owner = owner, .origin = origin, .slot = -1, .alias = FERRY_NO_TENSOR};
+    made->tensor.is_variable = false;
+    *id = self->tensors.count - 1;
+    return FERRY_OK;
+}
+
+int32_t plan_root(const plan *self, int32_t id) {
+    int32_t root = id;
+    while (plan_tensor_at(self, root)->alias != FERRY_NO_TENSOR)
+        root = plan_tensor_at(self, root)->alias;
+    while (id != root) {
+        int32_t *link = &plan_tensor_at(self, id)->alias;
+        id = *link;
+        *link = root;
+    }
+    return root;
+}
+
+static ferry_status reserve_arena(const arena_need *need, ferry_error *error) {
+    backend *home = need->home;
+    if (need->bytes <= home->arena_bytes)
+        return FERRY_OK;
+    backend_release(home, home->arena, home->arena_bytes);
+    home->arena_bytes = 0;
+    home->set->arena_moves++;
+    FERRY_TRY(backend_allocate(home, need->bytes, &home->arena, error));
+    home->arena_bytes = need->bytes;
+    return FERRY_OK;
+}
+
+ferry_status plan_bind(plan *self, backend **culprit, ferry_error *error) {
+    const backend_set *set = &self->program->backends;
+    if (self->bound_at == set->arena_moves + 1)
+        return FERRY_OK;
+    for (int32_t i = 0; i < self->arenas.count; i++) {
+        *culprit = self->arenas.items[i].home;
+        FERRY_TRY(reserve_arena(&self->arenas.items[i], error));
+    }
+    for (int32_t id = 0; id < self->tensors.count; id++) {
+        const plan_tensor *root = plan_tensor_at(self, plan_root(self, id));
+        self->buffers[id] = root->buffer;
+        if (root->storage == STORAGE_ARENA)
+            self->buffers[id].memory = root->owner->home->arena;
+    }
+    for (int32_t i = 0; i < self->steps.count; i++) {
+        plan_step *step = &self->steps.items[i];
+        const step_details *details = step->details;
+        *culprit = step->backend;
+        step->call.buffers = self->buffers;
+        if (details->scratch != FERRY_NO_TENSOR)
+            step->call.scratch = self->buffers[details->scratch];
+        if (details->declared.bind)
+            FERRY_TRY(
+                step_result(self, step, details->declared.bind(step->state, &step->call), error));
+    }
+    *culprit = NULL;
+    self->bound_at = set->arena_moves + 1;
+    return FERRY_OK;
+}
+
+const char *step_phase(const plan_step *step) {
+    static const char *const phases[] = {"forward", "backward", "loss", "apply"};
+    const step_details *details = step->details;
+    const node *first = details->declared.node_count ? details->nodes[0] : NULL;
+    return !first ? "forward" : first->permute ? "permute" : phases[first->abi.kind];
+}
+
+ferry_status step_result(const plan *self, const plan_step *step, ferry_status status,
+                         ferry_error *error) {
+    if (status == FERRY_OK)
+        return FERRY_OK;
+    status = backend_result(step->backend, status, error);
+    const step_details *details = step->details;
+    if (status == FERRY_BACKEND_ERROR && step->backend != self->program->backends.builtin)
+        error_prefix(error, "on %s, ", step->backend->name);
+    const ferry_operator *op = details->declared.node_count ? details->nodes[0]->op : NULL;
+    if (op)
+        error_name_operator(error, self->graph->operators[op->index], self->graph->tensors);
+    return status;
+}

@@ -1,0 +1,185 @@
+/* A plan: the steps and offsets for one stage of one subgraph, at one set of shapes.
+ *
+ * A stage is a run of operators whose shapes are all known beforehand. It ends at the graph's end
+ * or at its tail: IF, WHILE, or an operator whose output shape depends on data. The next stage is
+ * planned when the tail has run. Tensors enter and leave a stage through the slots of a frame. */
+#ifndef FERRY_COMPILE_PLAN_H
+#define FERRY_COMPILE_PLAN_H
+
+#include "builtin/permute.h"
+#include "builtin/plain_operator.h"
+#include "compile/program.h"
+
+typedef enum plan_mode { MODE_RUN, MODE_TRAIN, MODE_EVALUATE, MODE_FEATURES } plan_mode;
+typedef enum target_kind { TARGET_NONE, TARGET_VALUES, TARGET_CLASSES } target_kind;
+
+typedef struct plan_request {
+    plan_mode mode;
+    bool from_features;     /* the frozen start is skipped, and its results are given */
+    bool rebatched;         /* batch sizes that the file has built in follow the inputs' */
+    const uint8_t *targets; /* a target_kind for each output; NULL without a loss */
+} plan_request;
+
+static inline bool has_loss(plan_request request) {
+    return request.mode == MODE_TRAIN || request.mode == MODE_EVALUATE;
+}
+
+/* A frame has a slot for each tensor of the graph, then for each output's target and loss. */
+static inline int32_t target_slot(const ferry_graph *graph, int32_t output) {
+    return graph->tensor_count + output;
+}
+
+static inline int32_t loss_slot(const ferry_graph *graph, int32_t output) {
+    return graph->tensor_count + graph->output_count + output;
+}
+
+typedef enum tensor_storage {
+    STORAGE_ARENA,
+    STORAGE_CONSTANT, /* given a buffer when a step first reads it */
+    STORAGE_FIXED,    /* has its buffer already: packed, a weight or an optimizer's slot */
+    STORAGE_GIVEN,    /* in a slot that is filled before the stage */
+    STORAGE_RESULT,   /* in a slot that the stage fills */
+    STORAGE_VARIABLE, /* in a slot that lasts between runs */
+} tensor_storage;
+
+/* The first ids are the graph's own. The rest are copies, derivatives and temporaries. */
+typedef struct plan_tensor {
+    ferry_tensor tensor; /* first, so that a list of them serves as a list of tensors */
+    tensor_storage storage;
+    backend *owner;    /* whose home holds it */
+    int32_t origin;    /* the graph's tensor that it stands for, or FERRY_NO_TENSOR */
+    int32_t slot;      /* in the frame */
+    weight *weight;    /* if it is one that is being trained */
+    bool stable;       /* a constant that is the same in every plan of the model */
+    bool transient;    /* a constant whose data ends with the compilation */
+    bool escapes;      /* it is needed after this stage */
+    bool wanted;       /* it has a derivative */
+    int32_t alias;     /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
+    size_t bytes;      /* in its home */
+    ferry_buffer buffer; /* in the arena, only the offset */
+} plan_tensor;
+
+/* An operator of the stage, a loss, or what training and partitioning add to them. */
+typedef struct node {
+    ferry_node abi; /* first, so that the node is found from it */
+    backend *backend; /* NULL for an operator that does not run */
+    ferry_claim claim;
+    ferry_operator *op;
+    int32_t input_count, output_count;
+    int32_t *inputs, *outputs;
+    ferry_loss_node *loss;
+    permute_layer *permute;
+    const ferry_custom_operator *custom;
+    struct node *forward; /* of a BACKWARD node */
+    bool runs, pinned, computed;
+    int32_t round, partition;
+    uint32_t candidates; /* bit i: listed backend i could take it */
+    const char *reason, *kernel, *backward_kernel;
+} node;
+
+typedef struct plan_step {
+    ferry_status (*run)(void *state, const ferry_call *call);
+    void *state;
+    ferry_call call;
+    backend *backend;
+    struct step_details *details;
+} plan_step;
+
+/* What a run does not need. */
+typedef struct step_details {
+    ferry_step declared;
+    node **nodes;
+    int32_t scratch; /* a tensor, or FERRY_NO_TENSOR */
+    uint64_t timed_runs, total_nanoseconds, least_nanoseconds;
+} step_details;
+
+typedef struct crossing {
+    int32_t from, to; /* tensors; the same one if the two backends share it */
+    backend *from_backend, *to_backend;
+    bool backward;
+} crossing;
+
+typedef struct arena_need {
+    backend *home;
+    size_t bytes, peak_live_bytes;
+} arena_need;
+
+typedef struct device_block {
+    backend *home;
+    void *memory;
+    size_t bytes;
+} device_block;
+
+/* A tensor whose buffer is set from the frame before each run. */
+typedef struct slot_binding {
+    int32_t tensor, slot;
+    tensor_storage storage;
+} slot_binding;
+
+#define CACHED_PLANS 8
+/* What `check_backends` watches on each side of a tensor in the arena. */
+#define GUARD_BYTES 64
+
+/* The most recently used comes first. */
+typedef struct plan_cache {
+    struct plan *plans[CACHED_PLANS];
+    int32_t count;
+} plan_cache;
+
+typedef struct plan {
+    pool memory; /* holds the plan itself */
+    program *program;
+    const ferry_graph *graph;
+    int32_t subgraph;
+    plan_request request;
+    int32_t first, end; /* the stage's operators; the tail, if there is one, is at `end` */
+    node *operators;    /* from `first` on, the tail included */
+
+    LIST(plan_tensor *) tensors;
+    LIST(node *) nodes; /* in the order in which they run */
+    LIST(plan_step) steps;
+    LIST(crossing) crossings;
+    LIST(arena_need) arenas;
+    LIST(slot_binding) slots;
+    LIST(device_block) blocks; /* constants on devices that no other plan can use */
+    LIST(int32_t) features;  /* what the frozen start hands to the rest */
+    LIST(backend *) devices; /* the backends to wait for at the end */
+    int32_t first_change;    /* the step from which a run cannot be cancelled */
+
+    ferry_buffer *buffers; /* by tensor id */
+    uint64_t bound_at;     /* the backends' `arena_moves` when it was bound; 0 if it never was */
+
+    plain_operator *tail;      /* NULL in the last stage */
+    struct value *tail_values; /* its inputs, its outputs and their spares, while it runs */
+    plan_cache next;           /* by the shapes of the tail's outputs */
+} plan;
+
+/* NULL without memory. */
+plan *plan_create(program *owner, int32_t subgraph, plan_request request);
+void plan_destroy(plan *self);
+void plan_cache_clear(plan_cache *cache);
+
+static inline plan_tensor *plan_tensor_at(const plan *self, int32_t id) {
+    return self->tensors.items[id];
+}
+
+/* Valid until the next tensor is added; an older list stays good for the ids that it had. */
+static inline const ferry_tensor *const *plan_tensor_list(const plan *self) {
+    return (const ferry_tensor *const *)self->tensors.items;
+}
+
+/* Adds a tensor in the arena of `owner`'s home. */
+ferry_status plan_add_tensor(plan *self, const ferry_tensor *like, backend *owner, int32_t origin,
+                             int32_t *id, ferry_error *error);
+/* The tensor whose memory this one lies in: itself, unless it is an alias. */
+int32_t plan_root(const plan *self, int32_t id);
+
+/* Makes the arenas large enough, and binds the steps if one has moved. If a backend fails,
+ * `culprit` names it. */
+ferry_status plan_bind(plan *self, backend **culprit, ferry_error *error);
+const char *step_phase(const plan_step *step);
+/* Passes on the status of a step's call, with the operator and the backend in the message. */
+ferry_status step_result(const plan *self, const plan_step *step, ferry_status status,
+                         ferry_error *error);
+
+#endif
