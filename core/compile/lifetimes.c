@@ -16,7 +16,7 @@ static ferry_status touch(lifetimes *self, int32_t id, int32_t step, bool writte
     if (id == FERRY_NO_TENSOR)
         return FERRY_OK;
     int32_t root = plan_root(c->plan, id);
-    const plan_tensor *held = tensor_at(c, root);
+    plan_tensor *held = tensor_at(c, root);
     bool is_computed = held->storage == STORAGE_ARENA || held->storage == STORAGE_RESULT;
     if (self->first[root] < 0 && is_computed && !written) {
         c->culprit = held->owner;
@@ -24,7 +24,7 @@ static ferry_status touch(lifetimes *self, int32_t id, int32_t step, bool writte
                     held->tensor.name);
     }
     if (self->first[root] < 0) {
-        self->first[root] = step;
+        self->first[root] = held->born_at = step;
         if (!LIST_PUSH(&c->scratch, self->born, root))
             return FAIL_NO_MEMORY(c->error);
     }

@@ -55,6 +55,7 @@ typedef struct plan_tensor {
     bool escapes;      /* it is needed after this stage */
     bool wanted;       /* it has a derivative */
     int32_t alias;     /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
+    int32_t born_at;   /* the first step that touches it */
     size_t bytes;      /* in its home */
     ferry_buffer buffer; /* in the arena, only the offset */
 } plan_tensor;

@@ -1,52 +1,30 @@
 /* It covers what a file would hold of the graphs, and no names. Checkpoints store it, so it must
  * not change between releases. */
+#include "base/hash.h"
 #include "format/options.h"
 #include "graph/model.h"
 
 #include <string.h>
 
-enum { LANES = 4 };
-
-static uint64_t mix(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
-    return hash ^ hash >> 29U;
-}
-
-static uint64_t mix_bytes(uint64_t hash, const void *data, size_t bytes) {
-    uint64_t lanes[LANES] = {0};
-    for (size_t done = 0; done < bytes; done += sizeof lanes) {
-        uint64_t words[LANES] = {0};
-        if (bytes - done >= sizeof words)
-            memcpy(words, (const char *)data + done, sizeof words);
-        else
-            memcpy(words, (const char *)data + done, bytes - done);
-        for (int lane = 0; lane < LANES; lane++)
-            lanes[lane] = mix(lanes[lane], words[lane]);
-    }
-    for (int lane = 0; lane < LANES; lane++)
-        hash = mix(hash, lanes[lane]);
-    return mix(hash, bytes);
-}
-
 static uint64_t mix_words(uint64_t hash, const void *words, int32_t count) {
-    return mix_bytes(hash, words, (size_t)count * sizeof(int32_t));
+    return hash_bytes(hash, words, (size_t)count * sizeof(int32_t));
 }
 
 static uint64_t mix_tensor(uint64_t hash, const ferry_tensor *tensor) {
     const ferry_quantization *q = &tensor->quantization;
-    hash = mix(mix(hash, tensor->type), tensor->is_variable);
+    hash = hash_word(hash_word(hash, tensor->type), tensor->is_variable);
     hash = mix_words(hash, tensor->shape.dims, tensor->shape.rank);
     hash = mix_words(mix_words(hash, q->scales, q->count), q->zero_points, q->count);
-    hash = mix(hash, q->count > 1 ? (uint32_t)q->axis : 0);
-    return mix_bytes(hash, tensor->data, tensor->data ? ferry_tensor_bytes(tensor) : 0);
+    hash = hash_word(hash, q->count > 1 ? (uint32_t)q->axis : 0);
+    return hash_bytes(hash, tensor->data, tensor->data ? ferry_tensor_bytes(tensor) : 0);
 }
 
 static uint64_t mix_operator(uint64_t hash, const ferry_operator *op) {
-    hash = mix(hash, (uint32_t)op->type);
+    hash = hash_word(hash, (uint32_t)op->type);
     hash = mix_words(mix_words(hash, op->inputs, op->input_count), op->outputs, op->output_count);
     if (op->type == FERRY_OP_CUSTOM) {
-        hash = mix_bytes(hash, op->custom_name, strlen(op->custom_name));
-        return mix_bytes(hash, op->custom_options, op->custom_option_bytes);
+        hash = hash_bytes(hash, op->custom_name, strlen(op->custom_name));
+        return hash_bytes(hash, op->custom_options, op->custom_option_bytes);
     }
     /* These two only repeat what the tensors say. */
     ferry_params params = op->params;
@@ -58,7 +36,7 @@ static uint64_t mix_operator(uint64_t hash, const ferry_operator *op) {
         if (field->kind == OPTION_DIMS)
             hash = mix_words(hash, params.dims.dims, params.dims.rank);
         else if (field->kind != OPTION_SKIPPED && field->kind != OPTION_ZERO)
-            hash = mix(hash, option_value(field, &params));
+            hash = hash_word(hash, option_value(field, &params));
     }
     return hash;
 }

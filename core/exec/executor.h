@@ -1,0 +1,55 @@
+/* Runs subgraphs: it finds or compiles the plan of each stage, and walks its steps. */
+#ifndef FERRY_EXEC_EXECUTOR_H
+#define FERRY_EXEC_EXECUTOR_H
+
+#include "compile/compile.h"
+#include "exec/trace.h"
+
+/* A subgraph's values between its stages. Bodies do not recurse, so one for each is enough. */
+typedef struct frame {
+    value *slots;
+    value *spares;  /* by tensor, for WHILE; NULL in a graph without one */
+    value *results; /* of the last run, borrowed */
+    plan_cache first_stages;
+} frame;
+
+typedef struct executor {
+    program program;
+    frame **frames; /* by subgraph; made when first needed */
+    value tail_scratch;
+    ferry_update update;
+    atomic_bool cancelled;
+    bool profiling;
+    trace trace;
+} executor;
+
+ferry_status executor_frame(executor *self, int32_t subgraph, frame **result, ferry_error *error);
+/* Frees the frames and their plans. */
+void executor_release(executor *self);
+
+/* The plan for the shapes in `slots`: of the first stage, or of the one after `previous`. It lasts
+ * at least until the next call for the same stage. */
+ferry_status executor_plan(executor *self, int32_t subgraph, plan_request request, plan *previous,
+                           const value *slots, plan **result, ferry_error *error);
+/* Makes room for what a stage hands on, and points its tensors at the frame's values. */
+ferry_status executor_attach(executor *self, plan *stage, ferry_error *error);
+
+ferry_status executor_set_input(executor *self, int32_t subgraph, int32_t index, const value *input,
+                                ferry_error *error);
+/* Runs all the stages on the frame's inputs, and leaves the outputs in its `results`. */
+ferry_status executor_run(executor *self, int32_t subgraph, plan_request request, ferry_error *error);
+void executor_reset_variables(executor *self);
+
+/* ---- steps.c ---- */
+ferry_status executor_run_steps(executor *self, const plan *stage, ferry_error *error);
+
+/* ---- tail.c ---- */
+ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *error);
+/* A tensor of the graph as it is after the stage, borrowed. */
+value stage_value(const plan *stage, const frame *within, int32_t id);
+
+static inline const ferry_allocator *executor_allocator(const executor *self) {
+    return &self->program.backends.memory.allocator;
+}
+
+#endif

@@ -1,0 +1,200 @@
+/* A session's inputs and outputs. */
+#include "exec/session.h"
+
+#include "base/error.h"
+#include "graph/operator_table.h"
+
+#include <string.h>
+
+static port *make_ports(ferry_session *self, const int32_t *ids, int32_t count,
+                        const char *const *names) {
+    port *ports = POOL_NEW(&self->executor.program.backends.memory, port, count);
+    for (int32_t i = 0; ports && i < count; i++) {
+        ports[i].tensor = *self->graph->tensors[ids[i]];
+        ports[i].tensor.data = NULL;
+        ports[i].signature_name = names ? names[i] : "";
+        port_reshape(&ports[i], &ports[i].tensor.shape);
+    }
+    return ports;
+}
+
+/* WHILE swaps its buffers about, so it cannot be lent the app's. */
+static ferry_status find_direct_outputs(ferry_session *self, ferry_error *error) {
+    const ferry_graph *graph = self->graph;
+    bool *writable = POOL_NEW(&self->report_memory, bool, graph->tensor_count);
+    if (!writable)
+        return FAIL_NO_MEMORY(error);
+    for (int32_t index = 0; index < graph->operator_count; index++) {
+        const ferry_operator *op = graph->operators[index];
+        for (int32_t i = 0; i < op->output_count; i++)
+            writable[op->outputs[i]] = op->type != FERRY_OP_WHILE;
+    }
+    for (int32_t i = 0; i < graph->output_count; i++) {
+        self->outputs[i].direct = writable[graph->outputs[i]];
+        writable[graph->outputs[i]] = false;
+    }
+    pool_release(&self->report_memory);
+    return FERRY_OK;
+}
+
+ferry_status session_make_ports(ferry_session *self, const ferry_signature *signature,
+                                ferry_error *error) {
+    const ferry_graph *graph = self->graph;
+    self->inputs = make_ports(self, graph->inputs, graph->input_count,
+                              signature ? signature->input_names : NULL);
+    self->outputs = make_ports(self, graph->outputs, graph->output_count,
+                               signature ? signature->output_names : NULL);
+    return self->inputs && self->outputs ? find_direct_outputs(self, error) : FAIL_NO_MEMORY(error);
+}
+
+void port_reshape(port *input, const ferry_shape *shape) {
+    input->value.shape = input->tensor.shape = *shape;
+    size_t bytes = ferry_tensor_bytes(&input->tensor);
+    if (bytes != input->value.bytes)
+        input->value.data = NULL;
+    input->value.bytes = bytes;
+}
+
+ferry_status session_deliver(ferry_session *self, ferry_error *error) {
+    for (int32_t i = 0; i < self->graph->output_count; i++) {
+        port *output = &self->outputs[i];
+        const value *result = &self->frame->results[i];
+        value *shown = &output->value;
+        output->tensor.shape = result->shape;
+        if (shown->given && result->bytes > shown->given_bytes)
+            return FAIL(error, FERRY_BAD_DATA,
+                        "output %d (\"%.200s\") is %s and needs %zu bytes, but its buffer has %zu", i,
+                        output->tensor.name, shape_text(&result->shape).text, result->bytes,
+                        shown->given_bytes);
+        void *lasting = shown->given ? shown->given : self->frame->slots[self->graph->outputs[i]].own;
+        if (result->data == lasting)
+            value_borrow(shown, result);
+        else
+            FERRY_TRY(value_copy(shown, executor_allocator(&self->executor), result, error));
+    }
+    self->has_results = true;
+    return FERRY_OK;
+}
+
+int32_t ferry_session_input_count(const ferry_session *session) {
+    return session ? session->graph->input_count : 0;
+}
+
+int32_t ferry_session_output_count(const ferry_session *session) {
+    return session ? session->graph->output_count : 0;
+}
+
+const ferry_tensor *ferry_session_input(const ferry_session *session, int32_t index) {
+    bool exists = index >= 0 && index < ferry_session_input_count(session);
+    return exists ? &session->inputs[index].tensor : NULL;
+}
+
+const ferry_tensor *ferry_session_output(const ferry_session *session, int32_t index) {
+    bool exists = index >= 0 && index < ferry_session_output_count(session);
+    return exists ? &session->outputs[index].tensor : NULL;
+}
+
+static int32_t find_port(const port *ports, int32_t count, const char *name) {
+    for (int32_t i = 0; name && name[0] && i < count; i++)
+        if (strcmp(ports[i].signature_name, name) == 0)
+            return i;
+    for (int32_t i = 0; name && i < count; i++)
+        if (strcmp(ports[i].tensor.name, name) == 0)
+            return i;
+    return -1;
+}
+
+int32_t ferry_session_find_input(const ferry_session *session, const char *name) {
+    return session ? find_port(session->inputs, session->graph->input_count, name) : -1;
+}
+
+int32_t ferry_session_find_output(const ferry_session *session, const char *name) {
+    return session ? find_port(session->outputs, session->graph->output_count, name) : -1;
+}
+
+ferry_status port_check_index(const char *what, int32_t index, int32_t count, ferry_error *error) {
+    if (index < 0 || index >= count)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "there is no %s %d: there are %d, from 0", what, index,
+                    count);
+    return FERRY_OK;
+}
+
+static ferry_status check_alignment(const ferry_tensor *tensor, const void *data, ferry_error *error) {
+    size_t alignment = (ferry_type_bits(tensor->type) + 7) / 8;
+    if ((uintptr_t)data & (alignment - 1))
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the buffer for \"%.200s\" is not aligned for %s",
+                    tensor->name, ferry_type_name(tensor->type));
+    return FERRY_OK;
+}
+
+ferry_status port_check_buffer(const char *what, int32_t index, const ferry_tensor *tensor,
+                               const void *data, size_t bytes, ferry_error *error) {
+    if (bytes != ferry_tensor_bytes(tensor))
+        return FAIL(error, FERRY_BAD_DATA, "%s %d (\"%.200s\") is %s %s, which is %zu bytes, not %zu",
+                    what, index, tensor->name, ferry_type_name(tensor->type),
+                    shape_text(&tensor->shape).text, ferry_tensor_bytes(tensor), bytes);
+    if (!data && bytes)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the buffer for %s %d is NULL", what, index);
+    return check_alignment(tensor, data, error);
+}
+
+static bool allows(const ferry_tensor *declared, const ferry_shape *current, const ferry_shape *shape) {
+    bool allowed = shape->rank == current->rank;
+    for (int32_t axis = 0; allowed && axis < shape->rank; axis++)
+        allowed = declared->open_axes >> axis & 1U || shape->dims[axis] == current->dims[axis];
+    return allowed;
+}
+
+ferry_status ferry_session_resize_input(ferry_session *session, int32_t index, ferry_shape shape,
+                                        ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    FERRY_TRY(port_check_index("input", index, session->graph->input_count, error));
+    port *input = &session->inputs[index];
+    ferry_error cause;
+    ferry_status status = shape_check(&shape, &cause);
+    if (status != FERRY_OK)
+        return FAIL(error, status == FERRY_OVER_LIMIT ? status : FERRY_BAD_DATA, "input %d: %s", index,
+                    cause.message);
+    if (!allows(&input->tensor, &input->tensor.shape, &shape)) {
+        ferry_shape pattern = input->tensor.shape;
+        for (int32_t axis = 0; axis < pattern.rank; axis++)
+            pattern.dims[axis] = input->tensor.open_axes >> axis & 1U ? -1 : pattern.dims[axis];
+        return FAIL(error, FERRY_BAD_DATA, "input %d (\"%.200s\") has the shape %s, and cannot be %s",
+                    index, input->tensor.name, shape_text(&pattern).text, shape_text(&shape).text);
+    }
+    port_reshape(input, &shape);
+    session->from_features = false;
+    return FERRY_OK;
+}
+
+ferry_status ferry_session_set_input(ferry_session *session, int32_t index, const void *data,
+                                     size_t bytes, ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    FERRY_TRY(port_check_index("input", index, session->graph->input_count, error));
+    port *input = &session->inputs[index];
+    FERRY_TRY(port_check_buffer("input", index, &input->tensor, data, bytes, error));
+    input->value.data = (void *)data;
+    session->from_features = false;
+    return FERRY_OK;
+}
+
+ferry_status ferry_session_set_output(ferry_session *session, int32_t index, void *data, size_t bytes,
+                                      ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    FERRY_TRY(port_check_index("output", index, session->graph->output_count, error));
+    port *output = &session->outputs[index];
+    FERRY_TRY(check_alignment(&output->tensor, data, error));
+    output->value.given = data;
+    output->value.given_bytes = bytes;
+    if (output->direct) {
+        value *slot = &session->frame->slots[session->graph->outputs[index]];
+        slot->given = data;
+        slot->given_bytes = bytes;
+    }
+    return FERRY_OK;
+}
+
+const void *ferry_session_output_data(const ferry_session *session, int32_t index) {
+    bool exists = ferry_session_output(session, index) && session->has_results;
+    return exists ? session->outputs[index].value.data : NULL;
+}

@@ -1,0 +1,292 @@
+/* Describes a session's plans. A stage or a body that has not run yet is planned at the shapes that
+ * the file declares, for the report's sake. */
+#include "exec/session.h"
+
+#include "base/error.h"
+#include "graph/operator_table.h"
+
+typedef struct reporter {
+    executor *executor;
+    pool *memory;
+    ferry_error *error;
+    bool *visited; /* by subgraph */
+    LIST(int32_t) bodies;
+    LIST(const ferry_operator_report *) operators;
+    LIST(const ferry_permute_report *) permutes;
+    LIST(const ferry_step_report *) steps;
+    ferry_memory_report *homes; /* by loaded backend */
+    value **slots;              /* by subgraph: the shapes to plan for */
+    int32_t partitions;         /* in the stages so far */
+} reporter;
+
+#define KEEP(self, list, entry)                                                                    \
+    do {                                                                                           \
+        void *kept = pool_copy((self)->memory, &(entry), sizeof(entry));                           \
+        if (!kept || !LIST_PUSH((self)->memory, (self)->list, kept))                               \
+            return FAIL_NO_MEMORY((self)->error);                                                  \
+    } while (0)
+
+static ferry_status report_operator(reporter *self, int32_t subgraph, int32_t index, const node *placed) {
+    const program *shared = &self->executor->program;
+    const char **names = POOL_NEW(self->memory, const char *, shared->backends.listed.count);
+    ferry_operator_report entry = {
+        .size = sizeof entry,
+        .subgraph = subgraph,
+        .op = shared->model->graphs[subgraph]->operators[index],
+        .backend = placed->backend ? placed->backend->name : NULL,
+        .kernel = pool_format(self->memory, "%s", placed->kernel),
+        .backward_kernel = pool_format(self->memory, "%s", placed->backward_kernel),
+        .reason = pool_format(self->memory, "%s", placed->reason),
+        .partition = placed->backend ? self->partitions + (placed->partition > 0 ? placed->partition : 0) : -1,
+        .candidates = names};
+    if (!names || !entry.kernel || !entry.backward_kernel || !entry.reason)
+        return FAIL_NO_MEMORY(self->error);
+    for (int32_t i = 0; i < shared->backends.listed.count; i++)
+        if (placed->candidates >> i & 1U)
+            names[entry.candidate_count++] = shared->backends.listed.items[i]->name;
+    KEEP(self, operators, entry);
+    return FERRY_OK;
+}
+
+static ferry_status report_crossing(reporter *self, const plan *stage, const crossing *move) {
+    const plan_tensor *from = plan_tensor_at(stage, move->from);
+    const plan_tensor *to = plan_tensor_at(stage, move->to);
+    ferry_permute_report entry = {.size = sizeof entry,
+                                  .subgraph = stage->subgraph,
+                                  .tensor = from->origin,
+                                  .from = move->from_backend->name,
+                                  .to = move->to_backend->name,
+                                  .from_layout = from->tensor.layout,
+                                  .to_layout = to->tensor.layout,
+                                  .from_type = from->tensor.type,
+                                  .to_type = to->tensor.type,
+                                  .bytes = from == to ? 0 : ferry_tensor_bytes(&to->tensor),
+                                  .backward = move->backward};
+    /* Targets and losses are not the model's tensors. */
+    if (entry.tensor != FERRY_NO_TENSOR)
+        KEEP(self, permutes, entry);
+    return FERRY_OK;
+}
+
+static ferry_status report_step(reporter *self, const plan *stage, const plan_step *step) {
+    const step_details *details = step->details;
+    int32_t *indices = POOL_NEW(self->memory, int32_t, details->declared.node_count);
+    ferry_step_report entry = {.size = sizeof entry,
+                               .subgraph = stage->subgraph,
+                               .backend = step->backend->name,
+                               .kernel = pool_format(self->memory, "%s", details->declared.kernel),
+                               .phase = step_phase(step),
+                               .operators = indices,
+                               .timed_runs = details->timed_runs,
+                               .total_ms = (double)details->total_nanoseconds / 1e6,
+                               .min_ms = (double)details->least_nanoseconds / 1e6};
+    if (!indices || !entry.kernel)
+        return FAIL_NO_MEMORY(self->error);
+    for (int32_t i = 0; i < details->declared.node_count; i++)
+        if (details->nodes[i]->op)
+            indices[entry.operator_count++] = details->nodes[i]->op->index;
+    KEEP(self, steps, entry);
+    return FERRY_OK;
+}
+
+static ferry_memory_report *account_of(const reporter *self, const backend *user) {
+    int32_t index = 0;
+    while (user->set->loaded.items[index] != user->home)
+        index++;
+    ferry_memory_report *account = &self->homes[index];
+    if (!account->backend || (account->backend == user->set->builtin->name))
+        account->backend = user->name;
+    return account;
+}
+
+static void count_memory(const reporter *self, const plan *stage) {
+    for (int32_t i = 0; i < stage->nodes.count; i++)
+        if (!stage->nodes.items[i]->permute)
+            account_of(self, stage->nodes.items[i]->backend);
+    for (int32_t i = 0; i < stage->arenas.count; i++) {
+        const arena_need *need = &stage->arenas.items[i];
+        ferry_memory_report *account = account_of(self, need->home);
+        if (need->bytes > account->arena_bytes)
+            account->arena_bytes = need->bytes;
+        if (need->peak_live_bytes > account->peak_live_bytes)
+            account->peak_live_bytes = need->peak_live_bytes;
+    }
+    for (int32_t id = 0; id < stage->tensors.count; id++) {
+        const plan_tensor *held = plan_tensor_at(stage, id);
+        if (held->storage == STORAGE_VARIABLE && stage->first == 0)
+            account_of(self, held->owner)->state_bytes += ferry_tensor_bytes(&held->tensor);
+        else if (held->bytes && (held->storage == STORAGE_CONSTANT || held->storage == STORAGE_FIXED))
+            account_of(self, held->owner)->constant_bytes += held->bytes;
+    }
+}
+
+static value *slots_of(const reporter *self, int32_t subgraph) {
+    const ferry_graph *graph = self->executor->program.model->graphs[subgraph];
+    if (!self->slots[subgraph]) {
+        self->slots[subgraph] = POOL_NEW(self->memory, value, graph->tensor_count);
+        for (int32_t id = 0; self->slots[subgraph] && id < graph->tensor_count; id++)
+            self->slots[subgraph][id].shape = graph->tensors[id]->shape;
+    }
+    return self->slots[subgraph];
+}
+
+static ferry_status note_bodies(reporter *self, const ferry_operator *op) {
+    for (int i = 0; operator_find(op->type)->traits & OPERATOR_CONTROL && i < 2; i++) {
+        int32_t body = op->params.subgraphs[i];
+        if (!self->visited[body] && !LIST_PUSH(self->memory, self->bodies, body))
+            return FAIL_NO_MEMORY(self->error);
+        self->visited[body] = true;
+    }
+    return FERRY_OK;
+}
+
+static ferry_status report_stage(reporter *self, const plan *stage) {
+    int32_t partitions = 0;
+    for (int32_t index = stage->first; index < stage->end; index++) {
+        const node *placed = &stage->operators[index - stage->first];
+        FERRY_TRY(report_operator(self, stage->subgraph, index, placed));
+        partitions = placed->partition >= partitions ? placed->partition + 1 : partitions;
+    }
+    self->partitions += partitions;
+    for (int32_t i = 0; i < stage->crossings.count; i++)
+        FERRY_TRY(report_crossing(self, stage, &stage->crossings.items[i]));
+    for (int32_t i = 0; i < stage->steps.count; i++)
+        FERRY_TRY(report_step(self, stage, &stage->steps.items[i]));
+    count_memory(self, stage);
+    if (!stage->tail)
+        return FERRY_OK;
+    FERRY_TRY(report_operator(self, stage->subgraph, stage->end, &stage->operators[stage->end - stage->first]));
+    self->partitions++;
+    return note_bodies(self, stage->tail->op);
+}
+
+/* Gives NULL where the declared shapes do not work. */
+static ferry_status find_stage(reporter *self, int32_t subgraph, plan *previous, plan **result) {
+    frame *within = NULL;
+    FERRY_TRY(executor_frame(self->executor, subgraph, &within, self->error));
+    const plan_cache *cache = previous ? &previous->next : &within->first_stages;
+    *result = cache->count ? cache->plans[0] : NULL;
+    if (*result)
+        return FERRY_OK;
+    const value *slots = slots_of(self, subgraph);
+    ferry_error cause;
+    plan_request request = previous ? previous->request : (plan_request){MODE_RUN};
+    if (!slots)
+        return FAIL_NO_MEMORY(self->error);
+    ferry_status status = executor_plan(self->executor, subgraph, request, previous, slots, result, &cause);
+    if (status == FERRY_NO_MEMORY || status == FERRY_UNSUPPORTED)
+        return FAIL(self->error, status, "%s", cause.message);
+    return FERRY_OK;
+}
+
+static ferry_status report_graph(reporter *self, int32_t subgraph, plan *stage, ferry_shape *shapes) {
+    const ferry_graph *graph = self->executor->program.model->graphs[subgraph];
+    int32_t reached = 0;
+    while (stage) {
+        FERRY_TRY(report_stage(self, stage));
+        for (int32_t id = 0; shapes && id < graph->tensor_count; id++)
+            shapes[id] = plan_tensor_at(stage, id)->tensor.shape;
+        reached = stage->end + 1;
+        if (!stage->tail)
+            break;
+        FERRY_TRY(find_stage(self, subgraph, stage, &stage));
+    }
+    node undecided = {.backend = self->executor->program.backends.builtin,
+                      .kernel = "",
+                      .backward_kernel = "",
+                      .reason = "it is placed when its shapes are known"};
+    for (int32_t index = reached; index < graph->operator_count; index++) {
+        FERRY_TRY(report_operator(self, subgraph, index, &undecided));
+        FERRY_TRY(note_bodies(self, graph->operators[index]));
+    }
+    return FERRY_OK;
+}
+
+static ferry_status list_memory(reporter *self, ferry_plan_report *report) {
+    const program *shared = &self->executor->program;
+    int32_t count = shared->backends.loaded.count;
+    const ferry_memory_report **list = POOL_NEW(self->memory, const ferry_memory_report *, count);
+    if (!list)
+        return FAIL_NO_MEMORY(self->error);
+    for (int32_t i = 0; i < shared->weights.count; i++) {
+        const weight *trained = &shared->weights.items[i];
+        if (trained->owner)
+            account_of(self, trained->owner)->state_bytes +=
+                trained->part_bytes * (size_t)shared->weights.part_count;
+    }
+    for (int32_t i = 0; i < count; i++) {
+        self->homes[i].size = sizeof self->homes[i];
+        if (self->homes[i].backend)
+            list[report->memory_count++] = &self->homes[i];
+    }
+    report->memory = list;
+    return FERRY_OK;
+}
+
+static ferry_status fill_report(reporter *self, plan *first, ferry_plan_report *report) {
+    const program *shared = &self->executor->program;
+    ferry_shape *shapes = POOL_NEW(self->memory, ferry_shape, first->graph->tensor_count);
+    self->visited = POOL_NEW(self->memory, bool, shared->model->graph_count);
+    self->slots = POOL_NEW(self->memory, value *, shared->model->graph_count);
+    self->homes = POOL_NEW(self->memory, ferry_memory_report, shared->backends.loaded.count);
+    if (!shapes || !self->visited || !self->slots || !self->homes)
+        return FAIL_NO_MEMORY(self->error);
+    FERRY_TRY(report_graph(self, shared->subgraph, first, shapes));
+    for (int32_t i = 0; i < self->bodies.count; i++) {
+        plan *stage = NULL;
+        FERRY_TRY(find_stage(self, self->bodies.items[i], NULL, &stage));
+        FERRY_TRY(report_graph(self, self->bodies.items[i], stage, NULL));
+    }
+    *report = (ferry_plan_report){.size = sizeof *report,
+                                  .model = shared->model,
+                                  .subgraph = shared->subgraph,
+                                  .threads = shared->backends.settings.options.threads,
+                                  .operator_count = self->operators.count,
+                                  .permute_count = self->permutes.count,
+                                  .step_count = self->steps.count,
+                                  .operators = self->operators.items,
+                                  .permutes = self->permutes.items,
+                                  .steps = self->steps.items,
+                                  .shapes = shapes};
+    return list_memory(self, report);
+}
+
+ferry_status ferry_session_report(ferry_session *session, const ferry_plan_report **report,
+                                  ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    if (!report)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "there is nowhere to put the report");
+    *report = NULL;
+    pool_release(&session->report_memory);
+    executor *engine = &session->executor;
+    plan *first = NULL;
+    FERRY_TRY(session_plan(session, session_request(session, engine->program.trains ? MODE_TRAIN : MODE_RUN), &first, error));
+    reporter self = {.executor = engine, .memory = &session->report_memory, .error = error};
+    ferry_plan_report *made = POOL_NEW(self.memory, ferry_plan_report, 1);
+    FERRY_TRY(made ? fill_report(&self, first, made) : FAIL_NO_MEMORY(error));
+    *report = made;
+    return FERRY_OK;
+}
+
+static void clear_times(const plan_cache *cache) {
+    for (; cache; cache = cache->count ? &cache->plans[0]->next : NULL)
+        for (int32_t index = 0; index < cache->count; index++) {
+            const plan *stage = cache->plans[index];
+            for (int32_t i = 0; i < stage->steps.count; i++) {
+                step_details *details = stage->steps.items[i].details;
+                details->timed_runs = details->total_nanoseconds = details->least_nanoseconds = 0;
+            }
+            if (index > 0)
+                clear_times(&stage->next);
+        }
+}
+
+void ferry_session_profile(ferry_session *session, bool on) {
+    if (!session)
+        return;
+    executor *engine = &session->executor;
+    engine->profiling = on;
+    for (int32_t i = 0; on && i < engine->program.model->graph_count; i++)
+        if (engine->frames[i])
+            clear_times(&engine->frames[i]->first_stages);
+}

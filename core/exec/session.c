@@ -1,0 +1,228 @@
+/* A session's life, and its runs. */
+#include "exec/session.h"
+
+#include "base/error.h"
+#include "base/float_mode.h"
+#include "compile/placement_file.h"
+
+#include <string.h>
+
+const char *ferry_version(void) {
+    return FERRY_VERSION;
+}
+
+static ferry_status find_signature(const ferry_model *model, const char *key,
+                                   const ferry_signature **result, ferry_error *error) {
+    *result = NULL;
+    for (int32_t i = model->signature_count; i-- > 0;)
+        if (key ? strcmp(model->signatures[i]->key, key) == 0 : model->signatures[i]->subgraph == 0)
+            *result = model->signatures[i];
+    if (*result || !key)
+        return FERRY_OK;
+    error_write(error, FERRY_BAD_ARGUMENT, "the model has no signature \"%.200s\"; it has%s", key,
+                model->signature_count ? "" : " none");
+    for (int32_t i = 0; i < model->signature_count; i++)
+        error_append(error, "%s \"%.100s\"", i ? "," : "", model->signatures[i]->key);
+    return FERRY_BAD_ARGUMENT;
+}
+
+static ferry_status set_up(ferry_session *self, const ferry_options *options,
+                           const ferry_training *training, ferry_error *error) {
+    executor *engine = &self->executor;
+    program *shared = &engine->program;
+    backend_set *set = &shared->backends;
+    const ferry_signature *signature = NULL;
+    shared->model = self->model;
+    FERRY_TRY(backend_set_open(set, options, self->model, error));
+    self->report_memory.allocator = set->memory.allocator;
+    FERRY_TRY(find_signature(self->model, set->settings.options.signature, &signature, error));
+    shared->subgraph = signature ? signature->subgraph : 0;
+    if (training) {
+        FERRY_TRY(training_prepare(self->model, shared->subgraph, training, &self->trainable, error));
+        shared->model = self->trainable.model;
+        shared->subgraph = self->trainable.subgraph;
+        shared->trains = true;
+        shared->training = *training;
+    }
+    self->graph = shared->model->graphs[shared->subgraph];
+    FERRY_TRY(backend_set_select(set, training != NULL, error));
+    FERRY_TRY(pins_read(&shared->pins, set, shared->model, shared->subgraph, error));
+    FERRY_TRY(placement_file_apply(shared, error));
+    FERRY_TRY(program_check_operators(shared, error));
+    engine->frames = POOL_NEW(&set->memory, frame *, shared->model->graph_count);
+    if (!engine->frames)
+        return FAIL_NO_MEMORY(error);
+    FERRY_TRY(executor_frame(engine, shared->subgraph, &self->frame, error));
+    FERRY_TRY(session_make_ports(self, signature, error));
+    return trace_open(&engine->trace, set->settings.options.trace_file, error);
+}
+
+ferry_status session_open(const ferry_model *model, const ferry_options *options,
+                          const ferry_training *training, ferry_session **result,
+                          ferry_error *error) {
+    if (!result)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "there is nowhere to put the session");
+    *result = NULL;
+    if (!model)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the model is NULL");
+    ferry_options given;
+    copy_sized(&given, sizeof given, options);
+    ferry_allocator allocator = allocator_or_default(given.allocator);
+    ferry_session *self = memory_allocate(&allocator, sizeof *self);
+    if (!self)
+        return FAIL_NO_MEMORY(error);
+    memset(self, 0, sizeof *self);
+    self->allocator = allocator;
+    self->model = model_retain(model);
+    *result = self;
+    return set_up(self, options, training, error);
+}
+
+static bool has_open_axes(const ferry_session *self) {
+    for (int32_t i = 0; i < self->graph->input_count; i++)
+        if (self->inputs[i].tensor.open_axes)
+            return true;
+    return false;
+}
+
+ferry_status session_finish(ferry_session **session, ferry_status status, ferry_error *error) {
+    if (!session || !*session)
+        return status;
+    ferry_session *self = *session;
+    if (status == FERRY_OK) {
+        ferry_error cause;
+        status = ferry_session_prepare(self, &cause);
+        /* The lengths that a file gives its open axes are placeholders, which need not work. */
+        if (status == FERRY_BAD_MODEL && has_open_axes(self))
+            status = FERRY_OK;
+        if (status != FERRY_OK)
+            error_write(error, status, "%s", cause.message);
+    }
+    if (status != FERRY_OK) {
+        budget_explain(&self->executor.program.backends.budget, status, error);
+        ferry_session_destroy(self);
+        *session = NULL;
+    }
+    return status;
+}
+
+ferry_status ferry_session_create(const ferry_model *model, const ferry_options *options,
+                                  ferry_session **session, ferry_error *error) {
+    return session_finish(session, session_open(model, options, NULL, session, error), error);
+}
+
+void ferry_session_destroy(ferry_session *session) {
+    if (!session)
+        return;
+    executor *engine = &session->executor;
+    trace_close(&engine->trace);
+    pool_release(&session->report_memory);
+    for (int32_t i = 0; session->outputs && i < session->graph->output_count; i++)
+        value_release(&session->outputs[i].value, executor_allocator(engine));
+    executor_release(engine);
+    program_release_constants(&engine->program);
+    weights_release(&engine->program.weights);
+    backend_set_close(&engine->program.backends);
+    ferry_model_destroy(session->trainable.model);
+    ferry_model_destroy(session->model);
+    ferry_allocator allocator = session->allocator;
+    memory_release(&allocator, session);
+}
+
+plan_request session_request(const ferry_session *self, plan_mode mode) {
+    plan_request request = {.mode = mode, .rebatched = self->rebatched};
+    if (!has_loss(request))
+        return request;
+    request.from_features = self->from_features;
+    request.targets = self->assumed_targets;
+    for (int32_t i = 0; i < self->graph->output_count; i++)
+        if (self->targets[i] != TARGET_NONE)
+            request.targets = self->targets;
+    return request;
+}
+
+/* What does not work at the app's own shapes is not the model's fault. */
+static ferry_status explain(ferry_session *self, ferry_status status, ferry_error *error) {
+    for (int32_t i = 0; status == FERRY_BAD_MODEL && i < self->graph->input_count; i++) {
+        const ferry_shape *shape = &self->inputs[i].tensor.shape;
+        if (ferry_shape_equal(shape, &self->graph->tensors[self->graph->inputs[i]]->shape))
+            continue;
+        error_prefix(error, "with input %d of the shape %s: ", i, shape_text(shape).text);
+        status = FERRY_BAD_DATA;
+        if (error)
+            error->status = status;
+    }
+    return budget_explain(&self->executor.program.backends.budget, status, error);
+}
+
+static ferry_status plan_first_stage(ferry_session *self, plan_request request, plan **result,
+                                     ferry_error *error) {
+    executor *engine = &self->executor;
+    value *slots = self->frame->slots;
+    for (int32_t i = 0; i < self->graph->input_count; i++)
+        slots[self->graph->inputs[i]].shape = self->inputs[i].tensor.shape;
+    FERRY_TRY(executor_plan(engine, engine->program.subgraph, request, NULL, slots, result, error));
+    for (int32_t i = 0; i < self->graph->output_count; i++)
+        self->outputs[i].tensor.shape = plan_tensor_at(*result, self->graph->outputs[i])->tensor.shape;
+    return executor_attach(engine, *result, error);
+}
+
+ferry_status session_plan(ferry_session *self, plan_request request, plan **result,
+                          ferry_error *error) {
+    self->has_results = false;
+    return explain(self, plan_first_stage(self, request, result, error), error);
+}
+
+ferry_status ferry_session_prepare(ferry_session *session, ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    plan *prepared = NULL;
+    plan_mode mode = session->executor.program.trains ? MODE_TRAIN : MODE_RUN;
+    return session_plan(session, session_request(session, mode), &prepared, error);
+}
+
+static ferry_status pass_inputs(ferry_session *self, ferry_error *error) {
+    executor *engine = &self->executor;
+    for (int32_t i = 0; i < self->graph->input_count; i++) {
+        const port *input = &self->inputs[i];
+        if (!input->value.data && input->value.bytes)
+            return FAIL(error, FERRY_BAD_ARGUMENT, "input %d (\"%.200s\") has not been set", i,
+                        input->tensor.name);
+        FERRY_TRY(executor_set_input(engine, engine->program.subgraph, i, &input->value, error));
+    }
+    return FERRY_OK;
+}
+
+ferry_status session_execute(ferry_session *self, plan_request request, ferry_error *error) {
+    executor *engine = &self->executor;
+    thread_pool *threads = engine->program.backends.threads;
+    self->has_results = false;
+    atomic_store(&engine->cancelled, false);
+    self->from_features = request.from_features; /* a whole run overwrites them */
+    if (!request.from_features)
+        FERRY_TRY(pass_inputs(self, error));
+    uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
+    thread_pool_set_running(threads, true);
+    ferry_status status = executor_run(engine, engine->program.subgraph, request, error);
+    thread_pool_set_running(threads, false);
+    float_mode_swap(float_mode);
+    trace_flush(&engine->trace);
+    if (status == FERRY_OK && (request.mode == MODE_RUN || request.mode == MODE_EVALUATE))
+        status = session_deliver(self, error);
+    return status == FERRY_OK ? status : explain(self, status, error);
+}
+
+ferry_status ferry_session_run(ferry_session *session, ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    return session_execute(session, session_request(session, MODE_RUN), error);
+}
+
+ferry_status ferry_session_reset_state(ferry_session *session, ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    executor_reset_variables(&session->executor);
+    return FERRY_OK;
+}
+
+void ferry_session_cancel(ferry_session *session) {
+    if (session)
+        atomic_store(&session->executor.cancelled, true);
+}

@@ -1,0 +1,59 @@
+/* A session as the core sees it. */
+#ifndef FERRY_EXEC_SESSION_H
+#define FERRY_EXEC_SESSION_H
+
+#include "exec/executor.h"
+#include "train/prepare.h"
+
+/* An input or an output, as the app sees it. */
+typedef struct port {
+    ferry_tensor tensor;
+    const char *signature_name;
+    value value;
+    bool direct; /* an output that its producer can write straight into the app's buffer */
+} port;
+
+struct ferry_session {
+    executor executor;
+    ferry_allocator allocator; /* the one that the session itself came from */
+    ferry_model *model;        /* the app's; a training session runs an edited one */
+    const ferry_graph *graph;
+    frame *frame;
+    port *inputs, *outputs;
+    bool rebatched, has_results;
+    pool report_memory;
+
+    trainable_model trainable;
+    uint8_t *targets;         /* a target_kind for each output, as the app set them */
+    uint8_t *assumed_targets; /* until it has set any */
+    bool from_features;
+    uint64_t step;
+};
+
+/* Loads the backends for a session that is not prepared yet. `training` may be NULL. */
+ferry_status session_open(const ferry_model *model, const ferry_options *options,
+                          const ferry_training *training, ferry_session **result, ferry_error *error);
+/* Prepares a new session, or destroys it and gives NULL. */
+ferry_status session_finish(ferry_session **session, ferry_status status, ferry_error *error);
+
+plan_request session_request(const ferry_session *self, plan_mode mode);
+/* The first stage's plan at the current shapes, ready to run. */
+ferry_status session_plan(ferry_session *self, plan_request request, plan **result, ferry_error *error);
+/* Runs on the current inputs, and unless it trains or computes features, delivers the outputs. */
+ferry_status session_execute(ferry_session *self, plan_request request, ferry_error *error);
+
+/* ---- ports.c ---- */
+ferry_status session_make_ports(ferry_session *self, const ferry_signature *signature,
+                                ferry_error *error);
+ferry_status session_deliver(ferry_session *self, ferry_error *error);
+/* Gives an input another shape, and forgets its buffer if the size changes. */
+void port_reshape(port *input, const ferry_shape *shape);
+ferry_status port_check_index(const char *what, int32_t index, int32_t count, ferry_error *error);
+/* Checks a buffer from the app against what `what` number `index` needs. */
+ferry_status port_check_buffer(const char *what, int32_t index, const ferry_tensor *tensor,
+                               const void *data, size_t bytes, ferry_error *error);
+
+#define REQUIRE_SESSION(session, error)                                                            \
+    FERRY_TRY((session) ? FERRY_OK : FAIL(error, FERRY_BAD_ARGUMENT, "the session is NULL"))
+
+#endif

@@ -1,0 +1,84 @@
+/* Runs the operator that ends a stage, straight from the frame's values. */
+#include "exec/executor.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "builtin/control_flow.h"
+#include "graph/operator_table.h"
+
+value stage_value(const plan *stage, const frame *within, int32_t id) {
+    const plan_tensor *held = plan_tensor_at(stage, id);
+    ferry_tensor plain = {.type = stage->graph->tensors[id]->type, .shape = held->tensor.shape};
+    void *data = held->storage == STORAGE_CONSTANT ? (void *)held->tensor.data : within->slots[id].data;
+    return (value){.shape = plain.shape, .data = data, .bytes = ferry_tensor_bytes(&plain)};
+}
+
+static ferry_status call_body(void *user, int32_t subgraph, const value *arguments,
+                              const value **results, ferry_error *error) {
+    executor *self = user;
+    frame *body = NULL;
+    FERRY_TRY(executor_frame(self, subgraph, &body, error));
+    for (int32_t i = 0; i < self->program.model->graphs[subgraph]->input_count; i++)
+        FERRY_TRY(executor_set_input(self, subgraph, i, &arguments[i], error));
+    *results = body->results;
+    return executor_run(self, subgraph, (plan_request){MODE_RUN}, error);
+}
+
+static ferry_status run_control_flow(executor *self, const plan *stage, frame *within,
+                                     ferry_error *error) {
+    const ferry_operator *op = stage->tail->op;
+    value *outputs = stage->tail_values + op->input_count;
+    value *spares = outputs + op->output_count;
+    for (int32_t i = 0; i < op->output_count; i++) {
+        outputs[i] = within->slots[op->outputs[i]];
+        spares[i] = within->spares ? within->spares[op->outputs[i]] : (value){0};
+    }
+    control_flow flow = {op, stage->tail_values, outputs, spares, executor_allocator(self), call_body, self};
+    ferry_status status = control_flow_run(&flow, error);
+    for (int32_t i = 0; i < op->output_count; i++) {
+        within->slots[op->outputs[i]] = outputs[i];
+        if (within->spares)
+            within->spares[op->outputs[i]] = spares[i];
+    }
+    return status;
+}
+
+static ferry_status run_plain(executor *self, const plan *stage, frame *within, ferry_error *error) {
+    plain_operator *plain = stage->tail;
+    const ferry_operator *op = plain->op;
+    for (int32_t i = 0; i < op->input_count; i++)
+        plain->input_data[i] = stage->tail_values[i].data;
+    for (int32_t i = 0; i < op->output_count; i++)
+        plain->operands.outputs[i]->shape = stage->graph->tensors[op->outputs[i]]->shape;
+    ferry_status status = plain_operator_infer(plain, error);
+    if (status == FERRY_BAD_MODEL && error)
+        error->status = FERRY_BAD_DATA;
+    FERRY_TRY(status == FERRY_BAD_MODEL ? FERRY_BAD_DATA : status);
+    for (int32_t i = 0; i < op->output_count; i++) {
+        const ferry_tensor *output = plain->operands.outputs[i];
+        value *slot = &within->slots[op->outputs[i]];
+        FERRY_TRY(value_reserve(slot, executor_allocator(self), ferry_tensor_bytes(output), error));
+        slot->shape = output->shape;
+        plain->output_data[i] = slot->data;
+    }
+    FERRY_TRY(value_reserve(&self->tail_scratch, executor_allocator(self), plain->scratch_bytes, error));
+    plain->operands.scratch = self->tail_scratch.data;
+    return plain_operator_run(plain, error);
+}
+
+ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *error) {
+    frame *within = self->frames[stage->subgraph];
+    const ferry_operator *op = stage->tail->op;
+    for (int32_t i = 0; i < op->input_count; i++)
+        if (op->inputs[i] >= 0)
+            stage->tail_values[i] = stage_value(stage, within, op->inputs[i]);
+    uint64_t start = self->trace.file ? clock_nanoseconds() : 0;
+    ferry_status status = operator_find(op->type)->traits & OPERATOR_CONTROL
+                              ? run_control_flow(self, stage, within, error)
+                              : run_plain(self, stage, within, error);
+    if (self->trace.file)
+        trace_step(&self->trace, stage, NULL, start, clock_nanoseconds());
+    if (status != FERRY_OK && status != FERRY_CANCELLED)
+        error_name_operator(error, op, stage->graph->tensors);
+    return status;
+}

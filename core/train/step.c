@@ -1,0 +1,162 @@
+/* Making a training session, and its steps. */
+#include "train/training.h"
+
+#include "graph/operator_table.h"
+
+#include <math.h>
+
+static ferry_status check_rate(float rate, ferry_error *error) {
+    if (!isfinite(rate) || rate < 0)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the learning rate is %g, but must be 0 or more", rate);
+    return FERRY_OK;
+}
+
+static bool is_fraction(float number) {
+    return number >= 0 && number < 1;
+}
+
+static ferry_status complete(ferry_training *settings, ferry_error *error) {
+    if (settings->loss != FERRY_LOSS_MSE && settings->loss != FERRY_LOSS_CCE)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "training needs a loss: FERRY_LOSS_MSE or FERRY_LOSS_CCE");
+    settings->optimizer = settings->optimizer ? settings->optimizer : FERRY_OPTIMIZER_SGD;
+    bool adam = settings->optimizer == FERRY_OPTIMIZER_ADAM;
+    if (!adam && settings->optimizer != FERRY_OPTIMIZER_SGD)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "optimizer %d is unknown", (int)settings->optimizer);
+    if (settings->learning_rate == 0)
+        settings->learning_rate = adam ? 0.001F : 0.01F;
+    settings->beta1 = settings->beta1 != 0 ? settings->beta1 : 0.9F;
+    settings->beta2 = settings->beta2 != 0 ? settings->beta2 : 0.999F;
+    settings->epsilon = settings->epsilon != 0 ? settings->epsilon : 1e-7F;
+    if (!(settings->momentum >= 0 && settings->momentum <= 1))
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the momentum is %g, but must be from 0 to 1",
+                    settings->momentum);
+    if (!is_fraction(settings->beta1) || !is_fraction(settings->beta2) || !(settings->epsilon > 0))
+        return FAIL(error, FERRY_BAD_ARGUMENT,
+                    "Adam's betas must be from 0 to below 1, and its epsilon above 0");
+    return check_rate(settings->learning_rate, error);
+}
+
+static ferry_status adopt_weights(ferry_session *self, ferry_error *error) {
+    program *shared = &self->executor.program;
+    pool *memory = &shared->backends.memory;
+    weight *items = POOL_NEW(memory, weight, self->trainable.weight_count);
+    self->targets = POOL_NEW(memory, uint8_t, self->graph->output_count);
+    self->assumed_targets = POOL_NEW(memory, uint8_t, self->graph->output_count);
+    if (!items || !self->targets || !self->assumed_targets)
+        return FAIL_NO_MEMORY(error);
+    shared->training.trainable = NULL;
+    shared->weights = (weight_set){items, self->trainable.weight_count,
+                                   1 + optimizer_slot_count(&shared->training)};
+    for (int32_t i = 0; i < shared->weights.count; i++) {
+        int32_t id = self->trainable.weights[i];
+        items[i] = (weight){.id = id, .declared = self->graph->tensors[id]};
+    }
+    for (int32_t i = 0; i < self->graph->output_count; i++)
+        if (self->outputs[i].tensor.type == FERRY_FLOAT32)
+            self->assumed_targets[i] =
+                shared->training.loss == FERRY_LOSS_CCE ? TARGET_CLASSES : TARGET_VALUES;
+    return FERRY_OK;
+}
+
+static ferry_status change_batch(ferry_session *self, int32_t batch, ferry_error *error) {
+    const ferry_graph *graph = self->graph;
+    if (batch < 1)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the batch size is %d, but must be 1 or more", batch);
+    for (int32_t i = 0; i < graph->input_count; i++) {
+        ferry_shape shape = self->inputs[i].tensor.shape;
+        shape.dims[0] = batch;
+        FERRY_TRY(shape_check(&shape, error));
+    }
+    self->rebatched = self->from_features = false;
+    for (int32_t i = 0; i < graph->input_count; i++) {
+        ferry_shape shape = self->inputs[i].tensor.shape;
+        if (shape.rank == 0)
+            continue;
+        shape.dims[0] = batch;
+        self->rebatched |= graph->tensors[graph->inputs[i]]->shape.dims[0] != batch;
+        port_reshape(&self->inputs[i], &shape);
+    }
+    for (int32_t i = 0; i < graph->output_count; i++)
+        self->frame->slots[target_slot(graph, i)].data = NULL;
+    return FERRY_OK;
+}
+
+ferry_status ferry_session_create_for_training(const ferry_model *model, const ferry_options *options,
+                                               const ferry_training *training,
+                                               ferry_session **session, ferry_error *error) {
+    ferry_training settings;
+    copy_sized(&settings, sizeof settings, training);
+    if (session)
+        *session = NULL;
+    FERRY_TRY(complete(&settings, error));
+    ferry_status status = session_open(model, options, &settings, session, error);
+    if (status == FERRY_OK)
+        status = adopt_weights(*session, error);
+    if (status == FERRY_OK && settings.batch != 0)
+        status = change_batch(*session, settings.batch, error);
+    return session_finish(session, status, error);
+}
+
+ferry_status ferry_session_set_batch(ferry_session *session, int32_t batch, ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    return change_batch(session, batch, error);
+}
+
+ferry_status ferry_session_set_target(ferry_session *session, int32_t index, ferry_type type,
+                                      const void *data, size_t bytes, ferry_error *error) {
+    FERRY_TRY(require_training(session, error));
+    FERRY_TRY(port_check_index("output", index, session->graph->output_count, error));
+    bool classes = type == FERRY_INT32 && session->executor.program.training.loss == FERRY_LOSS_CCE;
+    if (!classes && type != FERRY_FLOAT32)
+        return FAIL(error, FERRY_BAD_DATA,
+                    "a target is float32, or for cross entropy int32 classes, but not %s",
+                    ferry_type_name(type));
+    if (!data || (uintptr_t)data % sizeof(float) != 0)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the target's buffer is NULL, or not aligned");
+    session->targets[index] = classes ? TARGET_CLASSES : TARGET_VALUES;
+    value target = {.data = (void *)data, .bytes = bytes};
+    value_borrow(&session->frame->slots[target_slot(session->graph, index)], &target);
+    return FERRY_OK;
+}
+
+ferry_status ferry_session_set_learning_rate(ferry_session *session, float rate, ferry_error *error) {
+    FERRY_TRY(require_training(session, error));
+    FERRY_TRY(check_rate(rate, error));
+    session->executor.program.training.learning_rate = rate;
+    return FERRY_OK;
+}
+
+static ferry_status run_with_loss(ferry_session *self, plan_mode mode, float *loss, ferry_error *error) {
+    plan_request request = session_request(self, mode);
+    if (request.targets != self->targets)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "no output has a target: call ferry_session_set_target()");
+    /* Samples are independent, so none starts from the state that another left. */
+    executor_reset_variables(&self->executor);
+    FERRY_TRY(session_execute(self, request, error));
+    float sum = 0;
+    for (int32_t i = 0; i < self->graph->output_count; i++)
+        if (self->targets[i] != TARGET_NONE)
+            sum += *(const float *)self->frame->slots[loss_slot(self->graph, i)].data;
+    if (loss)
+        *loss = sum;
+    return FERRY_OK;
+}
+
+ferry_status ferry_session_train_step(ferry_session *session, float *loss, ferry_error *error) {
+    FERRY_TRY(require_training(session, error));
+    const ferry_training *settings = &session->executor.program.training;
+    double rate = settings->learning_rate;
+    double step = (double)session->step + 1;
+    if (settings->optimizer == FERRY_OPTIMIZER_ADAM)
+        rate *= sqrt(1 - pow(settings->beta2, step)) / (1 - pow(settings->beta1, step));
+    session->executor.update = (ferry_update){sizeof(ferry_update), (float)rate, settings->momentum,
+                                              settings->beta1, settings->beta2, settings->epsilon};
+    FERRY_TRY(run_with_loss(session, MODE_TRAIN, loss, error));
+    session->step++;
+    return FERRY_OK;
+}
+
+ferry_status ferry_session_evaluate(ferry_session *session, float *loss, ferry_error *error) {
+    FERRY_TRY(require_training(session, error));
+    return run_with_loss(session, MODE_EVALUATE, loss, error);
+}

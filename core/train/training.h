@@ -1,0 +1,20 @@
+/* What the files behind ferry/train.h share. */
+#ifndef FERRY_TRAIN_TRAINING_H
+#define FERRY_TRAIN_TRAINING_H
+
+#include "base/error.h"
+#include "exec/session.h"
+
+static inline ferry_status require_training(const ferry_session *session, ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    if (!session->executor.program.trains)
+        return FAIL(error, FERRY_BAD_ARGUMENT,
+                    "the session does not train: make it with ferry_session_create_for_training()");
+    return FERRY_OK;
+}
+
+/* Gives a weight a place in host memory if no plan has used it yet. */
+ferry_status session_settle_weight(ferry_session *session, int32_t index, weight **result,
+                                   ferry_error *error);
+
+#endif
