@@ -7,7 +7,8 @@
 
 static ferry_status check_rate(float rate, ferry_error *error) {
     if (!isfinite(rate) || rate < 0)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "the learning rate is %g, but must be 0 or more", rate);
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the learning rate is %g, but must be 0 or more",
+                    rate);
     return FERRY_OK;
 }
 
@@ -15,25 +16,26 @@ static bool is_fraction(float number) {
     return number >= 0 && number < 1;
 }
 
-static ferry_status complete(ferry_training *settings, ferry_error *error) {
-    if (settings->loss != FERRY_LOSS_MSE && settings->loss != FERRY_LOSS_CCE)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "training needs a loss: FERRY_LOSS_MSE or FERRY_LOSS_CCE");
-    settings->optimizer = settings->optimizer ? settings->optimizer : FERRY_OPTIMIZER_SGD;
-    bool adam = settings->optimizer == FERRY_OPTIMIZER_ADAM;
-    if (!adam && settings->optimizer != FERRY_OPTIMIZER_SGD)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "optimizer %d is unknown", (int)settings->optimizer);
-    if (settings->learning_rate == 0)
-        settings->learning_rate = adam ? 0.001F : 0.01F;
-    settings->beta1 = settings->beta1 != 0 ? settings->beta1 : 0.9F;
-    settings->beta2 = settings->beta2 != 0 ? settings->beta2 : 0.999F;
-    settings->epsilon = settings->epsilon != 0 ? settings->epsilon : 1e-7F;
-    if (!(settings->momentum >= 0 && settings->momentum <= 1))
+static ferry_status complete(ferry_training *chosen, ferry_error *error) {
+    if (chosen->loss != FERRY_LOSS_MSE && chosen->loss != FERRY_LOSS_CCE)
+        return FAIL(error, FERRY_BAD_ARGUMENT,
+                    "training needs a loss: FERRY_LOSS_MSE or FERRY_LOSS_CCE");
+    chosen->optimizer = chosen->optimizer ? chosen->optimizer : FERRY_OPTIMIZER_SGD;
+    bool adam = chosen->optimizer == FERRY_OPTIMIZER_ADAM;
+    if (!adam && chosen->optimizer != FERRY_OPTIMIZER_SGD)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "optimizer %d is unknown", (int)chosen->optimizer);
+    if (chosen->learning_rate == 0)
+        chosen->learning_rate = adam ? 0.001F : 0.01F;
+    chosen->beta1 = chosen->beta1 != 0 ? chosen->beta1 : 0.9F;
+    chosen->beta2 = chosen->beta2 != 0 ? chosen->beta2 : 0.999F;
+    chosen->epsilon = chosen->epsilon != 0 ? chosen->epsilon : 1e-7F;
+    if (!(chosen->momentum >= 0 && chosen->momentum <= 1))
         return FAIL(error, FERRY_BAD_ARGUMENT, "the momentum is %g, but must be from 0 to 1",
-                    settings->momentum);
-    if (!is_fraction(settings->beta1) || !is_fraction(settings->beta2) || !(settings->epsilon > 0))
+                    chosen->momentum);
+    if (!is_fraction(chosen->beta1) || !is_fraction(chosen->beta2) || !(chosen->epsilon > 0))
         return FAIL(error, FERRY_BAD_ARGUMENT,
                     "Adam's betas must be from 0 to below 1, and its epsilon above 0");
-    return check_rate(settings->learning_rate, error);
+    return check_rate(chosen->learning_rate, error);
 }
 
 static ferry_status adopt_weights(ferry_session *self, ferry_error *error) {
@@ -61,7 +63,8 @@ static ferry_status adopt_weights(ferry_session *self, ferry_error *error) {
 static ferry_status change_batch(ferry_session *self, int32_t batch, ferry_error *error) {
     const ferry_graph *graph = self->graph;
     if (batch < 1)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "the batch size is %d, but must be 1 or more", batch);
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the batch size is %d, but must be 1 or more",
+                    batch);
     for (int32_t i = 0; i < graph->input_count; i++) {
         ferry_shape shape = self->inputs[i].tensor.shape;
         shape.dims[0] = batch;
@@ -81,19 +84,20 @@ static ferry_status change_batch(ferry_session *self, int32_t batch, ferry_error
     return FERRY_OK;
 }
 
-ferry_status ferry_session_create_for_training(const ferry_model *model, const ferry_options *options,
+ferry_status ferry_session_create_for_training(const ferry_model *model,
+                                               const ferry_options *options,
                                                const ferry_training *training,
                                                ferry_session **session, ferry_error *error) {
-    ferry_training settings;
-    copy_sized(&settings, sizeof settings, training);
+    ferry_training chosen;
+    copy_sized(&chosen, sizeof chosen, training);
     if (session)
         *session = NULL;
-    FERRY_TRY(complete(&settings, error));
-    ferry_status status = session_open(model, options, &settings, session, error);
+    FERRY_TRY(complete(&chosen, error));
+    ferry_status status = session_open(model, options, &chosen, session, error);
     if (status == FERRY_OK)
         status = adopt_weights(*session, error);
-    if (status == FERRY_OK && settings.batch != 0)
-        status = change_batch(*session, settings.batch, error);
+    if (status == FERRY_OK && chosen.batch != 0)
+        status = change_batch(*session, chosen.batch, error);
     return session_finish(session, status, error);
 }
 
@@ -119,17 +123,20 @@ ferry_status ferry_session_set_target(ferry_session *session, int32_t index, fer
     return FERRY_OK;
 }
 
-ferry_status ferry_session_set_learning_rate(ferry_session *session, float rate, ferry_error *error) {
+ferry_status ferry_session_set_learning_rate(ferry_session *session, float rate,
+                                             ferry_error *error) {
     FERRY_TRY(require_training(session, error));
     FERRY_TRY(check_rate(rate, error));
     session->executor.program.training.learning_rate = rate;
     return FERRY_OK;
 }
 
-static ferry_status run_with_loss(ferry_session *self, plan_mode mode, float *loss, ferry_error *error) {
+static ferry_status run_with_loss(ferry_session *self, plan_mode mode, float *loss,
+                                  ferry_error *error) {
     plan_request request = session_request(self, mode);
     if (request.targets != self->targets)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "no output has a target: call ferry_session_set_target()");
+        return FAIL(error, FERRY_BAD_ARGUMENT,
+                    "no output has a target: call ferry_session_set_target()");
     /* Samples are independent, so none starts from the state that another left. */
     executor_reset_variables(&self->executor);
     FERRY_TRY(session_execute(self, request, error));
@@ -144,13 +151,13 @@ static ferry_status run_with_loss(ferry_session *self, plan_mode mode, float *lo
 
 ferry_status ferry_session_train_step(ferry_session *session, float *loss, ferry_error *error) {
     FERRY_TRY(require_training(session, error));
-    const ferry_training *settings = &session->executor.program.training;
-    double rate = settings->learning_rate;
+    const ferry_training *chosen = &session->executor.program.training;
+    double rate = chosen->learning_rate;
     double step = (double)session->step + 1;
-    if (settings->optimizer == FERRY_OPTIMIZER_ADAM)
-        rate *= sqrt(1 - pow(settings->beta2, step)) / (1 - pow(settings->beta1, step));
-    session->executor.update = (ferry_update){sizeof(ferry_update), (float)rate, settings->momentum,
-                                              settings->beta1, settings->beta2, settings->epsilon};
+    if (chosen->optimizer == FERRY_OPTIMIZER_ADAM)
+        rate *= sqrt(1 - pow(chosen->beta2, step)) / (1 - pow(chosen->beta1, step));
+    session->executor.update = (ferry_update){sizeof(ferry_update), (float)rate,   chosen->momentum,
+                                              chosen->beta1,        chosen->beta2, chosen->epsilon};
     FERRY_TRY(run_with_loss(session, MODE_TRAIN, loss, error));
     session->step++;
     return FERRY_OK;
