@@ -1,0 +1,1 @@
+ferry_add_tests(cpu_layers ferry_backend_cpu)
