@@ -58,7 +58,7 @@ TEST(masks_are_made_and_used_in_one_pass) {
     int32_t x = add_input(&g, FERRY_SHAPE(9, 70));
     int32_t allowed = add_typed_input(&g, FERRY_BOOL, FERRY_SHAPE(9, 1));
     int32_t bytes = APPLY_WITH(&g, CAST, FERRY_PARAMS(.out_type = FERRY_FLOAT32),
-                               add_typed_input(&g, FERRY_UINT8, FERRY_SHAPE(70)));
+                               add_typed_input(&g, FERRY_UINT8, FERRY_SHAPE(9, 70)));
     int32_t positive = APPLY(&g, GREATER, x, add_scalar(&g, 0));
     int32_t chosen = APPLY(&g, LOGICAL_OR, positive, APPLY(&g, LOGICAL_NOT, allowed));
     check_graph(&g, APPLY(&g, SELECT_V2, chosen, x, bytes), "elementwise");
