@@ -7,5 +7,3 @@ endforeach()
 target_compile_options(bench_peak PRIVATE -ffp-contract=fast)
 target_link_libraries(bench_train_models PRIVATE ferry m)
 target_link_libraries(bench_scaling PRIVATE ferry)
-# Until libferry has the whole public API.
-target_link_options(bench_scaling PRIVATE LINKER:--unresolved-symbols=ignore-all LINKER:--export-dynamic)

@@ -18,5 +18,3 @@ file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_F
 set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry INSTALL_RPATH $ORIGIN/${library_folder})
 install(TARGETS ferry_cli)
 install(FILES ferry.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-# Until libferry has the whole public API.
-target_link_options(ferry_cli PRIVATE LINKER:--unresolved-symbols=ignore-all LINKER:--export-dynamic)

@@ -9,8 +9,6 @@ function(ferry_add_example name)
   target_link_libraries(example_${name} PRIVATE ferry m)
   set_target_properties(example_${name} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-  # Until libferry has the whole public API.
-  target_link_options(example_${name} PRIVATE LINKER:--unresolved-symbols=ignore-all LINKER:--export-dynamic)
 endfunction()
 
 ferry_add_example(make_cnn)
