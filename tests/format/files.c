@@ -128,7 +128,8 @@ file_piece raw_finish(raw_model *raw, const char *identifier) {
     flat_ref tensors[RAW_TENSORS];
     for (int32_t id = 0; id < RAW_TENSORS; id++)
         tensors[id] = flat_write_table(out, &raw->tensors[id]);
-    flat_ref buffers[2] = {flat_write_table(out, &(flat_fields){0})};
+    flat_ref buffers[2];
+    buffers[0] = flat_write_table(out, &(flat_fields){0});
     buffers[1] = flat_write_table(out, &raw->buffer);
     flat_set_ref(&raw->op, OPERATOR_OPTIONS, flat_write_table(out, &raw->options));
     flat_set_ref(&raw->graph, SUBGRAPH_TENSORS, flat_write_refs(out, tensors, RAW_TENSORS));
