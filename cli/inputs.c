@@ -105,7 +105,7 @@ static ferry_status load_contents(input_loader *loader, const char *path, mapped
         return load_raw(loader, file, error);
     if (looks_like_picture(file->bytes, file->count))
         return load_picture(loader, file, error);
-    FERRY_TRY(file_unpack_array(file, error));
+    FERRY_TRY(unpack_array_file(file, error));
     if (looks_like_npy(file->bytes, file->count) || looks_like_idx(file->bytes, file->count) ||
         has_suffix(path, ".npy") || has_suffix(path, ".npz"))
         return load_array(loader, file, error);
@@ -117,12 +117,12 @@ static ferry_status load_contents(input_loader *loader, const char *path, mapped
 static ferry_status load_file(input_loader *loader, const char *path, ferry_error *error) {
     mapped_file file;
     loader->how = (converter){0};
-    ferry_status status = file_map(path, &file, error);
+    ferry_status status = map_file(path, &file, error);
     if (status == FERRY_OK)
         status = load_contents(loader, path, &file, error);
     if (status == FERRY_OK)
         warn_of_clipping(&loader->how, path);
-    file_unmap(&file);
+    unmap_file(&file);
     return within(status, error, path);
 }
 

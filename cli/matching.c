@@ -141,7 +141,7 @@ ferry_status fit_input(ferry_session *session, int32_t index, ferry_shape shape,
     for (size_t i = 0; i < COUNT_OF(readings); i++)
         if (differs_only_where_open(input, &readings[i]))
             return ferry_session_resize_input(session, index, readings[i], error);
-    return FAIL(error, FERRY_BAD_DATA, "the shape %s does not fit %s", shape_text(&shape).text,
+    return FAIL(error, FERRY_BAD_DATA, "the shape %s does not fit %s", dims_text(&shape).text,
                 port_text(session, INPUTS, index).text);
 }
 

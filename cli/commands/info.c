@@ -151,7 +151,7 @@ static void print_tensors(const char *role, const ferry_graph *graph, const int3
                printable(names && *names[i] ? names[i] : tensor->name).text,
                tensor_text(tensor).text);
         if (tensor->open_axes)
-            printf(", resizable as %s", shape_text(&signature).text);
+            printf(", resizable as %s", dims_text(&signature).text);
         if (q->count == 1)
             printf(", scale %g, zero point %d", q->scales[0], q->zero_points[0]);
         else if (q->count)

@@ -27,7 +27,7 @@ static void print_operator(const ferry_plan_report *plan, const ferry_operator_r
     const ferry_operator *op = row->op;
     bool has_shape = row->subgraph == plan->subgraph && op->output_count && op->outputs[0] >= 0;
     printf("%5d  %-20s %-20s %-8s %-28s ", op->index, printable(operator_type_text(op)).text,
-           has_shape ? shape_text(&plan->shapes[op->outputs[0]]).text : "",
+           has_shape ? dims_text(&plan->shapes[op->outputs[0]]).text : "",
            printable(row->backend ? row->backend : "-").text, printable(row->kernel).text);
     print_escaped(stdout, row->reason);
     if (row->backward_kernel && *row->backward_kernel)

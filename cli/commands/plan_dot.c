@@ -64,7 +64,7 @@ static void print_edge(const drawing *d, int32_t tensor, const char *role, int32
         printf("  op%d", producer->op->index);
     else
         printf("  input%d", d->input_numbers[tensor] - 1);
-    printf(" -> %s%d [label=\" %s", role, number, shape_text(&d->plan->shapes[tensor]).text);
+    printf(" -> %s%d [label=\" %s", role, number, dims_text(&d->plan->shapes[tensor]).text);
     bool stays =
         producer && producer->backend && backend && strcmp(producer->backend, backend) == 0;
     if (d->moved_bytes[tensor] && !stays)

@@ -127,7 +127,7 @@ static phrase position_text(ferry_shape shape, size_t index) {
         shape.dims[axis] = (int32_t)(index % length);
         index /= length;
     }
-    return shape_text(&shape);
+    return dims_text(&shape);
 }
 
 ferry_status trial_compare(const trial *got, const trial *expected, bool coarse,
@@ -137,7 +137,7 @@ ferry_status trial_compare(const trial *got, const trial *expected, bool coarse,
         const ferry_shape *shape = &ferry_session_output(got->session, index)->shape;
         if (!ferry_shape_equal(shape, &output->shape))
             return FAIL(error, FERRY_BACKEND_ERROR, "output %d has the shape %s, but should be %s",
-                        index, shape_text(shape).text, shape_text(&output->shape).text);
+                        index, dims_text(shape).text, dims_text(&output->shape).text);
         const void *values = ferry_session_output_data(got->session, index);
         const void *answers = ferry_session_output_data(expected->session, index);
         double allowed = allowed_error(got->of, output, answers, coarse);

@@ -82,7 +82,7 @@ static ferry_status map_stream(int stream, mapped_file *file, ferry_error *error
     return status;
 }
 
-ferry_status file_map(const char *path, mapped_file *file, ferry_error *error) {
+ferry_status map_file(const char *path, mapped_file *file, ferry_error *error) {
     *file = (mapped_file){0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
@@ -138,7 +138,7 @@ static ferry_status inflate_array(z_stream *stream, const mapped_file *packed, u
     return FERRY_OK;
 }
 
-ferry_status file_unpack_array(mapped_file *file, ferry_error *error) {
+ferry_status unpack_array_file(mapped_file *file, ferry_error *error) {
     enum { GZIP_ONLY = 16 + MAX_WBITS };
     if (file->count < 3 || memcmp(file->bytes, "\x1f\x8b\x08", 3) != 0)
         return FERRY_OK;
@@ -151,14 +151,14 @@ ferry_status file_unpack_array(mapped_file *file, ferry_error *error) {
                               : FAIL(error, FERRY_NO_MEMORY, "out of memory");
     inflateEnd(&stream);
     free(chunk);
-    file_unmap(file);
+    unmap_file(file);
     if (status == FERRY_OK)
         status = map_descriptor(descriptor, PROT_READ, file, error);
     close(descriptor);
     return status;
 }
 
-ferry_status file_map_scratch(size_t bytes, mapped_file *file, ferry_error *error) {
+ferry_status map_scratch_file(size_t bytes, mapped_file *file, ferry_error *error) {
     *file = (mapped_file){0};
     int descriptor;
     FERRY_TRY(open_temporary(&descriptor, error));
@@ -171,7 +171,7 @@ ferry_status file_map_scratch(size_t bytes, mapped_file *file, ferry_error *erro
     return status;
 }
 
-void file_unmap(mapped_file *file) {
+void unmap_file(mapped_file *file) {
     if (file->bytes)
         munmap(file->bytes, file->count);
     *file = (mapped_file){0};
@@ -184,7 +184,7 @@ static int open_sibling(const char *path, char **sibling) {
     return open(*sibling, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 }
 
-ferry_status file_replace(const char *path, const void *header, size_t header_bytes,
+ferry_status replace_file(const char *path, const void *header, size_t header_bytes,
                           const void *body, size_t body_bytes, ferry_error *error) {
     char *sibling;
     int descriptor = open_sibling(path, &sibling);
@@ -201,7 +201,7 @@ ferry_status file_replace(const char *path, const void *header, size_t header_by
     return status;
 }
 
-ferry_status file_check_writable(const char *path, ferry_error *error) {
+ferry_status check_writable(const char *path, ferry_error *error) {
     struct stat about;
     if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
         return FAIL(error, FERRY_IO_ERROR, "%s: cannot write it: it is %s", path,

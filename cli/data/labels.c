@@ -63,10 +63,10 @@ bool labels_fit(labels *list, size_t classes) {
 ferry_status labels_read(const char *path, labels *parsed, ferry_error *error) {
     *parsed = (labels){0};
     mapped_file file;
-    ferry_status status = file_map(path, &file, error);
+    ferry_status status = map_file(path, &file, error);
     if (status == FERRY_OK)
         status = labels_parse((const char *)file.bytes, file.count, parsed, error);
-    file_unmap(&file);
+    unmap_file(&file);
     return within(status, error, path);
 }
 

@@ -144,6 +144,6 @@ ferry_status npy_write(const char *path, const ferry_tensor *tensor, const void 
         *end++ = ' ';
     *end++ = '\n';
     header[MAGIC_BYTES + 2] = (char)(end - header - PREFIX_BYTES);
-    return file_replace(path, header, (size_t)(end - header), data, ferry_tensor_bytes(tensor),
+    return replace_file(path, header, (size_t)(end - header), data, ferry_tensor_bytes(tensor),
                         error);
 }

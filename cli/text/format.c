@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-phrase shape_text(const ferry_shape *shape) {
+phrase dims_text(const ferry_shape *shape) {
     phrase result = {"["};
     char *end = result.text + 1;
     for (int32_t axis = 0; axis < shape->rank; axis++)
@@ -16,7 +16,7 @@ phrase shape_text(const ferry_shape *shape) {
 phrase tensor_text(const ferry_tensor *tensor) {
     phrase result;
     snprintf(result.text, sizeof result.text, "%s %.200s", ferry_type_name(tensor->type),
-             shape_text(&tensor->shape).text);
+             dims_text(&tensor->shape).text);
     return result;
 }
 

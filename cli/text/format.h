@@ -6,12 +6,12 @@
 
 #include <stdio.h>
 
-/* Returned by value, so that `shape_text(&shape).text` can be an argument of printf(). */
+/* Returned by value, so that `dims_text(&shape).text` can be an argument of printf(). */
 typedef struct phrase {
     char text[256];
 } phrase;
 
-phrase shape_text(const ferry_shape *shape);
+phrase dims_text(const ferry_shape *shape);
 /* As "float32 [1, 32, 32, 3]". */
 phrase tensor_text(const ferry_tensor *tensor);
 phrase bytes_text(size_t bytes);

@@ -94,7 +94,7 @@ void dataset_close(const trainer *t, dataset *data) {
     for (int32_t i = 0; data->inputs && i < t->work.input_count + t->output_count; i++)
         source_close(&data->inputs[i]);
     free(data->inputs);
-    file_unmap(&data->features);
+    unmap_file(&data->features);
 }
 
 void shuffle_samples(uint32_t *samples, size_t count, uint64_t seed) {

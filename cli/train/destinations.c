@@ -47,7 +47,7 @@ ferry_status check_destinations(const trainer *t, ferry_error *error) {
                 return FAIL(error, FERRY_BAD_ARGUMENT, "%s and %s are the same file, %s",
                             all[k].option, all[i].option, all[i].path);
         if (all[i].path != given->log) /* which may be a pipe, and is opened at once anyway */
-            FERRY_TRY(file_check_writable(all[i].path, error));
+            FERRY_TRY(check_writable(all[i].path, error));
     }
     if (given->export_labels && !t->class_names.count)
         return FAIL(error, USAGE_ERROR, "--export-labels needs folders of pictures, or --labels");
@@ -89,7 +89,7 @@ static ferry_status export_labels(const labels *names, const char *path, ferry_e
     char *text = allocate(bytes + 1, 1), *end = text;
     for (size_t i = 0; i < names->count; i++)
         end = stpcpy(stpcpy(end, names->names[i]), "\n");
-    ferry_status status = file_replace(path, NULL, 0, text, bytes, error);
+    ferry_status status = replace_file(path, NULL, 0, text, bytes, error);
     free(text);
     return status;
 }

@@ -49,10 +49,10 @@ static void skip(scan *s, const char *path) {
 static ferry_status add_picture(scan *s, const char *path, int32_t label, ferry_error *error) {
     mapped_file file;
     int32_t height, width;
-    ferry_status status = file_map(path, &file, error);
+    ferry_status status = map_file(path, &file, error);
     if (status == FERRY_OK)
         status = picture_measure(file.bytes, file.count, &height, &width, error);
-    file_unmap(&file);
+    unmap_file(&file);
     FERRY_TRY(within(status, error, path));
     picture_folders *found = s->found;
     found->paths = grow(found->paths, found->count, sizeof *found->paths);

@@ -112,7 +112,7 @@ static ferry_status cache_dataset(trainer *t, dataset *data, size_t bytes, ferry
     mapped_file cache;
     if (!data->count || bytes > MAX_CACHED_FEATURE_BYTES / data->count)
         return FERRY_OK;
-    if (file_map_scratch(data->count * bytes, &cache, error) != FERRY_OK) {
+    if (map_scratch_file(data->count * bytes, &cache, error) != FERRY_OK) {
         warning("the frozen layers will run in every epoch: %s", error->message);
         return FERRY_OK;
     }
@@ -124,7 +124,7 @@ static ferry_status cache_dataset(trainer *t, dataset *data, size_t bytes, ferry
     if (status == FERRY_OK)
         data->features = cache;
     else
-        file_unmap(&cache);
+        unmap_file(&cache);
     return status;
 }
 

@@ -5,16 +5,16 @@
 #include <string.h>
 
 static ferry_status open_array(source *made, ferry_error *error) {
-    FERRY_TRY(file_map(made->path, &made->file, error));
+    FERRY_TRY(map_file(made->path, &made->file, error));
     if (looks_like_picture(made->file.bytes, made->file.count))
         return FAIL(error, FERRY_BAD_DATA,
                     "it is one picture; give a folder that has a folder for each class");
-    FERRY_TRY(file_unpack_array(&made->file, error));
+    FERRY_TRY(unpack_array_file(&made->file, error));
     FERRY_TRY(array_parse(made->file.bytes, made->file.count, &made->stored, error));
     const ferry_shape *shape = &made->stored.shape;
     if (shape->rank == 0 || !made->stored.data_bytes)
         return FAIL(error, FERRY_BAD_DATA, "it holds no samples: its shape is %s",
-                    shape_text(shape).text);
+                    dims_text(shape).text);
     made->count = (size_t)shape->dims[0];
     made->sample_elements = ferry_shape_elements(shape) / made->count;
     return FERRY_OK;
@@ -40,7 +40,7 @@ static ferry_status open_array_input(source *made, ferry_session *session, int32
     if (fit_input(session, index, shape, true, error) != FERRY_OK)
         return FAIL(error, FERRY_BAD_DATA,
                     "the shape %s, with the samples along its first axis, does not fit %s",
-                    shape_text(&made->stored.shape).text, port_text(session, INPUTS, index).text);
+                    dims_text(&made->stored.shape).text, port_text(session, INPUTS, index).text);
     const ferry_tensor *input = ferry_session_input(session, index);
     deliver(made, SOURCE_VALUES, input->type, made->sample_elements);
     made->how = converter_for_numbers(made->stored.type, input);
@@ -123,7 +123,7 @@ static ferry_status open_target(source *made, const ferry_session *session, int3
     if (!fits_whole || (is_integer && loss == FERRY_LOSS_CCE))
         return FAIL(
             error, FERRY_BAD_DATA, "%s %s does not fit %s%s", ferry_type_name(made->stored.type),
-            shape_text(&made->stored.shape).text, port_text(session, OUTPUTS, index).text,
+            dims_text(&made->stored.shape).text, port_text(session, OUTPUTS, index).text,
             fits_whole || fits_rows ? ": class indices must be integers, and one-hot rows floats"
                                     : "");
     deliver(made, SOURCE_VALUES, FERRY_FLOAT32, made->sample_elements);
@@ -163,10 +163,10 @@ ferry_status source_open_folder_target(source *made, const source *pictures, siz
 
 static ferry_status read_picture(source *from, const char *path, void *out, ferry_error *error) {
     mapped_file file;
-    ferry_status status = file_map(path, &file, error);
+    ferry_status status = map_file(path, &file, error);
     if (status == FERRY_OK)
         status = picture_convert(file.bytes, file.count, &from->form, &from->how, out, error);
-    file_unmap(&file);
+    unmap_file(&file);
     return within(status, error, path);
 }
 
@@ -188,6 +188,6 @@ ferry_status source_read(source *from, size_t sample, void *out, ferry_error *er
 }
 
 void source_close(source *from) {
-    file_unmap(&from->file);
+    unmap_file(&from->file);
     picture_folders_release(&from->pictures);
 }

@@ -1,4 +1,4 @@
-/* Fills the folders model, graph and package of the given folder with each target's first inputs.
+/* Fills the folders of the given folder with each target's first inputs.
  */
 #include "base/file.h"
 #include "seeds.h"
@@ -12,6 +12,24 @@ static const char *const package_texts[] = {
     " \"pkg-outputs\": [\"1:0:0\", \"2:0:0\"],"
     " \"model-connect\": [{\"from\": \"0:0:0\", \"to\": [\"2:0:0\"]}]}",
     "BACKENDS=cpu;ruy # note\r\n NUM_THREADS = 2\n",
+};
+
+#define PIECE(literal)                                                                             \
+    { literal, sizeof(literal) - 1 }
+
+static const struct {
+    const char *target;
+    file_piece bytes;
+} data_files[] = {
+    {"array",
+     PIECE(
+         "\x93NUMPY\1\0\x39\0{'descr': '>f2', 'fortran_order': True, 'shape': (2, 2)}\n12345678")},
+    {"array", PIECE("\x93NUMPY\2\0\x38\0\0\0{'descr': '<i8', 'fortran_order': False, 'shape': "
+                    "(1,)}\n12345678")},
+    {"array", PIECE("\0\0\x08\2\0\0\0\2\0\0\0\3uvwxyz")},
+    {"labels", PIECE("ant\r\n\nb\303\251e\n")},
+    {"labels",
+     PIECE("\xff\xd8\xff\xe1\0\036Exif\0\0MM\0\x2a\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0")},
 };
 
 static void write_file(const char *folder, const char *target, int32_t index, file_piece bytes) {
@@ -41,5 +59,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < COUNT_OF(package_texts); i++)
         write_file(argv[1], "package", (int32_t)i,
                    (file_piece){package_texts[i], strlen(package_texts[i])});
+    for (size_t i = 0; i < COUNT_OF(data_files); i++)
+        write_file(argv[1], data_files[i].target, (int32_t)i, data_files[i].bytes);
     return 0;
 }
