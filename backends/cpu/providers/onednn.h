@@ -22,6 +22,11 @@
     X(dilated_convolution_backward_weights_desc_init)                                              \
     X(primitive_attr_create)                                                                       \
     X(primitive_attr_set_scratchpad_mode)                                                          \
+    X(primitive_attr_set_output_scales)                                                            \
+    X(primitive_attr_set_post_ops)                                                                 \
+    X(post_ops_create)                                                                             \
+    X(post_ops_append_eltwise)                                                                     \
+    X(post_ops_destroy)                                                                            \
     X(primitive_attr_destroy)                                                                      \
     X(primitive_desc_create)                                                                       \
     X(reorder_primitive_desc_create)                                                               \
@@ -48,5 +53,25 @@ static inline int onednn_go_serial(const cpu_onednn *dnn) {
     dnn->set_threads(1);
     return threads;
 }
+
+enum { SOURCE, TARGET, SCRATCHPAD, WEIGHTS, BIAS, ROLES };
+
+/* A primitive with its arguments, for one thread at a time. */
+typedef struct onednn_task {
+    dnnl_primitive_t primitive;
+    dnnl_stream_t stream;
+    dnnl_exec_arg_t arguments[ROLES];
+    int argument_count;
+} onednn_task;
+
+/* Makes a task with the first `roles` arguments, and ends the descriptor. */
+bool onednn_begin_task(const cpu_onednn *dnn, dnnl_primitive_desc_t descriptor, int roles,
+                       onednn_task *t);
+bool onednn_execute(const cpu_onednn *dnn, const onednn_task *t, const void *const data[ROLES]);
+void onednn_end_task(const cpu_onednn *dnn, onednn_task *t);
+
+/* Spells out a layout, for the tag of packed weights. */
+enum { ONEDNN_TAG_BYTES = 512 };
+void onednn_name_form(const dnnl_memory_desc_t *form, char tag[ONEDNN_TAG_BYTES]);
 
 #endif

@@ -5,15 +5,9 @@
 
 #include <math.h>
 #include <stdatomic.h>
-#include <stdio.h>
-
-enum { SOURCE, TARGET, SCRATCHPAD, WEIGHTS, BIAS, ROLES };
 
 typedef struct task {
-    dnnl_primitive_t primitive;
-    dnnl_stream_t stream;
-    dnnl_exec_arg_t arguments[ROLES];
-    int argument_count;
+    onednn_task call;
     size_t first_input, first_pixel, pixels;
 } task;
 
@@ -26,51 +20,16 @@ typedef struct convolution {
     atomic_bool *failed;
 } convolution;
 
-static void end_task(const cpu_onednn *dnn, task *t) {
-    for (int i = 0; i < t->argument_count; i++)
-        dnn->memory_destroy(t->arguments[i].memory);
-    if (t->primitive)
-        dnn->primitive_destroy(t->primitive);
-    if (t->stream)
-        dnn->stream_destroy(t->stream);
-}
-
 static void destroy(void *state) {
     convolution *c = state;
-    end_task(c->dnn, &c->reorder);
+    onednn_end_task(c->dnn, &c->reorder.call);
     for (size_t part = 0; part < c->parts; part++)
-        end_task(c->dnn, &c->tasks[part]);
-}
-
-/* Makes a task with the first `roles` arguments, and ends the descriptor. */
-static bool begin_task(const cpu_onednn *dnn, dnnl_primitive_desc_t descriptor, int roles,
-                       task *t) {
-    static const int names[ROLES] = {DNNL_ARG_SRC, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD,
-                                     DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS};
-    static const dnnl_query_t queries[ROLES] = {dnnl_query_src_md, dnnl_query_dst_md,
-                                                dnnl_query_scratchpad_md, dnnl_query_weights_md,
-                                                dnnl_query_weights_md};
-    bool good = !dnn->primitive_create(&t->primitive, descriptor) &&
-                !dnn->stream_create(&t->stream, dnn->engine, dnnl_stream_default_flags);
-    for (int role = 0; good && role < roles; role++) {
-        const dnnl_memory_desc_t *form =
-            dnn->primitive_desc_query_md(descriptor, queries[role], role == BIAS);
-        t->arguments[role].arg = names[role];
-        good = !dnn->memory_create(&t->arguments[role].memory, form, dnn->engine, DNNL_MEMORY_NONE);
-        t->argument_count += good;
-    }
-    dnn->primitive_desc_destroy(descriptor);
-    return good;
+        onednn_end_task(c->dnn, &c->tasks[part].call);
 }
 
 static void execute(const convolution *c, const task *t, const void *const data[ROLES]) {
-    const cpu_onednn *dnn = c->dnn;
-    int threads = onednn_go_serial(dnn);
-    for (int role = 0; role < t->argument_count; role++)
-        dnn->memory_set_data_handle(t->arguments[role].memory, (void *)data[role]);
-    if (dnn->primitive_execute(t->primitive, t->stream, t->argument_count, t->arguments))
+    if (!onednn_execute(c->dnn, &t->call, data))
         *c->failed = true;
-    dnn->set_threads(threads);
 }
 
 static bool describe_filter(const convolution *c, bool as_stored, dnnl_memory_desc_t *form) {
@@ -147,7 +106,7 @@ static bool begin_part(convolution *c, size_t part) {
     size_t scratch = dnn->memory_desc_get_size(
         dnn->primitive_desc_query_md(descriptor, dnnl_query_scratchpad_md, 0));
     c->scratch_bytes = cpu_max(c->scratch_bytes, cpu_round_up(scratch, 64));
-    return begin_task(dnn, descriptor, layer->bias >= 0 ? ROLES : BIAS, t);
+    return onednn_begin_task(dnn, descriptor, layer->bias >= 0 ? ROLES : BIAS, &t->call);
 }
 
 static bool begin_tasks(convolution *c) {
@@ -161,7 +120,7 @@ static bool begin_tasks(convolution *c) {
     good = good &&
            !dnn->reorder_primitive_desc_create(&descriptor, &stored, dnn->engine, &c->weights,
                                                dnn->engine, NULL) &&
-           begin_task(dnn, descriptor, SCRATCHPAD, &c->reorder);
+           onednn_begin_task(dnn, descriptor, SCRATCHPAD, &c->reorder.call);
     dnn->set_threads(threads);
     return good;
 }
@@ -173,15 +132,8 @@ static void reorder_filter(const void *user, const float *filter, cpu_range unit
 }
 
 static ferry_status pack_filter(cpu_lowering *lowering, convolution *c) {
-    const dnnl_blocking_desc_t *blocks = &c->weights.format_desc.blocking;
-    char tag[512] = "onednn";
-    size_t length = 6;
-    for (int i = 0; i < c->weights.ndims; i++)
-        length += (size_t)snprintf(tag + length, sizeof tag - length, " %lld",
-                                   (long long)blocks->strides[i]);
-    for (int i = 0; i < blocks->inner_nblks; i++)
-        length += (size_t)snprintf(tag + length, sizeof tag - length, " %d:%d",
-                                   (int)blocks->inner_idxs[i], (int)blocks->inner_blks[i]);
+    char tag[ONEDNN_TAG_BYTES];
+    onednn_name_form(&c->weights, tag);
     size_t floats = c->dnn->memory_desc_get_size(&c->weights) / sizeof(float);
     return cpu_layer_pack(lowering, &c->layer,
                           &(cpu_filter_form){tag, floats, 1, reorder_filter, c});

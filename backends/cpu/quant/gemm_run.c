@@ -11,39 +11,6 @@ typedef struct tile {
     int32_t *sums;
 } tile;
 
-static void stage_words(int8_t *staged, const int8_t *from, const quant_row *row) {
-    memset(staged, 0, 2 * row->before);
-    memcpy(staged + 2 * row->before, from, 2 * row->count);
-    memset(staged + 2 * (row->before + row->count), 0, 2 * row->after);
-}
-
-/* Whether any window of the tile reads a line of it. */
-static bool is_read(const cpu_axis *down, size_t line) {
-    return down->stride == 1 || line % down->stride <= (down->taps - 1) * down->dilation;
-}
-
-static void stage_tile(const tile *t) {
-    const quant_gemm_layer *g = t->g;
-    const quant_layer *layer = &g->layer;
-    size_t depth = layer->input_channels, pixel_bytes = depth * layer->from.bytes;
-    size_t span = cpu_axis_span(&g->across, t->pixels), first;
-    quant_row row = quant_clip(&g->across, t->pixel * g->across.stride, 1, span, &first);
-    row = (quant_row){row.before * depth, row.count * depth, row.after * depth,
-                      quant_layer_padding(layer, t->call, t->source), layer->from.flip};
-    quant_row blank = {.before = span * depth, .padding = row.padding};
-    const int8_t *image = (const int8_t *)ferry_call_data(t->call, layer->input) +
-                          (t->source * g->down.input * g->across.input + first) * pixel_bytes;
-    for (size_t i = 0, lines = cpu_axis_span(&g->down, t->lines); i < lines; i++) {
-        size_t line = t->line * g->down.stride + i - g->down.before;
-        bool inside = line < g->down.input;
-        if (is_read(&g->down, i))
-            (layer->kind == QUANT_WORDS ? stage_words : g->kernels.stage)(
-                t->staged + i * g->staged_line_bytes,
-                image + (inside ? line * g->across.input * pixel_bytes : 0),
-                inside ? &row : &blank);
-    }
-}
-
 /* 255 steps of two 23-bit products fit in int32. */
 static void sum_words(const quant_gemm_layer *g, quant_gemm gemm, double *totals) {
     enum { SAFE_STEPS = 255 };
@@ -165,7 +132,9 @@ static void compute_pixels(tile *t, cpu_range range) {
         t->source = g->sources ? g->sources[t->image][0] : t->image;
         t->packed = (int8_t *)ferry_call_data(t->call, g->layer.packed) +
                     (g->sources ? g->sources[t->image][1] * g->matrix_bytes : 0);
-        stage_tile(t);
+        quant_tile input = {&g->down, &g->across, t->source, t->line,
+                            t->lines, t->pixel,   t->pixels};
+        quant_stage(&g->layer, t->call, &g->kernels, &input, t->staged, g->staged_line_bytes);
         for (const quant_part *part = g->parts; part < g->parts + g->part_count; part++) {
             if (g->transposed)
                 multiply_phase(t, part);

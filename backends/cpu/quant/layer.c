@@ -183,6 +183,17 @@ ferry_status quant_layer_fuse(cpu_lowering *lowering, quant_layer *layer) {
     return FERRY_OK;
 }
 
+/* Only its matrix units make oneDNN worth the milliseconds that it takes to load and compile. */
+static bool wants_onednn(const cpu_context *context, const quant_layer *layer) {
+    enum { FEWEST_CHANNELS = 64, FEWEST_PRODUCTS = 48 << 20 };
+    if (context->provider != CPU_PROVIDER_AUTO)
+        return context->provider == CPU_PROVIDER_ONEDNN;
+    double products = (double)(layer->batch * layer->down.output * layer->across.output) *
+                      (double)ferry_tensor_elements(layer->filter_tensor);
+    return context->isa == CPU_ISA_AMX && products >= FEWEST_PRODUCTS &&
+           cpu_min(layer->input_channels, layer->channels) >= FEWEST_CHANNELS;
+}
+
 ferry_status quant_lower_layer(cpu_lowering *lowering) {
     quant_layer layer;
     if (!quant_layer_describe(lowering, &layer))
@@ -190,5 +201,7 @@ ferry_status quant_lower_layer(cpu_lowering *lowering) {
     FERRY_TRY(quant_layer_fuse(lowering, &layer));
     if (layer.op->type == FERRY_OP_DEPTHWISE_CONV_2D && layer.input_channels > 1)
         return quant_lower_depthwise(lowering, &layer);
-    return quant_lower_gemm(lowering, &layer);
+    if (wants_onednn(lowering->context, &layer))
+        FERRY_TRY(quant_lower_onednn(lowering, &layer));
+    return lowering->done[lowering->nodes[0]] ? FERRY_OK : quant_lower_gemm(lowering, &layer);
 }

@@ -153,6 +153,17 @@ static inline int32_t quant_layer_padding(const quant_layer *layer, const ferry_
     return grids ? grids[image].zero : layer->from.zero;
 }
 
+/* Some outputs of a convolution along those axes. */
+typedef struct quant_tile {
+    const cpu_axis *down, *across;
+    size_t image, line, lines, pixel, pixels;
+} quant_tile;
+
+/* Stages the input that a tile reads, with its padding. */
+void quant_stage(const quant_layer *layer, const ferry_call *call,
+                 const quant_gemm_kernels *kernels, const quant_tile *tile, int8_t *staged,
+                 size_t line_bytes);
+
 /* Rounds floats to the 8-bit grid that spans them. */
 quant_grid quant_round_floats(const quant_value_kernels *values, int8_t *to, const float *from,
                               size_t count, bool asymmetric);

@@ -155,7 +155,7 @@ ferry_status quant_layer_pack(cpu_lowering *lowering, quant_layer *layer,
                     .sources = {layer->filter, has_bias ? layer->bias : FERRY_NO_TENSOR}};
     made.weights.data = layer->filter_tensor->data;
     if (made.weights.data && (made.bias || !has_bias)) {
-        char tag[160];
+        char tag[640];
         snprintf(tag, sizeof tag, "%s %zx %d %d %d %a %a %d", packing->name, packing->variant,
                  (int)lowering->context->isa, (int)layer->op->type, (int)layer->kind,
                  (double)layer->from.scale, (double)layer->to.scale, layer->from.zero);

@@ -1,0 +1,66 @@
+/* A fused step gives the very bytes of its operators run one by one. */
+#include "graph.h"
+
+typedef struct chain {
+    graph g;
+    int32_t links[8], count;
+} chain;
+
+static int32_t link_to(chain *c, int32_t tensor) {
+    return c->links[c->count++] = tensor;
+}
+
+static int32_t pad(chain *c, int32_t x, int32_t before, int32_t after) {
+    int32_t amounts[] = {0, 0, before, after, before, after, 0, 0};
+    int32_t table =
+        ferry_builder_constant(c->g.builder, "pads", FERRY_INT32, FERRY_SHAPE(4, 2), amounts);
+    return link_to(c, ferry_builder_apply(c->g.builder, FERRY_OP_PAD, FERRY_LIST(x, table), NULL));
+}
+
+static void build_residual(chain *c) {
+    graph *g = &c->g;
+    bool depthwise = pick(g, 0, 1);
+    int32_t channels = pick(g, 2, 70), before = pick(g, 0, 2);
+    int32_t x =
+        graph_input(g, FERRY_SHAPE(pick(g, 1, 2), pick(g, 1, 12), pick(g, 1, 12), channels));
+    int32_t padded = pad(c, x, before, 2 - before);
+    int32_t w =
+        graph_weights(g, FERRY_SHAPE(depthwise ? 1 : channels, 3, 3, channels), 3 * depthwise);
+    int32_t y = link_to(c, graph_layer(g, depthwise ? FERRY_OP_DEPTHWISE_CONV_2D : FERRY_OP_CONV_2D,
+                                       padded, w, depthwise ? 9 : 9 * channels,
+                                       FERRY_PARAMS(.padding = FERRY_PADDING_VALID)));
+    bool swap = pick(g, 0, 1);
+    y = ferry_builder_apply(g->builder, pick(g, 0, 1) ? FERRY_OP_ADD : FERRY_OP_SUB,
+                            FERRY_LIST(swap ? x : y, swap ? y : x),
+                            FERRY_PARAMS(.activation = (ferry_activation)pick(g, 0, 1)));
+    link_to(c, spanning(g, y, 8));
+    link_to(
+        c,
+        spanning(g, ferry_builder_apply(g->builder, FERRY_OP_HARD_SWISH, FERRY_LIST(y), NULL), 6));
+}
+
+/* An operator whose result the app reads cannot be fused with the next. */
+static ferry_model *build(void (*add)(chain *), int seed, bool tapped) {
+    chain c = {graph_begin(seed, (scheme)(seed % INT16_BY_8))};
+    add(&c);
+    for (int32_t i = c.count - 1; i >= (tapped ? 0 : c.count - 1); i--)
+        ferry_builder_output(c.g.builder, c.links[i]);
+    return finish_model(c.g.builder, FERRY_NO_TENSOR);
+}
+
+static void expect_one_step(void (*add)(chain *), int seed) {
+    ferry_model *fused = build(add, seed, false), *apart = build(add, seed, true);
+    ferry_session *one = expect_one_answer(fused, "int8");
+    ferry_session *several = run_with(apart, "cpu.provider=ferry", 1);
+    ck_assert_int_eq(session_report(one)->step_count, 1);
+    ck_assert_int_gt(session_report(several)->step_count, 1);
+    expect_same_bytes(one, several);
+    ferry_session_destroy(one);
+    ferry_session_destroy(several);
+    ferry_model_destroy(fused);
+    ferry_model_destroy(apart);
+}
+
+TEST_LOOP(a_layer_absorbs_padding_an_addition_and_an_activation, 24) {
+    expect_one_step(build_residual, iteration);
+}

@@ -1,0 +1,165 @@
+/* Convolutions and matrix products, in every scheme, at random shapes. */
+#include "graph.h"
+
+static ferry_params random_window(graph *g, bool dilates) {
+    return (ferry_params){.size = sizeof(ferry_params),
+                          .activation = (ferry_activation)pick(g, 0, 3),
+                          .padding = (ferry_padding)pick(g, 0, 1),
+                          .stride_h = pick(g, 0, 1) ? 1 : pick(g, 2, 3),
+                          .stride_w = pick(g, 0, 1) ? 1 : pick(g, 2, 3),
+                          .dilation_h = dilates && pick(g, 0, 3) == 0 ? 2 : 1,
+                          .dilation_w = dilates && pick(g, 0, 3) == 0 ? 3 : 1};
+}
+
+static int32_t random_channels(graph *g) {
+    return pick(g, 0, 1) ? pick(g, 1, 37) : 8 * pick(g, 1, 12);
+}
+
+static int32_t random_image(graph *g, const ferry_params *window, int32_t rows, int32_t columns,
+                            int32_t channels) {
+    bool valid = window->padding == FERRY_PADDING_VALID;
+    int32_t height = pick(g, 1, 9) + valid * (rows - 1) * window->dilation_h;
+    int32_t width = pick(g, 1, 13) + valid * (columns - 1) * window->dilation_w;
+    return graph_input(g, FERRY_SHAPE(pick(g, 0, 3) ? 1 : 2, height, width, channels));
+}
+
+static graph begin(int iteration) {
+    graph g = graph_begin(iteration, (scheme)(iteration % SCHEMES));
+    g.changing = pick(&g, 0, 7) == 0;
+    return g;
+}
+
+TEST_LOOP(convolutions_match_the_reference, 20 * SCHEMES) {
+    graph g = begin(iteration);
+    ferry_params window = random_window(&g, true);
+    int32_t groups = pick(&g, 0, 3) ? 1 : pick(&g, 2, 3), depth = pick(&g, 1, 20);
+    bool pointwise = pick(&g, 0, 2) == 0;
+    int32_t rows = pointwise ? 1 : pick(&g, 1, 4), columns = pointwise ? 1 : pick(&g, 1, 4);
+    int32_t x = random_image(&g, &window, rows, columns, groups * depth);
+    int32_t w =
+        graph_weights(&g, FERRY_SHAPE(groups * random_channels(&g), rows, columns, depth), 0);
+    graph_expect(&g, graph_layer(&g, FERRY_OP_CONV_2D, x, w, rows * columns * depth, &window),
+                 "gemm");
+}
+
+TEST_LOOP(depthwise_convolutions_match_the_reference, 30 * SCHEMES) {
+    graph g = begin(iteration);
+    ferry_params window = random_window(&g, true);
+    int32_t channels = pick(&g, 0, 9) ? random_channels(&g) : 1, copies = pick(&g, 0, 4) ? 1 : 3;
+    bool usual = pick(&g, 0, 1);
+    int32_t rows = usual ? 3 : pick(&g, 1, 7), columns = usual ? 3 : pick(&g, 1, 5);
+    int32_t x = random_image(&g, &window, rows, columns, channels);
+    int32_t w = graph_weights(&g, FERRY_SHAPE(1, rows, columns, channels * copies), 3);
+    graph_expect(&g, graph_layer(&g, FERRY_OP_DEPTHWISE_CONV_2D, x, w, rows * columns, &window),
+                 channels > 1 ? "depthwise" : "gemm");
+}
+
+TEST_LOOP(transposed_convolutions_match_the_reference, 10 * SCHEMES) {
+    graph g = begin(iteration);
+    ferry_params window = random_window(&g, false);
+    int32_t depth = pick(&g, 1, 20), rows = pick(&g, 1, 5), columns = pick(&g, 1, 5);
+    int32_t x = graph_input(&g, FERRY_SHAPE(pick(&g, 1, 2), pick(&g, 1, 6), pick(&g, 1, 9), depth));
+    int32_t w = graph_weights(&g, FERRY_SHAPE(pick(&g, 1, 40), rows, columns, depth), 0);
+    graph_expect(&g, graph_layer(&g, FERRY_OP_TRANSPOSE_CONV, x, w, 4 * depth, &window), "gemm");
+}
+
+TEST_LOOP(fully_connected_layers_match_the_reference, 10 * SCHEMES) {
+    graph g = begin(iteration);
+    int32_t depth = pick(&g, 1, pick(&g, 0, 2) ? 70 : 1500);
+    int32_t x =
+        graph_input(&g, FERRY_SHAPE(pick(&g, 0, 1) ? 1 : pick(&g, 2, depth > 70 ? 9 : 130), depth));
+    int32_t w = graph_weights(&g, FERRY_SHAPE(pick(&g, 1, 200), depth), 0);
+    ferry_params *params = FERRY_PARAMS(.activation = (ferry_activation)pick(&g, 0, 3),
+                                        .asymmetric_inputs = pick(&g, 0, 1));
+    graph_expect(&g, graph_layer(&g, FERRY_OP_FULLY_CONNECTED, x, w, depth, params), "gemm");
+}
+
+TEST_LOOP(batched_products_match_the_reference, 48) {
+    static const scheme schemes[] = {INT8_PER_TENSOR, INT16_BY_8, DYNAMIC_INT8};
+    graph g = graph_begin(iteration, schemes[iteration % 3]);
+    g.changing = pick(&g, 0, 1);
+    ferry_params *params = FERRY_PARAMS(.adjoint_x = pick(&g, 0, 1), .adjoint_y = pick(&g, 0, 1),
+                                        .asymmetric_inputs = pick(&g, 0, 1));
+    int32_t rows = pick(&g, 1, 20), depth = pick(&g, 1, 40), columns = pick(&g, 1, 40);
+    int32_t x = graph_input(&g, FERRY_SHAPE(pick(&g, 1, 2), pick(&g, 0, 1) ? 3 : 1,
+                                            params->adjoint_x ? depth : rows,
+                                            params->adjoint_x ? rows : depth));
+    int32_t w =
+        graph_weights(&g,
+                      FERRY_SHAPE(pick(&g, 0, 1) ? 3 : 1, params->adjoint_y ? columns : depth,
+                                  params->adjoint_y ? depth : columns),
+                      params->adjoint_y ? 1 : 2);
+    if (g.changing && g.scheme == INT8_PER_TENSOR)
+        set_grid(&g, w, scale_of(&g, w), pick(&g, -128, 127));
+    graph_expect(&g, graph_layer(&g, FERRY_OP_BATCH_MATMUL, x, w, depth, params), "gemm");
+}
+
+TEST_LOOP(large_layers_are_cut_into_tiles_and_shares, 4 * SCHEMES) {
+    static const int32_t images[][3] = {{1, 900, 24}, {30, 37, 40}, {5, 130, 160}, {70, 3, 48}};
+    const int32_t *image = images[iteration / SCHEMES];
+    for (int depthwise = 0; depthwise < 2; depthwise++) {
+        graph g = graph_begin(iteration, (scheme)(iteration % SCHEMES));
+        int32_t stride = pick(&g, 1, 2), channels = depthwise ? image[2] : 5;
+        int32_t x = graph_input(&g, FERRY_SHAPE(1, image[0], image[1], channels));
+        int32_t w =
+            graph_weights(&g, FERRY_SHAPE(depthwise ? 1 : 20, 3, 3, channels), 3 * depthwise);
+        ferry_operator_type type = depthwise ? FERRY_OP_DEPTHWISE_CONV_2D : FERRY_OP_CONV_2D;
+        graph_expect(
+            &g,
+            graph_layer(&g, type, x, w, 20, FERRY_PARAMS(.stride_h = stride, .stride_w = stride)),
+            depthwise ? "depthwise" : "gemm");
+    }
+}
+
+/* Pairs of such products overflow int16, and in 16x8 their sum overflows int32. */
+TEST_LOOP(the_largest_products_do_not_saturate, 2) {
+    enum { DEPTH = 2048, UNITS = 3 };
+    bool words = iteration;
+    graph g = graph_begin(0, words ? INT16_BY_8 : INT8_PER_TENSOR);
+    int8_t *weights = memset(test_allocate((size_t)UNITS * DEPTH), INT8_MAX, (size_t)UNITS * DEPTH);
+    memset(weights, INT8_MIN, DEPTH);
+    int32_t x = graph_input(&g, FERRY_SHAPE(1, DEPTH));
+    int32_t w =
+        ferry_builder_constant(g.builder, "w", FERRY_INT8, FERRY_SHAPE(UNITS, DEPTH), weights);
+    set_grid(&g, x, 1, 0);
+    set_grid(&g, w, 1, 0);
+    int32_t top = ferry_builder_apply(g.builder, FERRY_OP_ABS, FERRY_LIST(x), NULL);
+    set_grid(&g, top, 0x1p-20F, 0);
+    int32_t y = ferry_builder_apply(g.builder, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(top, w), NULL);
+    set_grid(&g, y, 0x1p-20F * DEPTH * 256, 0);
+    ferry_model *model = finish_model(g.builder, y);
+    ferry_session *session = expect_one_answer(model, "gemm");
+    /* Nearly every input saturates, to 127 or 32767; a few are zero. */
+    const void *results = ferry_session_output_data(session, 0);
+    for (int unit = 0; unit < UNITS; unit++) {
+        double got = words ? ((const int16_t *)results)[unit] : ((const int8_t *)results)[unit];
+        ck_assert_double_eq_tol(got, (words ? 32767 : 127) * (unit ? 127 : -128) / 256.0,
+                                words ? 9 : 1.1);
+    }
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
+TEST_LOOP(onednn_is_within_a_step, 16) {
+    graph g = graph_begin(iteration, (scheme)(iteration % 2));
+    ferry_params window = random_window(&g, true);
+    int32_t side = pick(&g, 1, 3), depth = random_channels(&g), channels = random_channels(&g), y;
+    if (iteration % 4 == 3) {
+        int32_t x = graph_input(&g, FERRY_SHAPE(pick(&g, 1, 9), depth));
+        y = graph_layer(&g, FERRY_OP_FULLY_CONNECTED, x,
+                        graph_weights(&g, FERRY_SHAPE(channels, depth), 0), depth, NULL);
+    } else {
+        int32_t x = random_image(&g, &window, side, side, depth);
+        int32_t w = graph_weights(&g, FERRY_SHAPE(channels, side, side, depth), 0);
+        y = graph_layer(&g, FERRY_OP_CONV_2D, x, w, side * side * depth, &window);
+    }
+    ferry_model *model = finish_model(g.builder, y);
+    ferry_session *own = run_with(model, "cpu.provider=ferry", 1);
+    ferry_session *theirs =
+        run_with(model, USES_ONEDNN ? "cpu.provider=onednn" : "", 1 + iteration % 3);
+    ck_assert(uses_kernel(theirs, "onednn") == (USES_ONEDNN && has_isa("avx512vnni")));
+    expect_same_outputs(theirs, own, 0);
+    ferry_session_destroy(own);
+    ferry_session_destroy(theirs);
+    ferry_model_destroy(model);
+}
