@@ -1,23 +1,33 @@
 # The public headers alone: all that a backend may include of the core.
 add_library(ferry_headers INTERFACE)
+add_library(Ferry::headers ALIAS ferry_headers)
+set_target_properties(ferry_headers PROPERTIES EXPORT_NAME headers)
 target_include_directories(ferry_headers INTERFACE
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include> $<INSTALL_INTERFACE:include>)
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
 set(FERRY_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/lib/ferry/plugins.d)
 
-# Builds libferry_backend_NAME.so from the given sources, beside its manifest.
+# Builds libferry_backend_NAME.so from the given sources, beside its manifest; or in a static
+# build, a part of libferry.a.
 function(ferry_add_backend name)
   set(target ferry_backend_${name})
+  set_property(GLOBAL APPEND PROPERTY FERRY_BACKEND_TARGETS ${target})
+  if(FERRY_STATIC)
+    add_library(${target} STATIC ${ARGN})
+    target_link_libraries(${target} PRIVATE ferry_headers)
+    target_compile_definitions(${target} PRIVATE FERRY_STATIC_BACKEND)
+    set_property(GLOBAL APPEND PROPERTY FERRY_STATIC_BACKENDS ${name})
+    return()
+  endif()
   add_library(${target} SHARED ${ARGN})
   target_link_libraries(${target} PRIVATE ferry_headers m)
-  if(NOT FERRY_SANITIZE)
-    target_link_options(${target} PRIVATE LINKER:--no-undefined)
-  endif()
+  target_link_options(${target} PRIVATE $<$<NOT:$<BOOL:${FERRY_SANITIZE}>>:LINKER:--no-undefined>)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${FERRY_PLUGIN_FOLDER} INSTALL_RPATH $ORIGIN)
   configure_file(${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini ${FERRY_PLUGIN_FOLDER}/${name}.ini COPYONLY)
-  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d)
+  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d
+          COMPONENT runtime)
   install(FILES ${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini
-          DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d)
-  set_property(GLOBAL APPEND PROPERTY FERRY_BACKEND_TARGETS ${target})
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d COMPONENT runtime)
 endfunction()

@@ -1,5 +1,9 @@
 # Options, compiler flags and the layout of the build tree, which matches an installed one.
-option(FERRY_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+set(FERRY_BUILD_BACKENDS "cpu;train;opencl" CACHE STRING "The backends to build; train needs cpu")
+option(FERRY_STATIC "Build one static library that holds the backends too" OFF)
+option(FERRY_TOOLS "Build the command, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(FERRY_TESTS "Build the tests" ON "FERRY_TOOLS;NOT FERRY_STATIC" OFF)
 option(FERRY_WERROR "Treat warnings as errors" OFF)
 set(FERRY_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 
@@ -15,6 +19,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE)
+# An app that sets no build type still wants a fast Ferry.
+add_compile_options($<$<CONFIG:>:-O2>)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wno-missing-field-initializers -fno-math-errno)
 if(FERRY_WERROR)

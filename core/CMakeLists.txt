@@ -1,9 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ../backends/builtin/*.c)
 
-configure_file(plugin/static_backends.c.in static_backends.c)
-
 # The tests link these objects directly, to reach what libferry hides.
-add_library(ferry_core OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/static_backends.c)
+add_library(ferry_core OBJECT ${sources})
 target_include_directories(ferry_core PUBLIC . ../backends)
 target_link_libraries(ferry_core PUBLIC ferry_headers Threads::Threads ${CMAKE_DL_LIBS} m)
 
@@ -16,11 +14,3 @@ foreach(library INIH JANSSON LIBZIP)
     target_link_libraries(ferry_core PUBLIC PkgConfig::${library})
   endif()
 endforeach()
-
-add_library(ferry SHARED)
-add_library(Ferry::ferry ALIAS ferry)
-target_link_libraries(ferry PUBLIC ferry_headers PRIVATE ferry_core)
-set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
-
-install(TARGETS ferry)
-install(DIRECTORY include/ferry TYPE INCLUDE)

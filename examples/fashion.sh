@@ -3,24 +3,10 @@
 # On Debian it first installs what is missing. The results are left in build/fashion.
 set -eu
 cd "$(dirname "$0")/.."
+. scripts/debian.sh
 data=${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
 work=build/fashion
 ferry=build/bin/ferry
-
-install_missing() {
-    missing=
-    for package in "$@"; do
-        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
-            missing="$missing $package"
-    done
-    [ -n "$missing" ] || return 0
-    echo "== Installing$missing"
-    sudo=
-    [ "$(id -u)" = 0 ] || sudo=sudo
-    $sudo apt-get update -qq
-    # shellcheck disable=SC2086
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
-}
 
 # Copies one test picture into an IDX file of its own: a header for 28x28 bytes, and the pixels.
 extract_picture() {
@@ -33,12 +19,10 @@ true_name() {
     sed -n "$((label + 1))p" "$work/labels.txt"
 }
 
-if command -v apt-get >/dev/null; then
-    dataset=dataset-fashion-mnist
-    [ ! -e "$data/train-images-idx3-ubyte.gz" ] || dataset=
-    install_missing gcc libc6-dev make cmake pkgconf libinih-dev libjansson-dev libzip-dev \
-        libstb-dev zlib1g-dev libdnnl-dev libopenblas-serial-dev ocl-icd-opencl-dev $dataset
-fi
+dataset=dataset-fashion-mnist
+[ ! -e "$data/train-images-idx3-ubyte.gz" ] || dataset=
+# shellcheck disable=SC2086
+install_missing $build_packages $dataset
 
 echo "== Building"
 cmake -S . -B build --log-level=WARNING
