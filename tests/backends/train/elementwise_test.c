@@ -37,13 +37,13 @@ static const function unary_functions[] = {
 };
 
 TEST_LOOP(unary_derivatives_match_differences, 6 * COUNT(unary_functions)) {
-    const function *function = &unary_functions[iteration / 6];
+    const function *f = &unary_functions[iteration / 6];
     trial t = begin_trial(iteration);
-    t.has_kinks = function->has_kinks;
-    ferry_params params = function->params;
+    t.has_kinks = f->has_kinks;
+    ferry_params params = f->params;
     params.size = sizeof params;
-    int32_t x = variable_between(&t, pick_shape(&t, pick(&t, 1, 4)), function->low, function->high);
-    check_operator(&t, function->type, FERRY_LIST(x), &params);
+    int32_t x = variable_between(&t, pick_shape(&t, pick(&t, 1, 4)), f->low, f->high);
+    check_operator(&t, f->type, FERRY_LIST(x), &params);
 }
 
 /* Drops some leading axes, and shrinks some of the others to 1. */
@@ -64,14 +64,14 @@ static const function binary_functions[] = {
 
 TEST_LOOP(binary_derivatives_match_differences, EVERY_SETTING *COUNT(binary_functions)) {
     int which = iteration / EVERY_SETTING;
-    const function *function = &binary_functions[which];
+    const function *f = &binary_functions[which];
     trial t = begin_trial(iteration);
-    t.has_kinks = function->has_kinks;
+    t.has_kinks = f->has_kinks;
     ferry_shape full = pick_shape(&t, pick(&t, 1, 4));
-    ferry_shape first = function->type == FERRY_OP_PRELU ? full : pick_broadcast(&t, full);
-    int32_t a = variable_between(&t, first, function->low, function->high);
-    int32_t b = variable_between(&t, pick_broadcast(&t, full), function->low, function->high);
-    check_operator(&t, function->type, FERRY_LIST(a, b),
+    ferry_shape first = f->type == FERRY_OP_PRELU ? full : pick_broadcast(&t, full);
+    int32_t a = variable_between(&t, first, f->low, f->high);
+    int32_t b = variable_between(&t, pick_broadcast(&t, full), f->low, f->high);
+    check_operator(&t, f->type, FERRY_LIST(a, b),
                    FERRY_PARAMS(.activation = which < 4 ? pick_activation(&t) : 0));
 }
 
@@ -121,14 +121,13 @@ static const function reductions[] = {
 };
 
 TEST_LOOP(reduction_derivatives_match_differences, EVERY_SETTING *COUNT(reductions)) {
-    const function *function = &reductions[iteration / EVERY_SETTING];
+    const function *f = &reductions[iteration / EVERY_SETTING];
     trial t = begin_trial(iteration);
-    t.has_kinks = function->has_kinks;
-    int32_t x = variable_between(&t, pick_shape(&t, 4), function->low, function->high);
+    t.has_kinks = f->has_kinks;
+    int32_t x = variable_between(&t, pick_shape(&t, 4), f->low, f->high);
     int32_t axes[] = {pick(&t, 0, 3), pick(&t, -4, -1)};
     int32_t list = ferry_builder_integers(t.builder, axes, pick(&t, 1, 2));
-    check_operator(&t, function->type, FERRY_LIST(x, list),
-                   FERRY_PARAMS(.keep_dims = pick(&t, 0, 1)));
+    check_operator(&t, f->type, FERRY_LIST(x, list), FERRY_PARAMS(.keep_dims = pick(&t, 0, 1)));
 }
 
 static void expect_row_gradient(int iteration, ferry_operator_type type, const float values[9],

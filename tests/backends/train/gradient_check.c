@@ -4,7 +4,8 @@
 #include <stdio.h>
 
 #define NUDGE 0x1p-9F
-#define TOLERANCE 3e-3 /* of the gradient's largest value */
+#define TOLERANCE 3e-3  /* of the gradient's largest value */
+#define LEAST_KINK 2e-5 /* more than rounding or curvature gives */
 #define SAMPLED_ELEMENTS 10
 
 trial begin_trial(int iteration) {
@@ -13,71 +14,69 @@ trial begin_trial(int iteration) {
                    .iteration = iteration};
 }
 
-int32_t pick(trial *trial, int32_t low, int32_t high) {
-    return random_between(&trial->random, low, high);
+int32_t pick(trial *t, int32_t low, int32_t high) {
+    return random_between(&t->random, low, high);
 }
 
-ferry_shape pick_shape(trial *trial, int32_t rank) {
+ferry_shape pick_shape(trial *t, int32_t rank) {
     ferry_shape shape = {rank, {0}};
     for (int32_t axis = 0; axis < rank; axis++)
-        shape.dims[axis] = pick(trial, 2, axis == rank - 1 ? 37 : 5);
+        shape.dims[axis] = pick(t, 2, axis == rank - 1 ? 37 : 5);
     return shape;
 }
 
-ferry_activation pick_activation(trial *trial) {
-    int32_t activation = pick(trial, -3, FERRY_ACTIVATION_TANH);
+ferry_activation pick_activation(trial *t) {
+    int32_t activation = pick(t, -3, FERRY_ACTIVATION_TANH);
     if (activation <= 0)
         return FERRY_ACTIVATION_NONE;
-    trial->has_kinks |= activation != FERRY_ACTIVATION_TANH;
+    t->has_kinks |= activation != FERRY_ACTIVATION_TANH;
     return (ferry_activation)activation;
 }
 
-static int32_t scalar(trial *trial, float value) {
-    return ferry_builder_constant(trial->builder, "scalar", FERRY_FLOAT32, FERRY_SCALAR, &value);
+static int32_t scalar(trial *t, float value) {
+    return ferry_builder_constant(t->builder, "scalar", FERRY_FLOAT32, FERRY_SCALAR, &value);
 }
 
-static bool accumulates(const trial *trial) {
-    return trial->iteration / 3 % 2 == 1;
+static bool accumulates(const trial *t) {
+    return t->iteration / 3 % 2 == 1;
 }
 
-int32_t variable_of(trial *trial, ferry_shape shape, const float *values) {
+int32_t variable_of(trial *t, ferry_shape shape, const float *values) {
     char name[32];
-    (void)snprintf(name, sizeof name, "variable%d", trial->variables++);
-    int32_t weight = ferry_builder_constant(trial->builder, name, FERRY_FLOAT32, shape, values);
-    if (!accumulates(trial))
+    (void)snprintf(name, sizeof name, "variable%d", t->variables++);
+    int32_t weight = ferry_builder_constant(t->builder, name, FERRY_FLOAT32, shape, values);
+    if (!accumulates(t))
         return weight;
     /* Operators would not share a bias that is a constant. */
-    return ferry_builder_apply(trial->builder, FERRY_OP_MUL, FERRY_LIST(weight, scalar(trial, 1)),
-                               NULL);
+    return ferry_builder_apply(t->builder, FERRY_OP_MUL, FERRY_LIST(weight, scalar(t, 1)), NULL);
 }
 
-static float *random_values(trial *trial, size_t count, float low, float high) {
+static float *random_values(trial *t, size_t count, float low, float high) {
     float *values = test_allocate(count * sizeof(float));
-    random_floats(&trial->random, values, count, low, high);
+    random_floats(&t->random, values, count, low, high);
     return values;
 }
 
-int32_t variable_between(trial *trial, ferry_shape shape, float low, float high) {
-    return variable_of(trial, shape, random_values(trial, ferry_shape_elements(&shape), low, high));
+int32_t variable_between(trial *t, ferry_shape shape, float low, float high) {
+    return variable_of(t, shape, random_values(t, ferry_shape_elements(&shape), low, high));
 }
 
-int32_t variable(trial *trial, ferry_shape shape) {
-    return variable_between(trial, shape, -1, 1);
+int32_t variable(trial *t, ferry_shape shape) {
+    return variable_between(t, shape, -1, 1);
 }
 
-ferry_session *open_training(const trial *trial, const ferry_model *model,
-                             ferry_training training) {
+ferry_session *open_training(const trial *t, const ferry_model *model, ferry_training training) {
     static const char *const instruction_sets[] = {"auto", "avx2", "portable"};
     char backend_options[128];
     (void)snprintf(backend_options, sizeof backend_options, "cpu.isa=%s;%s",
-                   instruction_sets[trial->iteration % 3], trial->options ? trial->options : "");
+                   instruction_sets[t->iteration % 3], t->options ? t->options : "");
     ferry_options options = test_options("train");
     options.backend_options = backend_options;
-    options.threads = 1 + trial->iteration / 2 % 3;
+    options.threads = 1 + t->iteration / 2 % 3;
     training.trainable = "variable*";
     ferry_session *session;
     ASSERT_OK(ferry_session_create_for_training(model, &options, &training, &session, &test_error));
-    set_random_inputs(session, (uint64_t)trial->iteration);
+    set_random_inputs(session, (uint64_t)t->iteration);
     return session;
 }
 
@@ -101,124 +100,122 @@ typedef struct objective {
     float **weights, **gradients;
 } objective;
 
-static const float *run(const objective *objective) {
-    ASSERT_OK(ferry_session_run(objective->session, &test_error));
-    return ferry_session_output_data(objective->session, 0);
+static const float *run(const objective *goal) {
+    ASSERT_OK(ferry_session_run(goal->session, &test_error));
+    return ferry_session_output_data(goal->session, 0);
 }
 
 /* With these targets the squared error has the objective's gradient, which one step subtracts. */
-static void find_gradients(objective *objective) {
-    ferry_session *session = objective->session;
-    const float *output = run(objective);
-    float *target = test_allocate(objective->count * sizeof(float));
-    for (size_t i = 0; i < objective->count; i++)
-        target[i] = output[i] - objective->coefficients[i] * (float)objective->count / 2;
+static void find_gradients(objective *goal) {
+    ferry_session *session = goal->session;
+    const float *output = run(goal);
+    float *target = test_allocate(goal->count * sizeof(float));
+    for (size_t i = 0; i < goal->count; i++)
+        target[i] = output[i] - goal->coefficients[i] * (float)goal->count / 2;
     ASSERT_OK(ferry_session_set_target(session, 0, FERRY_FLOAT32, target,
-                                       objective->count * sizeof(float), &test_error));
+                                       goal->count * sizeof(float), &test_error));
     int32_t count = ferry_session_weight_count(session);
-    objective->weights = test_allocate((size_t)count * sizeof(float *));
-    objective->gradients = test_allocate((size_t)count * sizeof(float *));
+    goal->weights = test_allocate((size_t)count * sizeof(float *));
+    goal->gradients = test_allocate((size_t)count * sizeof(float *));
     for (int32_t index = 0; index < count; index++)
-        objective->weights[index] = read_weight(session, index);
+        goal->weights[index] = read_weight(session, index);
     float loss;
     ASSERT_OK(ferry_session_train_step(session, &loss, &test_error));
     for (int32_t index = 0; index < count; index++) {
-        float *gradient = objective->gradients[index] = read_weight(session, index);
+        float *gradient = goal->gradients[index] = read_weight(session, index);
         for (size_t i = 0; i < ferry_tensor_elements(ferry_session_weight(session, index)); i++)
-            gradient[i] = objective->weights[index][i] - gradient[i];
-        write_weight(session, index, objective->weights[index]);
+            gradient[i] = goal->weights[index][i] - gradient[i];
+        write_weight(session, index, goal->weights[index]);
     }
 }
 
-static objective open_objective(trial *trial, int32_t output, float lowest_coefficient) {
-    ferry_model *model = finish_model(trial->builder, output);
-    objective objective = {
-        open_training(trial, model, FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .learning_rate = 1))};
+static objective open_objective(trial *t, int32_t output, float lowest_coefficient) {
+    ferry_model *model = finish_model(t->builder, output);
+    objective goal = {
+        open_training(t, model, FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .learning_rate = 1))};
     ferry_model_destroy(model);
-    objective.count = ferry_tensor_elements(ferry_session_output(objective.session, 0));
-    objective.coefficients = random_values(trial, objective.count, lowest_coefficient, 1);
-    find_gradients(&objective);
-    return objective;
+    goal.count = ferry_tensor_elements(ferry_session_output(goal.session, 0));
+    goal.coefficients = random_values(t, goal.count, lowest_coefficient, 1);
+    find_gradients(&goal);
+    return goal;
 }
 
-static double value_at(const objective *objective, int32_t index, const float *direction,
-                       float distance, float *moved) {
-    size_t count = ferry_tensor_elements(ferry_session_weight(objective->session, index));
+static const float *outputs_at(const objective *goal, int32_t index, const float *direction,
+                               float distance) {
+    size_t count = ferry_tensor_elements(ferry_session_weight(goal->session, index));
+    float *moved = test_allocate(count * sizeof(float));
     for (size_t i = 0; i < count; i++)
-        moved[i] = objective->weights[index][i] + distance * direction[i];
-    write_weight(objective->session, index, moved);
-    const float *output = run(objective);
-    double value = 0;
-    for (size_t i = 0; i < objective->count; i++)
-        value += (double)output[i] * objective->coefficients[i];
-    return value;
+        moved[i] = goal->weights[index][i] + distance * direction[i];
+    write_weight(goal->session, index, moved);
+    size_t bytes = goal->count * sizeof(float);
+    return memcpy(test_allocate(bytes), run(goal), bytes);
 }
 
-/* The slope must match the central difference, or at a kink be no further from it than the
- * differences to either side are from each other. Rounding in the outputs adds to the tolerance. */
-static void check_direction(const objective *objective, int32_t index, const float *direction) {
-    const ferry_tensor *weight = ferry_session_weight(objective->session, index);
-    float *moved = test_allocate(ferry_tensor_bytes(weight));
-    double slope = 0, largest = 0, energy = 0;
+/* The slope must match the central difference. An output that crosses a kink may be off by half
+ * the gap between its differences to either side, and rounding adds to the tolerance too. */
+static void check_direction(const objective *goal, int32_t index, const float *direction) {
+    const ferry_tensor *weight = ferry_session_weight(goal->session, index);
+    double slope = 0, largest = 0, energy = 0, difference = 0, bend = 0;
     for (size_t i = 0; i < ferry_tensor_elements(weight); i++) {
-        slope += (double)objective->gradients[index][i] * direction[i];
-        largest = fmax(largest, fabsf(objective->gradients[index][i]));
+        slope += (double)goal->gradients[index][i] * direction[i];
+        largest = fmax(largest, fabsf(goal->gradients[index][i]));
     }
-    double below = value_at(objective, index, direction, -NUDGE, moved);
-    double above = value_at(objective, index, direction, NUDGE, moved);
-    double centre = value_at(objective, index, direction, 0, moved);
-    const float *output = ferry_session_output_data(objective->session, 0);
-    for (size_t i = 0; i < objective->count; i++)
-        energy += (double)output[i] * output[i];
-    double difference = (above - below) / (2 * NUDGE);
-    double bend = fabs(above - 2 * centre + below) / NUDGE;
+    const float *below = outputs_at(goal, index, direction, -NUDGE);
+    const float *above = outputs_at(goal, index, direction, NUDGE);
+    const float *centre = outputs_at(goal, index, direction, 0);
+    for (size_t i = 0; i < goal->count; i++) {
+        double gap = fabs((double)above[i] - 2.0 * centre[i] + below[i]);
+        bend += gap > LEAST_KINK ? gap * fabsf(goal->coefficients[i]) / (2 * NUDGE) : 0;
+        difference += ((double)above[i] - below[i]) * goal->coefficients[i] / (2 * NUDGE);
+        energy += (double)centre[i] * centre[i];
+    }
     double rounding = 1e-6 * sqrt(energy) / NUDGE;
     ck_assert_msg(fabs(slope - difference) <= TOLERANCE * largest + bend + rounding,
                   "%s: the gradient gives a slope of %g, and finite differences %g", weight->name,
                   slope, difference);
 }
 
-void check_network(trial *trial, int32_t output) {
-    objective objective = open_objective(trial, output, -1);
-    ck_assert_int_ge(ferry_session_weight_count(objective.session), trial->variables);
-    for (int32_t index = 0; index < ferry_session_weight_count(objective.session); index++) {
-        size_t count = ferry_tensor_elements(ferry_session_weight(objective.session, index));
+void check_network(trial *t, int32_t output) {
+    objective goal = open_objective(t, output, -1);
+    ck_assert_int_ge(ferry_session_weight_count(goal.session), t->variables);
+    for (int32_t index = 0; index < ferry_session_weight_count(goal.session); index++) {
+        size_t count = ferry_tensor_elements(ferry_session_weight(goal.session, index));
         float *unit = test_allocate(count * sizeof(float));
-        for (int sample = 0; sample < (trial->has_kinks ? SAMPLED_ELEMENTS : 2); sample++) {
-            size_t element = sample == 0 ? count - 1 : (size_t)pick(trial, 0, (int32_t)count - 1);
+        for (int sample = 0; sample < (t->has_kinks ? SAMPLED_ELEMENTS : 2); sample++) {
+            size_t element = sample == 0 ? count - 1 : (size_t)pick(t, 0, (int32_t)count - 1);
             unit[element] = 1;
-            check_direction(&objective, index, unit);
+            check_direction(&goal, index, unit);
             unit[element] = 0;
         }
         /* Moving all elements at once covers them all, but would cross too many kinks. */
-        for (int sample = 0; sample < 3 && !trial->has_kinks; sample++)
-            check_direction(&objective, index, random_values(trial, count, -1, 1));
+        for (int sample = 0; sample < 3 && !t->has_kinks; sample++)
+            check_direction(&goal, index, random_values(t, count, -1, 1));
     }
-    ferry_session_destroy(objective.session);
+    ferry_session_destroy(goal.session);
 }
 
 /* A model needs an input, which shifts the output here. */
-static int32_t add_input(trial *trial, int32_t output) {
-    int32_t shift = ferry_builder_input(trial->builder, "shift", FERRY_FLOAT32, FERRY_SHAPE(1));
-    return ferry_builder_apply(trial->builder, FERRY_OP_ADD, FERRY_LIST(output, shift), NULL);
+static int32_t add_input(trial *t, int32_t output) {
+    int32_t shift = ferry_builder_input(t->builder, "shift", FERRY_FLOAT32, FERRY_SHAPE(1));
+    return ferry_builder_apply(t->builder, FERRY_OP_ADD, FERRY_LIST(output, shift), NULL);
 }
 
-void check_operator(trial *trial, ferry_operator_type type, const int32_t *inputs,
-                    int32_t input_count, const ferry_params *params) {
-    ferry_builder *builder = trial->builder;
+void check_operator(trial *t, ferry_operator_type type, const int32_t *inputs, int32_t input_count,
+                    const ferry_params *params) {
+    ferry_builder *builder = t->builder;
     int32_t output = ferry_builder_apply(builder, type, inputs, input_count, params);
-    if (accumulates(trial)) {
+    if (accumulates(t)) {
         int32_t again = ferry_builder_apply(builder, type, inputs, input_count, params);
-        again = ferry_builder_apply(builder, FERRY_OP_MUL, FERRY_LIST(again, scalar(trial, 0.5F)),
-                                    NULL);
+        again =
+            ferry_builder_apply(builder, FERRY_OP_MUL, FERRY_LIST(again, scalar(t, 0.5F)), NULL);
         output = ferry_builder_apply(builder, FERRY_OP_ADD, FERRY_LIST(output, again), NULL);
     }
-    check_network(trial, add_input(trial, output));
+    check_network(t, add_input(t, output));
 }
 
-void expect_gradient_of_sum(trial *trial, int32_t output, const float *expected) {
-    objective objective = open_objective(trial, add_input(trial, output), 1);
-    size_t count = ferry_tensor_elements(ferry_session_weight(objective.session, 0));
-    ASSERT_CLOSE(objective.gradients[0], expected, count, 1e-5);
-    ferry_session_destroy(objective.session);
+void expect_gradient_of_sum(trial *t, int32_t output, const float *expected) {
+    objective goal = open_objective(t, add_input(t, output), 1);
+    size_t count = ferry_tensor_elements(ferry_session_weight(goal.session, 0));
+    ASSERT_CLOSE(goal.gradients[0], expected, count, 1e-5);
+    ferry_session_destroy(goal.session);
 }

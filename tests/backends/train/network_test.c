@@ -1,0 +1,141 @@
+/* Whole networks, which go through every method of a layer. */
+#include "gradient_check.h"
+
+#include <dlfcn.h>
+#include <math.h>
+
+enum { BATCH = 6, CLASSES = 7 };
+
+static int32_t layer(trial *t, ferry_operator_type type, int32_t x, ferry_shape shape,
+                     int32_t stride) {
+    int32_t outputs = shape.dims[type == FERRY_OP_DEPTHWISE_CONV_2D ? 3 : 0];
+    float bound = sqrtf(5 * (float)outputs / (float)ferry_shape_elements(&shape));
+    int32_t w = variable_between(t, shape, -bound, bound);
+    int32_t b = variable_between(t, FERRY_SHAPE(outputs), 0, 0.2F);
+    return ferry_builder_apply(
+        t->builder, type, FERRY_LIST(x, w, b),
+        FERRY_PARAMS(.stride_h = stride, .stride_w = stride, .activation = FERRY_ACTIVATION_RELU6));
+}
+
+static int32_t halve(trial *t, int32_t x) {
+    return ferry_builder_apply(
+        t->builder, FERRY_OP_MAX_POOL_2D, FERRY_LIST(x),
+        FERRY_PARAMS(.filter_h = 2, .filter_w = 2, .stride_h = 2, .stride_w = 2));
+}
+
+static int32_t add_network(trial *t, int32_t x) {
+    x = halve(t, layer(t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(16, 3, 3, 3), 1));
+    int32_t y = layer(t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(16, 3, 3, 16), 1);
+    x = ferry_builder_apply(t->builder, FERRY_OP_ADD, FERRY_LIST(x, y),
+                            FERRY_PARAMS(.activation = FERRY_ACTIVATION_RELU));
+    x = layer(t, FERRY_OP_DEPTHWISE_CONV_2D, x, FERRY_SHAPE(1, 3, 3, 16), 1);
+    x = layer(t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(24, 1, 1, 16), 1);
+    x = layer(t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(20, 3, 3, 24), 2);
+    return layer(t, FERRY_OP_FULLY_CONNECTED, x, FERRY_SHAPE(CLASSES, 6 * 6 * 20), 1);
+}
+
+static ferry_model *build_network(trial *t) {
+    int32_t x = ferry_builder_input(t->builder, "x", FERRY_FLOAT32, FERRY_SHAPE(BATCH, 24, 24, 3));
+    return finish_model(t->builder, add_network(t, x));
+}
+
+static ferry_session *open_network(const trial *t, const ferry_model *model,
+                                   ferry_optimizer optimizer) {
+    static const int32_t labels[BATCH] = {3, 0, 6, 1, 1, 4};
+    ferry_session *session =
+        open_training(t, model, FERRY_TRAINING(.loss = FERRY_LOSS_CCE, .optimizer = optimizer));
+    ASSERT_OK(
+        ferry_session_set_target(session, 0, FERRY_INT32, labels, sizeof labels, &test_error));
+    return session;
+}
+
+static void train(ferry_session *session, int steps) {
+    float loss;
+    for (int step = 0; step < steps; step++)
+        ASSERT_OK(ferry_session_train_step(session, &loss, &test_error));
+}
+
+TEST_LOOP(a_resumed_run_equals_an_unbroken_one_bit_for_bit, 6) {
+    trial t = begin_trial(iteration);
+    ferry_model *model = build_network(&t);
+    ferry_session *unbroken = open_network(&t, model, FERRY_OPTIMIZER_ADAM);
+    ferry_session *first = open_network(&t, model, FERRY_OPTIMIZER_ADAM);
+    ferry_session *second = open_network(&t, model, FERRY_OPTIMIZER_ADAM);
+    const char *path = test_path("checkpoint");
+    train(unbroken, 4);
+    train(first, 2);
+    ASSERT_OK(ferry_session_save_checkpoint(first, path, NULL, &test_error));
+    ASSERT_OK(ferry_session_load_checkpoint(second, path, NULL, &test_error));
+    train(second, 2);
+    for (int32_t i = 0; i < ferry_session_weight_count(unbroken); i++)
+        ck_assert(memcmp(read_weight(second, i), read_weight(unbroken, i),
+                         ferry_tensor_bytes(ferry_session_weight(unbroken, i))) == 0);
+    ferry_session_destroy(unbroken);
+    ferry_session_destroy(first);
+    ferry_session_destroy(second);
+    ferry_model_destroy(model);
+}
+
+static bool uses_kernel(ferry_session *session, const char *name) {
+    const ferry_plan_report *report = session_report(session);
+    for (int32_t i = 0; i < report->step_count; i++)
+        if (strcmp(report->steps[i]->kernel, name) == 0)
+            return true;
+    return false;
+}
+
+static void expect_same_step(ferry_session *got, ferry_session *expected) {
+    int32_t count = ferry_session_weight_count(got);
+    float **before = test_allocate((size_t)count * sizeof *before);
+    for (int32_t i = 0; i < count; i++)
+        before[i] = read_weight(got, i);
+    train(got, 1);
+    train(expected, 1);
+    for (int32_t i = 0; i < count; i++) {
+        float *change = read_weight(got, i), *expected_change = read_weight(expected, i);
+        size_t elements = ferry_tensor_elements(ferry_session_weight(got, i));
+        for (size_t j = 0; j < elements; j++)
+            change[j] -= before[i][j], expected_change[j] -= before[i][j];
+        ASSERT_CLOSE(change, expected_change, elements, 2e-3);
+    }
+}
+
+static const struct {
+    const char *options, *library, *kernel;
+} providers[] = {
+    {"cpu.provider=openblas", "libopenblas.so.0", "openblas_sgemm"},
+#ifdef FERRY_HAS_ONEDNN
+    {"cpu.provider=onednn", "libdnnl.so.2", "onednn_conv_backward"},
+#endif
+};
+
+TEST_LOOP(libraries_take_the_same_step, 6 * sizeof providers / sizeof *providers) {
+    if (!dlopen(providers[iteration / 6].library, RTLD_NOW))
+        return;
+    trial t = begin_trial(iteration);
+    ferry_model *model = build_network(&t);
+    ferry_session *own = open_network(&t, model, FERRY_OPTIMIZER_SGD);
+    t.options = providers[iteration / 6].options;
+    ferry_session *library = open_network(&t, model, FERRY_OPTIMIZER_SGD);
+    expect_same_step(library, own);
+    ck_assert(uses_kernel(library, providers[iteration / 6].kernel));
+    ck_assert(!uses_kernel(own, providers[iteration / 6].kernel));
+    ferry_session_destroy(own);
+    ferry_session_destroy(library);
+    ferry_model_destroy(model);
+}
+
+TEST(an_operator_without_a_backward_kernel_is_named) {
+    trial t = begin_trial(0);
+    int32_t x = ferry_builder_input(t.builder, "x", FERRY_FLOAT32, FERRY_SHAPE(2, 5));
+    x = layer(&t, FERRY_OP_FULLY_CONNECTED, x, FERRY_SHAPE(3, 5), 1);
+    ferry_model *model = finish_model(
+        t.builder, ferry_builder_apply(t.builder, FERRY_OP_FLOOR, FERRY_LIST(x), NULL));
+    ferry_options options = test_options("train");
+    ferry_session *session;
+    ASSERT_FAILS(ferry_session_create_for_training(model, &options,
+                                                   &FERRY_TRAINING(.loss = FERRY_LOSS_MSE),
+                                                   &session, &test_error),
+                 FERRY_UNSUPPORTED, "FLOOR");
+    ferry_model_destroy(model);
+}
