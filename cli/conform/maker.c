@@ -219,12 +219,33 @@ int32_t apply_helper(maker *m, ferry_operator_type type, const int32_t *inputs, 
     return ferry_builder_apply(m->builder, type, inputs, count, NULL);
 }
 
-int32_t apply(maker *m, const int32_t *inputs, int32_t count, const ferry_params *params) {
+static void count_operator(maker *m) {
     if (m->made->first_operator < 0)
         m->made->first_operator = m->operator_count;
     m->made->last_operator = m->operator_count++;
     m->made->shapes_vary |= m->op == FERRY_OP_RANGE || m->op == FERRY_OP_WHERE;
     m->made->rounds |= m->traits & (RESCALES | ROUNDS);
+}
+
+int32_t apply_declared(maker *m, int32_t x, ferry_type type) {
+    count_operator(m);
+    int32_t y = ferry_builder_tensor(m->builder, &(ferry_tensor){.size = sizeof(ferry_tensor),
+                                                                 .name = "result",
+                                                                 .type = type,
+                                                                 .shape = shape_of(m, x)});
+    quantize_randomly(m, y, 3);
+    ferry_builder_operator(m->builder, &(ferry_operator){.size = sizeof(ferry_operator),
+                                                         .type = m->op,
+                                                         .input_count = 1,
+                                                         .output_count = 1,
+                                                         .inputs = &x,
+                                                         .outputs = &y});
+    m->output_count = 1;
+    return y;
+}
+
+int32_t apply(maker *m, const int32_t *inputs, int32_t count, const ferry_params *params) {
+    count_operator(m);
     int32_t y = ferry_builder_apply(m->builder, m->op, inputs, count, params);
     for (m->output_count = 0; y >= 0 && ferry_builder_get(m->builder, y + m->output_count);)
         m->output_count++;

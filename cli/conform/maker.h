@@ -66,6 +66,8 @@ void quantize_fixed(maker *m, int32_t id, double low, double high);
 
 /* Adds the operator under test, and returns its first output. */
 int32_t apply(maker *m, const int32_t *inputs, int32_t count, const ferry_params *params);
+/* The same for one input, and an output of its shape that is quantised before it is inferred. */
+int32_t apply_declared(maker *m, int32_t x, ferry_type type);
 /* Adds an operator that only serves the test. */
 int32_t apply_helper(maker *m, ferry_operator_type type, const int32_t *inputs, int32_t count);
 

@@ -28,7 +28,7 @@ int32_t make_cast(maker *m, int32_t x) {
 
 int32_t make_quantize(maker *m, int32_t x) {
     static const ferry_type types[] = {FERRY_INT8, FERRY_UINT8, FERRY_INT16};
-    return apply(m, FERRY_LIST(x), FERRY_PARAMS(.out_type = types[pick(m, 0, 2)]));
+    return apply_declared(m, x, types[pick(m, 0, 2)]);
 }
 
 int32_t make_dequantize(maker *m, int32_t x) {

@@ -40,6 +40,9 @@ reference_scratch top_k_scratch_bytes;
 /* normalize.c */
 reference_kernel reference_softmax, reference_l2_norm, reference_local_response_norm,
     reference_instance_norm, reference_rms_norm, reference_rope;
+/* table16.c */
+bool follows_int16_table(const kernel_call *call);
+reference_kernel reference_sigmoid16, reference_softmax16;
 /* generate.c */
 reference_kernel reference_shape, reference_rank, reference_fill, reference_range,
     reference_broadcast_args, reference_one_hot, reference_where;

@@ -6,6 +6,8 @@ ferry_status reference_softmax(const kernel_call *call) {
     const operand *x = &call->x;
     bool logarithm = call->type == FERRY_OP_LOG_SOFTMAX;
     double beta = logarithm ? 1 : call->params->beta;
+    if (!logarithm && beta > 0 && follows_int16_table(call))
+        return reference_softmax16(call);
     size_t length = length_of(x, -1);
     for (size_t first = 0; first < x->count; first += length) {
         double largest = -INFINITY;

@@ -1,5 +1,7 @@
 #include "reference/operand.h"
 
+#include "base/half.h"
+
 #include <string.h>
 
 static operand operand_of(const ferry_tensor *tensor, void *data) {
@@ -63,17 +65,6 @@ void set_integer(const operand *y, size_t index, int64_t value) {
     }
 }
 
-/* Rounds to the nearest, and halves to even. A carry out of the fraction raises the exponent. */
-static uint16_t to_half(double value) {
-    unsigned sign = signbit(value) ? 0x8000 : 0;
-    double magnitude = fabs(value);
-    if (isnan(value) || magnitude >= 65520)
-        return (uint16_t)(sign | (isnan(value) ? 0x7E00 : 0x7C00));
-    int exponent = magnitude < 0x1p-14 ? -14 : ilogb(magnitude);
-    int fraction = (int)nearbyint(ldexp(magnitude, 10 - exponent));
-    return (uint16_t)(sign | (unsigned)((exponent + 14) * 1024 + fraction));
-}
-
 static void set_saturated(const operand *y, size_t index, double value) {
     integer_range range = type_range(y->type);
     set_integer(y, index, clamp_integer(to_integer(value), range.low, range.high));
@@ -90,7 +81,7 @@ void set_real(const operand *y, size_t index, double value) {
     else if (y->type == FERRY_FLOAT64)
         ((double *)y->data)[index] = value;
     else if (y->type == FERRY_FLOAT16)
-        ((uint16_t *)y->data)[index] = to_half(value);
+        ((uint16_t *)y->data)[index] = half_from_float((float)value);
     else if (y->type == FERRY_BOOL)
         set_integer(y, index, value != 0);
     else

@@ -79,6 +79,9 @@ static uint64_t integer_function(ferry_operator_type type, int64_t x) {
 }
 
 ferry_status reference_unary(const kernel_call *call) {
+    if ((call->type == FERRY_OP_LOGISTIC || call->type == FERRY_OP_TANH) &&
+        follows_int16_table(call))
+        return reference_sigmoid16(call);
     const operand *x = &call->x;
     for (size_t i = 0; i < x->count; i++) {
         if (is_integral(x))
