@@ -117,7 +117,7 @@ TEST_LOOP(batched_products_match_the_reference, 32) {
 
 TEST_LOOP(wide_3x3_convolutions_use_winograd, 12) {
     net n = net_begin(iteration);
-    n.changing = iteration % 4 == 0;
+    n.changing = iteration % 4 == 1;
     int32_t height = net_pick(&n, 11, 18), width = net_pick(&n, 11, 18);
     int32_t x =
         net_input(&n, FERRY_SHAPE(1 + iteration % 2, height, width, 8 * net_pick(&n, 3, 5)));

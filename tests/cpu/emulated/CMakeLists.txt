@@ -1,0 +1,18 @@
+# The float layers' tests again, with the AVX-512 kernels emulated by SIMDe, so that any x86-64
+# machine checks them. The program's own definitions take the place of the backend's.
+find_path(SIMDE_FOLDER simde/x86/avx512.h)
+if(NOT SIMDE_FOLDER OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  return()
+endif()
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cpu/conv/*_simd.c)
+add_library(emulated_kernels OBJECT ${kernels})
+target_include_directories(emulated_kernels PRIVATE ${PROJECT_SOURCE_DIR}/backends)
+target_include_directories(emulated_kernels SYSTEM PRIVATE include)
+target_compile_definitions(emulated_kernels PRIVATE CPU_LEVEL=avx512 CPU_EMULATED)
+target_compile_options(emulated_kernels PRIVATE -O1 -Wno-psabi)
+target_link_libraries(emulated_kernels PRIVATE ferry_headers)
+
+ferry_add_tests(cpu_emulated ferry_backend_cpu emulated_kernels)
+target_sources(test_cpu_emulated PRIVATE ../conv/layers.c ../conv/shapes.c ../conv/fusion.c)
+target_compile_definitions(test_cpu_emulated PRIVATE TEST_ONEDNN=0 TEST_OPENBLAS=0)
+set_target_properties(test_cpu_emulated PROPERTIES ENABLE_EXPORTS ON)
