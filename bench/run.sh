@@ -13,7 +13,7 @@ case " $* " in
 esac
 
 cmake -S "$root" -B "$root/build" >&2
-cmake --build "$root/build" --parallel "$(nproc)" --target ferry_cli ferry_backend_cpu >&2
+cmake --build "$root/build" --parallel "$(nproc)" --target ferry_cli >&2
 [ -x "$cache/venv/bin/pip" ] || python3 -m venv "$cache/venv"
 # shellcheck disable=SC2086
 "$python" -m pip install --quiet $packages >&2

@@ -14,6 +14,8 @@ target_link_libraries(ferry_cli_parts PUBLIC
 
 add_executable(ferry_cli main.c)
 target_link_libraries(ferry_cli PRIVATE ferry_cli_parts ferry)
+get_property(backends GLOBAL PROPERTY FERRY_BACKEND_TARGETS)
+add_dependencies(ferry_cli ${backends})
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry INSTALL_RPATH $ORIGIN/${library_folder})
 install(TARGETS ferry_cli)

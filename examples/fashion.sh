@@ -27,7 +27,7 @@ install_missing $build_packages $dataset
 echo "== Building"
 cmake -S . -B build --log-level=WARNING
 cmake --build build --parallel "$(nproc)" \
-    --target ferry_cli ferry_backend_cpu ferry_backend_train example_make_cnn >build/fashion.log ||
+    --target ferry_cli example_make_cnn >build/fashion.log ||
     { tail -n 40 build/fashion.log >&2 && exit 1; }
 
 echo "== Making an untrained CNN with the graph builder"
@@ -37,7 +37,7 @@ printf '%s\n' T-shirt trousers pullover dress coat sandal shirt sneaker bag 'ank
     >"$work/labels.txt"
 
 echo "== Training on 60,000 pictures; the accuracy is that on the 10,000 test pictures"
-"$ferry" train "$work/untrained.tflite" --backends cpu --std 255 \
+"$ferry" train "$work/untrained.tflite" --std 255 \
     -i "$data/train-images-idx3-ubyte.gz" --target "$data/train-labels-idx1-ubyte.gz" \
     --val-input "$data/t10k-images-idx3-ubyte.gz" --val-target "$data/t10k-labels-idx1-ubyte.gz" \
     --loss cce --optimizer adam --lr 0.003 --lr-schedule cosine --batch 64 --epochs 4 \
@@ -47,6 +47,6 @@ echo "== Classifying with $work/fashion.tflite"
 for number in 0 1 2; do
     extract_picture "$number" >"$work/picture$number.idx"
     printf 'test picture %s (%s): ' "$number" "$(true_name "$number")"
-    "$ferry" run "$work/fashion.tflite" --backends cpu -i "$work/picture$number.idx" --std 255 \
+    "$ferry" run "$work/fashion.tflite" -i "$work/picture$number.idx" --std 255 \
         --labels "$work/labels.txt" --top 1
 done
