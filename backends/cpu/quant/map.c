@@ -1,5 +1,5 @@
 /* Functions of one quantised value. An 8-bit one, or a chain of them, is a table of 256 bytes. */
-#include "cpu/quant/quant.h"
+#include "cpu/quant/word_curves.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -73,6 +73,10 @@ static bool describe(const cpu_lowering *lowering, const ferry_operator *op, siz
 }
 
 static int32_t apply(const map *m, int32_t stored) {
+    ferry_operator_type type = m->op->type;
+    if ((type == FERRY_OP_TANH || type == FERRY_OP_LOGISTIC) &&
+        quant_has_word_curves(&m->from, &m->to))
+        return quant_word_sigmoid(stored, m->from.scale, type == FERRY_OP_TANH);
     bool known;
     double real = (double)((stored ^ m->from.flip) - m->from.zero) * m->from.scale;
     double steps = round(evaluate(m->op, real, &known) / m->to.scale);

@@ -1,5 +1,5 @@
 /* Quantised softmax. Exponentials are fixed-point numbers from tables, so their sum is exact. */
-#include "cpu/quant/quant.h"
+#include "cpu/quant/word_curves.h"
 
 #include <math.h>
 
@@ -9,6 +9,7 @@ typedef struct softmax {
     /* Of a value's distance below the largest: the factors for its low and its high byte. */
     float powers[2][256];
     const quant_value_kernels *values;
+    const quant_word_softmax *words; /* takes the place of the powers */
     quant_format from, to;
     int32_t input, output;
     size_t rows, length;
@@ -50,7 +51,10 @@ static void compute_rows(void *user, size_t begin, size_t end, int32_t worker) {
     const char *input = ferry_call_data(job->call, s->input);
     char *output = ferry_call_data(job->call, s->output);
     for (size_t at = begin * s->length; at < end * s->length; at += s->length) {
-        if (s->from.bytes == 1)
+        if (s->words)
+            quant_word_softmax_row(s->words, (const int16_t *)input + at, (int16_t *)output + at,
+                                   s->length);
+        else if (s->from.bytes == 1)
             compute_row(s, input + at, output + at * s->to.bytes, 1);
         else
             compute_row(s, input + at * 2, output + at * s->to.bytes, 2);
@@ -79,6 +83,13 @@ ferry_status quant_lower_softmax(cpu_lowering *lowering) {
     s->output = lowering->op->outputs[0];
     s->length = (size_t)input->shape.dims[input->shape.rank - 1];
     s->rows = ferry_tensor_elements(input) / s->length;
+    if (quant_has_word_curves(&from, &to) && s->length <= UINT16_MAX) {
+        quant_word_softmax *words = cpu_allocate(lowering, sizeof *words);
+        if (!words)
+            return cpu_no_memory(lowering);
+        quant_word_softmax_begin(words, (double)from.scale * beta);
+        s->words = words;
+    }
     for (size_t byte = 0; byte < from.bytes; byte++) {
         double ratio = exp(-(double)beta * from.scale * (byte ? 256 : 1)),
                power = byte ? 1 : 0x1p31;

@@ -48,13 +48,21 @@ static ferry_model *build(void (*add)(chain *), int seed, bool tapped) {
     return finish_model(c.g.builder, FERRY_NO_TENSOR);
 }
 
+static int cpu_steps(ferry_session *session) {
+    const ferry_plan_report *report = session_report(session);
+    int count = 0;
+    for (int32_t i = 0; i < report->step_count; i++)
+        count += strcmp(report->steps[i]->backend, "cpu") == 0;
+    return count;
+}
+
 static void expect_one_step(void (*add)(chain *), int seed) {
     ferry_model *fused = build(add, seed, false), *apart = build(add, seed, true);
     ferry_session *one = expect_one_answer(fused, "int8");
     ferry_session *several = run_with(apart, "cpu.provider=ferry", 1);
-    ck_assert_int_eq(session_report(one)->step_count, 1);
-    ck_assert_int_gt(session_report(several)->step_count, 1);
     expect_same_bytes(one, several);
+    ck_assert_int_eq(cpu_steps(one), 1);
+    ck_assert_int_gt(cpu_steps(several), 1);
     ferry_session_destroy(one);
     ferry_session_destroy(several);
     ferry_model_destroy(fused);

@@ -43,6 +43,7 @@ int32_t graph_layer(graph *g, ferry_operator_type type, int32_t x, int32_t weigh
 /* Runs twice on seeded inputs. The caller ends the session. */
 ferry_session *run_with(const ferry_model *model, const char *backend_options, int32_t threads);
 bool has_isa(const char *name);
+/* Ends the life of the session's results. */
 bool uses_kernel(ferry_session *session, const char *kernel);
 void expect_same_bytes(const ferry_session *got, const ferry_session *expected);
 

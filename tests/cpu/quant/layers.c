@@ -157,8 +157,8 @@ TEST_LOOP(onednn_is_within_a_step, 16) {
     ferry_session *own = run_with(model, "cpu.provider=ferry", 1);
     ferry_session *theirs =
         run_with(model, USES_ONEDNN ? "cpu.provider=onednn" : "", 1 + iteration % 3);
-    ck_assert(uses_kernel(theirs, "onednn") == (USES_ONEDNN && has_isa("avx512vnni")));
     expect_same_outputs(theirs, own, 0);
+    ck_assert(uses_kernel(theirs, "onednn") == (USES_ONEDNN && has_isa("avx512vnni")));
     ferry_session_destroy(own);
     ferry_session_destroy(theirs);
     ferry_model_destroy(model);
