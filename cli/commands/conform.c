@@ -25,8 +25,9 @@ typedef struct row {
 typedef struct campaign {
     const settings *given;
     ferry_options options;
-    char backend[128]; /* empty until it is found */
-    ferry_error error; /* why the campaign could not go on */
+    char backend[128];  /* empty until it is found */
+    char backends[144]; /* it, and the reference for what it declines */
+    ferry_error error;  /* why the campaign could not go on */
     size_t next_row;
     row rows[];
 } campaign;
@@ -128,7 +129,8 @@ static void run_rows(void *user) {
         ferry_list_backends(&c->options, find_backend, c, &c->error) == FERRY_OK && !c->backend[0])
         set_error(&c->error, FERRY_BAD_ARGUMENT,
                   "there is no backend \"%s\"; `ferry backends` lists them", c->given->operand);
-    c->options.backends = c->backend;
+    snprintf(c->backends, sizeof c->backends, "%s;builtin", c->backend);
+    c->options.backends = c->backends;
     for (; c->error.status == FERRY_OK && c->next_row < subject_count() * FLAVOUR_COUNT;
          c->next_row++) {
         row *r = &c->rows[c->next_row];

@@ -40,6 +40,8 @@ int32_t make_binary(maker *m, int32_t x) {
     bool fuses = m->op == FERRY_OP_ADD || m->op == FERRY_OP_SUB || m->op == FERRY_OP_MUL ||
                  m->op == FERRY_OP_DIV;
     ferry_shape shape = pick_broadcast(m, shape_of(m, x));
+    if (m->op == FERRY_OP_PRELU && m->type == FERRY_INT16)
+        return apply(m, FERRY_LIST(x, add_weights(m, shape, -1, 1)), NULL);
     int32_t other = same_scale ? add_alike(m, shape, x) : add_operand(m, shape);
     ferry_params *params = FERRY_PARAMS(.activation = fuses ? pick_activation(m) : 0);
     if (one_in(m, 8) && !(m->traits & JUMPS))

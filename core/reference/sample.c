@@ -74,9 +74,20 @@ typedef struct neighbours {
     double share; /* of `high` */
 } neighbours;
 
+/* For int8 and int16, LiteRT's reference kernel holds the ratio with 10 fractional bits. */
+static float coarse_place(const kernel_call *call, const walk *w, int32_t axis) {
+    int64_t corners = call->params->align_corners && call->y.shape.dims[axis] > 1;
+    int64_t ratio = divide_rounding(1024 * (call->x.shape.dims[axis] - corners),
+                                    call->y.shape.dims[axis] - corners);
+    int64_t offset = call->params->half_pixel_centers ? ratio / 2 - 512 : 0;
+    return (float)(w->at[axis] * ratio + offset) / 1024;
+}
+
 static neighbours neighbours_of(const kernel_call *call, const walk *w, int32_t axis) {
     float half = call->params->half_pixel_centers ? 0.5F : 0;
     float place = ((float)w->at[axis] + half) * resize_ratio(call, axis) - half;
+    if (call->x.type == FERRY_INT8 || call->x.type == FERRY_INT16)
+        place = coarse_place(call, w, axis);
     return (neighbours){clamp_to_image(call, axis, floorf(place)),
                         clamp_to_image(call, axis, ceilf(place)), place - floorf(place)};
 }

@@ -27,6 +27,20 @@ KERNEL_SETS = {
 FORWARD_TYPES = "float32,int8,uint8,int16,dynamic,int4,int32,int64,bool"
 
 
+# Where Ferry follows the operator's definition and LiteRT does not, by the start of a case's name.
+SETTLED = {
+    "ATAN2_float32": "LiteRT accepts shapes that need a broadcast, but does none",
+    "DEPTHWISE_CONV_2D_dynamic": "LiteRT reads a scale for each channel where the filter has one",
+    "EQUAL_int16": "LiteRT rescales first, and takes close values for equal",
+    "NOT_EQUAL_int16": "LiteRT rescales first, and takes close values for equal",
+    "EXP_int16": "LiteRT interpolates in a table, also across the point of saturation",
+    "NEG_int8": "LiteRT negates the stored value, whatever the scales and zero points",
+    "NEG_int16": "LiteRT negates the stored value, whatever the scales",
+    "REDUCE_PROD_int8": "LiteRT rounds each partial product",
+    "REDUCE_PROD_int16": "LiteRT rounds each partial product, and overflows",
+}
+
+
 @dataclass
 class Difference:
     size: float  # in steps for integers; for floats, as a share of the largest value
@@ -91,9 +105,13 @@ def judge(case: Path) -> str:
             return f"agree with {kernel_set}"
         if result:
             found[kernel_set] = result.size
-    if found:
-        print(f"{case.name}: DIFFERS from {found}")
-    return "differ" if found else "are refused by LiteRT"
+    if not found:
+        return "are refused by LiteRT"
+    subject = case.name.rsplit("_", 1)[0]
+    if subject in SETTLED:
+        return f"of {subject} are settled: {SETTLED[subject]}"
+    print(f"{case.name}: DIFFERS from {found}")
+    return "differ"
 
 
 def main() -> int:

@@ -8,7 +8,10 @@ ferry_status infer_unary(inference *in) {
 
 ferry_status infer_binary(inference *in) {
     const ferry_tensor *second = rule_input(in, 1);
-    FERRY_TRY(require_like_data(in, second, "the second input"));
+    bool narrow_slopes = in->op->type == FERRY_OP_PRELU && in->data->type == FERRY_INT16 &&
+                         second->type == FERRY_INT8 && tensor_kind(second) == KIND_QUANTIZED;
+    if (!narrow_slopes)
+        FERRY_TRY(require_like_data(in, second, "the second input"));
     REQUIRE(in,
             tensor_kind(second) != KIND_INTEGER || in->params->activation != FERRY_ACTIVATION_TANH,
             "tanh cannot be applied to integers");
