@@ -30,11 +30,7 @@ typedef struct cpu_attention {
 
 static const float *matrix_at(const ferry_call *call, const matrices *m, size_t head) {
     const float *data = ferry_call_data(call, m->tensor);
-    for (int32_t axis = m->stack.space.rank - 1; axis >= 0; axis--) {
-        data += (ptrdiff_t)(head % m->stack.space.dims[axis]) * m->stack.access.strides[axis];
-        head /= m->stack.space.dims[axis];
-    }
-    return data;
+    return data + cpu_access_at(&m->stack.space, &m->stack.access, head);
 }
 
 static bool has_full_mask(const attention *a) {

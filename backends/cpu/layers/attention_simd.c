@@ -14,7 +14,7 @@ SIMD_INLINE vec mask_score(const cpu_scores *s, size_t key, size_t column) {
 
 static void weigh(const cpu_scores *scores, float *factors) {
     const cpu_scores s = *scores;
-    const float sharpness = s.mask ? s.sharpness : s.sharpness * s.scale;
+    const float sharpness = s.sharpness * (s.mask ? 1 : s.scale) * LOG2_E;
     for (size_t column = 0; column < s.columns; column += VEC_LANES) {
         vec largest = mask_score(&s, 0, column), other = largest, total = vec_zero();
         size_t key = 1;
@@ -27,7 +27,7 @@ static void weigh(const cpu_scores *scores, float *factors) {
         largest = vec_max(largest, other);
         for (key = 0; key < s.keys; key++) {
             float *score = s.data + key * s.columns + column;
-            vec weight = vec_exp_nonpositive((vec_load(score) - largest) * sharpness);
+            vec weight = vec_exp2((vec_load(score) - largest) * sharpness);
             vec_store(score, weight);
             total += weight;
         }

@@ -220,7 +220,7 @@ static size_t term_cost(const cpu_term *term) {
     cpu_function f = term->function;
     if (term->tensor >= 0 || (term->per_row && f < CPU_SOFTMAX))
         return 0;
-    if (f >= CPU_SIN && f < CPU_SOFTMAX)
+    if (f >= CPU_POW && f < CPU_SOFTMAX)
         return 64;
     bool transcendental = (f >= CPU_SQRT && f <= CPU_GELU_TANH) || f == CPU_GATE ||
                           f == CPU_SOFTMAX || f == CPU_LOG_SOFTMAX;
@@ -230,17 +230,20 @@ static size_t term_cost(const cpu_term *term) {
 static void choose_tile(evaluation *e) {
     enum { TILE_FLOATS = 2048, ROW_MULTIPLE = 16 };
     size_t rows = e->space.dims[e->space.rank - 2], columns = e->space.dims[e->space.rank - 1];
-    size_t widest = TILE_FLOATS;
-    bool whole_rows = false;
+    bool whole_rows = false, gathers = false;
+    int32_t passes = 0;
     for (int32_t i = 0; i < e->count; i++) {
         const cpu_term *term = &e->terms[i].term;
         whole_rows |= term->tensor < 0 && term->function >= CPU_SOFTMAX;
-        if (is_gathered(e, term) && rows > 1)
-            widest = TILE_FLOATS / ROW_MULTIPLE;
+        gathers |= is_gathered(e, term);
+        passes += term->tensor < 0 || e->terms[i].type != FERRY_FLOAT32;
         e->cost += term_cost(term);
     }
+    /* A single pass keeps nothing in the cache, and needs tiles only for sharing them out. */
+    size_t floats = passes == 1 && !gathers && !whole_rows ? 2 * TILE_FLOATS : TILE_FLOATS;
+    size_t widest = gathers && rows > 1 ? floats / ROW_MULTIPLE : floats;
     e->tile_columns = whole_rows ? columns : cpu_min(columns, widest);
-    e->tile_rows = cpu_max(TILE_FLOATS / e->tile_columns, 1);
+    e->tile_rows = cpu_max(floats / e->tile_columns, 1);
     if (e->tile_rows > ROW_MULTIPLE)
         e->tile_rows -= e->tile_rows % ROW_MULTIPLE;
     e->tile_rows = cpu_min(e->tile_rows, rows);

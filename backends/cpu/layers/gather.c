@@ -1,4 +1,4 @@
-/* Operators that take or give indices: GATHER, EMBEDDING_LOOKUP, ARG_MAX and ARG_MIN. */
+/* GATHER and EMBEDDING_LOOKUP. */
 #include "cpu/layers/layers.h"
 
 #include <string.h>
@@ -75,72 +75,4 @@ ferry_status cpu_lower_gather(cpu_lowering *lowering) {
                                  cpu_element_bytes(table)};
     return ferry_cpu_add_step(lowering,
                               (ferry_step){.kernel = "gather", .state = g, .run = run_gather});
-}
-
-/* Searches the middle axis of [outer, length, inner]. */
-typedef struct search {
-    int32_t input, output;
-    ferry_type type;
-    bool wide_indices;
-    float sign; /* -1 to find the least */
-    size_t count, length, inner;
-} search;
-
-#define DEFINE_FIND(type)                                                                          \
-    static size_t find_##type(const search *s, const type *values) {                               \
-        size_t found = 0;                                                                          \
-        float best = (float)values[0] * s->sign;                                                   \
-        for (size_t i = 1; i < s->length; i++) {                                                   \
-            float value = (float)values[i * s->inner] * s->sign;                                   \
-            found = value > best ? i : found;                                                      \
-            best = value > best ? value : best;                                                    \
-        }                                                                                          \
-        return found;                                                                              \
-    }
-DEFINE_FIND(float)
-DEFINE_FIND(int8_t)
-DEFINE_FIND(uint8_t)
-
-static void search_lines(void *user, size_t begin, size_t end, int32_t worker) {
-    (void)worker;
-    const cpu_job *job = user;
-    const search *s = job->state;
-    const void *input = ferry_call_data(job->call, s->input);
-    void *output = ferry_call_data(job->call, s->output);
-    for (size_t i = begin; i < end; i++) {
-        size_t first = i / s->inner * s->length * s->inner + i % s->inner;
-        size_t found = s->type == FERRY_FLOAT32 ? find_float(s, (const float *)input + first)
-                       : s->type == FERRY_INT8  ? find_int8_t(s, (const int8_t *)input + first)
-                                                : find_uint8_t(s, (const uint8_t *)input + first);
-        if (s->wide_indices)
-            ((int64_t *)output)[i] = (int64_t)found;
-        else
-            ((int32_t *)output)[i] = (int32_t)found;
-    }
-}
-
-static ferry_status run_search(void *state, const ferry_call *call) {
-    const search *s = state;
-    return cpu_run_job(s, call, s->count, s->length * 8, search_lines);
-}
-
-ferry_status cpu_lower_arg_extreme(cpu_lowering *lowering) {
-    const ferry_operator *op = lowering->op;
-    const ferry_tensor *input = cpu_input(lowering, 0), *output = cpu_output(lowering, 0);
-    if (input->type != FERRY_FLOAT32 && input->type != FERRY_INT8 && input->type != FERRY_UINT8)
-        return FERRY_OK;
-    search *s = cpu_allocate(lowering, sizeof *s);
-    if (!s)
-        return cpu_no_memory(lowering);
-    *s = (search){.input = op->inputs[0],
-                  .output = op->outputs[0],
-                  .type = input->type,
-                  .wide_indices = output->type == FERRY_INT64,
-                  .sign = op->type == FERRY_OP_ARG_MAX ? 1 : -1,
-                  .count = ferry_tensor_elements(output),
-                  .length = (size_t)input->shape.dims[op->geometry.axis],
-                  .inner =
-                      cpu_axes_elements(&input->shape, op->geometry.axis + 1, input->shape.rank)};
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = "arg_extreme", .state = s, .run = run_search});
 }

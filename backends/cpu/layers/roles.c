@@ -102,7 +102,8 @@ static bool has_elementwise_form(const cpu_lowering *lowering, const ferry_opera
 cpu_role cpu_operator_role(const cpu_lowering *lowering, const ferry_operator *op) {
     enum { LONGEST_REDUCED_ROW = 16384 };
     const meaning *found = find_meaning(op->type);
-    if (!found)
+    if (!found || (op->params.activation != FERRY_ACTIVATION_NONE &&
+                   (found->function < CPU_ADD || found->function > CPU_DIV)))
         return CPU_ROLE_NONE;
     const ferry_tensor *input = cpu_tensor(lowering, op->inputs[0]);
     bool suits = false;

@@ -19,6 +19,8 @@
     X(RSQRT, 1, 1 / vec_sqrt(a + alpha))                                                           \
     X(EXP, 1, vec_exp(a))                                                                          \
     X(LOG, 1, vec_log(a))                                                                          \
+    X(SIN, 1, sine(a, 0))                                                                          \
+    X(COS, 1, sine(a, 0.5F))                                                                       \
     X(LOGISTIC, 1, vec_logistic(a))                                                                \
     X(TANH, 1, vec_tanh(a))                                                                        \
     X(ELU, 1, vec_elu(a))                                                                          \
@@ -46,8 +48,6 @@
 
 /* These come from the C library, an element at a time. */
 #define CPU_LIBRARY_FUNCTIONS(X)                                                                   \
-    X(SIN, 1, sinf(a))                                                                             \
-    X(COS, 1, cosf(a))                                                                             \
     X(POW, 2, powf(a, b))                                                                          \
     X(ATAN2, 2, atan2f(a, b))                                                                      \
     X(FLOOR_MOD, 2, floor_mod(a, b))
@@ -86,11 +86,16 @@ typedef struct cpu_tile {
 
 typedef void cpu_tile_function(const cpu_tile *tile);
 
+/* A search needs a whole vector, and counts in floats. */
+enum { CPU_SHORTEST_SEARCH = 16, CPU_LONGEST_SEARCH = 1 << 24 };
+
 typedef struct cpu_tile_kernels {
     cpu_tile_function *functions[CPU_FUNCTION_COUNT];
     /* Converts `count` integers or truth values, `stride` elements apart. */
     void (*to_floats)(ferry_type type, float *to, const void *from, ptrdiff_t stride, size_t count);
     void (*to_truths)(uint8_t *to, const float *from, size_t count);
+    /* The first place of the largest `sign` * value. Only a NaN that comes first is found. */
+    size_t (*find_largest)(const float *values, size_t count, float sign);
 } cpu_tile_kernels;
 CPU_FAMILY(cpu_tile_kernels)
 

@@ -1,10 +1,21 @@
-#include "cpu/layers/softmax_inline.h"
 #include "cpu/layers/tile.h"
+#include "cpu/simd/math.h"
 
 typedef vec vector_formula(vec a, vec b, vec c, vec alpha, vec low, vec high);
 
 SIMD_INLINE vec truth(vmask mask) {
     return vec_select(mask, vec_splat(1), vec_zero());
+}
+
+static __attribute__((noinline)) vec sine_by_library(vec x, float turn) {
+    for (int lane = 0; lane < VEC_LANES; lane++)
+        x[lane] = turn == 0 ? sinf(x[lane]) : cosf(x[lane]);
+    return x;
+}
+
+SIMD_INLINE vec sine(vec x, float turn) {
+    vmask too_large = vec_less(vec_splat(VEC_LARGEST_ANGLE), vec_abs(x));
+    return vec_sum(truth(too_large)) > 0 ? sine_by_library(x, turn) : vec_sine(x, turn);
 }
 
 /* A repeated value is read from a vector on the stack, so one loop serves every broadcast. */
@@ -26,6 +37,7 @@ SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *fo
                 in[i] = repeated[i];
             }
         }
+#pragma GCC unroll 2
         for (; left >= VEC_LANES; left -= VEC_LANES, out += VEC_LANES) {
             SIMD_UNROLL
             for (int i = 0; i < arity; i++) {
@@ -58,8 +70,8 @@ static float floor_mod(float a, float b) {
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-static void map_scalars(const cpu_tile *t, int arity, float (*formula)(float a, float b)) {
-    const cpu_operand *a = &t->in[0], *b = &t->in[arity - 1];
+static void map_scalars(const cpu_tile *t, float (*formula)(float a, float b)) {
+    const cpu_operand *a = &t->in[0], *b = &t->in[1];
     for (ptrdiff_t row = 0; row < (ptrdiff_t)t->rows; row++)
         for (size_t i = 0; i < t->columns; i++)
             (t->out + row * t->out_stride)[i] =
@@ -69,13 +81,22 @@ static void map_scalars(const cpu_tile *t, int arity, float (*formula)(float a, 
 
 #define DEFINE_LIBRARY_FUNCTION(name, arity, formula)                                              \
     static float formula_##name(float a, float b) {                                                \
-        (void)b;                                                                                   \
         return formula;                                                                            \
     }                                                                                              \
     static void tile_##name(const cpu_tile *tile) {                                                \
-        map_scalars(tile, arity, formula_##name);                                                  \
+        map_scalars(tile, formula_##name);                                                         \
     }
 CPU_LIBRARY_FUNCTIONS(DEFINE_LIBRARY_FUNCTION)
+
+SIMD_INLINE vec lane_numbers(void) {
+    static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vec_load(numbers);
+}
+
+/* Keeps the first `count` lanes, and sets the others to `rest`. */
+SIMD_INLINE vec keep_lanes(vec v, size_t count, float rest) {
+    return vec_select(vec_less(lane_numbers(), vec_splat((float)count)), v, vec_splat(rest));
+}
 
 SIMD_INLINE vec combine(cpu_function function, vec a, vec b) {
     return function == CPU_ROW_PRODUCT   ? a * b
@@ -134,6 +155,28 @@ DEFINE_REDUCTION(ROW_PRODUCT, 1)
 DEFINE_REDUCTION(ROW_MAXIMUM, -INFINITY)
 DEFINE_REDUCTION(ROW_MINIMUM, INFINITY)
 
+/* Sums e^(scale (x - shift)), none of whose powers may be positive. `out` may be NULL. */
+SIMD_INLINE float sum_exponentials(float *out, const float *in, size_t count, float shift,
+                                   float scale) {
+    vec sum = vec_zero();
+    size_t i = 0;
+    scale *= LOG2_E;
+    for (; i + VEC_LANES <= count; i += VEC_LANES) {
+        vec e = vec_exp2((vec_load(in + i) - shift) * scale);
+        sum += e;
+        if (out)
+            vec_store(out + i, e);
+    }
+    if (i < count) {
+        vec x = keep_lanes(vec_load_partial(in + i, count - i), count - i, shift);
+        vec e = vec_exp2((x - shift) * scale);
+        sum += keep_lanes(e, count - i, 0);
+        if (out)
+            vec_store_partial(out + i, e, count - i);
+    }
+    return vec_sum(sum);
+}
+
 /* Works on several rows in each pass, so that their latencies overlap. */
 static void normalize_rows(const cpu_tile *tile, bool logarithm) {
     enum { ROWS = 16 };
@@ -161,12 +204,83 @@ static void normalize_rows(const cpu_tile *tile, bool logarithm) {
     }
 }
 
+enum { SHORT_ROW = 32 };
+
+/* Gives each lane a row of its own. Vectors reach into the rows that follow, so this takes only
+ * rows that have enough after them, all in one run of memory; it returns how many. Each row's store
+ * mends what the one before has spilt. */
+static size_t softmax_short_rows(const cpu_tile *t) {
+    const size_t length = t->columns, padded = cpu_round_up(length, VEC_LANES);
+    const float scale = t->alpha * LOG2_E;
+    vec columns[SHORT_ROW], rows[VEC_LANES][SHORT_ROW / VEC_LANES];
+    size_t row = 0;
+    for (; (row + VEC_LANES - 1) * length + padded <= t->rows * length; row += VEC_LANES) {
+        const float *in = t->in[0].data + row * length;
+        float *out = t->out + row * length;
+        for (size_t first = 0; first < length; first += VEC_LANES) {
+            vec square[VEC_LANES];
+            SIMD_UNROLL
+            for (size_t i = 0; i < VEC_LANES; i++)
+                square[i] = vec_load(in + i * length + first);
+            vec_transpose(square);
+            SIMD_UNROLL
+            for (size_t i = 0; i < VEC_LANES; i++)
+                columns[first + i] = square[i];
+        }
+        vec largest = columns[0], total = vec_zero();
+        for (size_t i = 1; i < length; i++)
+            largest = vec_max(largest, columns[i]);
+        for (size_t i = 0; i < length; i++)
+            total += columns[i] = vec_exp2((columns[i] - largest) * scale);
+        /* The spare columns still hold the next row's input, which a result in place needs. */
+        total = 1 / total;
+        for (size_t i = 0; i < length; i++)
+            columns[i] *= total;
+        for (size_t first = 0; first < length; first += VEC_LANES) {
+            vec square[VEC_LANES];
+            SIMD_UNROLL
+            for (size_t i = 0; i < VEC_LANES; i++)
+                square[i] = columns[first + i];
+            vec_transpose(square);
+            SIMD_UNROLL
+            for (size_t i = 0; i < VEC_LANES; i++)
+                rows[i][first / VEC_LANES] = square[i];
+        }
+        for (size_t i = 0; i < VEC_LANES; i++)
+            for (size_t first = 0; first < length; first += VEC_LANES)
+                vec_store(out + i * length + first, rows[i][first / VEC_LANES]);
+    }
+    return row;
+}
+
 static void tile_SOFTMAX(const cpu_tile *tile) {
-    normalize_rows(tile, false);
+    cpu_tile rest = *tile;
+    ptrdiff_t length = (ptrdiff_t)rest.columns;
+    if (length <= SHORT_ROW && rest.in[0].row_stride == length && rest.out_stride == length &&
+        rest.alpha > 0) {
+        size_t done = softmax_short_rows(tile);
+        rest.rows -= done;
+        rest.in[0].data += done * rest.columns;
+        rest.out += done * rest.columns;
+    }
+    normalize_rows(&rest, false);
 }
 
 static void tile_LOG_SOFTMAX(const cpu_tile *tile) {
     normalize_rows(tile, true);
+}
+
+static size_t find_largest(const float *values, size_t count, float sign) {
+    vec best = vec_splat(values[0] * sign), places = vec_zero();
+    for (size_t next = 0; next < count; next += VEC_LANES) {
+        int32_t at = (int32_t)cpu_min(next, count - VEC_LANES);
+        vec value = vec_load(values + at) * sign;
+        vmask better = vec_less(best, value);
+        best = vec_select(better, value, best);
+        places = vec_select(better, lane_numbers() + (float)at, places);
+    }
+    vmask lesser = vec_less(best, vec_splat(vec_largest(best)));
+    return (size_t)(int32_t)vec_smallest(vec_select(lesser, vec_splat(INFINITY), places));
 }
 
 /* The compiler vectorises loops of this fixed length. */
@@ -214,4 +328,5 @@ CPU_TABLE(cpu_tile_kernels) = {
                               ENTRY(ROW_MINIMUM, )},
     .to_floats = to_floats,
     .to_truths = to_truths,
+    .find_largest = find_largest,
 };

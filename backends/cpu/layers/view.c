@@ -20,6 +20,15 @@ cpu_access cpu_dense_access(const cpu_space *space) {
     return access;
 }
 
+ptrdiff_t cpu_access_at(const cpu_space *space, const cpu_access *access, size_t point) {
+    ptrdiff_t offset = access->offset;
+    for (int32_t axis = space->rank - 1; axis >= 0 && point > 0; axis--) {
+        offset += (ptrdiff_t)(point % space->dims[axis]) * access->strides[axis];
+        point /= space->dims[axis];
+    }
+    return offset;
+}
+
 bool cpu_access_equal(const cpu_space *space, const cpu_access *a, const cpu_access *b) {
     for (int32_t axis = 0; axis < space->rank; axis++)
         if (space->dims[axis] > 1 && a->strides[axis] != b->strides[axis])

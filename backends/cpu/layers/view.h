@@ -27,6 +27,8 @@ typedef struct cpu_view {
 
 size_t cpu_space_points(const cpu_space *space);
 cpu_access cpu_dense_access(const cpu_space *space);
+/* Where the point with the given row-major number lies. */
+ptrdiff_t cpu_access_at(const cpu_space *space, const cpu_access *access, size_t point);
 bool cpu_access_equal(const cpu_space *space, const cpu_access *a, const cpu_access *b);
 
 cpu_view cpu_dense_view(const ferry_shape *shape);

@@ -189,3 +189,49 @@ TEST(a_tensor_is_not_overwritten_while_its_transpose_is_read) {
     check_graph(&g, APPLY_WITH(&g, CONCATENATION, FERRY_PARAMS(.axis = 0), sum, sum),
                 "pad elementwise join");
 }
+
+TEST_LOOP(sines_are_right_at_small_and_large_angles, 4) {
+    static const float magnitudes[] = {1e-6F, 50, 7000, 1e9F};
+    graph g = begin_graph(iteration);
+    int32_t x =
+        APPLY(&g, MUL, add_input(&g, FERRY_SHAPE(999)), add_scalar(&g, magnitudes[iteration]));
+    ferry_builder_output(g.builder, APPLY(&g, SIN, x));
+    check_graph(&g, APPLY(&g, COS, x), NULL);
+}
+
+TEST_LOOP(a_softmax_of_short_rows_works_in_place, 32) {
+    graph g = begin_graph(iteration);
+    int32_t x = APPLY(&g, PAD, add_input(&g, FERRY_SHAPE(200 + iteration, 2 + iteration)),
+                      INTEGERS(&g, 0, 1, 0, 0));
+    check_graph(&g, APPLY(&g, PAD, APPLY(&g, SOFTMAX, x), INTEGERS(&g, 0, 1, 0, 0)),
+                "pad softmax pad");
+}
+
+TEST_LOOP(integer_operators_broadcast_both_inputs, 22) {
+    static const ferry_operator_type types[] = {
+        FERRY_OP_ADD,     FERRY_OP_SUB,        FERRY_OP_MUL,          FERRY_OP_MAXIMUM,
+        FERRY_OP_MINIMUM, FERRY_OP_EQUAL,      FERRY_OP_NOT_EQUAL,    FERRY_OP_LESS,
+        FERRY_OP_GREATER, FERRY_OP_LESS_EQUAL, FERRY_OP_GREATER_EQUAL};
+    graph g = begin_graph(iteration);
+    ferry_shape shape = random_shape(&g, 4, 20000);
+    int32_t inputs[2];
+    for (int i = 0; i < 2; i++)
+        inputs[i] = add_typed_input(&g, iteration % 2 ? FERRY_INT64 : FERRY_INT32,
+                                    random_broadcast(&g, shape));
+    int32_t result = ferry_builder_apply(g.builder, types[iteration / 2], inputs, 2, NULL);
+    if (ferry_builder_get(g.builder, result)->type == FERRY_BOOL)
+        result = APPLY(&g, SELECT_V2, result, inputs[1], inputs[0]);
+    check_graph(&g, result, iteration < 10 ? "integers" : "integers integers");
+}
+
+TEST_LOOP(casts_truncate_saturate_and_wrap, 4) {
+    static const ferry_type narrow[] = {FERRY_INT16, FERRY_UINT8, FERRY_BOOL, FERRY_INT32};
+    graph g = begin_graph(iteration);
+    int32_t x = APPLY(&g, MUL, add_input(&g, FERRY_SHAPE(700)), add_scalar(&g, 80));
+    int32_t wide = APPLY_WITH(
+        &g, CAST, FERRY_PARAMS(.out_type = iteration % 2 ? FERRY_INT64 : FERRY_INT32),
+        APPLY(&g, MUL, APPLY(&g, SIGN, x), APPLY(&g, POW, add_scalar(&g, 2), APPLY(&g, FLOOR, x))));
+    ferry_builder_output(g.builder, wide);
+    check_graph(&g, APPLY_WITH(&g, CAST, FERRY_PARAMS(.out_type = narrow[iteration]), wide),
+                "elementwise integers integers");
+}

@@ -77,3 +77,41 @@ TEST_LOOP(resizes_match_the_reference, 36) {
     else
         check_graph(&g, APPLY_WITH(&g, RESIZE_BILINEAR, params, x, size), "resize_bilinear");
 }
+
+TEST_LOOP(searches_and_rankings_break_ties_by_position, 12) {
+    graph g = begin_graph(iteration);
+    int32_t length = between(&g, 1, 20) * (1 + iteration);
+    int32_t x =
+        APPLY(&g, ROUND, APPLY(&g, MUL, add_input(&g, FERRY_SHAPE(50, length)), add_scalar(&g, 9)));
+    const ferry_params *params = FERRY_PARAMS(.out_type = FERRY_INT32);
+    ferry_builder_output(g.builder, APPLY_WITH(&g, ARG_MAX, params, x, INTEGERS(&g, 1)));
+    ferry_builder_output(g.builder, APPLY_WITH(&g, ARG_MIN, params, x, INTEGERS(&g, 1)));
+    int32_t top = APPLY(&g, TOPK_V2, x, INTEGERS(&g, between(&g, 1, length)));
+    ferry_builder_output(g.builder, top + 1);
+    check_graph(&g, top, "elementwise arg_extreme arg_extreme top_k");
+}
+
+TEST_LOOP(running_sums_match_the_reference, 8) {
+    graph g = begin_graph(iteration);
+    const ferry_params *params = FERRY_PARAMS(.reverse = iteration & 1, .exclusive = iteration & 2);
+    int32_t x = add_image(&g, FERRY_FLOAT32);
+    check_graph(&g, APPLY_WITH(&g, CUMSUM, params, x, INTEGERS(&g, iteration < 4 ? 1 : 3)),
+                "cumsum");
+}
+
+TEST_LOOP(norms_and_rotations_match_the_reference, 12) {
+    graph g = begin_graph(iteration);
+    int32_t x = add_image(&g, FERRY_FLOAT32), channels = shape_of(&g, x).dims[3];
+    int32_t gamma = add_weights(&g, FERRY_SHAPE(channels));
+    int32_t beta = add_weights(&g, FERRY_SHAPE(iteration % 2 ? channels : 1));
+    const ferry_params *params =
+        FERRY_PARAMS(.epsilon = 0.01F, .radius = iteration % 5, .alpha = 0.7F, .bias = 2,
+                     .beta = 0.75F, .mode = iteration % 2);
+    ferry_builder_output(g.builder, APPLY_WITH(&g, INSTANCE_NORM, params, x, gamma, beta));
+    ferry_builder_output(g.builder, APPLY_WITH(&g, LOCAL_RESPONSE_NORMALIZATION, params, x));
+    int32_t heads = add_input(&g, FERRY_SHAPE(2, 3, 5, 2 * channels)), tables[2];
+    for (int i = 0; i < 2; i++)
+        tables[i] = add_weights(&g, FERRY_SHAPE(iteration < 6 ? 1 : 3, 5, 2 * channels));
+    check_graph(&g, APPLY_WITH(&g, ROPE, params, heads, tables[0], tables[1]),
+                "instance_norm local_response_norm rope");
+}

@@ -1,0 +1,159 @@
+/* Elementwise operators on plain integers, and casts to them. A run of each input is widened to 64
+ * bits, so one loop for each function serves every type. Overflow wraps around. */
+#include "cpu/layers/layers.h"
+#include "cpu/layers/view.h"
+
+enum { RUN = 256, MOST_INPUTS = 3 };
+
+typedef struct integer_input {
+    int32_t tensor;
+    ferry_type type;
+    cpu_access access;
+} integer_input;
+
+typedef struct integer_step {
+    const ferry_operator *op;
+    ferry_type result_type;
+    cpu_space space;
+    integer_input inputs[MOST_INPUTS];
+} integer_step;
+
+#define INTEGER_TYPES(X)                                                                           \
+    X(FERRY_INT8, int8_t)                                                                          \
+    X(FERRY_UINT8, uint8_t) X(FERRY_INT16, int16_t) X(FERRY_INT32, int32_t)                        \
+        X(FERRY_INT64, int64_t)
+
+#define FUNCTIONS(X)                                                                               \
+    X(CAST, a)                                                                                     \
+    X(ADD, (uint64_t)a + (uint64_t)b)                                                              \
+    X(SUB, (uint64_t)a - (uint64_t)b)                                                              \
+    X(MUL, (uint64_t)a *(uint64_t)b)                                                               \
+    X(MAXIMUM, a > b ? a : b)                                                                      \
+    X(MINIMUM, a < b ? a : b)                                                                      \
+    X(EQUAL, a == b)                                                                               \
+    X(NOT_EQUAL, a != b)                                                                           \
+    X(LESS, a < b)                                                                                 \
+    X(LESS_EQUAL, a <= b)                                                                          \
+    X(GREATER, a > b)                                                                              \
+    X(GREATER_EQUAL, a >= b)                                                                       \
+    X(SELECT_V2, a ? b : runs[2][i])
+
+/* Towards zero, and within the result's range; NaN gives 0. */
+static int64_t truncate_float(float value, int64_t largest) {
+    if (fabsf(value) < (float)largest)
+        return (int64_t)value;
+    return value > 0 ? largest : value < 0 ? -largest - 1 : 0;
+}
+
+static void widen(const integer_step *s, const integer_input *input, const void *data,
+                  ptrdiff_t first, size_t count, int64_t *run) {
+    const ptrdiff_t stride = input->access.strides[s->space.rank - 1];
+    const int64_t largest = s->result_type == FERRY_INT64 ? INT64_MAX : INT32_MAX;
+#define WIDEN(id, type)                                                                            \
+    case id:                                                                                       \
+        for (size_t i = 0; i < count; i++, first += stride)                                        \
+            run[i] = (int64_t)((const type *)data)[first];                                         \
+        break;
+    switch (input->type == FERRY_BOOL ? FERRY_UINT8 : input->type) {
+        INTEGER_TYPES(WIDEN)
+    default:
+        for (size_t i = 0; i < count; i++, first += stride)
+            run[i] = truncate_float(((const float *)data)[first], largest);
+    }
+}
+
+static void narrow(ferry_type result_type, void *data, size_t first, size_t count,
+                   const int64_t *run) {
+#define NARROW(id, type)                                                                           \
+    case id:                                                                                       \
+        for (size_t i = 0; i < count; i++)                                                         \
+            ((type *)data)[first + i] = (type)run[i];                                              \
+        break;
+    switch (result_type) {
+        INTEGER_TYPES(NARROW)
+    default:
+        for (size_t i = 0; i < count; i++)
+            ((uint8_t *)data)[first + i] = run[i] != 0;
+    }
+}
+
+/* Leaves the result in the first run. */
+static void compute(ferry_operator_type type, int64_t runs[MOST_INPUTS][RUN], size_t count) {
+#define COMPUTE(name, formula)                                                                     \
+    case FERRY_OP_##name:                                                                          \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            __attribute__((unused)) int64_t a = runs[0][i], b = runs[1][i];                        \
+            runs[0][i] = (int64_t)(formula);                                                       \
+        }                                                                                          \
+        break;
+    switch (type) {
+        FUNCTIONS(COMPUTE)
+    default:
+        break;
+    }
+}
+
+static void compute_runs(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const cpu_job *job = user;
+    const integer_step *s = job->state;
+    const size_t length = s->space.dims[s->space.rank - 1], per_row = cpu_divide_up(length, RUN);
+    int64_t runs[MOST_INPUTS][RUN] = {0};
+    for (size_t task = begin; task < end; task++) {
+        size_t column = task % per_row * RUN, count = cpu_min(RUN, length - column);
+        size_t point = task / per_row * length + column;
+        for (const integer_input *in = s->inputs; in < s->inputs + s->op->input_count; in++)
+            widen(s, in, ferry_call_data(job->call, in->tensor),
+                  cpu_access_at(&s->space, &in->access, point), count, runs[in - s->inputs]);
+        compute(s->op->type, runs, count);
+        narrow(s->result_type, ferry_call_data(job->call, s->op->outputs[0]), point, count,
+               runs[0]);
+    }
+}
+
+static ferry_status run_integers(void *state, const ferry_call *call) {
+    const integer_step *s = state;
+    size_t length = s->space.dims[s->space.rank - 1];
+    return cpu_run_job(s, call, cpu_space_points(&s->space) / length * cpu_divide_up(length, RUN),
+                       cpu_min(length, RUN) * 8, compute_runs);
+}
+
+static bool is_plain_integer(const ferry_tensor *tensor) {
+    ferry_type type = tensor->type;
+    bool narrow_type = type == FERRY_INT8 || type == FERRY_UINT8 || type == FERRY_INT16;
+    return type == FERRY_BOOL || ((narrow_type || type == FERRY_INT32 || type == FERRY_INT64) &&
+                                  !tensor->quantization.count);
+}
+
+static bool takes_integers(const cpu_lowering *lowering) {
+    const ferry_operator *op = lowering->op;
+    const ferry_tensor *output = cpu_output(lowering, 0);
+    if (!is_plain_integer(output) || op->params.activation != FERRY_ACTIVATION_NONE)
+        return false;
+    if (op->type == FERRY_OP_CAST && cpu_input(lowering, 0)->type == FERRY_FLOAT32)
+        return output->type == FERRY_INT32 || output->type == FERRY_INT64;
+    for (int32_t i = 0; i < op->input_count; i++)
+        if (!is_plain_integer(cpu_input(lowering, i)))
+            return false;
+    return true;
+}
+
+ferry_status cpu_lower_integers(cpu_lowering *lowering) {
+    if (!takes_integers(lowering))
+        return FERRY_OK;
+    const ferry_tensor *output = cpu_output(lowering, 0);
+    integer_step *s = cpu_allocate(lowering, sizeof *s);
+    if (!s)
+        return cpu_no_memory(lowering);
+    *s = (integer_step){lowering->op, output->type, {1, {ferry_tensor_elements(output)}}};
+    /* Broadcasts always compose, but each split of the space starts the round again. */
+    for (int32_t i = 0; i < s->op->input_count;) {
+        const ferry_tensor *input = cpu_input(lowering, i);
+        cpu_view view = cpu_broadcast_view(&input->shape, &output->shape);
+        cpu_view_simplify(&view);
+        s->inputs[i] = (integer_input){s->op->inputs[i], input->type, cpu_dense_access(&s->space)};
+        i = cpu_compose(&s->space, &view, &s->inputs[i].access) == CPU_SPACE_SPLIT ? 0 : i + 1;
+    }
+    return ferry_cpu_add_step(lowering,
+                              (ferry_step){.kernel = "integers", .state = s, .run = run_integers});
+}
