@@ -44,64 +44,70 @@ static void interleave(const quant_interleave *rows) {
 /* Four vectors of a line, and those that lie whole periods after them, share their weights. */
 typedef struct column {
     size_t first, channel;
-    size_t offsets[4]; /* of each vector in the lanes */
+    size_t offsets[4]; /* in the lanes: of the first vector, and of the others from there */
 } column;
 
-SIMD_INLINE void store_sums(const quant_sink *sink, size_t at, const ivec sums[4],
-                            const vec scales[4], size_t count) {
+SIMD_INLINE void store_bytes_of(const quant_sink *sink, size_t at, const ivec sums[4],
+                                const vec scales[4], size_t count) {
     vec steps[4];
-    if (sink->scales) {
-        SIMD_UNROLL
-        for (int v = 0; v < 4; v++)
-            steps[v] = vec_from_int(sums[v]) * scales[v];
-        bytes_store((int8_t *)sink->data + at, round_to_bytes(steps, &sink->rounding), count);
-        return;
-    }
     SIMD_UNROLL
     for (int v = 0; v < 4; v++)
-        ivec_store((int32_t *)sink->data + at + v * VEC_LANES, sums[v]);
+        steps[v] = vec_from_int(sums[v]) * scales[v];
+    bytes_store((int8_t *)sink->data + at, round_to_bytes(steps, &sink->rounding), count);
 }
 
+SIMD_INLINE void add_tap(ivec sums[4], const int32_t *lanes, const column *c, const ivec held[4],
+                         const int32_t *weights) {
+    SIMD_KEEP_SCALAR(lanes);
+    if (!held)
+        SIMD_KEEP_SCALAR(weights);
+    SIMD_UNROLL
+    for (int v = 0; v < 4; v++)
+        sums[v] = dot(sums[v], ivec_load(lanes + (v ? c->offsets[v] : 0)),
+                      held ? held[v] : load_tap(weights + v * VEC_LANES));
+}
+
+/* `usual` is for a 3x3 filter with 8-bit results. */
 SIMD_INLINE void multiply_column(const quant_depthwise *d, const column *c, bool usual) {
-    const bool held = usual && 4 * USUAL_TAPS <= VEC_REGISTERS / 2;
+    const bool holds = usual && 4 * USUAL_TAPS <= VEC_REGISTERS / 2;
     const int32_t *weights = d->weights + c->channel;
-    ivec starts[4], held_weights[USUAL_TAPS][4];
+    bool rounds = usual || d->sink.scales;
+    ivec starts[4], held[USUAL_TAPS][4];
     vec scales[4];
-    size_t taps[USUAL_TAPS];
+    size_t taps[USUAL_TAPS], advance = d->period * d->pixel_step;
     SIMD_UNROLL
     for (int v = 0; v < 4; v++) {
         starts[v] = ivec_load(d->starts + c->channel + v * VEC_LANES);
-        scales[v] =
-            d->sink.scales ? vec_load(d->sink.scales + c->channel + v * VEC_LANES) : vec_zero();
+        scales[v] = rounds ? vec_load(d->sink.scales + c->channel + v * VEC_LANES) : vec_zero();
         SIMD_UNROLL
         for (int t = 0; t < USUAL_TAPS; t++) {
-            taps[t] = usual ? d->tap_offsets[t] : 0;
-            if (held)
-                held_weights[t][v] = load_tap(weights + t * d->weight_stride + v * VEC_LANES);
+            taps[t] = usual && t ? d->tap_offsets[t] : 0;
+            if (holds)
+                held[t][v] = load_tap(weights + t * d->weight_stride + v * VEC_LANES);
         }
     }
     for (size_t line = 0; line < d->lines; line++) {
-        const int32_t *lanes = d->lanes + line * d->line_stride;
-        for (size_t i = c->first; i < d->length;
-             i += d->period, lanes += d->period * d->pixel_step) {
+        const int32_t *lanes = d->lanes + line * d->line_stride + c->offsets[0];
+        for (size_t i = c->first; i < d->length; i += d->period, lanes += advance) {
             ivec sums[4] = {starts[0], starts[1], starts[2], starts[3]};
+            if (usual) {
+                SIMD_UNROLL
+                for (int t = 0; t < USUAL_TAPS; t++)
+                    add_tap(sums, lanes + taps[t], c, holds ? held[t] : NULL,
+                            weights + t * d->weight_stride);
+            } else {
+                for (size_t t = 0; t < d->taps; t++)
+                    add_tap(sums, lanes + d->tap_offsets[t], c, NULL,
+                            weights + t * d->weight_stride);
+            }
+            size_t at = line * d->sink.stride + i;
+            if (rounds) {
+                store_bytes_of(&d->sink, at, sums, scales, d->length - i);
+                continue;
+            }
             SIMD_UNROLL
-            for (int t = 0; t < USUAL_TAPS; t++) {
-                if (!usual)
-                    break;
-                SIMD_UNROLL
-                for (int v = 0; v < 4; v++)
-                    sums[v] = dot(sums[v], ivec_load(lanes + taps[t] + c->offsets[v]),
-                                  held ? held_weights[t][v]
-                                       : load_tap(weights + t * d->weight_stride + v * VEC_LANES));
-            }
-            for (size_t t = 0; !usual && t < d->taps; t++) {
-                SIMD_UNROLL
-                for (int v = 0; v < 4; v++)
-                    sums[v] = dot(sums[v], ivec_load(lanes + d->tap_offsets[t] + c->offsets[v]),
-                                  load_tap(weights + t * d->weight_stride + v * VEC_LANES));
-            }
-            store_sums(&d->sink, line * d->sink.stride + i, sums, scales, d->length - i);
+            for (int v = 0; v < 4; v++)
+                ivec_store((int32_t *)d->sink.data + at + v * VEC_LANES, sums[v]);
         }
     }
 }
@@ -114,13 +120,13 @@ static void multiply_depthwise(const quant_depthwise *given) {
         column c = {first, channel};
         SIMD_UNROLL
         for (int v = 0; v < 4; v++) {
-            c.offsets[v] = offset;
+            c.offsets[v] = v ? offset - c.offsets[0] : offset;
             offset += VEC_LANES;
             channel += advance;
             channel -= channel >= d.channels ? d.channels : 0;
             offset += channel == 0 ? skip : 0;
         }
-        if (d.taps == USUAL_TAPS)
+        if (d.taps == USUAL_TAPS && d.sink.scales)
             multiply_column(&d, &c, true);
         else
             multiply_column(&d, &c, false);

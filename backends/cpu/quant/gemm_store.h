@@ -22,6 +22,11 @@ SIMD_INLINE void store_bytes(const quant_sink *sink, ivec sums[][4], size_t row,
             steps[i] = vec_from_int(sums[at / panels][at % panels]) * scales[at % panels];
         }
         ivec bytes = round_to_bytes(steps, &sink->rounding);
+        if (panels < 3 && first + 4 <= rows * panels && last_count == VEC_LANES &&
+            sink->stride == (size_t)panels * VEC_LANES) {
+            bytes_store(to + first * VEC_LANES, bytes, VEC_BYTES);
+            continue;
+        }
         if (panels == 4) {
             bytes_store(to + first / 4 * sink->stride, bytes, 3 * VEC_LANES + last_count);
             continue;

@@ -4,7 +4,6 @@
 
 #define DEPTH 2
 #define DEPTHWISE_OFFSET 128
-#define TIGHT_ROWS 5
 #define dot dot_pairs
 #define dot_splat dot_pairs_splat
 

@@ -1,5 +1,5 @@
 /* The kernels of product.h, written once for pairs and quads. The including file defines DEPTH,
- * DEPTHWISE_OFFSET, TIGHT_ROWS (of a tile in 16 registers), and these on the vectors of
+ * DEPTHWISE_OFFSET, and these on the vectors of
  * simd/integer.h:
  *
  *   stage_vector(p, flip)    the next VEC_LANES * DEPTH values, staged
@@ -16,7 +16,7 @@
 #define VALUE_BYTES (4 / DEPTH)
 #define STEP_VALUES ((size_t)VEC_LANES * DEPTH)
 #define TILE_PANELS (VEC_REGISTERS == 32 ? 4 : 2)
-#define TILE_ROWS(panels) ((panels) < TILE_PANELS ? 8 : VEC_REGISTERS == 32 ? 6 : TIGHT_ROWS)
+#define TILE_ROWS(panels) ((panels) < TILE_PANELS ? 8 : 6)
 
 SIMD_INLINE int8_t *stage_run_of(int8_t *staged, ivec padding, size_t count) {
     for (size_t i = 0; i < count; i += STEP_VALUES)

@@ -6,7 +6,6 @@
 
 #define DEPTH 4
 #define DEPTHWISE_OFFSET QUAD_OFFSET
-#define TIGHT_ROWS 6
 #define dot dot_quads
 #define dot_splat dot_quads
 #define load_tap ivec_load

@@ -57,6 +57,7 @@
 /* Makes the compiler store what lies at a pointer, and read it again when it is next needed. */
 #define SIMD_FORGET(pointer) __asm__ volatile("" : : "m"(*(pointer)), "X"(pointer) : "memory")
 
+typedef int32_t unaligned_ivec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
 typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(4), may_alias));
 
 SIMD_INLINE vec vec_zero(void) {
@@ -117,11 +118,11 @@ SIMD_INLINE ivec ivec_splat(int32_t x) {
 }
 
 SIMD_INLINE ivec ivec_load(const int32_t *from) {
-    return vec_bits(vec_load((const float *)from));
+    return *(const unaligned_ivec *)from;
 }
 
 SIMD_INLINE void ivec_store(int32_t *to, ivec v) {
-    vec_store((float *)to, vec_from_bits(v));
+    *(unaligned_ivec *)to = v;
 }
 
 SIMD_INLINE ivec ivec_load_partial(const int32_t *from, size_t count) {
