@@ -114,8 +114,9 @@ static void print_subject(const campaign *c, size_t subject) {
 
 static void find_backend(void *user, const ferry_backend_report *backend) {
     campaign *c = user;
-    const char *wanted = c->given->operand;
-    if (c->backend[0] || !(lists(wanted, backend->name) || lists(backend->aliases, wanted)))
+    char wanted[sizeof c->backend] = "";
+    sscanf(c->given->operand, "%127s", wanted);
+    if (c->backend[0] || !(lists(backend->name, wanted) || lists(backend->aliases, wanted)))
         return;
     snprintf(c->backend, sizeof c->backend, "%s", backend->name);
     if (!backend->available)

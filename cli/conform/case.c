@@ -50,9 +50,9 @@ static bool build_operator(maker *m, const recipe *chosen) {
     if (y == FERRY_NO_TENSOR)
         return false;
     add_outputs(m, y);
-    /* A later reader writes its share of the derivative first, so the operator must add to it. */
+    /* A twin writes its share of each derivative first, so the operator must add to them. */
     if (m->flavour == FLAVOUR_BACKWARD && one_in(m, 2))
-        ferry_builder_output(m->builder, apply_helper(m, FERRY_OP_ADD, FERRY_LIST(x, x)));
+        add_outputs(m, apply(m, m->inputs, m->arity, &m->params));
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 int32_t pick(maker *m, int32_t low, int32_t high) {
     return random_integer(&m->random, low, high);
@@ -129,7 +130,9 @@ int32_t add_activation(maker *m, ferry_shape shape) {
     quantize_randomly(m, id, 2);
     if (m->flavour != FLAVOUR_BACKWARD)
         return id;
-    return apply_helper(m, FERRY_OP_ADD, FERRY_LIST(id, add_floats(m, shape, -0.1, 0.1)));
+    m->operator_count++;
+    return ferry_builder_apply(m->builder, FERRY_OP_ADD,
+                               FERRY_LIST(id, add_floats(m, shape, -0.1, 0.1)), NULL);
 }
 
 int32_t add_alike(maker *m, ferry_shape shape, int32_t model) {
@@ -214,11 +217,6 @@ int32_t add_bias(maker *m, int32_t x, int32_t weights, int32_t channels) {
     return id;
 }
 
-int32_t apply_helper(maker *m, ferry_operator_type type, const int32_t *inputs, int32_t count) {
-    m->operator_count++;
-    return ferry_builder_apply(m->builder, type, inputs, count, NULL);
-}
-
 static void count_operator(maker *m) {
     if (m->made->first_operator < 0)
         m->made->first_operator = m->operator_count;
@@ -246,6 +244,9 @@ int32_t apply_declared(maker *m, int32_t x, ferry_type type) {
 
 int32_t apply(maker *m, const int32_t *inputs, int32_t count, const ferry_params *params) {
     count_operator(m);
+    memmove(m->inputs, inputs, (size_t)count * sizeof *inputs);
+    m->arity = count;
+    m->params = params ? *params : (ferry_params){.size = sizeof *params};
     int32_t y = ferry_builder_apply(m->builder, m->op, inputs, count, params);
     for (m->output_count = 0; y >= 0 && ferry_builder_get(m->builder, y + m->output_count);)
         m->output_count++;

@@ -12,6 +12,8 @@ typedef enum recipe_trait {
     STANDALONE = 16 /* it does not take what an earlier operator made */
 } recipe_trait;
 
+enum { MAX_OPERATOR_INPUTS = 24 };
+
 typedef struct maker {
     ferry_builder *builder;
     test_case *made;
@@ -21,7 +23,9 @@ typedef struct maker {
     ferry_operator_type op; /* being added, with its traits */
     unsigned traits;
     int32_t input_count, operator_count, name_count;
-    int32_t output_count; /* of the last operator */
+    /* Of the last operator under test. */
+    int32_t inputs[MAX_OPERATOR_INPUTS], arity, output_count;
+    ferry_params params;
 } maker;
 
 int32_t pick(maker *m, int32_t low, int32_t high);
@@ -68,7 +72,5 @@ void quantize_fixed(maker *m, int32_t id, double low, double high);
 int32_t apply(maker *m, const int32_t *inputs, int32_t count, const ferry_params *params);
 /* The same for one input, and an output of its shape that is quantised before it is inferred. */
 int32_t apply_declared(maker *m, int32_t x, ferry_type type);
-/* Adds an operator that only serves the test. */
-int32_t apply_helper(maker *m, ferry_operator_type type, const int32_t *inputs, int32_t count);
 
 #endif

@@ -36,7 +36,8 @@ def ask(ferry: str, *arguments: str) -> str:
 
 def claimed_column(ferry: str, backend: str) -> Column:
     cells: dict[str, list[str]] = {}
-    for row in json.loads(ask(ferry, "conform", backend, "--claims"))["results"]:
+    only = ["--types", "backward"] if backend == "train" else []
+    for row in json.loads(ask(ferry, "conform", backend, "--claims", *only))["results"]:
         if row["claimed"] and row["operator"] != "graphs":
             mark = "" if row["claimed"] == row["tried"] else "°"
             cells.setdefault(row["operator"], []).append(SHORT_NAMES[row["type"]] + mark)
