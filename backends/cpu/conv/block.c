@@ -266,6 +266,7 @@ static ferry_status add_step(cpu_lowering *lowering, block *b) {
                                (ferry_step){.kernel = names[b->has_head][b->has_tail],
                                             .scratch_bytes = b->grid.down * b->grid.across *
                                                              b->scratch_floats * sizeof(float),
+                                            .reusable_reads = 1,
                                             .state = b,
                                             .run = run});
 }

@@ -199,6 +199,7 @@ ferry_status cpu_lower_direct(cpu_lowering *lowering, const cpu_layer *layer) {
                                (ferry_step){.kernel = direct->pointwise ? "gemm" : "conv_direct",
                                             .scratch_bytes = step->grid.down * step->grid.across *
                                                              direct->scratch_floats * sizeof(float),
+                                            .reusable_reads = 1,
                                             .state = step,
                                             .run = run});
 }

@@ -1,6 +1,8 @@
 /* Packs a layer's filter: at once if it is a constant, and in every run if it is not. */
 #include "cpu/conv/layer.h"
 
+#include <sys/mman.h>
+
 typedef struct packer {
     cpu_filter_form form;
     const ferry_host *host;
@@ -24,6 +26,22 @@ static ferry_status fill(void *user, void *packed) {
     return FERRY_OK;
 }
 
+/* Page faults are most of the time that packing takes. Large pages save nearly all of them, and
+ * asking for the other pages at once is cheaper than touching each. Both are only advice. */
+static void prepare_pages(char *memory, size_t bytes) {
+    enum { PAGE = 4096, LARGE_PAGE = 2 << 20, POPULATE_WRITE = 23 };
+    size_t to_large = -(uintptr_t)memory % LARGE_PAGE, to_small = -(uintptr_t)memory % PAGE;
+    if (bytes >= to_large + LARGE_PAGE)
+        madvise(memory + to_large, (bytes - to_large) / LARGE_PAGE * LARGE_PAGE, MADV_HUGEPAGE);
+    if (bytes >= to_small + 4 * (size_t)PAGE)
+        madvise(memory + to_small, (bytes - to_small) / PAGE * PAGE, POPULATE_WRITE);
+}
+
+static ferry_status fill_once(void *user, void *packed) {
+    prepare_pages(packed, ((packer *)user)->form.floats * sizeof(float));
+    return fill(user, packed);
+}
+
 static ferry_status run(void *state, const ferry_call *call) {
     packer *p = state;
     p->filter = ferry_call_data(call, p->source);
@@ -38,7 +56,7 @@ ferry_status cpu_layer_pack(cpu_lowering *lowering, cpu_layer *layer, const cpu_
                    .filter = cpu_tensor(lowering, layer->filter)->data};
     size_t bytes = form->floats * sizeof(float);
     if (made.filter) {
-        ferry_pack pack = {sizeof pack, form->tag, 1, &made.source, bytes, fill, &made};
+        ferry_pack pack = {sizeof pack, form->tag, 1, &made.source, bytes, fill_once, &made};
         return partition->add_packed(partition, &pack, &layer->filter);
     }
     packer *p = cpu_allocate(lowering, sizeof *p);

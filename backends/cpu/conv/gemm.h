@@ -75,6 +75,16 @@ typedef struct cpu_matrix {
     size_t row_step, column_step;
 } cpu_matrix;
 
+/* Many bare products of one tile each, too small to repay a call apiece. Their panels follow one
+ * another, and each stores a whole tile. */
+typedef struct cpu_series {
+    size_t count, rows, depth;
+    const float *left, *right;
+    size_t row_step, left_step;
+    float *products;
+    size_t product_step;
+} cpu_series;
+
 enum { CPU_WIDEST_PANEL = 4 };
 
 typedef struct cpu_gemm_kernels {
@@ -82,6 +92,7 @@ typedef struct cpu_gemm_kernels {
     /* By the panel's vectors, less one. */
     size_t tile_rows[CPU_WIDEST_PANEL];
     void (*multiply[CPU_WIDEST_PANEL])(const cpu_walk *left, cpu_panel right, const cpu_sink *sink);
+    void (*series[CPU_WIDEST_PANEL])(const cpu_series *series);
     /* Copies `depth` rows of `columns`, filling each with zeros up to a whole vector. One of the
      * matrix's steps is 1. */
     void (*pack)(cpu_matrix from, size_t depth, size_t columns, float *panel, size_t step);

@@ -2,6 +2,8 @@
 #include "cpu/conv/gemm.h"
 #include "cpu/simd/simd.h"
 
+#include <math.h>
+
 #if VEC_REGISTERS == 32
 #define WIDEST 4
 #define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
@@ -10,7 +12,7 @@
 #define TILE_ROWS(vectors) ((vectors) == 2 ? 6 : 8)
 #endif
 
-enum { TALLEST = 8, LINE_FLOATS = 16 };
+enum { TALLEST = 8 };
 
 /* A column of tiles in progress. It is kept in memory and read afresh by each stage of a tile,
  * as the rows' addresses leave no registers for it; a compiler would take vector registers. */
@@ -23,11 +25,12 @@ typedef struct progress {
     const float *weights, *weights_end;
     size_t weight_step, run_floats;
     size_t run, runs_left_across, down_run;
-    size_t ahead, ahead_end;
+    const char *ahead; /* in the next panel, which the tiles fetch between them */
+    size_t ahead_step;
     float *output;
     const float *addend;
     size_t last_lanes, addend_lanes[WIDEST];
-    bool ragged;
+    bool ragged, fetches_addend;
 } progress;
 
 /* Where partial loads and stores are too long to inline. */
@@ -79,7 +82,18 @@ SIMD_INLINE void store_tile(int height, int vectors, vec sums[TALLEST][WIDEST], 
     if (at->addend)
         add_addend(height, vectors, sums, rows, at);
     const size_t step = at->sink->row_step, last_lanes = at->last_lanes;
-    const vec low = vec_splat(at->sink->low), high = vec_splat(at->sink->high);
+    if (at->sink->low > -INFINITY) {
+        SIMD_UNROLL
+        for (int i = 0; i < height * vectors; i++)
+            sums[i / vectors][i % vectors] =
+                vec_max(vec_splat(at->sink->low), sums[i / vectors][i % vectors]);
+    }
+    if (at->sink->high < INFINITY) {
+        SIMD_UNROLL
+        for (int i = 0; i < height * vectors; i++)
+            sums[i / vectors][i % vectors] =
+                vec_min(vec_splat(at->sink->high), sums[i / vectors][i % vectors]);
+    }
     float *to = at->output;
     at->output += rows * step;
     SIMD_UNROLL
@@ -88,7 +102,7 @@ SIMD_INLINE void store_tile(int height, int vectors, vec sums[TALLEST][WIDEST], 
             break;
         SIMD_UNROLL
         for (int v = 0; v < vectors; v++) {
-            vec result = vec_clamp(sums[r][v], low, high);
+            vec result = sums[r][v];
             if (VEC_FREE_MASKS && v == vectors - 1)
                 vec_store_partial(to + v * VEC_LANES, result, last_lanes);
             else
@@ -128,6 +142,14 @@ SIMD_INLINE void find_rows(int height, progress *at, const float *starts[TALLEST
 SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
     const float *starts[TALLEST];
     SIMD_FORGET(at);
+    if (at->fetches_addend) {
+        const float *addend = at->addend;
+        for (int r = 0; r < height; r++, addend += at->sink->addend_step) {
+            SIMD_UNROLL
+            for (int column = 0; column < vectors * VEC_LANES; column += 16)
+                __builtin_prefetch(addend + column);
+        }
+    }
     find_rows(height, at, starts);
     vec sums[TALLEST][WIDEST];
     SIMD_UNROLL
@@ -138,7 +160,8 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
     const float *weights = at->weights;
     for (;;) {
         SIMD_FORGET(at);
-        const size_t ahead = at->ahead, depth_step = at->left->depth_step, step = at->weight_step;
+        const char *ahead = at->ahead;
+        const size_t depth_step = at->left->depth_step, step = at->weight_step;
         const float *end = weights + at->run_floats;
         size_t k = at->run;
         do {
@@ -146,8 +169,12 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
             SIMD_UNROLL
             for (int v = 0; v < vectors; v++)
                 w[v] = vec_load(weights + v * VEC_LANES);
-            if (height > 1 && vectors > 1)
-                __builtin_prefetch(weights + ahead, 0, 2);
+            if (height > 2 && vectors > 1) {
+                __builtin_prefetch(ahead, 0, 2);
+                if (vectors * VEC_LANES > 32)
+                    __builtin_prefetch(ahead + 64, 0, 2);
+                ahead += at->ahead_step;
+            }
             SIMD_UNROLL
             for (int r = 0; r < height; r++) {
                 vec x = vec_splat(starts[r][k]);
@@ -158,6 +185,7 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
             k += depth_step;
             weights += step;
         } while (weights != end);
+        at->ahead = ahead;
         SIMD_FORGET(at);
         if (weights == at->weights_end)
             break;
@@ -167,8 +195,7 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
             at->runs_left_across = at->left->runs_across;
         }
     }
-    /* Each of the first tiles fetches one cache line of every row of the next panel. */
-    at->ahead = at->ahead && at->ahead + LINE_FLOATS < at->ahead_end ? at->ahead + LINE_FLOATS : 0;
+
     store_tile(height, vectors, sums, at);
 }
 
@@ -186,10 +213,15 @@ SIMD_INLINE void multiply(int vectors, const cpu_walk *left, cpu_panel right,
     at.weight_step = right.step;
     at.run_floats = left->depth * right.step;
     at.weights_end = right.data + at.run_floats * left->runs_across * left->runs_down;
-    at.ahead = right.ahead;
-    at.ahead_end = right.ahead + width;
+    at.ahead = (const char *)(right.data + right.ahead);
+    size_t tiles =
+        cpu_min(left->rows / TILE_ROWS(vectors) + (left->rows % TILE_ROWS(vectors) > 2), 255);
+    at.ahead_step =
+        right.ahead ? (uint32_t)(width * sizeof(float)) / (uint32_t)cpu_max(tiles, 2) + 1 : 0;
     at.output = sink->data;
     at.addend = sink->addend;
+    /* The processor does not foresee a narrow column of a wide tensor. */
+    at.fetches_addend = sink->addend && sink->addend_step > 2 * width;
     at.last_lanes = sink->columns + VEC_LANES - width;
     at.ragged = sink->columns < width || (sink->addend && sink->addend_columns < width);
     SIMD_UNROLL
@@ -209,9 +241,44 @@ SIMD_INLINE void multiply(int vectors, const cpu_walk *left, cpu_panel right,
         multiply_tile(1, vectors, &at);
 }
 
+SIMD_INLINE void multiply_series(int vectors, const cpu_series *series) {
+    const int height = TILE_ROWS(vectors);
+    const float *starts[TALLEST], *weights = series->right;
+    SIMD_UNROLL
+    for (size_t r = 0; r < TALLEST; r++)
+        starts[r] = series->left + cpu_min(r, series->rows - 1) * series->row_step;
+    float *to = series->products;
+    for (size_t k = 0; k < series->count * series->left_step;) {
+        vec sums[TALLEST * WIDEST] = {0};
+        size_t end = k + series->depth;
+        do {
+            vec w[WIDEST];
+            SIMD_UNROLL
+            for (int v = 0; v < vectors; v++, weights += VEC_LANES)
+                w[v] = vec_load(weights);
+            SIMD_UNROLL
+            for (int r = 0; r < height; r++) {
+                vec x = vec_splat(starts[r][k]);
+                SIMD_UNROLL
+                for (int v = 0; v < vectors; v++)
+                    sums[r * vectors + v] = vec_fma(w[v], x, sums[r * vectors + v]);
+            }
+        } while (++k != end);
+        SIMD_UNROLL
+        for (int i = 0; i < height * vectors; i++)
+            vec_store(to + i * VEC_LANES, sums[i]);
+        SIMD_FORGET(series);
+        k += series->left_step - series->depth;
+        to += series->product_step;
+    }
+}
+
 #define DEFINE_MULTIPLY(vectors)                                                                   \
     static void multiply_##vectors(const cpu_walk *left, cpu_panel right, const cpu_sink *sink) {  \
         multiply(vectors, left, right, sink);                                                      \
+    }                                                                                              \
+    static void series_##vectors(const cpu_series *series) {                                       \
+        multiply_series(vectors, series);                                                          \
     }
 DEFINE_MULTIPLY(1)
 DEFINE_MULTIPLY(2)
@@ -259,8 +326,10 @@ CPU_TABLE(cpu_gemm_kernels) = {
     .tile_rows = {TILE_ROWS(1), TILE_ROWS(2), TILE_ROWS(3), TILE_ROWS(4)},
 #if WIDEST == 4
     .multiply = {multiply_1, multiply_2, multiply_3, multiply_4},
+    .series = {series_1, series_2, series_3, series_4},
 #else
     .multiply = {multiply_1, multiply_2},
+    .series = {series_1, series_2},
 #endif
     .pack = pack,
 };

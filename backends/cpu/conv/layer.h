@@ -54,7 +54,8 @@ void cpu_layer_fuse(cpu_lowering *lowering, cpu_layer *layer, bool adds);
 bool cpu_layer_follow(cpu_lowering *lowering, int32_t tensor, ferry_operator_type type,
                       cpu_layer *layer);
 
-/* Adds the step that computes layers in a row. Their `filter` is what that step reads. */
+/* Adds the step that computes layers in a row. Their `filter` is what that step reads. Its first
+ * read is the addend, which is reusable if each value is read before its result is stored. */
 ferry_status cpu_layers_add_step(cpu_lowering *lowering, const cpu_layer *const *layers,
                                  size_t count, ferry_step step);
 

@@ -14,6 +14,7 @@ typedef struct winograd {
     size_t tiles_down, tiles_across, tiles;
     cpu_grid grid;
     size_t block_tiles;
+    bool in_series; /* a block is one tile of the product */
     size_t tile_step, input_plane, product_plane, scratch_floats;
 } winograd;
 
@@ -68,6 +69,27 @@ static void transform_outputs(const winograd *w, const ferry_call *call, cpu_ran
     }
 }
 
+static void multiply_points(const winograd *w, const float *points, size_t tiles,
+                            const float *weights, size_t vectors, float *products) {
+    const cpu_gemm_kernels *kernels = w->packing.kernels;
+    const size_t depth = w->packing.depth, step = vectors * kernels->lanes;
+    if (w->in_series && step == w->packing.width && tiles > 4) {
+        kernels->series[vectors - 1](&(cpu_series){w->points, tiles, depth, points, weights,
+                                                   w->tile_step, w->input_plane, products,
+                                                   w->product_plane});
+        return;
+    }
+    cpu_walk left = cpu_walk_rows(points, tiles, w->tile_step, depth);
+    cpu_panel right = {weights, step, step * depth};
+    cpu_sink sink = cpu_sink_rows(products, step, step);
+    for (size_t point = 0; point < w->points; point++) {
+        kernels->multiply[vectors - 1](&left, right, &sink);
+        left.data += w->input_plane;
+        right.data += right.ahead;
+        sink.data += w->product_plane;
+    }
+}
+
 static void compute_block(const winograd *w, const ferry_call *call, cpu_range tiles,
                           cpu_range channels, float *scratch) {
     const cpu_packing *packing = &w->packing;
@@ -77,19 +99,9 @@ static void compute_block(const winograd *w, const ferry_call *call, cpu_range t
     for (size_t column = channels.begin; column < channels.end; column += packing->width) {
         cpu_range panel = {column, cpu_min(column + packing->width, channels.end)};
         size_t vectors = cpu_divide_up(panel.end - column, packing->kernels->lanes);
-        size_t step = vectors * packing->kernels->lanes;
-        cpu_walk left =
-            cpu_walk_rows(scratch, tiles.end - tiles.begin, w->tile_step, packing->depth);
-        cpu_panel right = {packed + column * packing->depth * w->points, step,
-                           step * packing->depth};
-        cpu_sink sink = cpu_sink_rows(products, step, step);
-        for (size_t point = 0; point < w->points; point++) {
-            packing->kernels->multiply[vectors - 1](&left, right, &sink);
-            left.data += w->input_plane;
-            right.data += right.ahead;
-            sink.data += w->product_plane;
-        }
-        transform_outputs(w, call, tiles, panel, products, step);
+        multiply_points(w, scratch, tiles.end - tiles.begin,
+                        packed + column * packing->depth * w->points, vectors, products);
+        transform_outputs(w, call, tiles, panel, products, vectors * packing->kernels->lanes);
     }
 }
 
@@ -156,10 +168,13 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
     /* Few weights can be read for every few tiles, whose points then stay in level 1. */
     double weights = (double)cpu_packed_floats(&whole), fetch = fetch_cost(context, weights);
     size_t tile_bytes = w->points * (w->tile_step + w->packing.width) * sizeof(float);
-    size_t most = fetch < 4 ? tile_rows : cpu_max(context->cache_bytes / 2 / tile_bytes, 24);
     size_t own = cpu_divide_up(w->tiles, w->grid.down);
+    size_t most = cpu_max(context->cache_bytes / 2 / tile_bytes, 24);
     size_t blocks = cpu_max(1, (own + most / 2) / most);
-    w->block_tiles = cpu_min(own, cpu_round_up(cpu_divide_up(own, blocks), tile_rows));
+    w->in_series = weights * sizeof(float) <= (double)context->cache_bytes / 4;
+    w->block_tiles = w->in_series
+                         ? tile_rows
+                         : cpu_min(own, cpu_round_up(cpu_divide_up(own, blocks), tile_rows));
     /* An odd number of cache lines keeps the planes from falling into the same sets. */
     w->input_plane = cpu_whole_lines(w->block_tiles * w->tile_step) | 16;
     w->product_plane = cpu_whole_lines(w->block_tiles * w->packing.width) | 16;
@@ -212,6 +227,7 @@ ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) 
         (ferry_step){.kernel = w->side == 2 ? "conv_winograd_2x2" : "conv_winograd_4x4",
                      .scratch_bytes =
                          w->grid.down * w->grid.across * w->scratch_floats * sizeof(float),
+                     .reusable_reads = 1,
                      .state = w,
                      .run = run});
 }
