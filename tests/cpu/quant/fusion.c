@@ -59,7 +59,7 @@ static int cpu_steps(ferry_session *session) {
 static void expect_one_step(void (*add)(chain *), int seed) {
     ferry_model *fused = build(add, seed, false), *apart = build(add, seed, true);
     ferry_session *one = expect_one_answer(fused, "int8");
-    ferry_session *several = run_with(apart, "cpu.provider=ferry", 1);
+    ferry_session *several = run_with(apart, "cpu.isa=portable", 1);
     expect_same_bytes(one, several);
     ck_assert_int_eq(cpu_steps(one), 1);
     ck_assert_int_gt(cpu_steps(several), 1);

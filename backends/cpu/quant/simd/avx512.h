@@ -76,7 +76,7 @@ SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {
     return ivec_add(sums, (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b));
 }
 
-#ifdef __AVX512VNNI__
+#if defined(__AVX512VNNI__) || defined(CPU_EMULATED_VNNI)
 #define QUADS_ARE_EXACT
 SIMD_INLINE ivec dot_quads(ivec sums, ivec a, ivec b) {
     return (ivec)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);

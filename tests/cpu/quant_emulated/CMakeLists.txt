@@ -1,0 +1,25 @@
+# The quantised tests again, with the AVX-512 and VNNI kernels emulated, so that any x86-64 machine
+# checks them. The program's own definitions take the place of the backend's.
+find_path(SIMDE_FOLDER simde/x86/avx512.h)
+if(NOT SIMDE_FOLDER OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  return()
+endif()
+ferry_add_tests(cpu_quant_emulated ferry_backend_cpu)
+file(GLOB tests CONFIGURE_DEPENDS ../quant/*.c)
+target_sources(test_cpu_quant_emulated PRIVATE ${tests})
+target_compile_definitions(test_cpu_quant_emulated PRIVATE USES_ONEDNN=0)
+set_target_properties(test_cpu_quant_emulated PROPERTIES ENABLE_EXPORTS ON)
+
+function(emulate level headers sources)
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/backends/cpu/quant/)
+  add_library(emulated_quant_${level} OBJECT ${sources})
+  target_include_directories(emulated_quant_${level} PRIVATE ${PROJECT_SOURCE_DIR}/backends)
+  target_include_directories(emulated_quant_${level} SYSTEM PRIVATE ${headers})
+  target_compile_options(emulated_quant_${level} PRIVATE -DCPU_LEVEL=${level} -O1 -Wno-psabi
+                         -ffp-contract=off -fno-sanitize=undefined ${ARGN})
+  target_link_libraries(emulated_quant_${level} PRIVATE ferry_headers)
+  target_link_libraries(test_cpu_quant_emulated PRIVATE emulated_quant_${level})
+endfunction()
+emulate(avx512 avx512 "pairs_simd.c;values_simd.c" -DCPU_EMULATED)
+emulate(avx512vnni avx512 quads_dot.c -DCPU_EMULATED -DCPU_EMULATED_VNNI)
+emulate(avxvnni avxvnni quads_dot.c -DCPU_EMULATED_VNNI -mavx2 -mfma -mf16c -mbmi2)
