@@ -2,6 +2,9 @@
 #include "graph/builder.h"
 #include "graph/elements.h"
 
+/* A filter that is not a constant could claim any number, at no cost to its file. */
+enum { MOST_BIAS_CHANNELS = 1 << 16 };
+
 static const ferry_tensor *input_of(const ferry_builder *builder, const ferry_operator *op,
                                     int32_t position) {
     return ferry_builder_get(builder, ferry_operator_input(op, position));
@@ -14,6 +17,8 @@ static void add_zero_bias(ferry_builder *builder, model_operator *op, int32_t da
     if (input_of(builder, &op->op, bias_position) || !data || !filter || filter->shape.rank != 4)
         return;
     int32_t channels = filter->shape.dims[op->op.type == FERRY_OP_DEPTHWISE_CONV_2D ? 3 : 0];
+    if (channels > MOST_BIAS_CHANNELS)
+        return;
     ferry_tensor bias = {.name = "zero_bias", .shape = FERRY_SHAPE(channels)};
     if (tensor_kind(data) == KIND_QUANTIZED) {
         int32_t count = filter->quantization.count;

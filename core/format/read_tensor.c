@@ -106,12 +106,12 @@ static ferry_status read_values(reader *in, flat_table table, ferry_tensor *tens
         return FAIL(in->error, FERRY_BAD_MODEL, "%s %s takes %zu bytes, but its buffer has %zu",
                     ferry_type_name(tensor->type), shape_text(&tensor->shape).text, bytes,
                     stored.bytes);
+    FERRY_TRY(reader_charge(in, bytes));
     size_t alignment = (ferry_type_bits(tensor->type) + 7) / 8;
     if (bytes > 0 && (uintptr_t)stored.data % alignment == 0) {
         tensor->data = stored.data;
         return FERRY_OK;
     }
-    FERRY_TRY(reader_charge(in, bytes));
     tensor->data = pool_copy(&in->model->memory, stored.data, bytes);
     return tensor->data ? FERRY_OK : FAIL_NO_MEMORY(in->error);
 }

@@ -4,6 +4,21 @@ if(NOT FERRY_SANITIZE MATCHES "fuzzer")
 endif()
 
 get_property(backends GLOBAL PROPERTY FERRY_BACKEND_TARGETS)
+
+# Optimised and fully instrumented, the unrolled kernels take many minutes to compile.
+foreach(backend cpu train)
+  if(NOT TARGET ferry_backend_${backend})
+    continue()
+  endif()
+  get_target_property(folder ferry_backend_${backend} SOURCE_DIR)
+  get_directory_property(levels DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  list(REMOVE_ITEM levels ferry_backend_${backend})
+  foreach(level ${levels})
+    target_compile_options(${level} PRIVATE -O0 -fno-sanitize=undefined,fuzzer-no-link
+                           -fno-sanitize-address-use-after-scope "SHELL:-mllvm -asan-stack=0")
+  endforeach()
+endforeach()
+
 add_library(fuzz_support STATIC seeds.c $<TARGET_OBJECTS:ferry_core>)
 target_link_libraries(fuzz_support PUBLIC ferry_core)
 target_compile_definitions(fuzz_support PUBLIC FERRY_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
