@@ -70,15 +70,15 @@ SIMD_INLINE vec vec_sqrt(vec v) {
 }
 
 SIMD_INLINE vec vec_floor(vec v) {
-    return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    return _mm512_roundscale_ps(v, (_MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC));
 }
 
 SIMD_INLINE vec vec_ceil(vec v) {
-    return _mm512_roundscale_ps(v, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC);
+    return _mm512_roundscale_ps(v, (_MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC));
 }
 
 SIMD_INLINE vec vec_round(vec v) {
-    return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    return _mm512_roundscale_ps(v, (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
 }
 
 SIMD_INLINE ivec vec_round_to_int(vec v) {
