@@ -1,11 +1,18 @@
 #include "compile/offsets.h"
 
+#include "base/hash.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 /* Past this many overlaps for each interval, placing them one against another would take time
  * quadratic in the model. The budget bounds the retries likewise. */
-enum { MOST_OVERLAPS_EACH = 64, OVERLAPS_ALWAYS_TAKEN = 1 << 20, MOST_TRIES = 200, WORK_BUDGET = 1 << 21 };
+enum {
+    MOST_OVERLAPS_EACH = 64,
+    OVERLAPS_ALWAYS_TAKEN = 1 << 20,
+    MOST_TRIES = 200,
+    WORK_BUDGET = 1 << 21
+};
 
 typedef struct ranked {
     size_t key;
@@ -86,75 +93,89 @@ static size_t lowest_free_offset(const planner *self, int32_t index) {
     }
     sort(self->taken, count);
     size_t offset = 0;
-    for (size_t i = 0; i < count && self->taken[i].key < offset + self->intervals[index].bytes; i++) {
+    for (size_t i = 0; i < count && self->taken[i].key < offset + self->intervals[index].bytes;
+         i++) {
         size_t end = self->taken[i].key + self->intervals[self->taken[i].index].bytes;
         offset = end > offset ? end : offset;
     }
     return offset;
 }
 
-/* Returns the arena's size, and the place in the order of the first interval to pass `goal`. */
-static size_t place_in_order(const planner *self, size_t goal, int32_t *offender) {
-    size_t top = 0;
+typedef struct outcome {
+    size_t top;
+    int32_t offender; /* the place in the order of the first interval to pass the goal */
+} outcome;
+
+static outcome place_in_order(const planner *self, size_t goal) {
+    outcome result = {0};
     memset(self->offsets, 0xFF, (size_t)self->count * sizeof *self->offsets);
     for (int32_t i = 0; i < self->count; i++) {
         int32_t index = self->order[i].index;
         self->offsets[index] = lowest_free_offset(self, index);
         size_t end = self->offsets[index] + self->intervals[index].bytes;
-        if (top <= goal)
-            *offender = i;
-        top = end > top ? end : top;
+        if (result.top <= goal)
+            result.offender = i;
+        result.top = end > result.top ? end : result.top;
     }
-    return top;
+    return result;
+}
+
+static void move_earlier(ranked *order, int32_t from, int32_t to) {
+    ranked moved = order[from];
+    memmove(order + to + 1, order + to, (size_t)(from - to) * sizeof moved);
+    order[to] = moved;
 }
 
 /* Largest first is right as a rule. Where it leaves holes, the interval that did not fit is tried
- * earlier, again and again. */
+ * at some earlier place in the order, again and again. The choices are the same every time. */
 static size_t place_against_neighbours(const planner *self, size_t peak, size_t overlaps) {
     for (int32_t i = 0; i < self->count; i++)
         self->order[i] = (ranked){SIZE_MAX - self->intervals[i].bytes, i};
     sort(self->order, (size_t)self->count);
-    size_t goal = peak + peak / 32;
+    size_t goal = peak + peak / 20;
     size_t best = SIZE_MAX;
     size_t work = overlaps + (size_t)self->count;
-    for (size_t tries = 0; best > goal && tries < MOST_TRIES && tries * work <= WORK_BUDGET; tries++) {
-        int32_t offender = 0;
-        size_t top = place_in_order(self, goal, &offender);
-        for (int32_t i = 0; top < best && i < self->count; i++)
+    for (size_t tries = 0; best > goal && tries < MOST_TRIES && tries * work <= WORK_BUDGET;
+         tries++) {
+        outcome result = place_in_order(self, goal);
+        for (int32_t i = 0; result.top < best && i < self->count; i++)
             self->intervals[i].offset = self->offsets[i];
-        best = top < best ? top : best;
-        ranked moved = self->order[offender];
-        memmove(self->order + 1, self->order, (size_t)offender * sizeof moved);
-        self->order[0] = moved;
+        best = result.top < best ? result.top : best;
+        uint64_t chance = hash_word(tries, 0x5EED) >> 32U;
+        if (result.offender > 0)
+            move_earlier(self->order, result.offender,
+                         (int32_t)(chance % (uint64_t)result.offender));
     }
     return best;
 }
 
-static int size_class(size_t bytes) {
-    return 63 - __builtin_clzll(bytes | 1U);
+/* Sizes are rounded up to one of four classes for each doubling. */
+static int size_class(size_t *bytes) {
+    int shift = 61 - __builtin_clzll(*bytes | 256U);
+    size_t units = (*bytes + ((size_t)1 << shift) - 1) >> shift;
+    *bytes = units << shift;
+    return 4 * shift + (int)units;
 }
 
-/* In time order, taking the latest freed block of a like size, or else new room. */
+/* In time order, taking the latest freed block of the same class, or else new room. */
 static size_t place_by_size_class(const planner *self) {
-    int32_t freed[64];
-    ranked *blocks = self->taken; /* for each interval: its block's size, and the next freed one */
+    int32_t freed[4 * 64 + 8];
+    ranked *blocks = self->taken; /* for each interval: its class, and the next freed one in it */
     memset(freed, 0xFF, sizeof freed);
     size_t top = 0;
     for (int32_t i = 0, ended = 0; i < self->count; i++) {
         interval *current = &self->intervals[i];
         for (; self->order[ended].key < (size_t)current->first; ended++) {
             int32_t done = self->order[ended].index;
-            int32_t *head = &freed[size_class(blocks[done].key)];
-            blocks[done].index = *head;
-            *head = done;
+            blocks[done].index = freed[blocks[done].key];
+            freed[blocks[done].key] = done;
         }
-        int32_t *head = &freed[size_class(current->bytes)];
-        if (*head < 0 || blocks[*head].key < current->bytes)
-            head++;
-        blocks[i].key = *head < 0 ? current->bytes : blocks[*head].key;
+        size_t bytes = current->bytes;
+        blocks[i].key = (size_t)size_class(&bytes);
+        int32_t *head = &freed[blocks[i].key];
         current->offset = *head < 0 ? top : self->intervals[*head].offset;
         if (*head < 0)
-            top += current->bytes;
+            top += bytes;
         else
             *head = blocks[*head].index;
     }
