@@ -9,20 +9,21 @@ PUBLIC = "core/include"
 CORE = ("core", "backends/builtin")
 BASE = (PUBLIC, "core/base")
 GRAPH = (*BASE, "core/graph")
+ABI = tuple(f"{PUBLIC}/ferry/{name}.h" for name in ("backend", "operators", "types"))
 # The first folder that holds a file says what that file may include.
 ALLOWED = {
     PUBLIC: (PUBLIC,),
     "core/base": BASE,
-    "core/graph": GRAPH,
+    "core/graph": (*GRAPH, "core/reference"),
     "core/reference": (*GRAPH, "core/reference"),
     "core/format": (*GRAPH, "core/format"),
     "core/plugin": (*GRAPH, "core/plugin", "backends/builtin"),
     "core/compile": (*GRAPH, "core/plugin", "core/compile", "backends/builtin"),
     "core": CORE,
     "backends/builtin": (*GRAPH, "core/reference", "core/plugin", "backends/builtin"),
-    "backends/train": (f"{PUBLIC}/ferry/backend.h", "backends/train", "backends/cpu"),
-    "backends/cpu": (f"{PUBLIC}/ferry/backend.h", "backends/cpu"),
-    "backends/opencl": (f"{PUBLIC}/ferry/backend.h", "backends/opencl"),
+    "backends/train": (*ABI, "backends/train", "backends/cpu"),
+    "backends/cpu": (*ABI, "backends/cpu"),
+    "backends/opencl": (*ABI, "backends/opencl"),
     "cli": (PUBLIC, "cli"),
     "examples": (PUBLIC, "examples"),
     "python": (PUBLIC, "python"),
