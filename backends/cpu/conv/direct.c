@@ -17,6 +17,8 @@ bool cpu_direct_plan(const cpu_context *context, const cpu_layer *layer, cpu_dir
         .padded = cpu_axis_is_padded(down) || cpu_axis_is_padded(across),
         .band_lines = down->output,
     };
+    if (cpu_layer_pixels(layer) > 1 && across->dilation == 1 && layer->groups == 1)
+        cpu_pair_last_panel(&direct->packing, across->taps * layer->input_channels);
     if (!direct->padded)
         return true;
     size_t width = cpu_axis_span(across, across->output);
@@ -52,7 +54,7 @@ ferry_status cpu_direct_pack(cpu_lowering *lowering, cpu_direct *direct) {
     size_t groups = direct->layer.groups;
     char tag[96];
     snprintf(tag, sizeof tag, "panels %zu %zu %zu %zu", packing->kernels->lanes, packing->width,
-             packing->depth, groups);
+             packing->paired_run, groups);
     cpu_filter_form form = {tag, groups * cpu_packed_floats(packing),
                             groups * cpu_panel_count(packing), fill_panels, packing};
     return cpu_layer_pack(lowering, &direct->layer, &form);

@@ -14,18 +14,56 @@ cpu_packing ferry_cpu_packing(const cpu_context *context, size_t depth, size_t c
                          .cache_bytes = context->cache_bytes};
 }
 
-/* Lanes are a power of two, and a division would show in the time of a small layer. */
-static size_t vectors_in(const cpu_packing *packing, size_t columns) {
-    size_t lanes = packing->kernels->lanes;
-    return (columns + lanes - 1) >> __builtin_ctzl(lanes);
+void cpu_pair_last_panel(cpu_packing *packing, size_t run) {
+    const size_t lanes = packing->kernels->lanes, columns = packing->columns;
+    size_t halves = cpu_divide_up(columns, lanes / 2);
+    /* A single whole vector gains too, from half as many loads. */
+    bool pays = halves % 2 == 1 || (halves == 2 && run % 2 == 0 && run >= 32);
+    if (!packing->kernels->multiply_pairs[0] || !pays || run < 8 ||
+        packing->depth * packing->kernels->widest * lanes * sizeof(float) >
+            packing->cache_bytes / 4)
+        return;
+    /* The panels before it are all alike, and leave it three halves, or else one. */
+    for (size_t last = 3; last + 1 > 1 && !packing->paired_run; last -= cpu_min(last, 2)) {
+        size_t vectors = halves > 3 ? (halves - last) / 2 : 0;
+        for (size_t wide = packing->kernels->widest; wide >= 2 && !packing->paired_run; wide--) {
+            if (vectors % wide == 0) {
+                packing->width = vectors ? wide * lanes : packing->width;
+                packing->paired_run = run;
+            }
+        }
+    }
+}
+
+static bool is_paired(const cpu_packing *packing, size_t column) {
+    return packing->paired_run && column + packing->width >= packing->columns;
+}
+
+/* The last value of an odd run is read into both places of a pair, so each has half its weight. */
+static void pack_pairs(const cpu_packing *packing, cpu_matrix from, size_t columns, float *to) {
+    size_t run = packing->paired_run, padded = cpu_round_up(columns, packing->kernels->lanes / 2);
+    for (size_t start = 0; start < packing->depth; start += run) {
+        for (size_t k = 0; k < run; k += 2) {
+            const float *first = from.data + (start + k) * from.row_step;
+            const float *second = k + 1 < run ? first + from.row_step : first;
+            float share = k + 1 < run ? 1 : 0.5F;
+            for (size_t n = 0; n < padded; n++) {
+                *to++ = n < columns ? share * first[n * from.column_step] : 0;
+                *to++ = n < columns ? share * second[n * from.column_step] : 0;
+            }
+        }
+    }
 }
 
 void ferry_cpu_pack(const cpu_packing *packing, cpu_matrix from, cpu_range columns, float *packed) {
     for (size_t column = columns.begin; column < columns.end; column += packing->width) {
         size_t count = cpu_min(packing->width, columns.end - column);
         cpu_matrix part = {from.data + column * from.column_step, from.row_step, from.column_step};
-        packing->kernels->pack(part, packing->depth, count, packed + column * packing->depth,
-                               vectors_in(packing, count) * packing->kernels->lanes);
+        if (is_paired(packing, column))
+            pack_pairs(packing, part, count, packed + column * packing->depth);
+        else
+            packing->kernels->pack(part, packing->depth, count, packed + column * packing->depth,
+                                   cpu_vectors_in(packing, count) * packing->kernels->lanes);
     }
 }
 
@@ -35,11 +73,15 @@ static void multiply_panels(const cpu_packing *packing, const cpu_walk *left, co
                             size_t first_row) {
     for (size_t column = columns.begin; column < columns.end; column += packing->width) {
         size_t count = cpu_min(packing->width, columns.end - column);
-        size_t vectors = vectors_in(packing, count), step = vectors * packing->kernels->lanes;
+        size_t vectors = cpu_vectors_in(packing, count), step = vectors * packing->kernels->lanes;
         cpu_panel panel = {packed + column * packing->depth + first_depth * step, step,
                            step * packing->depth};
         cpu_sink part = cpu_sink_part(sink, first_row, column, count);
-        packing->kernels->multiply[vectors - 1](left, panel, &part);
+        if (is_paired(packing, column))
+            packing->kernels->multiply_pairs[cpu_vectors_in(packing, 2 * count) - 1](left, panel,
+                                                                                     &part);
+        else
+            packing->kernels->multiply[vectors - 1](left, panel, &part);
     }
 }
 

@@ -93,6 +93,8 @@ typedef struct cpu_gemm_kernels {
     size_t tile_rows[CPU_WIDEST_PANEL];
     void (*multiply[CPU_WIDEST_PANEL])(const cpu_walk *left, cpu_panel right, const cpu_sink *sink);
     void (*series[CPU_WIDEST_PANEL])(const cpu_series *series);
+    /* For a paired panel, by its half vectors less one; NULL where vectors are short. */
+    void (*multiply_pairs[3])(const cpu_walk *left, cpu_panel right, const cpu_sink *sink);
     /* Copies `depth` rows of `columns`, filling each with zeros up to a whole vector. One of the
      * matrix's steps is 1. */
     void (*pack)(cpu_matrix from, size_t depth, size_t columns, float *panel, size_t step);
@@ -106,12 +108,24 @@ typedef struct cpu_packing {
     size_t depth, columns;
     size_t width;       /* of every panel but the last */
     size_t cache_bytes; /* what the loops over it may count on */
+    size_t paired_run;  /* if not 0, the last panel is paired, for walks with runs this long */
 } cpu_packing;
 
 FERRY_API cpu_packing ferry_cpu_packing(const cpu_context *context, size_t depth, size_t columns);
 
 static inline size_t cpu_packed_floats(const cpu_packing *packing) {
     return packing->depth * cpu_round_up(packing->columns, packing->kernels->lanes);
+}
+
+/* Columns that end halfway through a vector leave its other half idle. A paired panel fills it:
+ * each vector holds half as many columns for two neighbouring rows. This pairs the last panel where
+ * that pays, for walks whose runs are `run` adjacent floats. */
+void cpu_pair_last_panel(cpu_packing *packing, size_t run);
+
+/* Lanes are a power of two, and a division would show in the time of a small layer. */
+static inline size_t cpu_vectors_in(const cpu_packing *packing, size_t columns) {
+    size_t lanes = packing->kernels->lanes;
+    return (columns + lanes - 1) >> __builtin_ctzl(lanes);
 }
 
 static inline size_t cpu_panel_count(const cpu_packing *packing) {

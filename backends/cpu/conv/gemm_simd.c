@@ -139,6 +139,14 @@ SIMD_INLINE void find_rows(int height, progress *at, const float *starts[TALLEST
     at->rows_left_in_line = in_line;
 }
 
+SIMD_INLINE void next_run(progress *at) {
+    at->run += at->left->across_step;
+    if (--at->runs_left_across == 0) {
+        at->run = at->down_run += at->left->down_step;
+        at->runs_left_across = at->left->runs_across;
+    }
+}
+
 SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
     const float *starts[TALLEST];
     SIMD_FORGET(at);
@@ -189,48 +197,50 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
         SIMD_FORGET(at);
         if (weights == at->weights_end)
             break;
-        at->run += at->left->across_step;
-        if (--at->runs_left_across == 0) {
-            at->run = at->down_run += at->left->down_step;
-            at->runs_left_across = at->left->runs_across;
-        }
+        next_run(at);
     }
 
     store_tile(height, vectors, sums, at);
 }
 
-SIMD_INLINE void multiply(int vectors, const cpu_walk *left, cpu_panel right,
-                          const cpu_sink *sink) {
+SIMD_INLINE void begin(int vectors, const cpu_walk *left, cpu_panel right, const cpu_sink *sink,
+                       progress *at) {
     const size_t width = (size_t)vectors * VEC_LANES;
-    progress at;
-    at.left = left;
-    at.sink = sink;
-    at.row = left->data + left->first_row * left->row_step;
-    at.line = left->data;
-    at.rows_left = left->rows;
-    at.rows_left_in_line = left->line_rows ? left->line_rows - left->first_row : SIZE_MAX;
-    at.weights = right.data;
-    at.weight_step = right.step;
-    at.run_floats = left->depth * right.step;
-    at.weights_end = right.data + at.run_floats * left->runs_across * left->runs_down;
-    at.ahead = (const char *)(right.data + right.ahead);
+    at->left = left;
+    at->sink = sink;
+    at->row = left->data + left->first_row * left->row_step;
+    at->line = left->data;
+    at->rows_left = left->rows;
+    at->rows_left_in_line = left->line_rows ? left->line_rows - left->first_row : SIZE_MAX;
+    at->weights = right.data;
+    at->weight_step = right.step;
+    at->run_floats = left->depth * right.step;
+    at->weights_end = right.data + at->run_floats * left->runs_across * left->runs_down;
+    at->ahead = (const char *)(right.data + right.ahead);
     size_t tiles =
         cpu_min(left->rows / TILE_ROWS(vectors) + (left->rows % TILE_ROWS(vectors) > 2), 255);
-    at.ahead_step =
+    at->ahead_step =
         right.ahead ? (uint32_t)(width * sizeof(float)) / (uint32_t)cpu_max(tiles, 2) + 1 : 0;
-    at.output = sink->data;
-    at.addend = sink->addend;
+    at->output = sink->data;
+    at->addend = sink->addend;
     /* The processor does not foresee a narrow column of a wide tensor. */
-    at.fetches_addend = sink->addend && sink->addend_step > 2 * width;
-    at.last_lanes = sink->columns + VEC_LANES - width;
-    at.ragged = sink->columns < width || (sink->addend && sink->addend_columns < width);
+    at->fetches_addend = sink->addend && sink->addend_step > 2 * width;
+    at->last_lanes = sink->columns + VEC_LANES - width;
+    at->ragged = sink->columns < width || (sink->addend && sink->addend_columns < width);
     SIMD_UNROLL
     for (size_t v = 0, column = 0; v < (size_t)vectors; v++, column += VEC_LANES) {
-        at.bias[v] =
+        at->bias[v] =
             sink->bias ? vec_load_up_to(sink->bias + column, sink->columns - column) : vec_zero();
         if (sink->addend)
-            at.addend_lanes[v] = cpu_min(cpu_max(sink->addend_columns, column) - column, VEC_LANES);
+            at->addend_lanes[v] =
+                cpu_min(cpu_max(sink->addend_columns, column) - column, VEC_LANES);
     }
+}
+
+SIMD_INLINE void multiply(int vectors, const cpu_walk *left, cpu_panel right,
+                          const cpu_sink *sink) {
+    progress at;
+    begin(vectors, left, right, sink, &at);
     while (at.rows_left > 4)
         multiply_tile(TILE_ROWS(vectors), vectors, &at);
     if (at.rows_left > 2)
@@ -240,6 +250,69 @@ SIMD_INLINE void multiply(int vectors, const cpu_walk *left, cpu_panel right,
     else if (at.rows_left == 1)
         multiply_tile(1, vectors, &at);
 }
+
+#if VEC_LANES == 16
+
+SIMD_INLINE void add_pairs(int halves, bool odd_end, const float *const starts[TALLEST], size_t k,
+                           const float *weights, vec pairs[TALLEST][WIDEST]) {
+    vec w[WIDEST];
+    SIMD_UNROLL
+    for (int h = 0; h < halves; h++)
+        w[h] = vec_load(weights + h * VEC_LANES);
+    SIMD_UNROLL
+    for (int r = 0; r < TALLEST; r++) {
+        vec x = odd_end ? vec_splat(starts[r][k]) : vec_splat_pair(starts[r] + k);
+        SIMD_UNROLL
+        for (int h = 0; h < halves; h++)
+            pairs[r][h] = vec_fma(w[h], x, pairs[r][h]);
+    }
+}
+
+SIMD_INLINE void multiply_pairs(int halves, const cpu_walk *left, cpu_panel right,
+                                const cpu_sink *sink) {
+    const int vectors = (halves + 1) / 2;
+    const size_t step = (size_t)halves * VEC_LANES;
+    progress at;
+    begin(vectors, left, (cpu_panel){right.data}, sink, &at);
+    while (at.rows_left) {
+        const float *starts[TALLEST];
+        SIMD_FORGET(&at);
+        find_rows(TALLEST, &at, starts);
+        vec sums[TALLEST][WIDEST];
+        SIMD_UNROLL
+        for (int i = 0; i < TALLEST * WIDEST; i++)
+            sums[i / WIDEST][i % WIDEST] = vec_zero();
+        const float *weights = at.weights;
+        size_t run = 0, runs = at.left->runs_down;
+        do {
+            size_t k = run, last = run + at.left->depth - 1;
+            do
+                add_pairs(halves, false, starts, k, weights, sums), weights += step;
+            while ((k += 2) < last);
+            if (k == last)
+                add_pairs(halves, true, starts, k, weights, sums), weights += step;
+            SIMD_FORGET(&at);
+            run += at.left->down_step;
+        } while (--runs);
+        SIMD_UNROLL
+        for (int i = 0; i < TALLEST * vectors; i++) {
+            int r = i / vectors, v = i % vectors;
+            sums[r][v] =
+                vec_add_pairs(sums[r][2 * v], sums[r][2 * v + (2 * v + 1 < halves)]) + at.bias[v];
+        }
+        store_tile(TALLEST, vectors, sums, &at);
+    }
+}
+
+#define DEFINE_PAIRS(halves)                                                                       \
+    static void pairs_##halves(const cpu_walk *left, cpu_panel right, const cpu_sink *sink) {      \
+        multiply_pairs(halves, left, right, sink);                                                 \
+    }
+DEFINE_PAIRS(1)
+DEFINE_PAIRS(2)
+DEFINE_PAIRS(3)
+
+#endif
 
 SIMD_INLINE void multiply_series(int vectors, const cpu_series *series) {
     const int height = TILE_ROWS(vectors);
@@ -330,6 +403,9 @@ CPU_TABLE(cpu_gemm_kernels) = {
 #else
     .multiply = {multiply_1, multiply_2},
     .series = {series_1, series_2},
+#endif
+#if VEC_LANES == 16
+    .multiply_pairs = {pairs_1, pairs_2, pairs_3},
 #endif
     .pack = pack,
 };

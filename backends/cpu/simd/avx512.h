@@ -29,6 +29,20 @@ SIMD_INLINE vec vec_splat(float x) {
     return _mm512_set1_ps(x);
 }
 
+/* These two are AVX-512's alone. Two floats, repeated. */
+SIMD_INLINE vec vec_splat_pair(const float *from) {
+    double pair;
+    memcpy(&pair, from, sizeof pair);
+    return (vec)_mm512_set1_pd(pair);
+}
+
+/* The sums of neighbouring lanes: those of `a`, and then those of `b`. */
+SIMD_INLINE vec vec_add_pairs(vec a, vec b) {
+    const ivec even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_permutex2var_ps(a, (__m512i)even, b) +
+           _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+}
+
 SIMD_INLINE vec vec_load_partial(const float *from, size_t count) {
     return _mm512_maskz_loadu_ps(first_lanes(count), from);
 }

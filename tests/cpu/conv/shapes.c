@@ -149,3 +149,22 @@ TEST(a_dilation_far_beyond_the_image_needs_no_huge_buffer) {
                                    FERRY_PARAMS(.dilation_h = 1000000, .dilation_w = 1000000)),
                NULL);
 }
+
+TEST_LOOP(one_sample_skips_its_zeros_and_nothing_else, 8) {
+    net n = net_begin(iteration);
+    int32_t depth = net_pick(&n, 1, 400), channels = net_pick(&n, 1, 400);
+    int32_t x = net_apply(&n, FERRY_OP_RELU, FERRY_LIST(net_input(&n, FERRY_SHAPE(1, depth))));
+    if (iteration % 2)
+        x = net_apply(&n, FERRY_OP_NEG, FERRY_LIST(x));
+    int32_t weights = net_weights(&n, FERRY_SHAPE(channels, depth), 1);
+    int32_t bias = perhaps_bias(&n, channels);
+    net_expect(&n, net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, weights, bias)), NULL);
+}
+
+/* Every way in which the channels can end in a panel, after runs of odd and even length. */
+TEST_LOOP(any_number_of_channels_is_right, 34) {
+    net n = net_begin(iteration);
+    int32_t x = net_input(&n, FERRY_SHAPE(1, 5, 7, iteration % 3 ? 12 : 3));
+    int32_t channels = 4 * iteration + net_pick(&n, 1, 4);
+    net_expect(&n, net_conv(&n, x, channels, 3, 2, FERRY_ACTIVATION_RELU6), "conv_direct");
+}
