@@ -251,6 +251,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     ferry_options options =
         FERRY_OPTIONS(.backends = getenv("FERRY_BACKENDS") ? NULL : "cpu",
                       .threads = choices & USES_TWO_THREADS ? 2 : 1, .memory_limit = MEMORY_LIMIT,
+                      .plugin_path = FERRY_BUILD_FOLDER "/lib/ferry/plugins.d",
                       .cache_folder = FERRY_BUILD_FOLDER "/cache");
     ferry_training training =
         FERRY_TRAINING(.loss = choices & 32U ? FERRY_LOSS_CCE : FERRY_LOSS_MSE);
