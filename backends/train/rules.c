@@ -22,13 +22,13 @@ typedef struct rule {
 
 /* Functions of one element are listed in backward/elementwise.c. */
 static const rule rules[] = {
-    {FERRY_OP_CONV_2D, LAYER, 7, train_layer},
-    {FERRY_OP_DEPTHWISE_CONV_2D, LAYER, 7, train_layer},
-    {FERRY_OP_TRANSPOSE_CONV, LAYER, 14, train_layer},
-    {FERRY_OP_FULLY_CONNECTED, LAYER, 7, train_layer},
+    {FERRY_OP_CONV_2D, LAYER, 7, train_chain_of_layers},
+    {FERRY_OP_DEPTHWISE_CONV_2D, LAYER, 7, train_chain_of_layers},
+    {FERRY_OP_TRANSPOSE_CONV, LAYER, 14, train_chain_of_layers},
+    {FERRY_OP_FULLY_CONNECTED, LAYER, 7, train_chain_of_layers},
     {FERRY_OP_BATCH_MATMUL, OTHER_FACTOR, 3, train_matmul},
-    {FERRY_OP_MAX_POOL_2D, INPUTS | ACTIVATES, 1, train_pool},
-    {FERRY_OP_AVERAGE_POOL_2D, ACTIVATES, 1, train_pool},
+    {FERRY_OP_MAX_POOL_2D, INPUTS | ACTIVATES | OWN_ACTIVATION, 1, train_chain_of_layers},
+    {FERRY_OP_AVERAGE_POOL_2D, ACTIVATES | OWN_ACTIVATION, 1, train_chain_of_layers},
     {FERRY_OP_ADD, ACTIVATES | OWN_ACTIVATION, 3, train_binary},
     {FERRY_OP_SUB, ACTIVATES, 3, train_binary},
     {FERRY_OP_MUL, OTHER_FACTOR | ACTIVATES, 3, train_binary},
@@ -84,6 +84,10 @@ static rule rule_for(const ferry_operator *op) {
     if (!train_slope_of(op, &slope))
         return (rule){0};
     return (rule){op->type, slope.from_output ? OUTPUT : INPUTS, 1, train_unary};
+}
+
+train_backward_rule *train_rule_of(const ferry_operator *op) {
+    return rule_for(op).lower;
 }
 
 static bool is_activated(const rule *found, const ferry_operator *op) {

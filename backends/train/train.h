@@ -22,8 +22,10 @@ typedef ferry_status train_backward_rule(train_node *node);
 train_backward_rule train_unary, train_binary, train_add_n, train_select, train_softmax,
     train_l2_normalization, train_sum, train_extremum, train_product_of_elements, train_reshape,
     train_view, train_pad, train_mirror_pad, train_join, train_split, train_gather, train_resize,
-    train_pool, train_layer, train_matmul;
+    train_chain_of_layers, train_matmul;
 
+/* NULL if it has none. */
+train_backward_rule *train_rule_of(const ferry_operator *op);
 /* Fills in what the BACKWARD node of this FORWARD node will read, or why there can be none. */
 void train_claim_backward(const ferry_node *node, const ferry_tensor *const *tensors,
                           ferry_claim *claim);
@@ -57,7 +59,7 @@ static inline ferry_status train_temporary(const train_node *node, size_t floats
     return partition->add_temporary(partition, floats * sizeof(float), tensor);
 }
 
-enum { TRAIN_MOST_READS = 4, TRAIN_MOST_TARGETS = 3 };
+enum { TRAIN_MOST_READS = 25, TRAIN_MOST_TARGETS = 17 };
 
 /* Adds a step that runs on a copy of `state`. */
 typedef struct train_step {

@@ -46,10 +46,15 @@ typedef struct train_depthwise {
     bool accumulate;
 } train_depthwise;
 
+enum { TRAIN_WINDOW_ROWS = 9 };
+
 typedef struct train_product_kernels {
     size_t lanes;
     size_t panel; /* the columns that `multiply` works on at once */
     void (*multiply)(const train_product *product);
+    /* The same with a's rows at `row_offsets`, of which there is a multiple of TRAIN_WINDOW_ROWS.
+     */
+    void (*multiply_windows)(const train_product *product, const size_t *row_offsets);
     void (*depthwise)(const train_depthwise *job);
     void (*copy)(const train_block *block);
     void (*transpose)(const train_block *block);

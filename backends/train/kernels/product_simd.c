@@ -18,8 +18,8 @@ SIMD_INLINE void put_lanes(float *to, vec sum, size_t lanes, bool accumulate) {
 }
 
 SIMD_INLINE void multiply_tile(const train_product *product, size_t row, size_t column, int rows,
-                               int vectors, size_t lanes) {
-    vec sums[MOST_ROWS][MOST_VECTORS] = {0};
+                               int vectors, size_t lanes, const size_t *row_offsets) {
+    vec sums[TRAIN_WINDOW_ROWS][MOST_VECTORS] = {0};
     size_t a_row = product->a_row, a_step = product->a_step, b_step = product->b_step;
     for (size_t term = 0; term < product->term_count; term++) {
         const float *a = product->a + product->terms[term].a + row * a_row;
@@ -31,7 +31,7 @@ SIMD_INLINE void multiply_tile(const train_product *product, size_t row, size_t 
                 right[v] = load_lanes(b + v * VEC_LANES, lanes);
             SIMD_UNROLL
             for (int r = 0; r < rows; r++) {
-                vec left = vec_splat(a[r * a_row]);
+                vec left = vec_splat(a[row_offsets ? row_offsets[row + r] : r * a_row]);
                 SIMD_UNROLL
                 for (int v = 0; v < vectors; v++)
                     sums[r][v] = vec_fma(left, right[v], sums[r][v]);
@@ -55,7 +55,7 @@ typedef void tile_kernel(const train_product *product, size_t row, size_t column
 #define DEFINE_TILE(rows, vectors)                                                                 \
     static void tile_##rows##x##vectors(const train_product *product, size_t row, size_t column) { \
         multiply_tile(product, row, column, rows, (vectors) ? (vectors) : 1,                       \
-                      (vectors) ? VEC_LANES : product->columns - column);                          \
+                      (vectors) ? VEC_LANES : product->columns - column, NULL);                    \
     }
 #define LIST_TILE(rows, vectors) [vectors][rows] = tile_##rows##x##vectors,
 #define UP_TO_6(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v)
@@ -83,6 +83,20 @@ static void multiply(const train_product *product) {
             row += rows;
         }
         column += (vectors ? vectors : 1) * VEC_LANES;
+    }
+}
+
+static void multiply_windows(const train_product *product, const size_t *row_offsets) {
+    const int rows = TRAIN_WINDOW_ROWS;
+    for (size_t row = 0; row < product->rows; row += TRAIN_WINDOW_ROWS) {
+        size_t column = 0;
+        for (; VEC_REGISTERS == 32 && column + 2 * VEC_LANES <= product->columns;
+             column += 2 * VEC_LANES)
+            multiply_tile(product, row, column, rows, 2, VEC_LANES, row_offsets);
+        for (; column + VEC_LANES <= product->columns; column += VEC_LANES)
+            multiply_tile(product, row, column, rows, 1, VEC_LANES, row_offsets);
+        if (column < product->columns)
+            multiply_tile(product, row, column, rows, 1, product->columns % VEC_LANES, row_offsets);
     }
 }
 
@@ -198,6 +212,7 @@ CPU_TABLE(train_product_kernels) = {
     .lanes = VEC_LANES,
     .panel = (size_t)MOST_VECTORS * VEC_LANES,
     .multiply = multiply,
+    .multiply_windows = multiply_windows,
     .depthwise = depthwise,
     .copy = copy,
     .transpose = transpose,

@@ -1,6 +1,6 @@
 /* A convolution's backward pass by oneDNN's primitives, a few images at a time. */
 #include "cpu/providers/onednn.h"
-#include "train/linear/layer.h"
+#include "train/layers/layer.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -54,7 +54,7 @@ static void execute(convolution *c, size_t worker, purpose what,
 }
 
 /* In a team, one worker makes the gradient while another makes the derivative. */
-static void compute(const train_linear *layer, const train_slice *slice) {
+static void compute(const train_layer *layer, const train_slice *slice) {
     const train_method *method = &layer->method;
     convolution *c = method->plan;
     float *spare = slice->scratch,
@@ -82,14 +82,14 @@ static void compute(const train_linear *layer, const train_slice *slice) {
     }
 }
 
-static void prepare(const train_linear *layer, const float *filter, float *prepared, size_t part,
+static void prepare(const train_layer *layer, const float *filter, float *prepared, size_t part,
                     size_t parts) {
     (void)parts;
     if (part == 0)
         execute(layer->method.plan, 0, PREPARE, (const void *[ARGUMENTS]){filter, prepared});
 }
 
-static void finish(const train_linear *layer, const float *sums, float *gradient, size_t part,
+static void finish(const train_layer *layer, const float *sums, float *gradient, size_t part,
                    size_t parts) {
     (void)parts;
     if (part == 0)
@@ -125,7 +125,7 @@ static bool begin_tasks(convolution *c, purpose what, dnnl_primitive_desc_t desc
     return good;
 }
 
-static bool describe_tensors(convolution *c, const train_linear *layer, size_t images) {
+static bool describe_tensors(convolution *c, const train_layer *layer, size_t images) {
     const train_axis *down = &layer->down, *across = &layer->across;
     const size_t sizes[3][4] = {
         {images, layer->input_channels, down->input, across->input},
@@ -143,7 +143,7 @@ static bool describe_tensors(convolution *c, const train_linear *layer, size_t i
            !dnn->memory_desc_init_by_tag(&c->weights[1], 4, dims[2], dnnl_f32, dnnl_format_tag_any);
 }
 
-static bool begin_direction(convolution *c, const train_linear *layer, purpose what) {
+static bool begin_direction(convolution *c, const train_layer *layer, purpose what) {
     const cpu_onednn *dnn = c->dnn;
     dnnl_dims_t strides = {0}, gaps = {0}, before = {0}, after = {0};
     for (int i = 0; i < 2; i++) {
@@ -179,7 +179,7 @@ static bool begin_direction(convolution *c, const train_linear *layer, purpose w
            begin_tasks(c, what == TO_INPUT ? PREPARE : FINISH, descriptor);
 }
 
-static size_t images_at_once(const train_linear *layer, size_t workers) {
+static size_t images_at_once(const train_layer *layer, size_t workers) {
     enum { ENOUGH_PIXELS = 2048 };
     size_t count = cpu_min(cpu_divide_up(layer->images, workers),
                            cpu_divide_up(ENOUGH_PIXELS, layer->down.output * layer->across.output));
@@ -192,7 +192,7 @@ static size_t weight_floats(const convolution *c, purpose what) {
     return cpu_round_up(c->dnn->memory_desc_get_size(&c->weights[what]) / sizeof(float), 16);
 }
 
-ferry_status train_onednn_method(const train_node *node, train_linear *layer) {
+ferry_status train_onednn_method(const train_node *node, train_layer *layer) {
     cpu_context *context = node->lowering->context;
     const cpu_library *library = NULL;
     if (context->provider == CPU_PROVIDER_ONEDNN && layer->type == FERRY_OP_CONV_2D &&

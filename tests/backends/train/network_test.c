@@ -79,7 +79,7 @@ TEST_LOOP(a_resumed_run_equals_an_unbroken_one_bit_for_bit, 6) {
 static bool uses_kernel(ferry_session *session, const char *name) {
     const ferry_plan_report *report = session_report(session);
     for (int32_t i = 0; i < report->step_count; i++)
-        if (strcmp(report->steps[i]->kernel, name) == 0)
+        if (strstr(report->steps[i]->kernel, name))
             return true;
     return false;
 }
@@ -98,6 +98,39 @@ static void expect_same_step(ferry_session *got, ferry_session *expected) {
             change[j] -= before[i][j], expected_change[j] -= before[i][j];
         ASSERT_CLOSE(change, expected_change, elements, 2e-3);
     }
+}
+
+/* A reshape between two layers keeps them out of one chain. */
+static int32_t part(trial *t, int32_t x, bool parted) {
+    const ferry_shape shape = ferry_builder_get(t->builder, x)->shape;
+    int32_t same = ferry_builder_integers(t->builder, shape.dims, shape.rank);
+    return parted ? ferry_builder_apply(t->builder, FERRY_OP_RESHAPE, FERRY_LIST(x, same), NULL)
+                  : x;
+}
+
+static ferry_session *open_tower(int iteration, bool parted) {
+    trial t = begin_trial(iteration);
+    int32_t x = ferry_builder_input(t.builder, "x", FERRY_FLOAT32, FERRY_SHAPE(BATCH, 97, 93, 2));
+    x = part(&t, layer(&t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(8, 3, 3, 2), 1), parted);
+    x = part(&t, layer(&t, FERRY_OP_DEPTHWISE_CONV_2D, x, FERRY_SHAPE(1, 3, 3, 8), 1), parted);
+    x = part(&t, layer(&t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(16, 1, 1, 8), 1), parted);
+    x = part(&t, halve(&t, x), parted);
+    x = part(&t, layer(&t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(16, 3, 3, 16), 1), parted);
+    x = part(&t, layer(&t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(5, 3, 3, 16), 3), parted);
+    x = layer(&t, FERRY_OP_FULLY_CONNECTED, x, FERRY_SHAPE(CLASSES, 17 * 16 * 5), 1);
+    ferry_model *model = finish_model(t.builder, x);
+    ferry_session *session = open_network(&t, model, FERRY_OPTIMIZER_SGD);
+    ferry_model_destroy(model);
+    return session;
+}
+
+TEST_LOOP(chained_layers_take_the_same_step, 6) {
+    ferry_session *chained = open_tower(iteration, false), *parted = open_tower(iteration, true);
+    expect_same_step(chained, parted);
+    ck_assert(uses_kernel(chained, "+depthwise_backward"));
+    ck_assert(!uses_kernel(parted, "_backward+"));
+    ferry_session_destroy(chained);
+    ferry_session_destroy(parted);
 }
 
 static const struct {

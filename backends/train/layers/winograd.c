@@ -5,7 +5,7 @@
  * transformed once for both. The transformed filter and gradient lie in panels of input channels,
  * each with a matrix for every point. */
 #include "train/kernels/winograd.h"
-#include "train/linear/layer.h"
+#include "train/layers/layer.h"
 
 #include <string.h>
 
@@ -27,7 +27,7 @@ static place place_of(const winograd *w, size_t tile) {
                    tile % w->tiles_across * w->side};
 }
 
-static void advance(const train_linear *layer, size_t side, place *at) {
+static void advance(const train_layer *layer, size_t side, place *at) {
     if ((at->x += side) < layer->across.input)
         return;
     at->x = 0;
@@ -35,12 +35,12 @@ static void advance(const train_linear *layer, size_t side, place *at) {
         at->y = 0, at->image++;
 }
 
-static size_t panel_channels(const train_linear *layer, size_t panel) {
+static size_t panel_channels(const train_layer *layer, size_t panel) {
     const winograd *w = layer->method.plan;
     return cpu_min(w->width, layer->input_channels - panel * w->width);
 }
 
-static void transform_derivative(const train_linear *layer, const train_slice *slice,
+static void transform_derivative(const train_layer *layer, const train_slice *slice,
                                  cpu_range tiles, float *points) {
     const winograd *w = layer->method.plan;
     cpu_tile_source source = {
@@ -56,7 +56,7 @@ static void transform_derivative(const train_linear *layer, const train_slice *s
 }
 
 /* Turns the input's tiles into points, or if `back`, points into tiles of its derivative. */
-static void transform_input(const train_linear *layer, const train_slice *slice, cpu_range tiles,
+static void transform_input(const train_layer *layer, const train_slice *slice, cpu_range tiles,
                             size_t panel, float *points, bool back) {
     const winograd *w = layer->method.plan;
     size_t height = layer->down.input, width = layer->across.input, pixel = layer->input_channels;
@@ -82,7 +82,7 @@ static void transform_input(const train_linear *layer, const train_slice *slice,
 }
 
 /* A point of the input is overwritten by its derivative as soon as the gradient has had it. */
-static void multiply_points(const train_linear *layer, const train_slice *slice, cpu_range tiles,
+static void multiply_points(const train_layer *layer, const train_slice *slice, cpu_range tiles,
                             size_t panel, float *inputs) {
     static const train_term whole = {0, 0};
     const winograd *w = layer->method.plan;
@@ -115,7 +115,7 @@ static void multiply_points(const train_linear *layer, const train_slice *slice,
     }
 }
 
-static void compute(const train_linear *layer, const train_slice *slice) {
+static void compute(const train_layer *layer, const train_slice *slice) {
     const winograd *w = layer->method.plan;
     size_t count = slice->images * w->tiles_down * w->tiles_across;
     size_t blocks = cpu_divide_up(count, w->block_tiles);
@@ -134,7 +134,7 @@ static void compute(const train_linear *layer, const train_slice *slice) {
     }
 }
 
-static void prepare(const train_linear *layer, const float *filter, float *prepared, size_t part,
+static void prepare(const train_layer *layer, const float *filter, float *prepared, size_t part,
                     size_t parts) {
     const winograd *w = layer->method.plan;
     size_t inputs = layer->input_channels;
@@ -151,7 +151,7 @@ static void prepare(const train_linear *layer, const float *filter, float *prepa
     }
 }
 
-static void finish(const train_linear *layer, const float *sums, float *gradient, size_t part,
+static void finish(const train_layer *layer, const float *sums, float *gradient, size_t part,
                    size_t parts) {
     const winograd *w = layer->method.plan;
     size_t inputs = layer->input_channels;
@@ -170,12 +170,11 @@ static size_t plane_of(size_t floats) {
 }
 
 /* Fills in the plan for tiles of a side, and estimates its cost in multiplications. */
-static double plan(const cpu_context *context, const train_linear *layer, size_t side,
-                   winograd *w) {
+static double plan(const cpu_context *context, const train_layer *layer, size_t side, winograd *w) {
     const double transform_cost = 8, weight_cost = 24;
     const cpu_winograd_kernels *forward = cpu_winograd_kernels_for(context->isa);
     const train_winograd_kernels *backward = train_winograd_kernels_for(context->isa);
-    const train_product_kernels *kernels = layer->multiplier.kernels;
+    const train_product_kernels *kernels = train_product_kernels_for(context->isa);
     size_t inputs = cpu_round_up(layer->input_channels, kernels->lanes);
     *w = (winograd){.forward = side == 2 ? &forward->by_2 : &forward->by_4,
                     .backward = side == 2 ? &backward->by_2 : &backward->by_4,
@@ -201,7 +200,7 @@ static bool is_plain(const train_axis *axis) {
     return axis->tap_count == 3 && axis->input_step * axis->dilation == 1;
 }
 
-ferry_status train_winograd_method(const train_node *node, train_linear *layer) {
+ferry_status train_winograd_method(const train_node *node, train_layer *layer) {
     /* Larger tiles also take more memory and round worse, so they must win clearly. */
     const double margin = 0.85;
     const cpu_context *context = node->lowering->context;
@@ -224,6 +223,7 @@ ferry_status train_winograd_method(const train_node *node, train_linear *layer) 
     if (!w)
         return cpu_no_memory(node->lowering);
     *w = best;
+    layer->multiplier.kernels = train_product_kernels_for(context->isa);
     size_t weights = w->panels * w->points * w->weight_plane;
     layer->method = (train_method){
         .kernel = w->side == 2 ? "conv_backward_winograd_2x2" : "conv_backward_winograd_4x4",

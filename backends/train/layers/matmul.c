@@ -1,6 +1,6 @@
 /* BATCH_MATMUL. A broadcast operand's derivative sums over the results that it went into. */
 #include "train/backward/map.h"
-#include "train/linear/multiply.h"
+#include "train/layers/multiply.h"
 
 typedef struct matmul {
     train_multiplier multiplier;
@@ -93,7 +93,8 @@ static ferry_status lower_operand(const train_node *node, int32_t position) {
     const ferry_shape *left = train_shape(node, op->inputs[0]);
     const ferry_shape *result = train_shape(node, op->outputs[0]);
     size_t threads = (size_t)context->host->threads;
-    matmul m = {.derivative = node->derivative,
+    matmul m = {.multiplier = {train_product_kernels_for(context->isa)},
+                .derivative = node->derivative,
                 .other = op->inputs[!position],
                 .target = train_target_of(node, position),
                 .position = position,
@@ -104,9 +105,9 @@ static ferry_status lower_operand(const train_node *node, int32_t position) {
     if (m.target.tensor < 0)
         return FERRY_OK;
     order_axes(node, &m);
-    FERRY_TRY(train_choose_multiplier(node->lowering->context,
-                                      (double)ferry_shape_elements(result) * (double)m.depth,
-                                      &m.multiplier));
+    FERRY_TRY(train_choose_library(node->lowering->context,
+                                   (double)ferry_shape_elements(result) * (double)m.depth,
+                                   &m.multiplier));
     m.parts = cpu_divide_up(threads, m.matrices);
     return train_add_step(
         node->lowering,

@@ -1,12 +1,10 @@
-/* The backward step of a layer with a filter. It goes through the batch in slices that fit the
- * cache. For each, one pass takes the derivative through the activation and sums the bias's
- * gradient; a method then makes the filter's gradient and the input's derivative from the result.
- */
-#ifndef FERRY_TRAIN_LINEAR_LAYER_H
-#define FERRY_TRAIN_LINEAR_LAYER_H
+/* A layer with a filter or a window, and the methods that differentiate it. A method is given a
+ * slice of the batch, whose derivative has been through the activation already. */
+#ifndef FERRY_TRAIN_LAYERS_LAYER_H
+#define FERRY_TRAIN_LAYERS_LAYER_H
 
 #include "train/kernels/formula.h"
-#include "train/linear/multiply.h"
+#include "train/layers/multiply.h"
 #include "train/train.h"
 
 /* Through a tap, input `phase + j * input_step` meets output `shift + j * output_step`. Both exist
@@ -39,7 +37,7 @@ typedef struct train_slice {
     float *scratch; /* this worker's own */
 } train_slice;
 
-typedef struct train_linear train_linear;
+typedef struct train_layer train_layer;
 
 typedef struct train_method {
     const char *kernel;
@@ -48,14 +46,14 @@ typedef struct train_method {
     size_t scratch_floats;
     size_t slice_pixels;   /* of input: how much it likes at once, if an image is less */
     size_t image_multiple; /* if not 0, slices have a multiple of so many images */
-    void (*compute)(const train_linear *layer, const train_slice *slice);
+    void (*compute)(const train_layer *layer, const train_slice *slice);
     /* Optional: slices are given the filter in a form of the method's own. */
     size_t prepared_floats;
-    void (*prepare)(const train_linear *layer, const float *filter, float *prepared, size_t part,
+    void (*prepare)(const train_layer *layer, const float *filter, float *prepared, size_t part,
                     size_t parts);
     /* Optional: the method sums the gradient in a form of its own, which `finish` converts. */
     size_t sum_floats;
-    void (*finish)(const train_linear *layer, const float *sums, float *gradient, size_t part,
+    void (*finish)(const train_layer *layer, const float *sums, float *gradient, size_t part,
                    size_t parts);
     /* Optional, for a library. */
     bool (*has_failed)(void *plan);
@@ -63,7 +61,7 @@ typedef struct train_method {
 } train_method;
 
 /* A fully connected or pointwise layer has one pixel in each of its images. */
-struct train_linear {
+struct train_layer {
     ferry_operator_type type;
     size_t images, input_channels, channels, groups;
     train_axis down, across;
@@ -76,19 +74,38 @@ struct train_linear {
     size_t line_floats, image_floats; /* of a slice's derivative */
 };
 
-static inline size_t train_filter_depth(const train_linear *layer) {
+static inline size_t train_filter_depth(const train_layer *layer) {
     return layer->down.tap_count * layer->across.tap_count * layer->input_channels / layer->groups;
 }
 
-static inline size_t train_input_floats(const train_linear *layer) {
+static inline size_t train_input_floats(const train_layer *layer) {
     return layer->down.input * layer->across.input * layer->input_channels;
 }
 
-/* Each sets the layer's method if it suits the layer. The last suits any. */
-typedef ferry_status train_method_rule(const train_node *node, train_linear *layer);
-train_method_rule train_onednn_method, train_dense_method, train_depthwise_method,
-    train_first_method, train_winograd_method, train_convolution_method;
+static inline size_t train_output_floats(const train_layer *layer) {
+    return layer->down.output * layer->across.output * layer->channels;
+}
 
-ferry_status train_add_linear_step(const train_node *node, train_linear *layer);
+static inline bool train_prepares_filter(const train_layer *layer) {
+    return layer->method.prepare && layer->filter >= 0;
+}
+
+static inline bool train_is_pool(ferry_operator_type type) {
+    return type == FERRY_OP_MAX_POOL_2D || type == FERRY_OP_AVERAGE_POOL_2D;
+}
+
+static inline int32_t train_data_position(const ferry_operator *op) {
+    return op->type == FERRY_OP_TRANSPOSE_CONV ? 2 : 0;
+}
+
+/* Reads the layer's tensors and sizes from its node, short of a method. */
+ferry_status train_layer_describe(const train_node *node, train_layer *layer);
+/* Chooses the method for the results that are wanted. */
+ferry_status train_layer_choose_method(const train_node *node, train_layer *layer);
+
+/* Each sets the layer's method if it suits the layer. The last suits any. */
+typedef ferry_status train_method_rule(const train_node *node, train_layer *layer);
+train_method_rule train_pool_method, train_onednn_method, train_dense_method,
+    train_depthwise_method, train_first_method, train_winograd_method, train_convolution_method;
 
 #endif

@@ -1,6 +1,6 @@
 /* Matrix products of any size and strides, cut into blocks for the micro-kernels. */
-#ifndef FERRY_TRAIN_LINEAR_MULTIPLY_H
-#define FERRY_TRAIN_LINEAR_MULTIPLY_H
+#ifndef FERRY_TRAIN_LAYERS_MULTIPLY_H
+#define FERRY_TRAIN_LAYERS_MULTIPLY_H
 
 #include "cpu/conv/gemm.h"
 #include "cpu/providers/providers.h"
@@ -22,9 +22,15 @@ typedef struct train_multiplier {
     const cpu_library *library; /* or NULL */
 } train_multiplier;
 
-/* For products of so many multiplications; 0 if only the micro-kernels will be used. */
-ferry_status train_choose_multiplier(cpu_context *context, double work,
-                                     train_multiplier *multiplier);
+/* Whole vectors of half the width are faster than half-empty ones. */
+static inline const train_product_kernels *train_kernels_for_columns(const cpu_context *context,
+                                                                     size_t columns) {
+    bool halves = ferry_cpu_isa_base(context->isa) == CPU_ISA_AVX512 && columns == 8;
+    return train_product_kernels_for(halves ? CPU_ISA_AVX2 : context->isa);
+}
+
+/* For products of so many multiplications. */
+ferry_status train_choose_library(cpu_context *context, double work, train_multiplier *multiplier);
 
 static inline const char *train_product_kernel(const train_multiplier *multiplier,
                                                const char *own) {

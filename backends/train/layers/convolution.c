@@ -1,10 +1,10 @@
 /* Any convolution, plain, grouped or transposed, as sums of products over its taps. */
-#include "train/linear/layer.h"
+#include "train/layers/layer.h"
 
 enum { BAND_FLOATS = 8192, LEAST_BAND_PIXELS = 128 };
 
 /* Where the output line lies that an input line meets through a tap; false if there is none. */
-static bool find_line(const train_linear *layer, size_t line, const train_tap *tap,
+static bool find_line(const train_layer *layer, size_t line, const train_tap *tap,
                       int64_t *offset) {
     const train_axis *down = &layer->down;
     size_t y = line % down->input, j = y / down->input_step;
@@ -13,7 +13,7 @@ static bool find_line(const train_linear *layer, size_t line, const train_tap *t
     return y % down->input_step == tap->phase && j >= tap->first && j < tap->end;
 }
 
-static void differentiate_line(const train_linear *layer, const train_slice *slice, size_t line,
+static void differentiate_line(const train_layer *layer, const train_slice *slice, size_t line,
                                size_t phase, size_t group) {
     const train_axis *down = &layer->down, *across = &layer->across;
     size_t inputs = layer->input_channels / layer->groups,
@@ -48,7 +48,7 @@ static void differentiate_line(const train_linear *layer, const train_slice *sli
     train_finish_sum(&sum);
 }
 
-static void differentiate_input(const train_linear *layer, const train_slice *slice) {
+static void differentiate_input(const train_layer *layer, const train_slice *slice) {
     size_t phases = cpu_min(layer->across.input_step, layer->across.input);
     cpu_range lines = cpu_share(slice->images * layer->down.input, 1, slice->part, slice->parts);
     for (size_t group = 0; slice->result && group < layer->groups; group++)
@@ -58,7 +58,7 @@ static void differentiate_input(const train_linear *layer, const train_slice *sl
 }
 
 /* One row of taps, for some input lines and some output channels of one group. */
-static void correlate_band(const train_linear *layer, const train_slice *slice, cpu_range lines,
+static void correlate_band(const train_layer *layer, const train_slice *slice, cpu_range lines,
                            cpu_range channels, size_t row) {
     const train_axis *across = &layer->across;
     size_t inputs = layer->input_channels / layer->groups, depth = train_filter_depth(layer);
@@ -92,7 +92,7 @@ static void correlate_band(const train_linear *layer, const train_slice *slice, 
     }
 }
 
-static void correlate(const train_linear *layer, const train_slice *slice) {
+static void correlate(const train_layer *layer, const train_slice *slice) {
     size_t outputs = layer->channels / layer->groups, lines = slice->images * layer->down.input;
     size_t pixels =
         cpu_max(BAND_FLOATS / (layer->input_channels + layer->channels), LEAST_BAND_PIXELS);
@@ -109,13 +109,13 @@ static void correlate(const train_linear *layer, const train_slice *slice) {
     }
 }
 
-static void compute(const train_linear *layer, const train_slice *slice) {
+static void compute(const train_layer *layer, const train_slice *slice) {
     if (slice->gradient)
         correlate(layer, slice);
     differentiate_input(layer, slice);
 }
 
-ferry_status train_convolution_method(const train_node *node, train_linear *layer) {
+ferry_status train_convolution_method(const train_node *node, train_layer *layer) {
     (void)node;
     layer->method = (train_method){.kernel = "conv_backward",
                                    .has_margins = layer->result.tensor >= 0,

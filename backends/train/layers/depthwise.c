@@ -1,9 +1,9 @@
 /* Depthwise convolutions. One pass over the input gives both results. */
-#include "train/linear/layer.h"
+#include "train/layers/layer.h"
 
 #include <string.h>
 
-static size_t list_taps(const train_linear *layer, size_t y, size_t x, train_term *terms) {
+static size_t list_taps(const train_layer *layer, size_t y, size_t x, train_term *terms) {
     const train_axis *down = &layer->down, *across = &layer->across;
     size_t count = 0;
     for (size_t i = 0; i < down->tap_count * across->tap_count; i++) {
@@ -18,7 +18,7 @@ static size_t list_taps(const train_linear *layer, size_t y, size_t x, train_ter
     return count;
 }
 
-static void compute(const train_linear *layer, const train_slice *slice) {
+static void compute(const train_layer *layer, const train_slice *slice) {
     const train_axis *down = &layer->down, *across = &layer->across;
     size_t pixel = layer->channels, line = across->input * pixel;
     cpu_range own = cpu_share(pixel, 16, slice->part, slice->parts);
@@ -49,7 +49,7 @@ static void compute(const train_linear *layer, const train_slice *slice) {
     }
 }
 
-ferry_status train_depthwise_method(const train_node *node, train_linear *layer) {
+ferry_status train_depthwise_method(const train_node *node, train_layer *layer) {
     (void)node;
     enum { SLICE_FLOATS = 4096 };
     if (layer->type == FERRY_OP_DEPTHWISE_CONV_2D)

@@ -1,7 +1,7 @@
 /* Fully connected layers and pointwise convolutions: two matrix products. */
-#include "train/linear/layer.h"
+#include "train/layers/layer.h"
 
-static void compute(const train_linear *layer, const train_slice *slice) {
+static void compute(const train_layer *layer, const train_slice *slice) {
     size_t inputs = layer->input_channels, outputs = layer->channels;
     cpu_matrix derivative = train_rows(slice->derivative, outputs);
     if (slice->gradient)
@@ -18,14 +18,16 @@ static void compute(const train_linear *layer, const train_slice *slice) {
                        slice->part, slice->parts, slice->scratch);
 }
 
-ferry_status train_dense_method(const train_node *node, train_linear *layer) {
-    (void)node;
+ferry_status train_dense_method(const train_node *node, train_layer *layer) {
+    if (layer->type != FERRY_OP_FULLY_CONNECTED)
+        return FERRY_OK;
+    double work = (double)(layer->images * layer->channels) * (double)layer->input_channels;
+    FERRY_TRY(train_choose_library(node->lowering->context, work, &layer->multiplier));
     /* Each slice passes over the filter and its gradient, which takes many rows to repay. */
-    if (layer->type == FERRY_OP_FULLY_CONNECTED)
-        layer->method =
-            (train_method){.kernel = train_product_kernel(&layer->multiplier, "dense_backward"),
-                           .scratch_floats = TRAIN_PANEL_FLOATS,
-                           .slice_pixels = layer->multiplier.library ? 1024 : 128,
-                           .compute = compute};
+    layer->method =
+        (train_method){.kernel = train_product_kernel(&layer->multiplier, "dense_backward"),
+                       .scratch_floats = TRAIN_PANEL_FLOATS,
+                       .slice_pixels = layer->multiplier.library ? 1024 : 128,
+                       .compute = compute};
     return FERRY_OK;
 }

@@ -1,9 +1,7 @@
-#include "train/linear/multiply.h"
+#include "train/layers/multiply.h"
 
-ferry_status train_choose_multiplier(cpu_context *context, double work,
-                                     train_multiplier *multiplier) {
-    *multiplier = (train_multiplier){train_product_kernels_for(context->isa)};
-    cpu_provider provider = work > 0 ? cpu_preferred_provider(context, work) : CPU_PROVIDER_FERRY;
+ferry_status train_choose_library(cpu_context *context, double work, train_multiplier *multiplier) {
+    cpu_provider provider = cpu_preferred_provider(context, work);
     if (provider == CPU_PROVIDER_ONEDNN)
         return ferry_cpu_open_onednn(context, &multiplier->library);
     if (provider == CPU_PROVIDER_OPENBLAS)
