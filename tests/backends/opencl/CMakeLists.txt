@@ -1,0 +1,21 @@
+if(NOT TARGET ferry_backend_opencl)
+  return()
+endif()
+
+function(ferry_add_opencl_tests name)
+  ferry_add_tests(${name} PkgConfig::OPENCL ${CMAKE_DL_LIBS} m)
+  target_compile_definitions(test_${name} PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 RESOURCE_LOCK opencl_device
+    ENVIRONMENT "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/leaks.txt")
+endfunction()
+
+ferry_add_opencl_tests(opencl)
+
+# Oclgrind simulates a GPU, so this covers the kernels that a CPU device does not use.
+find_program(OCLGRIND oclgrind)
+if(OCLGRIND AND NOT FERRY_SANITIZE)
+  add_test(NAME opencl_oclgrind
+           COMMAND ${OCLGRIND} --data-races --check-api $<TARGET_FILE:test_opencl>)
+  set_tests_properties(opencl_oclgrind PROPERTIES SKIP_RETURN_CODE 77
+    FAIL_REGULAR_EXPRESSION "Invalid (read|write)|data race|divergence|Oclgrind|OCLGRIND|Unaligned")
+endif()

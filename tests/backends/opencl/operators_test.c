@@ -1,0 +1,170 @@
+/* Forward kernels against the reference. A model holds many cases, since sessions start slowly. */
+#include "backends/opencl/harness.h"
+
+#define TOLERANCE 1e-4
+
+static const ferry_operator_type windows[] = {FERRY_OP_CONV_2D, FERRY_OP_DEPTHWISE_CONV_2D,
+                                              FERRY_OP_TRANSPOSE_CONV, FERRY_OP_MAX_POOL_2D,
+                                              FERRY_OP_AVERAGE_POOL_2D};
+
+TEST_LOOP(windows_match_at_random_shapes, 5) {
+    sketch g = start_sketch(iteration);
+    for (int i = 0; i < (windows[iteration] == FERRY_OP_TRANSPOSE_CONV ? 5 : 12); i++) {
+        ferry_shape shape = FERRY_SHAPE(1 + i % 2, 1 + i * 5 % 9, 1 + i * 11 % 37, 1 + i % 6);
+        output(&g, random_window(&g, windows[iteration], input(&g, shape)));
+    }
+    expect_right(&g, NULL, TOLERANCE);
+}
+
+TEST(products_span_several_tiles_and_slices_of_the_depth) {
+    sketch g = start_sketch(1);
+    output(&g, convolve(&g, input(&g, FERRY_SHAPE(1, 5, 7, 3)), 270, 1, 1));
+    output(&g, convolve(&g, input(&g, FERRY_SHAPE(1, 3, 2, 240)), 5, 3, 1));
+    output(&g, convolve(&g, input(&g, FERRY_SHAPE(2, 1, 1, 37)), 9, 1, 1));
+    expect_right(&g, NULL, TOLERANCE);
+}
+
+TEST(fully_connected_reads_images_in_the_models_order) {
+    sketch g = start_sketch(2);
+    int32_t image = input(&g, FERRY_SHAPE(2, 3, 5, 4));
+    for (int32_t depth = 4, i = 0; i < 3; depth *= i++ ? 3 : 5)
+        output(&g, APPLY(&g, FULLY_CONNECTED,
+                         OF(image, weight(&g, FERRY_SHAPE(7, depth)), weight(&g, FERRY_SHAPE(7))),
+                         .keep_dims = depth == 4));
+    output(&g, APPLY(&g, FULLY_CONNECTED,
+                     OF(input(&g, FERRY_SHAPE(1, 133)), weight(&g, FERRY_SHAPE(9, 133))), 0));
+    expect_right(&g, NULL, TOLERANCE);
+}
+
+TEST(batch_matmul_broadcasts_and_transposes) {
+    sketch g = start_sketch(3);
+    for (int i = 0; i < 4; i++) {
+        int32_t x = input(&g, i & 1 ? FERRY_SHAPE(2, 1, 6, 5) : FERRY_SHAPE(2, 1, 5, 6));
+        int32_t y = input(&g, i & 2 ? FERRY_SHAPE(3, 7, 6) : FERRY_SHAPE(3, 6, 7));
+        output(&g, APPLY(&g, BATCH_MATMUL, OF(x, y), .adjoint_x = i & 1, .adjoint_y = i & 2));
+    }
+    expect_right(&g, NULL, TOLERANCE);
+}
+
+TEST(elementwise_functions_broadcast_in_the_models_order) {
+    static const ferry_operator_type unary[] = {
+        FERRY_OP_ABS,  FERRY_OP_NEG,      FERRY_OP_SQUARE,     FERRY_OP_SQRT,  FERRY_OP_RSQRT,
+        FERRY_OP_EXP,  FERRY_OP_LOG,      FERRY_OP_FLOOR,      FERRY_OP_CEIL,  FERRY_OP_ROUND,
+        FERRY_OP_TANH, FERRY_OP_LOGISTIC, FERRY_OP_HARD_SWISH, FERRY_OP_RELU6, FERRY_OP_RELU,
+        FERRY_OP_ELU,  FERRY_OP_GELU,     FERRY_OP_LEAKY_RELU};
+    static const ferry_operator_type binary[] = {
+        FERRY_OP_ADD,     FERRY_OP_SUB,     FERRY_OP_MUL,   FERRY_OP_DIV,
+        FERRY_OP_MAXIMUM, FERRY_OP_MINIMUM, FERRY_OP_PRELU, FERRY_OP_SQUARED_DIFFERENCE};
+    sketch g = start_sketch(4);
+    int32_t x = input(&g, FERRY_SHAPE(2, 3, 7, 5)), positive = APPLY(&g, EXP, OF(x), 0);
+    for (size_t i = 0; i < sizeof unary / sizeof *unary; i++) {
+        bool signs = unary[i] != FERRY_OP_SQRT && unary[i] != FERRY_OP_RSQRT && unary[i] != FERRY_OP_LOG;
+        output(&g, ferry_builder_apply(g.builder, unary[i], OF(signs ? x : positive),
+                                       FERRY_PARAMS(.alpha = 0.2F)));
+    }
+    const int32_t others[] = {weight(&g, FERRY_SHAPE(5)), input(&g, FERRY_SHAPE(2, 1, 7, 1)),
+                              weight(&g, FERRY_SHAPE(1, 3, 7, 5)), input(&g, FERRY_SHAPE(3, 1, 5))};
+    for (size_t i = 0; i < sizeof binary / sizeof *binary; i++)
+        output(&g, ferry_builder_apply(g.builder, binary[i], OF(x, others[i % 4]), NULL));
+    int32_t mask = ferry_builder_input(g.builder, "mask", FERRY_BOOL, FERRY_SHAPE(2, 1, 7, 5));
+    output(&g, APPLY(&g, SELECT_V2, OF(mask, x, others[0]), 0));
+    output(&g, APPLY(&g, GELU, OF(x), .approximate = true));
+    expect_right(&g, NULL, TOLERANCE);
+}
+
+TEST(moves_follow_the_models_order) {
+    sketch g = start_sketch(5);
+    int32_t x = input(&g, FERRY_SHAPE(2, 4, 6, 4)), y = weight(&g, FERRY_SHAPE(2, 4, 6, 4));
+    output(&g, APPLY(&g, RESHAPE, OF(x, INTEGERS(&g, 2, 96)), 0));
+    output(&g, APPLY(&g, RESHAPE, OF(x, INTEGERS(&g, 2, 3, 8, 4)), 0));
+    output(&g, APPLY(&g, RESHAPE, OF(x, INTEGERS(&g, 4, 2, 4, 6)), 0));
+    output(&g, APPLY(&g, TRANSPOSE, OF(x, INTEGERS(&g, 2, 0, 3, 1)), 0));
+    output(&g, APPLY(&g, REVERSE_V2, OF(x, INTEGERS(&g, 2)), 0));
+    output(&g, APPLY(&g, STRIDED_SLICE,
+                     OF(x, INTEGERS(&g, 1, 3, 1, 0), INTEGERS(&g, 2, 0, 6, 3),
+                        INTEGERS(&g, 1, -2, 2, 1)),
+                     .shrink_axis_mask = 1));
+    output(&g, APPLY(&g, PADV2,
+                     OF(x, margins(&g, 4, (int32_t[]){0, 1, 2, 0, 1, 1, 0, 3}),
+                        weight(&g, FERRY_SHAPE(1))),
+                     0));
+    for (int32_t axis = 0; axis < 4; axis++) {
+        output(&g, APPLY(&g, CONCATENATION, OF(x, y, x), .axis = axis));
+        output(&g, APPLY(&g, PACK, OF(y, x), .axis = axis, .count = 2));
+        output(&g, APPLY(&g, SPLIT, OF(INTEGERS(&g, axis), x), .count = 2) + 1);
+    }
+    output(&g, APPLY(&g, UNPACK, OF(x), .axis = 3, .count = 4) + 2);
+    output(&g, APPLY(&g, SPACE_TO_DEPTH, OF(x), .block_size = 2));
+    output(&g, APPLY(&g, DEPTH_TO_SPACE, OF(x), .block_size = 2));
+    expect_right(&g, NULL, 0);
+}
+
+TEST(reductions_take_any_axes) {
+    static const ferry_operator_type types[] = {FERRY_OP_MEAN, FERRY_OP_SUM, FERRY_OP_REDUCE_MAX,
+                                                FERRY_OP_REDUCE_MIN};
+    sketch g = start_sketch(6);
+    int32_t x = input(&g, FERRY_SHAPE(2, 3, 7, 3));
+    for (int32_t i = 0; i < 8; i++)
+        output(&g, ferry_builder_apply(g.builder, types[i % 4],
+                                       OF(x, INTEGERS(&g, i % 4, 1 + i / 3)),
+                                       FERRY_PARAMS(.keep_dims = i % 3 == 0)));
+    output(&g, APPLY(&g, REDUCE_PROD, OF(x, INTEGERS(&g, 1)), 0));
+    output(&g, APPLY(&g, AVERAGE_POOL_2D, OF(x), .filter_h = 3, .filter_w = 7,
+                     .padding = FERRY_PADDING_VALID));
+    output(&g, APPLY(&g, SOFTMAX, OF(x), .beta = 0.5F));
+    output(&g, APPLY(&g, LOG_SOFTMAX, OF(input(&g, FERRY_SHAPE(2, 301))), 0));
+    expect_right(&g, NULL, TOLERANCE);
+}
+
+TEST(resizing_follows_each_convention) {
+    sketch g = start_sketch(7);
+    int32_t x = input(&g, FERRY_SHAPE(2, 4, 6, 3)), size = INTEGERS(&g, 7, 4);
+    for (int i = 0; i < 6; i++)
+        output(&g, ferry_builder_apply(
+                       g.builder, i < 3 ? FERRY_OP_RESIZE_BILINEAR : FERRY_OP_RESIZE_NEAREST_NEIGHBOR,
+                       OF(x, size),
+                       FERRY_PARAMS(.align_corners = i % 3 == 1, .half_pixel_centers = i % 3 == 2)));
+    expect_right(&g, NULL, TOLERANCE);
+}
+
+static void add_residual_block(sketch *g, bool taps_the_sum) {
+    int32_t x = input(g, FERRY_SHAPE(1, 6, 6, 4));
+    int32_t padded = APPLY(g, PAD, OF(x, margins(g, 4, (int32_t[]){0, 0, 1, 1, 2, 0, 0, 0})), 0);
+    int32_t branch = APPLY(g, CONV_2D, OF(padded, weight(g, FERRY_SHAPE(4, 3, 3, 4))),
+                           .padding = FERRY_PADDING_VALID);
+    int32_t sum = APPLY(g, ADD, OF(convolve(g, x, 4, 1, 1), branch), 0);
+    output(g, APPLY(g, HARD_SWISH, OF(sum), 0));
+    if (taps_the_sum)
+        output(g, sum);
+}
+
+TEST(padding_addition_and_activation_join_their_convolution) {
+    sketch g = start_sketch(8);
+    add_residual_block(&g, false);
+    ferry_model *model = finish_model(g.builder, FERRY_NO_TENSOR);
+    ferry_options options = opencl_options("opencl", NULL);
+    ferry_session *session = open_session(model, &options);
+    const ferry_plan_report *report = session_report(session);
+    int steps = 0;
+    for (int32_t i = 0; i < report->step_count; i++)
+        steps += strcmp(report->steps[i]->backend, "opencl") == 0;
+    ck_assert_int_eq(steps, 2);
+    expect_reference_results(model, &options, 1, TOLERANCE);
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
+TEST(a_tensor_that_others_read_is_not_fused_away) {
+    sketch g = start_sketch(9);
+    add_residual_block(&g, true);
+    int32_t twice = convolve(&g, input(&g, FERRY_SHAPE(1, 3, 3, 2)), 3, 1, 1);
+    output(&g, APPLY(&g, ADD, OF(twice, twice), 0));
+    expect_right(&g, NULL, TOLERANCE);
+}
+
+TEST(float16_tensors_stay_close) {
+    sketch g = start_sketch(10);
+    int32_t x = convolve(&g, input(&g, FERRY_SHAPE(1, 5, 19, 3)), 6, 3, 1);
+    output(&g, APPLY(&g, MUL, OF(x, weight(&g, FERRY_SHAPE(6))), 0));
+    expect_right(&g, "opencl.precision=float16", 4e-3);
+}
