@@ -15,7 +15,8 @@ ferry_add_opencl_tests(opencl)
 find_program(OCLGRIND oclgrind)
 if(OCLGRIND AND NOT FERRY_SANITIZE)
   add_test(NAME opencl_oclgrind
-           COMMAND ${OCLGRIND} --data-races --check-api $<TARGET_FILE:test_opencl>)
+           COMMAND ${OCLGRIND} --data-races --check-api --max-wgsize 16 --num-threads 1
+                   $<TARGET_FILE:test_opencl>)
   set_tests_properties(opencl_oclgrind PROPERTIES SKIP_RETURN_CODE 77
     FAIL_REGULAR_EXPRESSION "Invalid (read|write)|data race|divergence|Oclgrind|OCLGRIND|Unaligned")
 endif()
