@@ -11,7 +11,8 @@
 trial begin_trial(int iteration) {
     return (trial){.builder = ferry_builder_create(NULL),
                    .random = {7919 * (uint64_t)iteration + 1},
-                   .iteration = iteration};
+                   .iteration = iteration,
+                   .accumulates = iteration / 3 % 2 == 1};
 }
 
 int32_t pick(trial *t, int32_t low, int32_t high) {
@@ -37,15 +38,11 @@ static int32_t scalar(trial *t, float value) {
     return ferry_builder_constant(t->builder, "scalar", FERRY_FLOAT32, FERRY_SCALAR, &value);
 }
 
-static bool accumulates(const trial *t) {
-    return t->iteration / 3 % 2 == 1;
-}
-
 int32_t variable_of(trial *t, ferry_shape shape, const float *values) {
     char name[32];
     (void)snprintf(name, sizeof name, "variable%d", t->variables++);
     int32_t weight = ferry_builder_constant(t->builder, name, FERRY_FLOAT32, shape, values);
-    if (!accumulates(t))
+    if (!t->accumulates)
         return weight;
     /* Operators would not share a bias that is a constant. */
     return ferry_builder_apply(t->builder, FERRY_OP_MUL, FERRY_LIST(weight, scalar(t, 1)), NULL);
@@ -204,7 +201,7 @@ void check_operator(trial *t, ferry_operator_type type, const int32_t *inputs, i
                     const ferry_params *params) {
     ferry_builder *builder = t->builder;
     int32_t output = ferry_builder_apply(builder, type, inputs, input_count, params);
-    if (accumulates(t)) {
+    if (t->accumulates) {
         int32_t again = ferry_builder_apply(builder, type, inputs, input_count, params);
         again =
             ferry_builder_apply(builder, FERRY_OP_MUL, FERRY_LIST(again, scalar(t, 0.5F)), NULL);

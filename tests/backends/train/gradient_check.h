@@ -15,6 +15,7 @@ typedef struct trial {
     test_random random;
     int iteration;
     int variables;
+    bool accumulates;    /* derivatives are added to, and variables pass through an operator */
     bool has_kinks;      /* the function is only piecewise smooth */
     const char *options; /* more backend options, or NULL */
 } trial;

@@ -110,6 +110,7 @@ static int32_t part(trial *t, int32_t x, bool parted) {
 
 static ferry_session *open_tower(int iteration, bool parted) {
     trial t = begin_trial(iteration);
+    t.accumulates = false;
     int32_t x = ferry_builder_input(t.builder, "x", FERRY_FLOAT32, FERRY_SHAPE(BATCH, 97, 93, 2));
     x = part(&t, layer(&t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(8, 3, 3, 2), 1), parted);
     x = part(&t, layer(&t, FERRY_OP_DEPTHWISE_CONV_2D, x, FERRY_SHAPE(1, 3, 3, 8), 1), parted);
