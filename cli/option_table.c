@@ -67,6 +67,11 @@ const option_row option_table[] = {
     {"log", 0, "FILE", VALUE_TEXT, AT(log), FOR_TRAINING, "write a line of JSON for each step"},
     {"quiet", 'q', NULL, VALUE_FLAG, AT(quiet), FOR_TRAINING, "show no progress"},
 
+    {"output", 'o', "FILE", VALUE_TEXT, AT(output), FOR_TUNE,
+     "the placement file (MODEL.placement)"},
+    {"runs", 0, "N", VALUE_COUNT, AT(runs), FOR_TUNE,
+     "timed runs of each trial (as many as fit 0.5 s)"},
+
     {"operators", 0, "LIST", VALUE_TEXT, AT(operators), FOR_CONFORM,
      "only these, as CONV_2D,ADD,graphs"},
     {"types", 0, "LIST", VALUE_TEXT, AT(types), FOR_CONFORM,
@@ -85,7 +90,7 @@ const option_row option_table[] = {
      "in order of preference, as 'opencl;cpu'"},
     {"op-backend", 0, "RULES", VALUE_TEXT, AT(op_backend), FOR_SESSION,
      "pin operators, as 'CONV_2D=opencl;10-14=cpu'"},
-    {"placement", 0, "FILE", VALUE_TEXT, AT(placement), FOR_SESSION, "pins from a file"},
+    {"placement", 0, "FILE", VALUE_TEXT, AT(placement), FOR_SESSION, "a file from `ferry tune`"},
     {"backend-option", 0, "NAME.KEY=VALUE", VALUE_LIST, AT(backend_options),
      FOR_SESSION | FOR_BACKENDS | FOR_CONFORM, "such as cpu.isa=avx2 or opencl.device=1"},
     {"threads", 0, "N", VALUE_COUNT, AT(threads), FOR_SESSION | FOR_CONFORM,

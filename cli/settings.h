@@ -64,6 +64,7 @@ enum option_group {
     FOR_BENCH = 1 << 7,
     FOR_PLAN = 1 << 8,
     FOR_BACKENDS = 1 << 9,
+    FOR_TUNE = 1 << 10,
     FOR_CONFORM = 1 << 11,
 };
 

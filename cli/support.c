@@ -98,3 +98,11 @@ uint64_t next_random(uint64_t *state) {
     bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;
     return bits ^ (bits >> 31U);
 }
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+void sort_numbers(double *numbers, size_t count) {
+    qsort(numbers, count, sizeof *numbers, ascending);
+}

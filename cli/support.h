@@ -26,5 +26,6 @@ void *grow(void *list, size_t count, size_t size);
 double now_ms(void);
 size_t peak_resident_bytes(void);
 uint64_t next_random(uint64_t *state);
+void sort_numbers(double *numbers, size_t count);
 
 #endif

@@ -34,10 +34,6 @@ static ferry_status warm_up(trainer *subject, ferry_error *error) {
     return FERRY_OK;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static bool needs_more_runs(size_t done, double end_ms) {
     return done < MIN_TIMED_RUNS || (now_ms() < end_ms && done < MAX_TIMED_RUNS);
 }
@@ -52,7 +48,7 @@ static ferry_status measure(trainer *subject, timings *times, ferry_error *error
         FERRY_TRY(time_once(subject, &times->sorted_ms[times->count++], error));
     } while (wanted ? times->count < wanted : needs_more_runs(times->count, end));
     times->peak_rss_bytes = peak_resident_bytes();
-    qsort(times->sorted_ms, times->count, sizeof *times->sorted_ms, ascending);
+    sort_numbers(times->sorted_ms, times->count);
     return FERRY_OK;
 }
 

@@ -11,5 +11,6 @@ ferry_status command_plan(const settings *given, ferry_error *error);
 ferry_status command_info(const settings *given, ferry_error *error);
 ferry_status command_backends(const settings *given, ferry_error *error);
 ferry_status command_conform(const settings *given, ferry_error *error);
+ferry_status command_tune(const settings *given, ferry_error *error);
 
 #endif

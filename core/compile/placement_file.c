@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 typedef struct reading {
     program *program;
@@ -45,7 +46,12 @@ static ferry_status find_backend(reading *self, span name, backend **found, ferr
 static ferry_status check_device(reading *self, span name, span text, ferry_error *error) {
     backend *found = NULL;
     FERRY_TRY(find_backend(self, name, &found, error));
-    if (found && !span_is(text, backend_description(found)))
+    char device[FERRY_PLACEMENT_DEVICE_LENGTH + 1] = "";
+    snprintf(device, sizeof device, "%s", found ? backend_description(found) : "");
+    device[strcspn(device, FERRY_PLACEMENT_DEVICE_ENDS)] = '\0';
+    span actual = span_of(device);
+    if (found &&
+        (actual.length != text.length || memcmp(actual.start, text.start, text.length) != 0))
         error_write(&self->mismatch, FERRY_BAD_DATA,
                     "it was made for another device: %s was \"%.*s\", and is \"%s\"", found->name,
                     SPAN_ARGUMENTS(text), backend_description(found));
@@ -91,8 +97,8 @@ ferry_status placement_file_apply(program *self, ferry_error *error) {
     if (self->trains)
         error_write(&state.mismatch, FERRY_BAD_DATA, "it was made for inference");
     if (state.mismatch.status != FERRY_OK) {
-        log_write(&self->backends.settings, FERRY_LOG_WARN, "ignoring the placement file %s: %s", path,
-                  state.mismatch.message);
+        log_write(&self->backends.settings, FERRY_LOG_WARN, "ignoring the placement file %s: %s",
+                  path, state.mismatch.message);
         return FERRY_OK;
     }
     state.applying = true;

@@ -26,7 +26,8 @@ typedef struct reporter {
             return FAIL_NO_MEMORY((self)->error);                                                  \
     } while (0)
 
-static ferry_status report_operator(reporter *self, int32_t subgraph, int32_t index, const node *placed) {
+static ferry_status report_operator(reporter *self, int32_t subgraph, int32_t index,
+                                    const node *placed) {
     const program *shared = &self->executor->program;
     const char **names = POOL_NEW(self->memory, const char *, shared->backends.listed.count);
     ferry_operator_report entry = {
@@ -37,7 +38,9 @@ static ferry_status report_operator(reporter *self, int32_t subgraph, int32_t in
         .kernel = pool_format(self->memory, "%s", placed->kernel),
         .backward_kernel = pool_format(self->memory, "%s", placed->backward_kernel),
         .reason = pool_format(self->memory, "%s", placed->reason),
-        .partition = placed->backend ? self->partitions + (placed->partition > 0 ? placed->partition : 0) : -1,
+        .partition = placed->backend
+                         ? self->partitions + (placed->partition > 0 ? placed->partition : 0)
+                         : -1,
         .candidates = names};
     if (!names || !entry.kernel || !entry.backward_kernel || !entry.reason)
         return FAIL_NO_MEMORY(self->error);
@@ -85,6 +88,9 @@ static ferry_status report_step(reporter *self, const plan *stage, const plan_st
     for (int32_t i = 0; i < details->declared.node_count; i++)
         if (details->nodes[i]->op)
             indices[entry.operator_count++] = details->nodes[i]->op->index;
+    const permute_layer *layer = details->declared.node_count ? details->nodes[0]->permute : NULL;
+    for (int32_t i = 0; layer && i < layer->pairs.count; i++)
+        entry.moved_bytes += ferry_tensor_bytes(layer->pairs.items[i].to.tensor);
     KEEP(self, steps, entry);
     return FERRY_OK;
 }
@@ -115,7 +121,8 @@ static void count_memory(const reporter *self, const plan *stage) {
         const plan_tensor *held = plan_tensor_at(stage, id);
         if (held->storage == STORAGE_VARIABLE && stage->first == 0)
             account_of(self, held->owner)->state_bytes += ferry_tensor_bytes(&held->tensor);
-        else if (held->bytes && (held->storage == STORAGE_CONSTANT || held->storage == STORAGE_FIXED))
+        else if (held->bytes &&
+                 (held->storage == STORAGE_CONSTANT || held->storage == STORAGE_FIXED))
             account_of(self, held->owner)->constant_bytes += held->bytes;
     }
 }
@@ -155,7 +162,8 @@ static ferry_status report_stage(reporter *self, const plan *stage) {
     count_memory(self, stage);
     if (!stage->tail)
         return FERRY_OK;
-    FERRY_TRY(report_operator(self, stage->subgraph, stage->end, &stage->operators[stage->end - stage->first]));
+    FERRY_TRY(report_operator(self, stage->subgraph, stage->end,
+                              &stage->operators[stage->end - stage->first]));
     self->partitions++;
     return note_bodies(self, stage->tail->op);
 }
@@ -173,13 +181,15 @@ static ferry_status find_stage(reporter *self, int32_t subgraph, plan *previous,
     plan_request request = previous ? previous->request : (plan_request){MODE_RUN};
     if (!slots)
         return FAIL_NO_MEMORY(self->error);
-    ferry_status status = executor_plan(self->executor, subgraph, request, previous, slots, result, &cause);
+    ferry_status status =
+        executor_plan(self->executor, subgraph, request, previous, slots, result, &cause);
     if (status == FERRY_NO_MEMORY || status == FERRY_UNSUPPORTED)
         return FAIL(self->error, status, "%s", cause.message);
     return FERRY_OK;
 }
 
-static ferry_status report_graph(reporter *self, int32_t subgraph, plan *stage, ferry_shape *shapes) {
+static ferry_status report_graph(reporter *self, int32_t subgraph, plan *stage,
+                                 ferry_shape *shapes) {
     const ferry_graph *graph = self->executor->program.model->graphs[subgraph];
     int32_t reached = 0;
     while (stage) {
@@ -260,7 +270,9 @@ ferry_status ferry_session_report(ferry_session *session, const ferry_plan_repor
     pool_release(&session->report_memory);
     executor *engine = &session->executor;
     plan *first = NULL;
-    FERRY_TRY(session_plan(session, session_request(session, engine->program.trains ? MODE_TRAIN : MODE_RUN), &first, error));
+    FERRY_TRY(session_plan(session,
+                           session_request(session, engine->program.trains ? MODE_TRAIN : MODE_RUN),
+                           &first, error));
     reporter self = {.executor = engine, .memory = &session->report_memory, .error = error};
     ferry_plan_report *made = POOL_NEW(self.memory, ferry_plan_report, 1);
     FERRY_TRY(made ? fill_report(&self, first, made) : FAIL_NO_MEMORY(error));

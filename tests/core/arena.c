@@ -1,5 +1,5 @@
 #include "compile/offsets.h"
-#include "core/graphs.h"
+#include "support/graphs.h"
 
 static arena_size plan_and_check(interval *intervals, int32_t count) {
     pool scratch = {.allocator = allocator_or_default(NULL)};

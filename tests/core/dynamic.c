@@ -1,5 +1,5 @@
 /* Control flow, shapes that depend on data, and custom operators. */
-#include "core/graphs.h"
+#include "support/graphs.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
 /* Ferry inside someone else's process: its memory, its threads and its floating-point mode. */
-#include "core/graphs.h"
+#include "support/graphs.h"
 #include "support/ledger.h"
 
 #include <fenv.h>

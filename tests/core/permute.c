@@ -1,7 +1,7 @@
 #include "base/half.h"
 #include "builtin/transpose.h"
-#include "core/graphs.h"
 #include "plugin/backend.h"
+#include "support/graphs.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Any split of any model across backends gives the same answers, and the same gradients. */
-#include "core/graphs.h"
+#include "support/graphs.h"
 
 enum { GRAPHS_PER_CASE = 12 };
 

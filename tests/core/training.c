@@ -1,4 +1,4 @@
-#include "core/graphs.h"
+#include "support/graphs.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -55,6 +55,10 @@ FERRY_API ferry_status ferry_list_backends(const ferry_options *options,
                                            void (*visit)(void *user, const ferry_backend_report *),
                                            void *user, ferry_error *error);
 
+/* A placement file knows a device by its `detail`, up to one of these characters or this length. */
+#define FERRY_PLACEMENT_DEVICE_ENDS ";\"\r\n"
+#define FERRY_PLACEMENT_DEVICE_LENGTH 120
+
 /* ---- Plans ---- */
 
 typedef struct ferry_operator_report {
@@ -99,6 +103,7 @@ typedef struct ferry_step_report {
     const int32_t *operators; /* indices in the subgraph */
     uint64_t timed_runs;      /* while profiling was on */
     double total_ms, min_ms;
+    size_t moved_bytes; /* by a permute */
 } ferry_step_report;
 
 typedef struct ferry_plan_report {

@@ -1,6 +1,6 @@
 /* Small models that several tests of the core share. */
-#ifndef FERRY_TESTS_CORE_GRAPHS_H
-#define FERRY_TESTS_CORE_GRAPHS_H
+#ifndef FERRY_TESTS_SUPPORT_GRAPHS_H
+#define FERRY_TESTS_SUPPORT_GRAPHS_H
 
 #include "ferry/train.h"
 #include "support/run.h"

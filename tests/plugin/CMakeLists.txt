@@ -1,0 +1,5 @@
+add_library(mock_plugin MODULE mock/mock.c)
+target_link_libraries(mock_plugin PRIVATE ferry_headers)
+set_target_properties(mock_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+ferry_add_tests(plugin)
+add_dependencies(test_plugin mock_plugin ferry)
