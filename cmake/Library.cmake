@@ -36,7 +36,9 @@ if(FERRY_STATIC)
 else()
   add_library(ferry SHARED)
   target_link_libraries(ferry PUBLIC ferry_headers PRIVATE ferry_core)
-  set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+  if(NOT SKBUILD) # a wheel cannot hold the links that a versioned library needs
+    set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+  endif()
   get_property(plugins GLOBAL PROPERTY FERRY_BACKEND_TARGETS)
   if(plugins AND NOT PROJECT_IS_TOP_LEVEL)
     add_dependencies(ferry ${plugins}) # an app that builds only itself still gets them

@@ -1,0 +1,139 @@
+"""The C API's structs. Those that Ferry fills are declared only as far as they are read."""
+
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_float,
+    c_int32,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+from typing import Any
+
+MAX_RANK = 8
+LogFunction = CFUNCTYPE(None, c_void_p, c_int32, c_char_p)
+
+
+def _fields(*groups: tuple[str, Any]) -> list[tuple[str, Any]]:
+    return [(name, kind) for names, kind in groups for name in names.split()]
+
+
+class Error(Structure):
+    _fields_ = _fields(("status", c_int32), ("message", c_char * 2044))
+
+
+class Shape(Structure):
+    _fields_ = _fields(("rank", c_int32), ("dims", c_int32 * MAX_RANK))
+
+
+class Quantization(Structure):
+    _fields_ = _fields(
+        ("count axis", c_int32), ("scales", POINTER(c_float)), ("zero_points", POINTER(c_int32))
+    )
+
+
+class Tensor(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("type layout", c_int32),
+        ("shape", Shape),
+        ("open_axes", c_uint32),
+        ("is_variable", c_bool),
+        ("quantization", Quantization),
+    )
+
+
+class Signature(Structure):
+    _fields_ = _fields(("size", c_size_t), ("key", c_char_p))
+
+
+class Options(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("backends op_backend backend_options placement_file signature", c_char_p),
+        ("threads", c_int32),
+        ("plugin_path plugin_files", c_char_p),
+        ("linked_backends custom_operators allocator", c_void_p),
+        ("memory_limit", c_size_t),
+        ("cache_folder", c_char_p),
+        ("log_level", c_int32),
+        ("log", LogFunction),
+        ("log_user", c_void_p),
+        ("trace_file", c_char_p),
+    )
+
+
+class Training(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("loss optimizer", c_int32),
+        ("learning_rate momentum beta1 beta2 epsilon", c_float),
+        ("batch", c_int32),
+        ("trainable", c_char_p),
+        ("classes", c_int32),
+        ("seed", c_uint64),
+    )
+
+
+class BackendReport(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("available by_default", c_bool),
+        ("path detail", c_char_p),
+    )
+
+
+class Operator(Structure):
+    _fields_ = _fields(("size", c_size_t), ("type index", c_int32))
+
+
+class OperatorReport(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("subgraph", c_int32),
+        ("op", POINTER(Operator)),
+        ("backend kernel backward_kernel reason", c_char_p),
+        ("partition candidate_count", c_int32),
+        ("candidates", POINTER(c_char_p)),
+    )
+
+
+class PermuteReport(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("subgraph tensor", c_int32),
+        ("source destination", c_char_p),
+        ("from_layout to_layout from_type to_type", c_int32),
+        ("bytes", c_size_t),
+        ("backward", c_bool),
+    )
+
+
+class MemoryReport(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("backend", c_char_p),
+        ("arena_bytes peak_live_bytes constant_bytes state_bytes", c_size_t),
+    )
+
+
+class PlanReport(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("model", c_void_p),
+        ("subgraph threads operator_count permute_count memory_count step_count", c_int32),
+        ("operators", POINTER(POINTER(OperatorReport))),
+        ("permutes", POINTER(POINTER(PermuteReport))),
+        ("memory", POINTER(POINTER(MemoryReport))),
+    )
+
+
+BackendVisitor = CFUNCTYPE(None, c_void_p, POINTER(BackendReport))

@@ -1,0 +1,130 @@
+"""Sessions that train."""
+
+import ctypes
+import os
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from ferry import _structs as structs
+from ferry._library import Error, Options, PathLike, Status, buffer_of, call
+from ferry._session import Array, Arrays, Model, Session, convert
+
+LOSSES = {"mse": 1, "cce": 2}
+OPTIMIZERS = {"sgd": 1, "adam": 2}
+FLOAT32, INT32 = 0, 2
+
+
+class Trainer(Session):
+    """Trains its own copy of a model's weights; run() predicts with them, at any batch size.
+
+    `trainable` is "all", "last:N" or name patterns. `classes` replaces the last layer.
+    """
+
+    def __init__(
+        self,
+        model: Model | PathLike | bytes,
+        loss: Literal["mse", "cce"],
+        optimizer: Literal["sgd", "adam"] = "sgd",
+        *,
+        learning_rate: float | None = None,
+        momentum: float = 0,
+        trainable: str = "all",
+        classes: int = 0,
+        seed: int = 0,
+        **options: Unpack[Options],
+    ) -> None:
+        if loss not in LOSSES or optimizer not in OPTIMIZERS:
+            raise Error("the loss is 'mse' or 'cce', and the optimizer 'sgd' or 'adam'")
+        training = structs.Training(
+            ctypes.sizeof(structs.Training),
+            LOSSES[loss],
+            OPTIMIZERS[optimizer],
+            momentum=momentum,
+            trainable=trainable.encode(),
+            classes=classes,
+            seed=seed,
+        )
+        self._takes_classes = loss == "cce"
+        self._random = np.random.default_rng(seed)
+        self._open("ferry_session_create_for_training", model, options, ctypes.byref(training))
+        if learning_rate is not None:
+            self.set_learning_rate(learning_rate)
+
+    def set_learning_rate(self, rate: float) -> None:
+        call("ferry_session_set_learning_rate", self._handle, ctypes.c_float(rate))
+
+    def _set_inputs(self, arrays: list[Array]) -> None:
+        if arrays and arrays[0].ndim:
+            call("ferry_session_set_batch", self._handle, len(arrays[0]))
+        super()._set_inputs(arrays)
+
+    def _loss_of(self, function: str, inputs: Arrays, targets: Arrays) -> float:
+        self._set_inputs(self._converted_inputs(inputs))
+        for index, given in enumerate(self._by_position("output", targets)):
+            if given is None:
+                continue
+            classes = self._takes_classes and np.asarray(given).dtype.kind in "iu"
+            array = convert(given, np.dtype("int32" if classes else "float32"), f"target {index}")
+            kind = INT32 if classes else FLOAT32
+            call("ferry_session_set_target", self._handle, index, kind, *buffer_of(array))
+            self._lent["target", index] = array
+        loss = ctypes.c_float()
+        call(function, self._handle, ctypes.byref(loss))
+        return loss.value
+
+    def step(self, inputs: Arrays, targets: Arrays) -> float:
+        """Trains on one batch, and gives its loss before the update."""
+        return self._loss_of("ferry_session_train_step", inputs, targets)
+
+    def evaluate(self, inputs: Arrays, targets: Arrays) -> float:
+        """Gives one batch's loss, and changes nothing."""
+        return self._loss_of("ferry_session_evaluate", inputs, targets)
+
+    def fit(
+        self,
+        inputs: Arrays,
+        targets: Arrays,
+        *,
+        batch: int = 32,
+        epochs: int = 1,
+        shuffle: bool = True,
+    ) -> list[float]:
+        """Trains on samples along the first axis, and gives each epoch's mean loss."""
+        sides: list[list[Any]] = [
+            [
+                None if array is None else np.asarray(array)
+                for array in self._by_position(kind, given)
+            ]
+            for kind, given in (("input", inputs), ("output", targets))
+        ]
+        counts = sorted({len(array) for side in sides for array in side if array is not None})
+        if len(counts) != 1 or counts[0] == 0 or batch < 1:
+            raise Error(f"batches of {batch} cannot be made from {counts} samples", Status.BAD_DATA)
+        history = []
+        for _ in range(epochs):
+            order = self._random.permutation(counts[0]) if shuffle else np.arange(counts[0])
+            total = 0.0
+            for rows in np.split(order, range(batch, len(order), batch)):
+                x, y = (tuple(None if a is None else a[rows] for a in side) for side in sides)
+                total += self.step(x, y) * len(rows)
+            history.append(total / len(order))
+        return history
+
+    @property
+    def weights(self) -> list[tuple[str, Array]]:
+        """The name and a copy of each weight that is being trained."""
+        named = [(t.name, np.empty(t.shape, np.float32)) for t in self._tensors("weight")]
+        for index, (_, array) in enumerate(named):
+            call("ferry_session_read_weight", self._handle, index, *buffer_of(array))
+        return named
+
+    def export(self, path: PathLike) -> None:
+        """Saves the model with the current weights, as a file that LiteRT opens."""
+        call("ferry_session_export", self._handle, os.fsencode(path))
+
+    def save_checkpoint(self, path: PathLike) -> None:
+        call("ferry_session_save_checkpoint", self._handle, os.fsencode(path), None)
+
+    def load_checkpoint(self, path: PathLike) -> None:
+        call("ferry_session_load_checkpoint", self._handle, os.fsencode(path), None)

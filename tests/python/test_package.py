@@ -1,0 +1,109 @@
+"""Tests the installed package; run.sh installs it."""
+
+import gc
+import subprocess
+from pathlib import Path
+
+import ferry
+import numpy as np
+import pytest
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+
+
+@pytest.fixture(scope="module")
+def cnn(tmp_path_factory):
+    path = tmp_path_factory.mktemp("models") / "cnn.tflite"
+    subprocess.run([BUILD / "examples/make_cnn", path], check=True)
+    return path
+
+
+def stripes(count):
+    """Class k is noise with a bright band of rows."""
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 3, count)
+    pictures = random.random((count, 28, 28, 1)) / 4
+    for picture, label in zip(pictures, labels, strict=True):
+        picture[label * 9 : label * 9 + 9] += 0.7
+    return pictures, labels
+
+
+def test_the_backends_are_inside_the_package():
+    found = {backend.name: backend for backend in ferry.backends()}
+    assert found["cpu"].available and found["train"].available
+    assert Path(found["cpu"].path).is_relative_to(Path(ferry.__file__).resolve().parent)
+
+
+def test_a_run_matches_the_command_however_the_array_is_given(cnn, tmp_path):
+    picture = stripes(1)[0]
+    np.save(tmp_path / "x.npy", picture)
+    subprocess.run(
+        [BUILD / "bin/ferry", "run", cnn, "-i", "x.npy", "-o", "."], cwd=tmp_path, check=True
+    )
+    session = ferry.Session(cnn.read_bytes())
+    gc.collect()
+    name = session.inputs[0].name
+    for given in (
+        picture,
+        picture[0],
+        np.asfortranarray(picture, ">f4"),
+        picture.tolist(),
+        {name: picture},
+    ):
+        np.testing.assert_allclose(
+            session.run(given)[0], np.load(tmp_path / "output_0.npy"), atol=1e-6
+        )
+
+
+def test_training_learns_and_the_export_agrees(cnn, tmp_path):
+    pictures, labels = stripes(100)
+    trainer = ferry.Trainer(cnn, "cce", "adam", classes=3, threads=1)
+    history = trainer.fit(pictures, labels, epochs=6)
+    assert history[-1] < history[0] / 4
+    predictions = trainer.run(pictures)[0]
+    assert (predictions.argmax(1) == labels).all()
+    trainer.export(tmp_path / "trained.tflite")
+    exported = ferry.Session(tmp_path / "trained.tflite")
+    np.testing.assert_allclose(exported.run(pictures[0])[0][0], predictions[0], atol=1e-5)
+
+
+def test_a_checkpoint_restores_the_weights(cnn, tmp_path):
+    first, second = (ferry.Trainer(cnn, "cce", momentum=0.9, learning_rate=0.1) for _ in range(2))
+    first.step(*stripes(4))
+    first.save_checkpoint(tmp_path / "state")
+    second.load_checkpoint(tmp_path / "state")
+    assert first.evaluate(*stripes(4)) == second.evaluate(*stripes(4))
+    for (_, ours), (_, theirs) in zip(first.weights, second.weights, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_plan_shows_pins_and_permutes(cnn):
+    plugins = BUILD / "examples/plugins.d"
+    plan = ferry.Session(
+        cnn, backends=["cpu"], op_backend={0: "example"}, plugin_path=plugins
+    ).plan()
+    first = plan.operators[0]
+    assert (first.type, first.backend, first.candidates) == ("CONV_2D", "example", ("cpu",))
+    assert ("example", "cpu", "NCHW") in {
+        (p.source, p.destination, p.from_layout) for p in plan.permutes
+    }
+    assert all(memory.arena_bytes > 0 for memory in plan.memory)
+
+
+def test_mistakes_raise_errors_that_name_the_cause(cnn):
+    with pytest.raises(ferry.Error, match="absent") as raised:
+        ferry.Model("absent.tflite")
+    assert raised.value.status == ferry.Status.IO_ERROR
+    with pytest.raises(TypeError, match="backend"):
+        ferry.Session(cnn, backend="cpu")
+    with ferry.Trainer(cnn, "cce") as trainer:
+        with pytest.raises(ferry.Error, match=r"cannot be \[1, 5, 5, 1\]"):
+            trainer.run(np.zeros((1, 5, 5, 1)))
+        with pytest.raises(ferry.Error, match="no input 'wrong'"):
+            trainer.run({"wrong": 0})
+        with pytest.raises(ferry.Error, match=r"\[3, 4\] samples"):
+            trainer.fit(stripes(4)[0], stripes(3)[1])
+        with pytest.raises(ferry.Error, match="cannot hold"):
+            trainer.step(stripes(1)[0], [2**40])
+    with pytest.raises(ferry.Error, match="closed"):
+        trainer.plan()
