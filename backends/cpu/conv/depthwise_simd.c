@@ -1,9 +1,10 @@
-/* A tile is a few pixels of one vector of channels. Each input pixel is loaded once and goes into
- * every sum that it belongs to; one that lies in the padding is skipped. */
+/* Both kinds of kernel here take one vector of channels at a time. They load an input pixel once,
+ * add it into every sum that it belongs to, and skip it if it lies in the padding. The general kind
+ * works on tiles of a few neighbouring pixels. */
 #include "cpu/conv/depthwise.h"
 #include "cpu/simd/simd.h"
 
-enum { TILE = 8, WIDEST_FILTER = 5 };
+enum { TILE = 8, WIDEST_FILTER = 5, RUN = 3 };
 
 SIMD_INLINE vec load(bool partial, const float *from, size_t lanes) {
     return partial ? vec_load_partial(from, lanes) : vec_load(from);
@@ -18,6 +19,12 @@ SIMD_INLINE void store(bool partial, float *to, vec v, size_t lanes) {
 
 /* Bit i is set if first + i * step is a column of the input, for i below `count`. */
 static inline uint32_t columns_inside(ptrdiff_t first, size_t step, size_t count, size_t width) {
+    if (step == 1) {
+        ptrdiff_t end = (ptrdiff_t)width - first;
+        if (end <= 0 || -first >= (ptrdiff_t)count)
+            return 0;
+        return ((1U << cpu_min((size_t)end, count)) - 1) & ~0U << (first < 0 ? -first : 0);
+    }
     if (first >= 0 && (size_t)first + (count - 1) * step < width)
         return (1U << count) - 1;
     uint32_t inside = 0;
@@ -71,7 +78,14 @@ SIMD_INLINE void convolve_tile(int taps, int stride, bool partial, const cpu_dep
         if (taps)
             add_taps(taps, stride, partial, lanes, pixel, pixel_bytes, inside, filter, filter_step,
                      sums);
-        for (size_t tap = 0; !taps && tap < across->taps; tap++) {
+        size_t tap = 0;
+        /* Taps that are neighbours share their loads, a few at a time. */
+        if (!taps && !partial && across->stride * across->dilation == 1)
+            for (; tap + RUN <= across->taps; tap += RUN)
+                add_taps(RUN, 1, false, lanes, pixel + tap * pixel_bytes, pixel_bytes,
+                         columns_inside(first + (ptrdiff_t)tap, 1, pixels + RUN - 1, across->input),
+                         filter + tap * filter_step, filter_step, sums);
+        for (; !taps && tap < across->taps; tap++) {
             size_t shift = tap * across->dilation;
             add_taps(
                 1, 1, partial, lanes, pixel + shift * pixel_bytes, across->stride * pixel_bytes,
@@ -97,14 +111,9 @@ SIMD_INLINE size_t vector_start(bool partial, size_t channel, size_t channels) {
 
 SIMD_INLINE void convolve_tiles(int taps, int stride, bool partial, const cpu_depthwise_strip *s) {
     for (size_t x = 0; x < s->across.output; x += TILE) {
-        uint32_t inside = 0;
-        if (taps) {
-            ptrdiff_t first = (ptrdiff_t)(x * (size_t)stride - s->across.before);
-            ptrdiff_t span = (ptrdiff_t)(cpu_min(TILE, s->across.output - x) - 1) * stride + taps;
-            ptrdiff_t end = (ptrdiff_t)s->across.input - first;
-            if (end > 0 && -first < span)
-                inside = ((1U << (end < span ? end : span)) - 1) & ~0U << (first < 0 ? -first : 0);
-        }
+        size_t span = (cpu_min(TILE, s->across.output - x) - 1) * (size_t)stride + (size_t)taps;
+        uint32_t inside = columns_inside((ptrdiff_t)(x * (size_t)stride - s->across.before), 1,
+                                         span, s->across.input);
         for (size_t channel = 0; channel < s->channels; channel += VEC_LANES)
             for (size_t line = 0; line < s->lines; line++)
                 convolve_tile(taps, stride, partial, s, line, x, inside,

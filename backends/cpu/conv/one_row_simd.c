@@ -3,7 +3,7 @@
 
 static size_t list(const float *values, size_t depth, uint32_t *positions) {
     size_t count = 0, k = 0;
-#ifdef __AVX512F__
+#if VEC_LANES == 16
     ivec ahead = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     for (; k + VEC_LANES <= depth; k += VEC_LANES, ahead += VEC_LANES) {
         vmask set = (vmask)~vec_equal(vec_load(values + k), vec_zero());
