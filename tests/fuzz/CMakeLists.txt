@@ -19,7 +19,7 @@ foreach(backend cpu train)
   endforeach()
 endforeach()
 
-add_library(fuzz_support STATIC seeds.c $<TARGET_OBJECTS:ferry_core>)
+add_library(fuzz_support STATIC fixtures.c seeds.c $<TARGET_OBJECTS:ferry_core>)
 target_link_libraries(fuzz_support PUBLIC ferry_core)
 target_compile_definitions(fuzz_support PUBLIC FERRY_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 

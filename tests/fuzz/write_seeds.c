@@ -27,6 +27,12 @@ static const struct {
     {"array", PIECE("\x93NUMPY\2\0\x38\0\0\0{'descr': '<i8', 'fortran_order': False, 'shape': "
                     "(1,)}\n12345678")},
     {"array", PIECE("\0\0\x08\2\0\0\0\2\0\0\0\3uvwxyz")},
+    {"settings", PIECE("\0 cpu, 'builtin';xnnpack")},
+    {"settings", PIECE("\1FULLY_CONNECTED=cpu; 1-2 = builtin,ElementwiseUnary:cpu")},
+    {"settings", PIECE("\2cpu.isa=portable;cpu.provider = ferry")},
+    {"settings", PIECE("\3subgraph=0\r\n[devices]\nmock=a ; b\n[operators]\n0-1=cpu\n")},
+    {"settings", PIECE("\3[operators]\n0 = builtin\n1-2=cpu\n")},
+    {"settings", PIECE("\4[backend]\nname=a\nlibrary=b\npriority=1\naliases=c,d\n[options]\ne=f")},
     {"labels", PIECE("ant\r\n\nb\303\251e\n")},
     {"labels",
      PIECE("\xff\xd8\xff\xe1\0\036Exif\0\0MM\0\x2a\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0")},

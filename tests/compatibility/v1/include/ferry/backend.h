@@ -1,0 +1,349 @@
+/* The plugin ABI. A backend includes this header, links nothing of Ferry, and exports one function
+ * through FERRY_BACKEND. docs/plugins.md walks through one.
+ *
+ * For each session the host creates a context, asks the kernel generator which nodes it claims,
+ * has it turn partitions of them into steps, plans memory from what the steps declare, and runs
+ * them in order. Calls on one context never overlap; contexts may be used from different threads.
+ *
+ * The major version changes when a built plugin would stop working, and the host refuses any other
+ * than its own. The minor version rises when a struct grows or an enumerator is added, so decline
+ * whatever you do not know. Memory is freed by the side that allocated it. A function that fails
+ * returns the result of host->fail(). */
+#ifndef FERRY_BACKEND_H
+#define FERRY_BACKEND_H
+
+#include "ferry/operators.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FERRY_ABI_MAJOR 1
+#define FERRY_ABI_MINOR 0
+
+/* ---- Host services ---- */
+
+/* `worker` is below host->threads; the calling thread is worker 0. */
+typedef void ferry_range_task(void *user, size_t begin, size_t end, int32_t worker);
+typedef void ferry_worker_task(void *user, int32_t worker, int32_t workers);
+
+/* Lives as long as the context that it was given to. */
+typedef struct ferry_host ferry_host;
+struct ferry_host {
+    size_t size;
+    int32_t abi_minor;
+    int32_t threads;
+    bool named; /* the user asked for this backend by name, in a list or a pin */
+
+    /* Uninitialised, aligned to 64 bytes; NULL on failure. Not for use while a step runs. */
+    void *(*allocate)(const ferry_host *host, size_t bytes);
+    void (*release)(const ferry_host *host, void *memory);
+
+    /* Records the cause of a failure and returns `status`. Not for use from a task. */
+    ferry_status (*fail)(const ferry_host *host, ferry_status status, const char *format, ...)
+        FERRY_PRINTF(3, 4);
+    void (*log)(const ferry_host *host, ferry_log_level level, const char *format, ...)
+        FERRY_PRINTF(3, 4);
+
+    /* An option's value, trimmed, from the app, FERRY_<BACKEND>_<KEY> or the manifest; or NULL.
+     * "cpu.isa" reads another backend's option. Valid as long as the host. */
+    const char *(*option)(const ferry_host *host, const char *key);
+    /* A folder that exists, for files that can be made again; or NULL. */
+    const char *(*cache_folder)(const ferry_host *host);
+    const char *(*operator_name)(ferry_operator_type type);
+
+    /* Covers [0, count) with one even, contiguous range for each worker, the same for the same
+     * count, using fewer workers where a range would be shorter than `grain`. */
+    void (*parallel_for)(const ferry_host *host, size_t count, size_t grain, ferry_range_task *task,
+                         void *user);
+    /* Runs `task` once on every worker. Inside it, `barrier` waits for all of them. */
+    void (*run_on_workers)(const ferry_host *host, ferry_worker_task *task, void *user);
+    void (*barrier)(const ferry_host *host);
+};
+
+/* ---- Nodes: the work that a backend is offered ---- */
+
+typedef enum ferry_node_kind {
+    FERRY_NODE_FORWARD = 0,  /* computes `op` */
+    FERRY_NODE_BACKWARD = 1, /* computes the derivatives of `op`'s inputs from its outputs' */
+    FERRY_NODE_LOSS = 2,     /* computes a loss and its derivative */
+    FERRY_NODE_APPLY = 3,    /* a gradient applier: updates one weight in place */
+} ferry_node_kind;
+
+/* A derivative has the shape, type and layout of its tensor. A gradient is the derivative of a
+ * weight, and a weight that is being trained is an ordinary input without `data`. */
+typedef struct ferry_backward {
+    size_t size;
+    const int32_t *output_derivatives; /* for each output; FERRY_NO_TENSOR stands for zeros */
+    const int32_t *input_derivatives;  /* for each input; FERRY_NO_TENSOR if it is not wanted */
+    /* For each input: add to the derivative instead of overwriting it. Where an operator reads
+     * one tensor twice, as in x * x, the later position adds to what the earlier one wrote. */
+    const bool *accumulate;
+} ferry_backward;
+
+/* The kernel fails with FERRY_NOT_FINITE if the loss is not finite, which ends the training step
+ * before any weight changes, and with FERRY_BAD_DATA for a class out of range. */
+typedef struct ferry_loss_node {
+    size_t size;
+    ferry_loss type;
+    int32_t prediction; /* for cross entropy, logits, to be multiplied by `logit_scale` */
+    int32_t target;     /* float32 like the prediction, or an int32 class for each row */
+    int32_t value;      /* receives the loss: one float32 */
+    int32_t derivative; /* of the prediction; FERRY_NO_TENSOR when only evaluating */
+    bool accumulate;
+    float logit_scale;
+} ferry_loss_node;
+
+/* All four tensors have the weight's shape and layout. */
+typedef struct ferry_apply_node {
+    size_t size;
+    ferry_optimizer optimizer;
+    int32_t weight, gradient;
+    int32_t slots[2]; /* SGD: v, absent without momentum. Adam: m and v */
+} ferry_apply_node;
+
+/* Shapes are known and valid, no tensor is empty, and inputs that decide a shape are constants
+ * whose meaning is in op->geometry. */
+typedef struct ferry_node {
+    size_t size;
+    ferry_node_kind kind;
+    const ferry_operator *op;       /* FORWARD and BACKWARD */
+    const ferry_backward *backward; /* BACKWARD */
+    const ferry_loss_node *loss;    /* LOSS */
+    const ferry_apply_node *apply;  /* APPLY */
+    /* FORWARD: bit i is set if a BACKWARD node on the same backend will want the derivative of
+     * input i, so claim it only if you can give that. Bit 31 stands for all later inputs too. */
+    uint32_t differentiated;
+    /* Every tensor that the node may read or write, for a step that computes just this node. */
+    int32_t read_count, write_count;
+    const int32_t *reads, *writes;
+} ferry_node;
+
+/* How a backend wants a node's tensors. The host converts them, constants excepted. */
+typedef struct ferry_claim {
+    size_t size;
+    ferry_layout layout;       /* of the inputs and outputs of rank 4; NHWC by default */
+    uint32_t row_major_inputs; /* bit i: input i stays NHWC all the same, as a filter might */
+    ferry_type float_type;     /* FLOAT16 to hold float32 tensors so; ignored in training */
+    /* Which inputs and outputs the BACKWARD node reads, by bit as in `differentiated`. All by
+     * default. What is not kept may be fused away, and its memory is reused early. */
+    uint32_t kept_inputs, kept_outputs;
+    const char *refusal; /* why not, as a static phrase such as "takes only float32" */
+} ferry_claim;
+
+/* ---- Steps: what a backend makes of them ---- */
+
+/* Where a tensor lies: `memory` is a host address, or a handle from the tensor builder. */
+typedef struct ferry_buffer {
+    void *memory;
+    size_t offset;
+} ferry_buffer;
+
+/* The optimizer's numbers for this training step.
+ * SGD:  v = momentum * v - rate * g;  w += v
+ * Adam: m += (1 - beta1) * (g - m);  v += (1 - beta2) * (g * g - v);
+ *       w -= rate * m / (sqrt(v) + epsilon), where `rate` includes the bias correction. */
+typedef struct ferry_update {
+    size_t size;
+    float rate, momentum, beta1, beta2, epsilon;
+} ferry_update;
+
+typedef struct ferry_call {
+    size_t size;
+    const ferry_host *host;
+    void *context;
+    const ferry_buffer *buffers; /* by tensor id; valid for what the step declared */
+    ferry_buffer scratch;        /* aligned like the arena; its contents do not last */
+    const ferry_update *update;  /* NULL outside a training step */
+} ferry_call;
+
+/* A tensor's address, for a backend that works in host memory; NULL for FERRY_NO_TENSOR. It may
+ * be the app's own buffer: it can differ in each run, it is aligned only for its element type,
+ * and nothing past its end may be read. */
+static inline void *ferry_call_data(const ferry_call *call, int32_t tensor) {
+    if (tensor < 0)
+        return NULL;
+    return (char *)call->buffers[tensor].memory + call->buffers[tensor].offset;
+}
+
+static inline void *ferry_call_scratch(const ferry_call *call) {
+    return (char *)call->scratch.memory + call->scratch.offset;
+}
+
+/* The host copies the step, its name and its lists. Lists may hold FERRY_NO_TENSOR. */
+typedef struct ferry_step {
+    size_t size;
+    const char *kernel; /* which code runs, for plans and profiles */
+    int32_t node_count, read_count, write_count;
+    const int32_t *nodes; /* those that it computes, as positions in the partition */
+    const int32_t *reads;
+    const int32_t *writes; /* list a tensor that is updated or added to under both */
+    /* writes[0] may take over the memory of one of the first `reusable_reads` reads, if it has the
+     * same size and nothing needs it later. */
+    int32_t reusable_reads;
+    size_t scratch_bytes;
+    void *state;
+    /* Optional. Called before the first run, and again whenever the arena has moved. */
+    ferry_status (*bind)(void *state, const ferry_call *call);
+    /* Allocates nothing. A backend with `wait` may return once the work is enqueued. */
+    ferry_status (*run)(void *state, const ferry_call *call);
+    /* Optional. Called once: when the plan ends, or at once if add_step() fails. */
+    void (*destroy)(void *state);
+} ferry_step;
+
+/* A constant in a backend's own form. `fill` runs at once, or not at all if the same sources were
+ * already packed under the same tag and size. */
+typedef struct ferry_pack {
+    size_t size;
+    const char *tag; /* must name all that the bytes depend on, the sources aside */
+    int32_t source_count;
+    const int32_t *sources; /* constants, or FERRY_NO_TENSOR */
+    size_t bytes;
+    /* `packed` is uninitialised host memory, aligned to 64 bytes. */
+    ferry_status (*fill)(void *user, void *packed);
+    void *user;
+} ferry_pack;
+
+/* Nodes of one backend in an order that can run, and the calls that turn them into steps.
+ * The partition itself lasts only until `generate` returns. Nodes and tensors last as long as the
+ * plan, except a constant's `data`: at run time, reach a constant by listing it among the reads. */
+typedef struct ferry_partition ferry_partition;
+struct ferry_partition {
+    size_t size;
+    const ferry_host *host;
+    int32_t node_count;
+    const ferry_node *const *nodes;
+    const ferry_tensor *const *tensors; /* by id; not those that the calls below make */
+
+    /* The position of the node that writes a tensor; -1 if it comes from outside. */
+    int32_t (*producer)(const ferry_partition *partition, int32_t tensor);
+    /* How many nodes read a tensor, here or elsewhere; the app counts as one. */
+    int32_t (*reader_count)(const ferry_partition *partition, int32_t tensor);
+    /* The position of a tensor's only reader; -1 if it has several, or one elsewhere. Steps need
+     * not write a tensor that no other step reads, which is how nodes are fused. */
+    int32_t (*sole_reader)(const ferry_partition *partition, int32_t tensor);
+
+    /* Zeroed memory, aligned to 64 bytes, that lasts as long as the plan; NULL on failure. */
+    void *(*allocate)(ferry_partition *partition, size_t bytes);
+    /* Makes a tensor of plain bytes in the arena, for one step to write and later ones to read. */
+    ferry_status (*add_temporary)(ferry_partition *partition, size_t bytes, int32_t *tensor);
+    /* Makes a constant tensor of plain bytes. In host memory all sessions of a model share it; on
+     * a device, all plans of a session. */
+    ferry_status (*add_packed)(ferry_partition *partition, const ferry_pack *pack, int32_t *tensor);
+
+    /* Steps run in the order in which they are added. */
+    ferry_status (*add_step)(ferry_partition *partition, const ferry_step *step);
+    /* Computes a node by letting `view` be the same bytes as `source`, as a reshape does. Where
+     * they cannot share memory, the host copies. */
+    ferry_status (*add_alias)(ferry_partition *partition, int32_t node, int32_t view,
+                              int32_t source);
+    /* Computes a FORWARD node with the host's plain kernel. For NHWC in host memory only. */
+    ferry_status (*add_reference)(ferry_partition *partition, int32_t node);
+};
+
+/* ---- The tables that a backend fills ---- */
+
+typedef struct ferry_kernel_generator {
+    size_t size;
+    /* Whether the backend takes a FORWARD, LOSS or APPLY node. `claim` arrives with its defaults.
+     * `tensors` are as in the model, before any conversion, and last only for this call. */
+    bool (*claim)(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
+                  ferry_claim *claim);
+    /* Adds the steps for every node. On failure the host turns to the next backend in its list. */
+    ferry_status (*generate)(void *context, ferry_partition *partition);
+} ferry_kernel_generator;
+
+/* A backend's own memory. The host asks for one arena, in which it plans the offsets from the
+ * steps' lifetimes, and for a block for each constant, weight and piece of state. */
+typedef struct ferry_tensor_builder {
+    size_t size;
+    size_t alignment; /* of offsets: a power of two, or 0 for 64 */
+    ferry_status (*allocate)(void *context, size_t bytes, void **memory);
+    void (*release)(void *context, void *memory);
+    /* Optional. The room that a tensor takes in a private, padded form, which the registry
+     * converts to and from the tensor's stated layout. By default, ferry_tensor_bytes(). */
+    size_t (*tensor_bytes)(void *context, const ferry_tensor *tensor);
+} ferry_tensor_builder;
+
+typedef enum ferry_access {
+    FERRY_READ = 1,
+    FERRY_WRITE = 2, /* every byte will be written; the old ones are not needed */
+    FERRY_READ_WRITE = 3,
+} ferry_access;
+
+/* How the host reaches tensors in that memory. All calls are ordered with the steps. */
+typedef struct ferry_tensor_registry {
+    size_t size;
+    /* Waits for earlier steps and gives the tensor's bytes at a host address, by mapping or by
+     * copying. Two tensors at most are mapped at once, and no step runs meanwhile. */
+    ferry_status (*map)(void *context, const ferry_tensor *tensor, ferry_buffer buffer,
+                        ferry_access access, void **data);
+    ferry_status (*unmap)(void *context, const ferry_tensor *tensor, ferry_buffer buffer,
+                          ferry_access access, void *data);
+    /* Optional. Direct copies, which are done with `data` when they return. By default, a map. */
+    ferry_status (*read)(void *context, const ferry_tensor *tensor, ferry_buffer buffer,
+                         void *data);
+    ferry_status (*write)(void *context, const ferry_tensor *tensor, ferry_buffer buffer,
+                          const void *data);
+    /* Optional. A copy within the backend's memory. By default, two maps. */
+    ferry_status (*copy)(void *context, const ferry_tensor *tensor, ferry_buffer from,
+                         ferry_buffer to);
+} ferry_tensor_registry;
+
+typedef struct ferry_backend {
+    size_t size;
+    int32_t abi_major, abi_minor;
+    const char *name, *version;
+
+    /* Optional. Fails if there is no device; the host then goes on with the next backend. By
+     * default the context is NULL. `destroy` comes after every step's and block's end. */
+    ferry_status (*create)(const ferry_host *host, void **context);
+    void (*destroy)(void *context);
+    /* Optional. One line about the device, valid as long as the context. */
+    const char *(*describe)(void *context);
+    /* Optional. Returns when all enqueued work is done. By default steps are synchronous. */
+    ferry_status (*wait)(void *context);
+
+    const ferry_kernel_generator *generator;
+    /* Both NULL for the host's stock pair: host memory, shared with other such backends without
+     * copies, in which the app's own buffers are used in place. */
+    const ferry_tensor_builder *builder;
+    const ferry_tensor_registry *registry;
+
+    /* Optional. Custom operators that the plugin supplies, ending with NULL. */
+    const ferry_custom_operator *const *custom_operators;
+} ferry_backend;
+
+/* The first members of a ferry_backend initialiser. */
+#define FERRY_BACKEND_HEADER                                                                       \
+    .size = sizeof(ferry_backend), .abi_major = FERRY_ABI_MAJOR, .abi_minor = FERRY_ABI_MINOR
+
+/* Returns tables that last while the library is loaded. A plugin that has tables for several
+ * major versions picks by the host's. */
+typedef const ferry_backend *ferry_backend_entry_point(int32_t host_abi_major);
+
+#ifdef FERRY_STATIC_BACKEND
+#define FERRY_BACKEND_ENTRY(name) ferry_backend_entry_##name
+#else
+#define FERRY_BACKEND_ENTRY(name) ferry_backend_entry
+#endif
+
+#ifdef __cplusplus
+#define FERRY_C_LINKAGE extern "C"
+#else
+#define FERRY_C_LINKAGE
+#endif
+
+/* Defines the plugin's one exported function. */
+#define FERRY_BACKEND(name, tables)                                                                \
+    FERRY_C_LINKAGE FERRY_API ferry_backend_entry_point FERRY_BACKEND_ENTRY(name);                 \
+    const ferry_backend *FERRY_BACKEND_ENTRY(name)(int32_t host_abi_major) {                       \
+        (void)host_abi_major;                                                                      \
+        return &(tables);                                                                          \
+    }
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

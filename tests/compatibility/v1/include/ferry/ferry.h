@@ -1,0 +1,128 @@
+/* Ferry's API for apps: open a model, make a session, give it inputs, run it.
+ *
+ * A model never changes, and any number of threads and sessions may share it. A session belongs to
+ * one thread at a time. A call that fails returns a status, fills `error` unless that is NULL, sets
+ * what it would have made to NULL, and leaves its other arguments usable. Destroying NULL does
+ * nothing. */
+#ifndef FERRY_FERRY_H
+#define FERRY_FERRY_H
+
+#include "ferry/graph.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FERRY_VERSION "0.1.0"
+
+/* The version of the library that is loaded. */
+FERRY_API const char *ferry_version(void);
+
+struct ferry_backend;
+
+/* Start from FERRY_OPTIONS(), and set what you need; NULL gives the defaults. A member that is set
+ * wins over its variable. Strings and lists are copied, but not what the lists point to.
+ * Opening a model uses only `allocator` and the log. */
+typedef struct ferry_options {
+    size_t size;
+    const char *backends;        /* FERRY_BACKENDS: in order of preference, as "opencl;cpu" */
+    const char *op_backend;      /* FERRY_OP_BACKEND: pins, as "CONV_2D=opencl;10-14=cpu" */
+    const char *backend_options; /* FERRY_<BACKEND>_<KEY>: as "cpu.isa=avx2;opencl.device=1" */
+    const char *placement_file;  /* FERRY_PLACEMENT: a file from `ferry tune` */
+    const char *signature;       /* the key of the subgraph to run; by default the first runs */
+    int32_t threads;             /* FERRY_THREADS; by default the usable cores, up to 4 */
+
+    const char *plugin_path;  /* FERRY_PLUGIN_PATH: plugins.d folders, split by ':' */
+    const char *plugin_files; /* backend libraries to use without a manifest, split by ':' */
+    /* Backends that the app links itself, and its custom operators. Both lists end with NULL. */
+    const struct ferry_backend *const *linked_backends;
+    const ferry_custom_operator *const *custom_operators;
+
+    const ferry_allocator *allocator; /* by default the C library's */
+    size_t memory_limit;              /* the most bytes that the session may hold; 0 for no limit */
+    const char *cache_folder;         /* FERRY_CACHE; by default ferry in the user's cache */
+
+    /* Without `log`, messages go to standard error, and only if a level is set. */
+    ferry_log_level log_level; /* FERRY_LOG; with `log`, warnings by default */
+    void (*log)(void *user, ferry_log_level level, const char *message);
+    void *log_user;
+
+    const char *trace_file;  /* FERRY_TRACE: gets a Perfetto trace of every step */
+    bool ignore_environment; /* read no variable */
+    bool check_backends;     /* fail a run whose steps touch memory that they did not declare */
+} ferry_options;
+
+#define FERRY_OPTIONS(...) ((ferry_options){.size = sizeof(ferry_options), __VA_ARGS__})
+
+/* ---- Models ---- */
+
+/* Opens a .tflite or .circle file, or an nnpackage folder or zip. The file is mapped: replace it
+ * by renaming, and do not write into it while the model lives. */
+FERRY_API ferry_status ferry_model_open(const char *path, const ferry_options *options,
+                                        ferry_model **model, ferry_error *error);
+/* The bytes are not copied, and must last until the model and its sessions are destroyed. */
+FERRY_API ferry_status ferry_model_from_memory(const void *data, size_t bytes,
+                                               const ferry_options *options, ferry_model **model,
+                                               ferry_error *error);
+/* Maps `bytes` from any `offset`, as of an asset in an APK; 0 bytes means the rest of the file.
+ * The caller keeps the descriptor, and may close it at once. */
+FERRY_API ferry_status ferry_model_from_descriptor(int descriptor, uint64_t offset, size_t bytes,
+                                                   const ferry_options *options,
+                                                   ferry_model **model, ferry_error *error);
+/* Writes circle if the path ends in .circle, and tflite otherwise. The file at `path` is replaced
+ * whole or not at all. */
+FERRY_API ferry_status ferry_model_save(const ferry_model *model, const char *path,
+                                        ferry_error *error);
+/* The model lives on until its last session is destroyed. */
+FERRY_API void ferry_model_destroy(ferry_model *model);
+
+/* ---- Sessions ---- */
+
+typedef struct ferry_session ferry_session;
+
+/* Loads the backends and prepares the model at its own input shapes. */
+FERRY_API ferry_status ferry_session_create(const ferry_model *model, const ferry_options *options,
+                                            ferry_session **session, ferry_error *error);
+FERRY_API void ferry_session_destroy(ferry_session *session);
+
+FERRY_API int32_t ferry_session_input_count(const ferry_session *session);
+FERRY_API int32_t ferry_session_output_count(const ferry_session *session);
+/* With their current shapes; NULL for an index out of range. An output's shape is up to date after
+ * ferry_session_prepare() or, if it depends on data, after a run. Valid as long as the session. */
+FERRY_API const ferry_tensor *ferry_session_input(const ferry_session *session, int32_t index);
+FERRY_API const ferry_tensor *ferry_session_output(const ferry_session *session, int32_t index);
+/* The index for a signature's name or a tensor's; -1 if there is none. */
+FERRY_API int32_t ferry_session_find_input(const ferry_session *session, const char *name);
+FERRY_API int32_t ferry_session_find_output(const ferry_session *session, const char *name);
+
+/* Changes the input's open axes. If its size changes, set its buffer again. */
+FERRY_API ferry_status ferry_session_resize_input(ferry_session *session, int32_t index,
+                                                  ferry_shape shape, ferry_error *error);
+/* Plans for the current input shapes now, which the next run would otherwise do. */
+FERRY_API ferry_status ferry_session_prepare(ferry_session *session, ferry_error *error);
+
+/* Every later run reads this buffer in place. It is row-major, aligned for its element type, and
+ * exactly the input's size. */
+FERRY_API ferry_status ferry_session_set_input(ferry_session *session, int32_t index,
+                                               const void *data, size_t bytes, ferry_error *error);
+/* Optional. Every later run writes the output straight into this buffer, which overlaps no other
+ * and has room for it. NULL goes back to the session's own. */
+FERRY_API ferry_status ferry_session_set_output(ferry_session *session, int32_t index, void *data,
+                                                size_t bytes, ferry_error *error);
+
+/* At shapes that it has already met, a run allocates nothing. */
+FERRY_API ferry_status ferry_session_run(ferry_session *session, ferry_error *error);
+/* The last run's result, valid until the next call that prepares or runs; NULL if there is none. */
+FERRY_API const void *ferry_session_output_data(const ferry_session *session, int32_t index);
+
+/* Puts recurrent state back to zero. */
+FERRY_API ferry_status ferry_session_reset_state(ferry_session *session, ferry_error *error);
+/* Makes the run or training step in progress return FERRY_CANCELLED soon; with none in progress it
+ * does nothing. May be called from any thread, and from a signal handler. */
+FERRY_API void ferry_session_cancel(ferry_session *session);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

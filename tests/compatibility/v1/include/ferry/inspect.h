@@ -1,0 +1,134 @@
+/* For tools: what a model says of itself, which backends exist, what runs where, and how long it
+ * takes. */
+#ifndef FERRY_INSPECT_H
+#define FERRY_INSPECT_H
+
+#include "ferry/ferry.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Models. Everything lives as long as the model. ---- */
+
+typedef struct ferry_metadata {
+    size_t size;
+    const char *name;
+    const void *data;
+    size_t bytes;
+} ferry_metadata;
+
+typedef struct ferry_model_info {
+    size_t size;
+    const char *format; /* "tflite", "circle" or "nnpackage" */
+    const char *description;
+    size_t file_bytes;
+    int32_t metadata_count;
+    const ferry_metadata *const *metadata;
+    /* From the TFLITE_METADATA entry, where the model has them: the first input's normalisation,
+     * once or for each channel, and the text of the first label file among its outputs. */
+    int32_t normalization_count;
+    const float *mean, *std;
+    const char *labels;
+} ferry_model_info;
+
+FERRY_API const ferry_model_info *ferry_model_describe(const ferry_model *model);
+/* A hash of the graphs and their constants, the same wherever the model is opened. */
+FERRY_API uint64_t ferry_model_fingerprint(const ferry_model *model);
+
+/* ---- Backends ---- */
+
+typedef struct ferry_backend_report {
+    size_t size;
+    const char *name;
+    bool available;     /* it loads and has a device */
+    bool by_default;    /* it is used when the user gives no list */
+    const char *path;   /* of its library; "" if it is linked in */
+    const char *detail; /* its device, or why it is not available */
+    const char *version;
+    const char *aliases;
+    int32_t priority;
+} ferry_backend_report;
+
+/* Tries every backend that `options` can find, by priority. A report lasts for its call. */
+FERRY_API ferry_status ferry_list_backends(const ferry_options *options,
+                                           void (*visit)(void *user, const ferry_backend_report *),
+                                           void *user, ferry_error *error);
+
+/* A placement file knows a device by its `detail`, up to one of these characters or this length. */
+#define FERRY_PLACEMENT_DEVICE_ENDS ";\"\r\n"
+#define FERRY_PLACEMENT_DEVICE_LENGTH 120
+
+/* ---- Plans ---- */
+
+typedef struct ferry_operator_report {
+    size_t size;
+    int32_t subgraph;
+    const ferry_operator *op; /* in the session's model */
+    const char *backend;      /* NULL if it is folded away */
+    const char *kernel;       /* "" if none runs */
+    const char *backward_kernel;
+    const char *reason;
+    int32_t partition; /* -1 if it is folded away */
+    int32_t candidate_count;
+    const char *const *candidates; /* the listed backends that could take it */
+} ferry_operator_report;
+
+typedef struct ferry_permute_report {
+    size_t size;
+    int32_t subgraph, tensor; /* the model's tensor whose value or derivative moves */
+    const char *from, *to;    /* backends; "builtin" holds the app's inputs and outputs */
+    ferry_layout from_layout, to_layout;
+    ferry_type from_type, to_type;
+    size_t bytes; /* 0 if the two sides share memory */
+    bool backward;
+} ferry_permute_report;
+
+/* Backends that work in host memory share one arena, which is listed under the first of them. */
+typedef struct ferry_memory_report {
+    size_t size;
+    const char *backend;
+    size_t arena_bytes;
+    size_t peak_live_bytes; /* the largest sum of tensors alive at once: no arena can be smaller */
+    size_t constant_bytes;  /* packed or uploaded */
+    size_t state_bytes;     /* trained weights, optimizer slots and variables */
+} ferry_memory_report;
+
+typedef struct ferry_step_report {
+    size_t size;
+    int32_t subgraph;
+    const char *backend, *kernel;
+    const char *phase; /* "forward", "backward", "loss", "apply" or "permute" */
+    int32_t operator_count;
+    const int32_t *operators; /* indices in the subgraph */
+    uint64_t timed_runs;      /* while profiling was on */
+    double total_ms, min_ms;
+    size_t moved_bytes; /* by a permute */
+} ferry_step_report;
+
+typedef struct ferry_plan_report {
+    size_t size;
+    const ferry_model *model; /* the session's: in training, with its layers made trainable */
+    int32_t subgraph;         /* the one that runs; entries for others are control-flow bodies */
+    int32_t threads;
+    int32_t operator_count, permute_count, memory_count, step_count;
+    const ferry_operator_report *const *operators;
+    const ferry_permute_report *const *permutes;
+    const ferry_memory_report *const *memory;
+    const ferry_step_report *const *steps;
+    const ferry_shape *shapes; /* of that subgraph's tensors, by id, as planned */
+} ferry_plan_report;
+
+/* Describes a run, or in a training session a training step, at the current shapes. The report is
+ * valid until the next call of this function or the session's end. */
+FERRY_API ferry_status ferry_session_report(ferry_session *session,
+                                            const ferry_plan_report **report, ferry_error *error);
+/* While this is on, every step is timed, which makes the session wait for its devices after each.
+ * Turning it on clears the times. */
+FERRY_API void ferry_session_profile(ferry_session *session, bool on);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,112 @@
+/* Training an ordinary model. A training session is a session: ferry_session_run() gives its
+ * predictions with the current weights. It trains its own copy of the weights, and never changes
+ * the model. */
+#ifndef FERRY_TRAIN_H
+#define FERRY_TRAIN_H
+
+#include "ferry/ferry.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ferry_training {
+    size_t size;
+    ferry_loss loss;             /* required */
+    ferry_optimizer optimizer;   /* by default SGD */
+    float learning_rate;         /* by default 0.01 for SGD and 0.001 for Adam */
+    float momentum;              /* SGD */
+    float beta1, beta2, epsilon; /* Adam; by default 0.9, 0.999 and 1e-7 */
+    int32_t batch;               /* by default the file's */
+    /* "all", the default: the filters and biases of the convolutions and fully connected
+     * operators. "last:N": those of the last N. "operators:3,5": those of the operators with
+     * these indices. Otherwise shell patterns, split by ',', that pick constants by name. Quantised
+     * layers that are picked become float. */
+    const char *trainable;
+    /* If not 0, the last such operator is replaced by a fresh one with this many outputs. */
+    int32_t classes;
+    uint64_t seed;  /* for that fresh operator */
+    int32_t epochs; /* only as stored in a file, for tools; sessions ignore it */
+} ferry_training;
+
+#define FERRY_TRAINING(...) ((ferry_training){.size = sizeof(ferry_training), __VA_ARGS__})
+
+/* The settings stored in a circle file, zero where it has none; NULL if it stores none at all. */
+FERRY_API const ferry_training *ferry_model_training(const ferry_model *model);
+
+FERRY_API ferry_status ferry_session_create_for_training(const ferry_model *model,
+                                                         const ferry_options *options,
+                                                         const ferry_training *training,
+                                                         ferry_session **session,
+                                                         ferry_error *error);
+
+/* Sets the first axis of every input, even where the file has a batch size built in. Inputs and
+ * targets must then be set again. */
+FERRY_API ferry_status ferry_session_set_batch(ferry_session *session, int32_t batch,
+                                               ferry_error *error);
+/* What output `index` should be, read in place like an input: float32 of the output's shape or,
+ * for cross entropy, an int32 class for each row. The loss covers the outputs that have one. */
+FERRY_API ferry_status ferry_session_set_target(ferry_session *session, int32_t index,
+                                                ferry_type type, const void *data, size_t bytes,
+                                                ferry_error *error);
+FERRY_API ferry_status ferry_session_set_learning_rate(ferry_session *session, float rate,
+                                                       ferry_error *error);
+
+/* Trains on one batch, and gives its loss before the update. It delivers no outputs. A step that
+ * is cancelled, or whose loss is not finite, changes no weight. */
+FERRY_API ferry_status ferry_session_train_step(ferry_session *session, float *loss,
+                                                ferry_error *error);
+/* Gives one batch's loss and its outputs, and changes nothing. */
+FERRY_API ferry_status ferry_session_evaluate(ferry_session *session, float *loss,
+                                              ferry_error *error);
+
+/* Features are what the frozen start of the model hands to the rest. They never change, so they
+ * can be computed once for each sample. This is their size for one sample, or 0 if nothing is
+ * frozen in front of the weights or the samples cannot be told apart there. */
+FERRY_API size_t ferry_session_feature_bytes(const ferry_session *session);
+/* Runs the frozen start on the current inputs, and writes the features sample after sample. */
+FERRY_API ferry_status ferry_session_compute_features(ferry_session *session, void *features,
+                                                      size_t bytes, ferry_error *error);
+/* Copies one batch of features. Training steps and evaluations then start from them, until an
+ * input is set again. */
+FERRY_API ferry_status ferry_session_set_features(ferry_session *session, const void *features,
+                                                  size_t bytes, ferry_error *error);
+
+/* The weights being trained, all float32. Values are in the file's order. */
+FERRY_API int32_t ferry_session_weight_count(const ferry_session *session);
+FERRY_API const ferry_tensor *ferry_session_weight(const ferry_session *session, int32_t index);
+FERRY_API ferry_status ferry_session_read_weight(ferry_session *session, int32_t index,
+                                                 float *values, size_t bytes, ferry_error *error);
+FERRY_API ferry_status ferry_session_write_weight(ferry_session *session, int32_t index,
+                                                  const float *values, size_t bytes,
+                                                  ferry_error *error);
+
+/* Saves the model with the current weights, as ferry_model_save() does, keeping its signatures,
+ * its metadata and the fields that Ferry does not know. */
+FERRY_API ferry_status ferry_session_export(ferry_session *session, const char *path,
+                                            ferry_error *error);
+
+/* The caller's place in its data, which a checkpoint stores for it. */
+typedef struct ferry_progress {
+    uint64_t step;    /* steps done: the session's own count, ignored when saving */
+    uint64_t epoch;   /* epochs done */
+    uint64_t sample;  /* samples done in the current epoch */
+    uint64_t samples; /* in the whole data set */
+    uint64_t seed;    /* of the shuffle */
+    uint64_t shuffled;
+} ferry_progress;
+
+/* Saves the weights and the optimizer's state. The file at `path` is replaced whole or not at all.
+ * `progress` may be NULL in both calls. */
+FERRY_API ferry_status ferry_session_save_checkpoint(ferry_session *session, const char *path,
+                                                     const ferry_progress *progress,
+                                                     ferry_error *error);
+/* Refuses, changing nothing, a damaged file or one for another model, weights or optimizer. */
+FERRY_API ferry_status ferry_session_load_checkpoint(ferry_session *session, const char *path,
+                                                     ferry_progress *progress, ferry_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
