@@ -134,11 +134,17 @@ static ferry_status load_input(input_loader *loader, const char *path, const cha
         FERRY_TRY(parse_shape_text(shape_words, &shape, error));
         FERRY_TRY(fit_input(loader->work->session, loader->index, shape, false, error));
     }
-    if (path)
-        return load_file(loader, path, error);
-    FERRY_TRY(workload_attach_input(loader->work, loader->index, error));
-    fill_randomly(current_input(loader), loader->work->inputs[loader->index],
-                  (uint64_t)loader->index);
+    return path ? load_file(loader, path, error) : FERRY_OK;
+}
+
+/* Planning comes first, so that a shape past a limit is refused before it is filled. */
+static ferry_status invent_missing_inputs(workload *work, ferry_error *error) {
+    FERRY_TRY(workload_prepare(work, error));
+    for (int32_t i = 0; i < work->input_count; i++)
+        if (!work->inputs[i]) {
+            FERRY_TRY(workload_attach_input(work, i, error));
+            fill_randomly(ferry_session_input(work->session, i), work->inputs[i], (uint64_t)i);
+        }
     return FERRY_OK;
 }
 
@@ -156,6 +162,8 @@ ferry_status workload_load_inputs(const settings *given, workload *work, bool ra
         status = require_all_inputs(work->session, paths, "-i", error);
     for (; status == FERRY_OK && loader.index < work->input_count; loader.index++)
         status = load_input(&loader, paths[loader.index], shapes[loader.index], error);
+    if (status == FERRY_OK && random_by_default)
+        status = invent_missing_inputs(work, error);
     if (status == FERRY_OK && loader.scaling_given && !loader.scaling_used)
         warning("--mean and --std apply to pictures and uint8 pixels, so they changed nothing");
     free(paths);

@@ -33,7 +33,7 @@ const option_row option_table[] = {
     {"loss", 0, "mse|cce", VALUE_CHOICE, AT(loss), FOR_TRAINING,
      "mean squared error, or cross entropy"},
     {"optimizer", 0, "sgd|adam", VALUE_CHOICE, AT(optimizer), FOR_TRAINING, "(sgd)"},
-    {"lr", 0, "X", VALUE_POSITIVE, AT(learning_rate), FOR_TRAINING,
+    {"lr", 0, "X", VALUE_RATE, AT(learning_rate), FOR_TRAINING,
      "learning rate (0.01 for sgd, 0.001 for adam)"},
     {"lr-schedule", 0, "constant|cosine", VALUE_CHOICE, AT(schedule), FOR_TRAINING,
      "cosine falls to zero over all the epochs"},

@@ -12,7 +12,7 @@ typedef enum value_kind {
     VALUE_NATURAL,  /* int32_t, from 0 */
     VALUE_SEED,     /* uint64_t */
     VALUE_BYTES,    /* size_t, with an optional K, M or G */
-    VALUE_POSITIVE, /* float */
+    VALUE_RATE,     /* float, from 0 */
     VALUE_FRACTION, /* float, from 0 and below 1 */
     VALUE_CHANNELS, /* channel_values */
     VALUE_CHOICE,   /* int32_t: the place, from 1, among the words of `placeholder` */

@@ -82,8 +82,9 @@ static const char *store(const option_row *row, const char *text, void *member) 
         *(bool *)member = true;
         return NULL;
     case VALUE_TEXT:
-        *(const char **)member = text;
-        return *text ? NULL : "a value";
+        /* A session's options follow their variables, for which empty means unset. */
+        *(const char **)member = *text ? text : NULL;
+        return *text || (row->groups & FOR_SESSION) ? NULL : "a value";
     case VALUE_LIST:
         list->items = grow(list->items, list->count, sizeof *list->items);
         list->items[list->count++] = text;
@@ -98,9 +99,9 @@ static const char *store(const option_row *row, const char *text, void *member) 
         return parse_whole(text, 0, UINT64_MAX, member) ? NULL : "a whole number from 0";
     case VALUE_BYTES:
         return parse_bytes(text, member) ? NULL : "a size, such as 64M";
-    case VALUE_POSITIVE:
+    case VALUE_RATE:
         rest = parse_real(text, real);
-        return rest && !*rest && *real > 0 ? NULL : "a number above 0, such as 0.01";
+        return rest && !*rest && *real >= 0 ? NULL : "a number from 0, such as 0.01";
     case VALUE_FRACTION:
         rest = parse_real(text, real);
         return rest && !*rest && *real >= 0 && *real < 1

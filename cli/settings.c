@@ -108,7 +108,11 @@ static ferry_status check_combination(const parser *p, ferry_error *error) {
 
 ferry_status settings_parse(int argc, char **argv, unsigned groups, const char *operand,
                             settings *parsed, ferry_error *error) {
-    *parsed = (settings){.warmup = -1, .momentum = -1, .epochs = -1, .train = groups & FOR_TRAIN};
+    *parsed = (settings){.warmup = -1,
+                         .learning_rate = -1,
+                         .momentum = -1,
+                         .epochs = -1,
+                         .train = groups & FOR_TRAIN};
     parser p = {.groups = groups, .operand = operand, .parsed = parsed};
     ferry_status status = take_arguments(&p, argc, argv, error);
     if (parsed->help)

@@ -42,7 +42,7 @@ typedef struct settings {
 
     string_list targets, validation_inputs, validation_targets;
     int32_t loss, optimizer, schedule;
-    float learning_rate, momentum; /* momentum: -1 if not given */
+    float learning_rate, momentum; /* -1 if not given */
     float validation_split;
     int32_t batch, epochs, classes, checkpoint_every; /* epochs: -1 if not given */
     bool no_shuffle, no_feature_cache, quiet;

@@ -79,7 +79,7 @@ static ferry_status take_step(training_run *run, float *loss, ferry_error *error
     FERRY_TRY(trainer_load_batch(t, &run->order, run->place.sample, count, error));
     if (t->given->schedule == SCHEDULE_COSINE) {
         double factor = (1 + cos(M_PI * share_done(run))) / 2;
-        float rate = (float)fmax(t->training.learning_rate * factor, 1e-30);
+        float rate = (float)(t->training.learning_rate * factor);
         FERRY_TRY(ferry_session_set_learning_rate(t->work.session, rate, error));
     }
     ferry_status status = ferry_session_train_step(t->work.session, loss, error);
@@ -203,6 +203,8 @@ static void announce(const trainer *t) {
     fprintf(stderr, "training %zu weights in %d tensor%s on %zu sample%s, in batches of %d\n",
             values, tensors, plural((size_t)tensors), t->training_set.count,
             plural(t->training_set.count), t->max_batch);
+    if (!t->given->export_file && !t->given->checkpoint)
+        fputs("the trained weights will not be kept without --export or --checkpoint\n", stderr);
     const labels *names = &t->class_names;
     for (size_t i = 0; i < names->count && i < SHOWN_CLASSES; i++)
         fprintf(stderr, "%s%zu %s", i ? ", " : "classes: ", i, printable(names->names[i]).text);
@@ -274,9 +276,6 @@ ferry_status command_train(const settings *given, ferry_error *error) {
         status = train_and_export(&run, error);
         catch_interrupts(NULL);
     }
-    if (status == FERRY_OK && !given->export_file && !given->checkpoint && run.epochs &&
-        !given->quiet)
-        fputs("the trained weights were not kept: --export or --checkpoint saves them\n", stderr);
     if (run.log)
         fclose(run.log);
     free(run.order.samples);

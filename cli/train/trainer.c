@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_BATCH = 32 };
+enum { DEFAULT_BATCH = 32, MAX_OPENING_BATCH = 256 };
 
 static ferry_loss likely_loss(const ferry_model *model) {
     const ferry_graph *graph = ferry_model_graph(model, 0);
@@ -24,9 +24,9 @@ static ferry_training choose_training(const settings *given, const ferry_model *
         chosen.optimizer = (ferry_optimizer)given->optimizer;
     if (!chosen.optimizer)
         chosen.optimizer = FERRY_OPTIMIZER_SGD;
-    if (given->learning_rate > 0)
+    if (given->learning_rate >= 0)
         chosen.learning_rate = given->learning_rate;
-    if (chosen.learning_rate == 0)
+    else if (chosen.learning_rate == 0)
         chosen.learning_rate = chosen.optimizer == FERRY_OPTIMIZER_ADAM ? 0.001F : 0.01F;
     if (given->momentum >= 0)
         chosen.momentum = given->momentum;
@@ -49,7 +49,8 @@ static ferry_status set_batch(trainer *t, int32_t batch, ferry_error *error) {
 /* Sizes the session and the buffers for the largest batch that the data can fill. */
 static ferry_status allocate_batch(trainer *t, size_t samples, ferry_error *error) {
     ferry_session *session = t->work.session;
-    t->max_batch = samples && samples < (size_t)t->batch ? (int32_t)samples : t->batch;
+    int32_t wanted = t->training.batch;
+    t->max_batch = samples && samples < (size_t)wanted ? (int32_t)samples : wanted;
     FERRY_TRY(set_batch(t, t->max_batch, error));
     FERRY_TRY(workload_prepare(&t->work, error));
     for (int32_t i = 0; i < t->work.input_count; i++)
@@ -78,8 +79,14 @@ static ferry_status open_session_and_data(trainer *t, ferry_error *error) {
         warning("--momentum applies only to sgd, so it changes nothing");
         t->training.momentum = 0;
     }
-    FERRY_TRY(workload_start_session(&t->work, &t->training, error));
-    t->batch = t->training.batch;
+    /* A huge --batch may only mean "all the samples", so it waits until they are counted. */
+    ferry_training opening = t->training;
+    if (given->inputs.count && opening.batch > MAX_OPENING_BATCH)
+        opening.batch = 1;
+    FERRY_TRY(workload_start_session(&t->work, &opening, error));
+    t->batch = opening.batch;
+    if (t->training.learning_rate == 0) /* which a new session takes to mean its default */
+        FERRY_TRY(ferry_session_set_learning_rate(t->work.session, 0, error));
     t->output_count = ferry_session_output_count(t->work.session);
     t->targets = allocate((size_t)t->output_count, sizeof *t->targets);
     if (given->labels)
@@ -145,7 +152,7 @@ static ferry_status open_training_trial(trainer *t, ferry_error *error) {
     if (!t->training.loss)
         t->training.loss = likely_loss(t->work.model);
     /* Repeating one made-up batch can diverge, and a step takes as long at any rate. */
-    if (!t->given->inputs.count && t->given->learning_rate == 0)
+    if (!t->given->inputs.count && t->given->learning_rate < 0)
         t->training.learning_rate = 1e-6F;
     FERRY_TRY(open_session_and_data(t, error));
     FERRY_TRY(allocate_batch(t, t->training_set.count, error));

@@ -45,7 +45,7 @@ TEST_LOOP(an_unparsable_line_exits_with_2, COUNT_OF(unparsable)) {
 TEST(values_may_have_spaces_and_any_case) {
     save_classifier("m.tflite", FERRY_SHAPE(1, 4), 3);
     EXPECT("ferry bench --runs=' 2 ' m.tflite --train --loss CCE --optimizer ' Adam' --batch 5 "
-           "--memory-limit '64 MiB' --warmup 0",
+           "--memory-limit '64 MiB' --warmup 0 --op-backend ''",
            0, "batch 5");
 }
 

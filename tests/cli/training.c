@@ -33,7 +33,8 @@ static size_t read_losses(const char *name, float *losses, size_t capacity) {
     size_t count = 0;
     for (const char *line = read_file(name, NULL); *line; line = strchr(line, '\n') + 1) {
         json_t *entry = json_loads(line, JSON_DISABLE_EOF_CHECK, NULL);
-        ck_assert(count < capacity && json_integer_value(json_object_get(entry, "step")) == (json_int_t)count + 1);
+        ck_assert(count < capacity &&
+                  json_integer_value(json_object_get(entry, "step")) == (json_int_t)count + 1);
         losses[count++] = (float)json_real_value(json_object_get(entry, "loss"));
         json_decref(entry);
     }
@@ -49,12 +50,14 @@ static void expect_same_losses(const char *first, const char *second) {
 
 TEST(training_learns_and_the_export_keeps_it) {
     save_task();
-    EXPECT(TRAIN "--target y.npy --epochs 8 --val-split 0.2 --log log --export t.tflite", 0, "accuracy 100.00%");
+    EXPECT(TRAIN "--target y.npy --epochs 8 --val-split 0.2 --log log --export t.tflite", 0,
+           "accuracy 100.00%");
     float losses[64];
     ck_assert_uint_eq(read_losses("log", losses, COUNT_OF(losses)), 8 * 5);
     ck_assert(losses[39] < losses[0] / 10);
     EXPECT("ferry train t.tflite -i x.npy --target y.npy --loss cce --epochs 0 --val-input x.npy "
-           "--val-target one_hot.npy", 0, "accuracy 100.00%");
+           "--val-target one_hot.npy",
+           0, "accuracy 100.00%");
 }
 
 TEST(the_first_loss_is_that_of_the_models_own_outputs) {
@@ -81,16 +84,29 @@ TEST(indices_and_one_hot_rows_train_alike) {
     expect_same_losses("a", "b");
 }
 
+TEST(a_huge_batch_is_all_the_samples_and_a_rate_of_zero_learns_nothing) {
+    save_task();
+    EXPECT(TRAIN "--target y.npy --batch 2000000000 --lr 0 --no-shuffle --epochs 2 --log log", 0,
+           "");
+    float losses[2];
+    ck_assert_uint_eq(read_losses("log", losses, 2), 2);
+    ck_assert(losses[0] > 0 && losses[0] == losses[1]);
+}
+
 TEST(the_seed_decides_the_order) {
     save_task();
     EXPECT("for run in 1a 1b 2a; do " TRAIN "--target y.npy --seed ${run%?} --log $run; done; "
-           "cmp 1a 1b && ! cmp 1a 2a", 0, "");
+           "cmp 1a 1b && ! cmp 1a 2a",
+           0, "");
 }
 
 TEST(cached_features_train_like_the_frozen_layers) {
     save_task();
-    EXPECT(TRAIN "--target y.npy --trainable last:1 --epochs 3 --val-split 0.1 --log a && " TRAIN
-                 "--target y.npy --trainable last:1 --epochs 3 --val-split 0.1 --log b --no-feature-cache", 0, "");
+    EXPECT(
+        TRAIN
+        "--target y.npy --trainable last:1 --epochs 3 --val-split 0.1 --log a && " TRAIN
+        "--target y.npy --trainable last:1 --epochs 3 --val-split 0.1 --log b --no-feature-cache",
+        0, "");
     expect_same_losses("a", "b");
 }
 
@@ -105,7 +121,8 @@ TEST(an_interrupted_run_resumes_bit_for_bit) {
            1, "--resume t.tflite.checkpoint");
     EXPECT("test ! -e t.tflite && tail -n 1 whole.log >>t.log && " LONG_RUN
            "--export t.tflite --log t.log --resume t.tflite.checkpoint && "
-           "cmp t.tflite whole.tflite && cmp t.log whole.log", 0, "");
+           "cmp t.tflite whole.tflite && cmp t.log whole.log",
+           0, "");
 }
 
 static const char *const failures[][2] = {
@@ -113,7 +130,9 @@ static const char *const failures[][2] = {
     {TRAIN "--target wild.npy", "the label 3 of sample 17 is out of range"},
     {TRAIN "--target x.npy", "float32 [50, 4] does not fit output 0"},
     {"ferry train m.tflite -i one_hot.npy --target y.npy --loss cce", "[50, 3]"},
-    {"ferry train m.tflite -i nan.npy --target y.npy --loss mse --trainable last:1 --val-input x.npy", "--val-target"},
+    {"ferry train m.tflite -i nan.npy --target y.npy --loss mse --trainable last:1 --val-input "
+     "x.npy",
+     "--val-target"},
     {"ferry train m.tflite -i x.npy --target y.npy --loss cce --lr 1e30 --epochs 9", "lower --lr"},
     {TRAIN "--target y.npy --export nowhere/t.tflite", "nowhere/t.tflite: cannot write it"},
     {TRAIN "--target y.npy --checkpoint .", "it is a folder"},
@@ -132,8 +151,8 @@ TEST_LOOP(bad_training_input_is_named_before_any_epoch_ends, COUNT_OF(failures))
 TEST(a_nan_in_the_data_is_traced_to_its_sample_and_spoils_no_file) {
     save_task();
     write_text("t.tflite", "earlier");
-    EXPECT("ferry train m.tflite -i nan.npy --target y.npy --loss cce --batch 8 --export t.tflite", 1,
-           "sample 21 of nan.npy");
+    EXPECT("ferry train m.tflite -i nan.npy --target y.npy --loss cce --batch 8 --export t.tflite",
+           1, "sample 21 of nan.npy");
     ck_assert_str_eq(read_file("t.tflite", NULL), "earlier");
 }
 
@@ -158,12 +177,14 @@ static void save_picture_folders(void) {
     write_text("data/red/notes.txt", "");
 }
 
-#define TRAIN_FOLDERS "ferry train m.tflite -i data --std 255 --loss cce --optimizer adam --lr 0.05 "
+#define TRAIN_FOLDERS                                                                              \
+    "ferry train m.tflite -i data --std 255 --loss cce --optimizer adam --lr 0.05 "
 
 TEST(folders_of_pictures_train_a_new_head) {
     save_picture_folders();
     EXPECT(TRAIN_FOLDERS, 1, "give --classes 2");
-    EXPECT(TRAIN_FOLDERS "--classes 2 --epochs 30 --val-input data --export t.tflite --export-labels names",
+    EXPECT(TRAIN_FOLDERS
+           "--classes 2 --epochs 30 --val-input data --export t.tflite --export-labels names",
            0, "accuracy 100.00%");
     ck_assert_str_eq(read_file("names", NULL), "blue\nred\n");
     EXPECT("ferry run t.tflite -i data/red/3.PNG --std 255 --labels names --top 1", 0, "red");
