@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes MobileNetV2 and ResNet-50 at 224x224, with random weights, into a folder that lacks them."""
+"""Writes MobileNetV2 and ResNet-50, with random weights, into a folder that lacks them."""
 
 import sys
 from pathlib import Path

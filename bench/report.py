@@ -41,7 +41,7 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def times(ratio: float | None) -> str:
-    return f"{ratio:.2f}×" if ratio else "-"
+    return f"{ratio:.2f}\N{MULTIPLICATION SIGN}" if ratio else "-"
 
 
 def mean_ratio(ratios: list[float | None]) -> str:

@@ -27,7 +27,7 @@ def size_in_bytes(tensor: Json) -> float:
 
 
 def operations(op: Json) -> int:
-    """Those of the plain algorithm, with two for a multiply-add; one an element for other layers."""
+    """Of the plain algorithm, two to a multiply-add; for other layers, one to an element."""
     result, inputs = elements(op["outputs"][0]), op["inputs"]
     match op["type"]:
         case "CONV_2D" | "FULLY_CONNECTED":

@@ -106,7 +106,7 @@ def main() -> None:
 
     try:
         serve(answer)
-    except Exception as error:  # noqa: BLE001 (each runtime raises its own kinds)
+    except Exception as error:  # each runtime raises its own kinds
         answer({"error": " ".join(f"{type(error).__name__}: {error}".split())[:300]})
 
 
