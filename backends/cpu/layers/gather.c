@@ -22,8 +22,8 @@ static void gather_slices(void *user, size_t begin, size_t end, int32_t worker) 
     const void *indices = ferry_call_data(job->call, g->indices);
     const size_t bytes = g->slice_bytes;
     char *output = ferry_call_data(job->call, g->output);
-    while (begin < end) {
-        size_t row = begin / g->picks, pick = row / g->rows * g->picks + begin % g->picks;
+    for (size_t row = begin / cpu_max(g->picks, 1); begin < end; row++) {
+        size_t pick = row / g->rows * g->picks + (begin - row * g->picks);
         const char *slices = (char *)ferry_call_data(job->call, g->table) + row * g->length * bytes;
         for (size_t stop = cpu_min(end, (row + 1) * g->picks); begin < stop; begin++, pick++) {
             const char *slice = slices + (size_t)index_at(g, indices, pick) * bytes;

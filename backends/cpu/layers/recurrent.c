@@ -233,7 +233,7 @@ static ferry_status pack_weights(cpu_lowering *lowering, weight_sources *sources
     weights->tensor = FERRY_NO_TENSOR;
     if (sources->count == 0)
         return FERRY_OK;
-    const int32_t *dims = cpu_tensor(lowering, sources->tensors[0])->shape.dims;
+    const int32_t *dims = lowering->partition->tensors[sources->tensors[0]]->shape.dims;
     sources->lowering = lowering;
     weights->packing = sources->packing =
         ferry_cpu_packing(lowering->context, (size_t)dims[1], sources->count * (size_t)dims[0]);

@@ -36,14 +36,14 @@ static void pick_rows(void *user, size_t begin, size_t end, int32_t worker) {
     (void)worker;
     const cpu_job *job = user;
     const resize *r = job->state;
-    const char *input = ferry_call_data(job->call, r->input), *previous = NULL;
-    size_t row_bytes = r->width * r->pixel_bytes;
+    const char *input = ferry_call_data(job->call, r->input);
+    size_t row_bytes = r->width * r->pixel_bytes, previous_row = SIZE_MAX;
     char *to = (char *)ferry_call_data(job->call, r->output) + begin * row_bytes;
     for (size_t row = begin; row < end; row++, to += row_bytes) {
         size_t source_row =
             row / r->height * r->input_height + (size_t)r->blends[row % r->height].first;
         const char *from = input + source_row * r->input_width * r->pixel_bytes;
-        if (row > begin && from == previous)
+        if (source_row == previous_row)
             memcpy(to, to - row_bytes, row_bytes);
         else if (r->pixel_bytes == sizeof(float))
             pick_pixels(r, to, from, sizeof(float));
@@ -51,7 +51,7 @@ static void pick_rows(void *user, size_t begin, size_t end, int32_t worker) {
             pick_pixels(r, to, from, 3 * sizeof(float));
         else
             pick_pixels(r, to, from, r->pixel_bytes);
-        previous = from;
+        previous_row = source_row;
     }
 }
 
@@ -83,8 +83,9 @@ void ferry_cpu_place_samples(const ferry_params *params, bool nearest, size_t fr
 
 ferry_status cpu_lower_resize(cpu_lowering *lowering) {
     const ferry_operator *op = lowering->op;
-    const ferry_tensor *input = cpu_input(lowering, 0);
-    const int32_t *from = input->shape.dims, *to = cpu_output(lowering, 0)->shape.dims;
+    const ferry_tensor *const *tensors = lowering->partition->tensors,
+                              *input = tensors[op->inputs[0]];
+    const int32_t *from = input->shape.dims, *to = tensors[op->outputs[0]]->shape.dims;
     bool nearest = op->type == FERRY_OP_RESIZE_NEAREST_NEIGHBOR;
     if (!nearest && !cpu_takes_float(lowering))
         return FERRY_OK;

@@ -58,7 +58,7 @@ static void absorb_operand(const cpu_term *terms, cpu_term *term, int32_t side) 
 
 void cpu_expression_simplify(cpu_expression *expression) {
     cpu_term *terms = expression->terms;
-    int32_t uses[CPU_MAX_TERMS], places[CPU_MAX_TERMS], kept = 0;
+    int32_t uses[CPU_MAX_TERMS] = {0}, places[CPU_MAX_TERMS] = {0}, kept = 0;
     count_uses(expression, uses);
     for (int32_t i = 0; i < expression->count; i++)
         for (int32_t side = 0; side < terms[i].arity && side < 2; side++)

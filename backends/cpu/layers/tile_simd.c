@@ -1,6 +1,13 @@
 #include "cpu/layers/tile.h"
 #include "cpu/simd/math.h"
 
+/* Only for wide vectors: narrow ones are on phones, where code size counts for more. */
+#if VEC_LANES > 4
+#define UNROLL_TWICE _Pragma("GCC unroll 2")
+#else
+#define UNROLL_TWICE
+#endif
+
 typedef vec vector_formula(vec a, vec b, vec c, vec alpha, vec low, vec high);
 
 SIMD_INLINE vec truth(vmask mask) {
@@ -37,7 +44,7 @@ SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *fo
                 in[i] = repeated[i];
             }
         }
-#pragma GCC unroll 2
+        UNROLL_TWICE
         for (; left >= VEC_LANES; left -= VEC_LANES, out += VEC_LANES) {
             SIMD_UNROLL
             for (int i = 0; i < arity; i++) {
@@ -286,21 +293,21 @@ static size_t find_largest(const float *values, size_t count, float sign) {
 /* The compiler vectorises loops of this fixed length. */
 enum { BLOCK = 16 };
 
-#define DEFINE_CONVERSION(name, target, source, formula)                                           \
+#define DEFINE_CONVERSION(name, target, source, function)                                          \
     static void name(target to[restrict], const source *restrict from, ptrdiff_t stride,           \
                      size_t count) {                                                               \
         for (; stride == 1 && count >= BLOCK; count -= BLOCK, to += BLOCK, from += BLOCK)          \
             for (ptrdiff_t i = 0; i < BLOCK; i++)                                                  \
-                to[i] = (target)(from[i] formula);                                                 \
+                to[i] = (target)function(from[i]);                                                 \
         for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)                                           \
-            to[i] = (target)(from[i * stride] formula);                                            \
+            to[i] = (target)function(from[i * stride]);                                            \
     }
-DEFINE_CONVERSION(from_truths, float, uint8_t, != 0)
-DEFINE_CONVERSION(from_uint8, float, uint8_t, )
-DEFINE_CONVERSION(from_int8, float, int8_t, )
-DEFINE_CONVERSION(from_int16, float, int16_t, )
-DEFINE_CONVERSION(from_int32, float, int32_t, )
-DEFINE_CONVERSION(from_floats, uint8_t, float, != 0)
+DEFINE_CONVERSION(from_truths, float, uint8_t, !!)
+DEFINE_CONVERSION(from_uint8, float, uint8_t, +)
+DEFINE_CONVERSION(from_int8, float, int8_t, +)
+DEFINE_CONVERSION(from_int16, float, int16_t, +)
+DEFINE_CONVERSION(from_int32, float, int32_t, +)
+DEFINE_CONVERSION(from_floats, uint8_t, float, !!)
 
 static void to_floats(ferry_type type, float *to, const void *from, ptrdiff_t stride,
                       size_t count) {
