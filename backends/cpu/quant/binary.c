@@ -4,10 +4,10 @@
 #include <math.h>
 #include <string.h>
 
-enum { CHUNK = 512 };
+enum { CHUNK = 1024 };
 
 static bool read_formats(const cpu_lowering *lowering, const ferry_operator *op,
-                         quant_addition *f) {
+                         quant_arithmetic *f) {
     if (!quant_format_of(cpu_tensor(lowering, op->inputs[0]), &f->first) ||
         !quant_format_of(cpu_tensor(lowering, op->inputs[1]), &f->second) ||
         !quant_format_of(cpu_tensor(lowering, op->outputs[0]), &f->output))
@@ -16,37 +16,37 @@ static bool read_formats(const cpu_lowering *lowering, const ferry_operator *op,
     return quant_limit(&f->output, op->params.activation);
 }
 
-bool quant_addition_of(const cpu_lowering *lowering, const ferry_operator *op,
-                       quant_addition *addition) {
+bool quant_arithmetic_of(const cpu_lowering *lowering, const ferry_operator *op,
+                         quant_arithmetic *how) {
     /* Beyond this, a float's error would be a fair part of a step. */
     enum { LARGEST_RATIO = 256 };
-    if ((op->type != FERRY_OP_ADD && op->type != FERRY_OP_SUB) ||
-        !read_formats(lowering, op, addition))
+    how->multiplies = op->type == FERRY_OP_MUL;
+    if ((op->type != FERRY_OP_ADD && op->type != FERRY_OP_SUB && !how->multiplies) ||
+        !read_formats(lowering, op, how))
         return false;
-    const ferry_tensor *output = cpu_tensor(lowering, op->outputs[0]);
-    for (int i = 0; i < 2; i++) {
-        const ferry_tensor *input = cpu_tensor(lowering, op->inputs[i]);
-        quant_format *format = i ? &addition->second : &addition->first;
-        format->scale /= addition->output.scale;
-        if (input->type != output->type || format->bytes != 1 ||
-            fabsf(format->scale) > LARGEST_RATIO ||
-            ferry_tensor_elements(input) != ferry_tensor_elements(output))
-            return false;
-    }
-    return true;
+    how->second.scale /= how->output.scale;
+    how->first.scale = how->multiplies ? how->first.scale * how->second.scale
+                                       : how->first.scale / how->output.scale;
+    if (how->multiplies)
+        how->second.scale = how->first.scale;
+    ferry_type type = cpu_tensor(lowering, op->outputs[0])->type;
+    return how->output.bytes == 1 && cpu_tensor(lowering, op->inputs[0])->type == type &&
+           cpu_tensor(lowering, op->inputs[1])->type == type &&
+           fmaxf(how->first.scale, fabsf(how->second.scale)) <= LARGEST_RATIO;
 }
 
 typedef struct operand {
     int32_t tensor;
+    bool whole;                     /* it is not broadcast */
     size_t strides[FERRY_MAX_RANK]; /* 0 where it is broadcast */
 } operand;
 
 /* Axes go from the last to the first, and neighbours that broadcast alike are joined. */
 typedef struct binary {
     const quant_value_kernels *values;
-    quant_addition formats;
+    quant_arithmetic formats;
     quant_operation operation;
-    bool adds_bytes;
+    bool in_bytes;
     operand operands[2];
     int32_t output, rank;
     size_t lengths[FERRY_MAX_RANK], count;
@@ -62,12 +62,14 @@ static size_t offset_of(const binary *b, const operand *x, size_t row) {
 /* The values that meet `count` outputs from `first` on: in place, or gathered into `buffer`. */
 static const void *gather(const binary *b, const operand *x, const char *data, size_t bytes,
                           size_t first, size_t count, char *buffer) {
+    if (x->whole)
+        return data + first * bytes;
     size_t length = b->lengths[0], row = first / length, at = first % length;
-    if (x->strides[0] && at + count <= length)
-        return data + (offset_of(b, x, row) + at) * bytes;
-    for (size_t done = 0; done < count; row++, at = 0) {
+    size_t rows = b->rank > 1 ? b->lengths[1] : 1, place = row % rows,
+           offset = offset_of(b, x, row);
+    for (size_t done = 0; done < count; at = 0) {
         size_t run = cpu_min(count - done, length - at);
-        const char *from = data + (offset_of(b, x, row) + at * x->strides[0]) * bytes;
+        const char *from = data + (offset + at * x->strides[0]) * bytes;
         if (x->strides[0])
             memcpy(buffer + done * bytes, from, run * bytes);
         else if (bytes == 1)
@@ -76,8 +78,21 @@ static const void *gather(const binary *b, const operand *x, const char *data, s
             for (size_t i = done; i < done + run; i++)
                 memcpy(buffer + 2 * i, from, 2);
         done += run;
+        row++;
+        place = place + 1 == rows ? 0 : place + 1;
+        offset = place ? offset + x->strides[1] : offset_of(b, x, row);
     }
     return buffer;
+}
+
+static void combine_reals(const binary *b, char *to, const void *const from[2], size_t count) {
+    _Alignas(64) float reals[2][CHUNK];
+    for (int i = 0; i < 2; i++) {
+        b->values->dequantize(reals[i], from[i], count, i ? &b->formats.second : &b->formats.first);
+        memset(reals[i] + count, 0, (CHUNK - count) * sizeof(float));
+    }
+    b->values->combine(reals[0], reals[1], count, b->operation);
+    b->values->quantize(to, reals[0], count, &b->formats.output);
 }
 
 static void compute_chunks(void *user, size_t begin, size_t end, int32_t worker) {
@@ -85,34 +100,26 @@ static void compute_chunks(void *user, size_t begin, size_t end, int32_t worker)
     const cpu_job *job = user;
     const binary *b = job->state;
     char *output = ferry_call_data(job->call, b->output);
-    size_t first = begin * CHUNK, last = cpu_min(end * CHUNK, b->count);
-    if (b->adds_bytes) {
-        const int8_t *x = ferry_call_data(job->call, b->operands[0].tensor);
-        const int8_t *y = ferry_call_data(job->call, b->operands[1].tensor);
-        b->values->add((int8_t *)output + first, x + first, y + first, last - first, &b->formats);
-        return;
-    }
-    _Alignas(64) float reals[2][CHUNK] = {0};
-    int16_t buffer[CHUNK];
-    for (; first < last; first += CHUNK) {
-        size_t count = cpu_min(CHUNK, last - first);
-        for (int i = 0; i < 2; i++) {
-            const quant_format *format = i ? &b->formats.second : &b->formats.first;
-            const char *data = ferry_call_data(job->call, b->operands[i].tensor);
-            const void *from =
-                gather(b, &b->operands[i], data, format->bytes, first, count, (char *)buffer);
-            b->values->dequantize(reals[i], from, count, format);
-        }
-        b->values->combine(reals[0], reals[1], count, b->operation);
-        b->values->quantize(output + first * b->formats.output.bytes, reals[0], count,
-                            &b->formats.output);
+    _Alignas(64) char buffers[2][CHUNK * sizeof(int16_t)];
+    for (size_t first = begin * CHUNK; first < cpu_min(end * CHUNK, b->count); first += CHUNK) {
+        size_t count = cpu_min(CHUNK, b->count - first);
+        const void *from[2];
+        for (int i = 0; i < 2; i++)
+            from[i] = gather(b, &b->operands[i], ferry_call_data(job->call, b->operands[i].tensor),
+                             i ? b->formats.second.bytes : b->formats.first.bytes, first, count,
+                             buffers[i]);
+        if (b->in_bytes)
+            b->values->add_or_multiply((int8_t *)output + first, from[0], from[1], count,
+                                       &b->formats);
+        else
+            combine_reals(b, output + first * b->formats.output.bytes, from, count);
     }
 }
 
 static ferry_status run(void *state, const ferry_call *call) {
     const binary *b = state;
     return quant_run(b, call, cpu_divide_up(b->count, CHUNK),
-                     b->adds_bytes ? CHUNK * 3 / 4 : CHUNK * 2, compute_chunks);
+                     b->in_bytes ? CHUNK * 3 / 4 : CHUNK * 2, compute_chunks);
 }
 
 static void join_axes(const cpu_lowering *lowering, binary *b) {
@@ -160,9 +167,9 @@ static quant_operation operation_of(ferry_operator_type type) {
 
 ferry_status quant_lower_binary(cpu_lowering *lowering) {
     const ferry_operator *op = lowering->op;
-    quant_addition formats;
-    bool adds_bytes = quant_addition_of(lowering, op, &formats);
-    if (!adds_bytes && !read_formats(lowering, op, &formats))
+    quant_arithmetic formats;
+    bool in_bytes = quant_arithmetic_of(lowering, op, &formats);
+    if (!in_bytes && !read_formats(lowering, op, &formats))
         return FERRY_OK;
     binary *b = cpu_allocate(lowering, sizeof *b);
     if (!b)
@@ -170,14 +177,16 @@ ferry_status quant_lower_binary(cpu_lowering *lowering) {
     *b = (binary){.values = quant_value_kernels_for(lowering->context->isa),
                   .formats = formats,
                   .operation = operation_of(op->type),
-                  .adds_bytes = adds_bytes,
+                  .in_bytes = in_bytes,
                   .operands = {{op->inputs[0]}, {op->inputs[1]}},
                   .output = op->outputs[0],
                   .count = ferry_tensor_elements(cpu_output(lowering, 0))};
     join_axes(lowering, b);
+    for (int i = 0; i < 2; i++)
+        b->operands[i].whole = ferry_tensor_elements(cpu_input(lowering, i)) == b->count;
     return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = adds_bytes ? "int8_add" : "quant_binary",
-                                           .reusable_reads = adds_bytes ? 2 : 0,
+                              (ferry_step){.kernel = in_bytes ? "int8_arithmetic" : "quant_binary",
+                                           .reusable_reads = in_bytes ? 2 : 0,
                                            .state = b,
                                            .run = run});
 }

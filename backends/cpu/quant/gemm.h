@@ -17,6 +17,12 @@ typedef struct quant_part {
     uint32_t *step_offsets;
 } quant_part;
 
+/* What one worker computes, and where its first pixel lies. */
+typedef struct quant_share {
+    cpu_range pixels, columns;
+    size_t image, line, pixel;
+} quant_share;
+
 typedef struct quant_gemm_layer {
     quant_layer layer;
     quant_gemm_kernels kernels;
@@ -30,7 +36,8 @@ typedef struct quant_gemm_layer {
     uint32_t (*sources)[2];        /* the input image and the matrix of each of its results */
     size_t tile_lines, tile_pixels, staged_line_bytes;
     uint32_t *row_offsets;
-    size_t pixel_shares, column_shares, share_unit;
+    size_t share_count;
+    quant_share *shares;
     size_t block_bytes, worker_bytes;
 } quant_gemm_layer;
 

@@ -44,7 +44,7 @@ static bool choose_tile(quant_gemm_layer *g) {
     return true;
 }
 
-static void choose_shares(const cpu_lowering *lowering, quant_gemm_layer *g) {
+static bool choose_shares(const cpu_lowering *lowering, quant_gemm_layer *g) {
     enum { FEWEST_PIXELS = 20, ROUNDING_COST = 6 };
     size_t lines = g->images * g->down.output, pixels = lines * g->across.output, steps = 0;
     size_t panels = g->padded_columns / g->kernels.lanes;
@@ -52,11 +52,21 @@ static void choose_shares(const cpu_lowering *lowering, quant_gemm_layer *g) {
         steps += g->parts[i].steps + ROUNDING_COST;
     /* With few rows, the time goes into fetching the weights. */
     size_t workers = quant_workers(lowering, (double)(pixels + 2) * (double)(panels * steps) * 2);
-    g->share_unit = g->tile_lines > 1 ? g->across.output : 1;
-    g->pixel_shares = cpu_min(workers, cpu_max(1, pixels / cpu_max(FEWEST_PIXELS, g->share_unit)));
-    if (g->pixel_shares < workers && panels >= 2 * workers)
-        g->pixel_shares = 1;
-    g->column_shares = cpu_min(workers / g->pixel_shares, panels);
+    size_t width = g->across.output, unit = g->tile_lines > 1 ? width : 1;
+    size_t by_pixels = cpu_min(workers, cpu_max(1, pixels / cpu_max(FEWEST_PIXELS, unit)));
+    if (by_pixels < workers && panels >= 2 * workers)
+        by_pixels = 1;
+    size_t by_columns = cpu_min(workers / by_pixels, panels);
+    g->share_count = by_pixels * by_columns;
+    g->shares = cpu_allocate(lowering, g->share_count * sizeof *g->shares);
+    for (size_t i = 0; g->shares && i < g->share_count; i++) {
+        cpu_range range = cpu_share(pixels, unit, i / by_columns, by_pixels);
+        size_t line = range.begin / width;
+        g->shares[i] = (quant_share){
+            range, cpu_share(g->columns, g->kernels.lanes, i % by_columns, by_columns),
+            line / g->down.output, line % g->down.output, range.begin % width};
+    }
+    return g->shares;
 }
 
 static quant_matrix matrix_of_product(const quant_layer *layer) {
@@ -239,10 +249,9 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
     g->part_count = g->transposed ? layer->down.stride * layer->across.stride : layer->groups;
     if ((g->transposed && g->part_count > MOST_PHASES) || !choose_tile(g))
         return FERRY_OK;
-    if (!make_parts(lowering, g) || !list_rows(lowering, g) ||
+    if (!make_parts(lowering, g) || !list_rows(lowering, g) || !choose_shares(lowering, g) ||
         (g->matrices > 1 && !list_sources(lowering, g)))
         return cpu_no_memory(lowering);
-    choose_shares(lowering, g);
     g->block_bytes =
         (size_t)QUANT_BLOCK_ROWS * QUANT_BLOCK_COLUMNS * (sizeof(int32_t) + sizeof(double));
     g->worker_bytes =
@@ -252,10 +261,9 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
     quant_packing packing = {"quant_gemm", variant_of(g), g->matrices * g->matrix_bytes, fill, g};
     FERRY_TRY(quant_layer_pack(lowering, &g->layer, &packing));
     static const char *const names[] = {"int8_gemm", "int16_gemm", "dynamic_range_gemm"};
-    return quant_layer_add_step(
-        lowering, &g->layer,
-        (ferry_step){.kernel = names[layer->kind],
-                     .scratch_bytes = g->pixel_shares * g->column_shares * g->worker_bytes,
-                     .state = g,
-                     .run = quant_gemm_run});
+    return quant_layer_add_step(lowering, &g->layer,
+                                (ferry_step){.kernel = names[layer->kind],
+                                             .scratch_bytes = g->share_count * g->worker_bytes,
+                                             .state = g,
+                                             .run = quant_gemm_run});
 }

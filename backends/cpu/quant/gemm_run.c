@@ -124,11 +124,10 @@ static void compute_pixels(tile *t, cpu_range range) {
     const quant_gemm_layer *g = t->g;
     size_t width = g->across.output, height = g->down.output;
     for (size_t at = range.begin; at < range.end; at += t->lines * t->pixels) {
-        t->image = at / width / height;
-        t->line = at / width % height;
-        t->pixel = at % width;
         t->pixels = cpu_min(cpu_min(g->tile_pixels, width - t->pixel), range.end - at);
-        t->lines = cpu_min(cpu_min(g->tile_lines, height - t->line), (range.end - at) / t->pixels);
+        t->lines = cpu_min(g->tile_lines, height - t->line);
+        if (t->lines * t->pixels > range.end - at)
+            t->lines = (range.end - at) / t->pixels;
         t->source = g->sources ? g->sources[t->image][0] : t->image;
         t->packed = (int8_t *)ferry_call_data(t->call, g->layer.packed) +
                     (g->sources ? g->sources[t->image][1] * g->matrix_bytes : 0);
@@ -141,6 +140,10 @@ static void compute_pixels(tile *t, cpu_range range) {
             else
                 multiply_rows(t, part, 0, (quant_patch){at, t->lines * t->pixels, 1});
         }
+        t->pixel = t->pixel + t->pixels == width ? 0 : t->pixel + t->pixels;
+        t->line += t->pixel ? 0 : t->lines;
+        t->image += t->line == height;
+        t->line = t->line == height ? 0 : t->line;
     }
 }
 
@@ -149,17 +152,20 @@ static void compute_shares(void *user, size_t begin, size_t end, int32_t worker)
     const cpu_job *job = user;
     const quant_gemm_layer *g = job->state;
     int8_t *scratch = (int8_t *)ferry_call_scratch(job->call) + begin * g->worker_bytes;
-    tile t = {g, job->call, .sums = (int32_t *)scratch, .staged = scratch + g->block_bytes};
-    size_t pixels = g->images * g->down.output * g->across.output;
-    for (size_t share = begin; share < end; share++) {
-        t.columns =
-            cpu_share(g->columns, g->kernels.lanes, share % g->column_shares, g->column_shares);
-        compute_pixels(&t,
-                       cpu_share(pixels, g->share_unit, share / g->column_shares, g->pixel_shares));
+    for (const quant_share *share = g->shares + begin; share < g->shares + end; share++) {
+        tile t = {.g = g,
+                  .call = job->call,
+                  .image = share->image,
+                  .line = share->line,
+                  .pixel = share->pixel,
+                  .columns = share->columns,
+                  .sums = (int32_t *)scratch,
+                  .staged = scratch + g->block_bytes};
+        compute_pixels(&t, share->pixels);
     }
 }
 
 ferry_status quant_gemm_run(void *state, const ferry_call *call) {
     const quant_gemm_layer *g = state;
-    return cpu_run_parts(g, call, g->pixel_shares * g->column_shares, compute_shares);
+    return cpu_run_parts(g, call, g->share_count, compute_shares);
 }

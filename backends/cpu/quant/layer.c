@@ -156,14 +156,21 @@ bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer) {
     return true;
 }
 
-static void fuse_addition(cpu_lowering *lowering, quant_layer *layer) {
+static void fuse_arithmetic(cpu_lowering *lowering, quant_layer *layer) {
     const ferry_operator *op = ferry_cpu_next(lowering, layer->output);
-    quant_addition addition;
-    if (!op || !quant_addition_of(lowering, op, &addition) || op->inputs[0] == op->inputs[1])
+    quant_arithmetic arithmetic;
+    if (!op || !quant_arithmetic_of(lowering, op, &arithmetic) || op->inputs[0] == op->inputs[1])
         return;
+    size_t count = ferry_tensor_elements(cpu_tensor(lowering, op->outputs[0]));
+    for (int i = 0; i < 2; i++)
+        if (ferry_tensor_elements(cpu_tensor(lowering, op->inputs[i])) != count)
+            return;
     bool first = op->inputs[0] == layer->output;
-    layer->addition =
-        first ? addition : (quant_addition){addition.second, addition.first, addition.output};
+    layer->arithmetic = arithmetic;
+    if (!first) {
+        layer->arithmetic.first = arithmetic.second;
+        layer->arithmetic.second = arithmetic.first;
+    }
     layer->addend = op->inputs[first];
     layer->output = cpu_absorb_next(lowering, layer->output);
 }
@@ -171,7 +178,7 @@ static void fuse_addition(cpu_lowering *lowering, quant_layer *layer) {
 ferry_status quant_layer_fuse(cpu_lowering *lowering, quant_layer *layer) {
     if (layer->kind != QUANT_BYTES)
         return FERRY_OK;
-    fuse_addition(lowering, layer);
+    fuse_arithmetic(lowering, layer);
     int8_t table[256];
     quant_identity_table(table);
     if (!quant_absorb_maps(lowering, &layer->output, table))

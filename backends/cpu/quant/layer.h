@@ -34,7 +34,8 @@ static inline int8_t quant_weight(const quant_weights *weights, size_t index) {
 /* False unless the tensor holds such weights, with one zero point. Sets all but `data`. */
 bool quant_weights_of(const ferry_tensor *tensor, bool meets_floats, quant_weights *weights);
 
-/* output = table[clamp(input * filter + bias) + addend]. A matrix product is a layer whose images
+/* output = table[clamp(input * filter + bias) + addend], or times the addend.
+ * A matrix product is a layer whose images
  * are one line, with a pixel for each row. */
 typedef struct quant_layer {
     const ferry_operator *op;
@@ -46,10 +47,10 @@ typedef struct quant_layer {
     const ferry_tensor *filter_tensor, *bias_tensor;
     quant_weights weights;
     quant_format from, to;
-    float low, high;         /* of float results */
-    size_t grid_pixels;      /* how many output pixels come from the input of one grid */
-    bool small_scales;       /* no channel's scale reaches 1 */
-    quant_addition addition; /* whose first operand is the layer's own result */
+    float low, high;             /* of float results */
+    size_t grid_pixels;          /* how many output pixels come from the input of one grid */
+    bool small_scales;           /* no channel's scale reaches 1 */
+    quant_arithmetic arithmetic; /* whose first operand is the layer's own result */
     const int8_t *table;
     const quant_value_kernels *values;
 } quant_layer;
@@ -77,7 +78,7 @@ static inline quant_row quant_clip(const cpu_axis *axis, size_t begin, size_t st
 /* Describes the operator that the lowering stands at; a PAD must be followed by a convolution,
  * which is then absorbed. False if it is no quantised layer. */
 bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer);
-/* Absorbs an addition and activations that follow. */
+/* Absorbs a sum or a product, and activations, that follow. */
 ferry_status quant_layer_fuse(cpu_lowering *lowering, quant_layer *layer);
 /* What turns a channel's sum into steps of the output, or into a float given the grid's scale. */
 float quant_layer_scale(const quant_layer *layer, size_t channel);
@@ -143,7 +144,7 @@ typedef struct quant_sums {
 
 void quant_layer_store(const quant_layer *layer, const ferry_call *call, const quant_patch *patch,
                        const quant_sums *sums);
-/* Applies the addition and the table to a patch that has been stored. */
+/* Applies the addend and the table to a patch that has been stored. */
 void quant_layer_finish(const quant_layer *layer, const ferry_call *call, const quant_patch *patch);
 
 /* The 8-bit value that stands for zero in an image of the prepared input. */

@@ -70,7 +70,8 @@ void quant_layer_finish(const quant_layer *layer, const ferry_call *call,
     size_t at = patch->pixel * layer->channels + patch->channel;
     for (size_t run = 0; run < runs; run++, at += stride) {
         if (addend)
-            layer->values->add(output + at, output + at, addend + at, count, &layer->addition);
+            layer->values->add_or_multiply(output + at, output + at, addend + at, count,
+                                           &layer->arithmetic);
         if (layer->table)
             layer->values->look_up(output + at, output + at, count, layer->table);
     }

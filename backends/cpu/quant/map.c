@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 static double clamp(double x, double low, double high) {
     return x < low ? low : x > high ? high : x;
@@ -94,15 +95,56 @@ static void apply_to_table(const map *m, int8_t table[256]) {
         table[i] = (int8_t)apply(m, table[i]);
 }
 
+static const ferry_operator *waiting(const cpu_lowering *lowering, int32_t position) {
+    const ferry_partition *partition = lowering->partition;
+    bool waits = position >= 0 && position < partition->node_count && !lowering->done[position] &&
+                 partition->nodes[position]->kind == FERRY_NODE_FORWARD;
+    return waits ? partition->nodes[position]->op : NULL;
+}
+
+/* x * f(x), as a converter writes swish: two operators not far from what makes x. */
+static bool absorb_gate(cpu_lowering *lowering, int32_t *tensor, int8_t table[256]) {
+    enum { FURTHEST = 4 };
+    const ferry_partition *partition = lowering->partition;
+    int32_t x = *tensor, maker = partition->producer(partition, x);
+    if (partition->reader_count(partition, x) != 2 || lowering->node_count + 2 > CPU_MAX_FUSED)
+        return false;
+    for (int32_t position = maker + 1; position <= maker + FURTHEST; position++) {
+        const ferry_operator *gate = waiting(lowering, position);
+        map m;
+        if (!gate || ferry_operator_input(gate, 0) != x || !describe(lowering, gate, 1, &m))
+            continue;
+        int32_t reader = partition->sole_reader(partition, gate->outputs[0]);
+        const ferry_operator *op = waiting(lowering, reader);
+        quant_arithmetic how;
+        if (!op || !quant_arithmetic_of(lowering, op, &how) ||
+            (op->inputs[0] != x && op->inputs[1] != x))
+            return false;
+        int8_t gates[256];
+        apply_to_table(&m, memcpy(gates, table, sizeof gates));
+        bool first = op->inputs[0] == x;
+        quant_value_kernels_for(lowering->context->isa)
+            ->add_or_multiply(table, first ? table : gates, first ? gates : table, 256, &how);
+        ferry_cpu_absorb(lowering, position);
+        ferry_cpu_absorb(lowering, reader);
+        *tensor = op->outputs[0];
+        return true;
+    }
+    return false;
+}
+
 bool quant_absorb_maps(cpu_lowering *lowering, int32_t *tensor, int8_t table[256]) {
     int32_t first = *tensor;
-    map m;
-    for (const ferry_operator *op;
-         (op = ferry_cpu_next(lowering, *tensor)) && describe(lowering, op, 1, &m);) {
-        apply_to_table(&m, table);
-        *tensor = cpu_absorb_next(lowering, *tensor);
+    for (;;) {
+        const ferry_operator *op = ferry_cpu_next(lowering, *tensor);
+        map m;
+        if (op && describe(lowering, op, 1, &m)) {
+            apply_to_table(&m, table);
+            *tensor = cpu_absorb_next(lowering, *tensor);
+        } else if (!absorb_gate(lowering, tensor, table)) {
+            return *tensor != first;
+        }
     }
-    return *tensor != first;
 }
 
 typedef struct look_up {

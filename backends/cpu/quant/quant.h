@@ -15,9 +15,9 @@ static inline bool quant_same_format(const quant_format *a, const quant_format *
     return a->scale == b->scale && a->zero == b->zero && a->flip == b->flip && a->bytes == b->bytes;
 }
 
-/* Describes an ADD or a SUB of two 8-bit tensors with the output's shape and type. */
-bool quant_addition_of(const cpu_lowering *lowering, const ferry_operator *op,
-                       quant_addition *addition);
+/* Describes an ADD, a SUB or a MUL of two 8-bit tensors with the output's type. */
+bool quant_arithmetic_of(const cpu_lowering *lowering, const ferry_operator *op,
+                         quant_arithmetic *arithmetic);
 /* Absorbs the operators after `*tensor` that map one byte to another, and moves it past them.
  * `table` maps bytes to those of `*tensor`, before and after. False if there are none. */
 bool quant_absorb_maps(cpu_lowering *lowering, int32_t *tensor, int8_t table[256]);

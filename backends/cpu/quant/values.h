@@ -44,10 +44,12 @@ typedef struct quant_to_float {
     float scale, low, high;
 } quant_to_float;
 
-/* Of 8-bit tensors. The operands' scales are relative to the output's. */
-typedef struct quant_addition {
+/* A sum or a product of 8-bit tensors. The scales are relative to the output's, and at most 256; in
+ * a product both are that of the product. */
+typedef struct quant_arithmetic {
     quant_format first, second, output;
-} quant_addition;
+    bool multiplies;
+} quant_arithmetic;
 
 /* `rows` by `columns` pixels, each with `channels` values in a row. Strides are in bytes. */
 typedef struct quant_window {
@@ -79,8 +81,8 @@ typedef struct quant_value_kernels {
     void (*dequantize)(float *to, const void *from, size_t count, const quant_format *format);
     /* The least and the greatest of the values and zero. */
     void (*find_range)(const float *from, size_t count, float range[2]);
-    void (*add)(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
-                const quant_addition *addition);
+    void (*add_or_multiply)(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
+                            const quant_arithmetic *arithmetic);
     /* In place in `first`. Both arrays are readable and writable in whole vectors. */
     void (*combine)(float *first, const float *second, size_t count, quant_operation operation);
     /* Each channel's sum plus `start`, written in whole vectors. */

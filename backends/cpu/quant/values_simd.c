@@ -192,31 +192,35 @@ static void find_range(const float *from, size_t count, float range[2]) {
         vec_largest(vec_max(vec_max(greatest[0], greatest[1]), vec_max(greatest[2], greatest[3])));
 }
 
-/* The zero points are left in the operands, and their share is taken away once, as `start`. */
-SIMD_INLINE void add_vectors(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
-                             const quant_addition *addition, float start) {
-    ivec flip = bytes_splat(addition->output.flip);
-    ivec a = bytes_load(first, count) ^ flip, b = bytes_load(second, count) ^ flip;
+SIMD_INLINE void pair_vectors(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
+                              const quant_arithmetic *how, bool multiplies) {
+    quant_rounding rounding = quant_rounding_of(&how->output);
+    ivec a = bytes_load(first, count) ^ rounding.flip,
+         b = bytes_load(second, count) ^ rounding.flip;
+    float a_zero = (float)how->first.zero, b_zero = (float)how->second.zero;
+    /* A sum leaves the zero points in its operands, and takes their share away once. */
+    float start = -a_zero * how->first.scale - b_zero * how->second.scale;
     vec steps[4];
     SIMD_UNROLL
     for (int i = 0; i < 4; i++) {
         vec x = vec_from_int(piece_widen((const int8_t *)&a + i * VEC_LANES, VEC_LANES));
         vec y = vec_from_int(piece_widen((const int8_t *)&b + i * VEC_LANES, VEC_LANES));
-        steps[i] = x * addition->first.scale + y * addition->second.scale + start;
+        steps[i] = multiplies ? (x - a_zero) * (y - b_zero) * how->first.scale
+                              : x * how->first.scale + y * how->second.scale + start;
     }
-    bytes_store(to, limit_to_bytes(steps, &addition->output), count);
+    bytes_store(to, round_to_bytes(steps, &rounding), count);
 }
 
-static void add(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
-                const quant_addition *given) {
-    quant_addition addition = *given;
-    float start = -(float)addition.first.zero * addition.first.scale -
-                  (float)addition.second.zero * addition.second.scale;
+static void add_or_multiply(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
+                            const quant_arithmetic *given) {
+    quant_arithmetic how = *given;
     size_t i = 0;
+    for (; how.multiplies && i + VEC_BYTES <= count; i += VEC_BYTES)
+        pair_vectors(to + i, first + i, second + i, VEC_BYTES, &how, true);
     for (; i + VEC_BYTES <= count; i += VEC_BYTES)
-        add_vectors(to + i, first + i, second + i, VEC_BYTES, &addition, start);
+        pair_vectors(to + i, first + i, second + i, VEC_BYTES, &how, false);
     if (i < count)
-        add_vectors(to + i, first + i, second + i, count - i, &addition, start);
+        pair_vectors(to + i, first + i, second + i, count - i, &how, how.multiplies);
 }
 
 SIMD_INLINE vec combine_vectors(vec a, vec b, quant_operation operation) {
@@ -325,7 +329,7 @@ static void blend_cell(float *cell, const float *kept, const float *taken, const
 }
 
 CPU_TABLE(quant_value_kernels) = {
-    requantize, lower_rows, add_to_totals, requantize_totals, sums_to_floats, quantize,
-    dequantize, find_range, add,           combine,           sum_window,     scale_sums,
-    max_window, look_up,    squash,        blend_cell,
+    requantize, lower_rows, add_to_totals,   requantize_totals, sums_to_floats, quantize,
+    dequantize, find_range, add_or_multiply, combine,           sum_window,     scale_sums,
+    max_window, look_up,    squash,          blend_cell,
 };

@@ -30,13 +30,28 @@ static void build_residual(chain *c) {
                                        padded, w, depthwise ? 9 : 9 * channels,
                                        FERRY_PARAMS(.padding = FERRY_PADDING_VALID)));
     bool swap = pick(g, 0, 1);
-    y = ferry_builder_apply(g->builder, pick(g, 0, 1) ? FERRY_OP_ADD : FERRY_OP_SUB,
-                            FERRY_LIST(swap ? x : y, swap ? y : x),
-                            FERRY_PARAMS(.activation = (ferry_activation)pick(g, 0, 1)));
+    y = ferry_builder_apply(
+        g->builder,
+        (ferry_operator_type[]){FERRY_OP_ADD, FERRY_OP_SUB, FERRY_OP_MUL}[pick(g, 0, 2)],
+        FERRY_LIST(swap ? x : y, swap ? y : x),
+        FERRY_PARAMS(.activation = (ferry_activation)pick(g, 0, 1)));
     link_to(c, spanning(g, y, 8));
     link_to(
         c,
         spanning(g, ferry_builder_apply(g->builder, FERRY_OP_HARD_SWISH, FERRY_LIST(y), NULL), 6));
+}
+
+static void build_swish(chain *c) {
+    graph *g = &c->g;
+    int32_t x = graph_input(g, FERRY_SHAPE(pick(g, 1, 60), 30));
+    int32_t w = graph_weights(g, FERRY_SHAPE(pick(g, 1, 90), 30), 0);
+    int32_t y = link_to(c, graph_layer(g, FERRY_OP_FULLY_CONNECTED, x, w, 30, NULL));
+    int32_t gate = ferry_builder_apply(g->builder, FERRY_OP_LOGISTIC, FERRY_LIST(y), NULL);
+    link_to(c, spanning(g, gate, 1));
+    bool swap = pick(g, 0, 1);
+    y = ferry_builder_apply(g->builder, FERRY_OP_MUL, FERRY_LIST(swap ? gate : y, swap ? y : gate),
+                            NULL);
+    link_to(c, spanning(g, y, 4));
 }
 
 /* An operator whose result the app reads cannot be fused with the next. */
@@ -71,4 +86,8 @@ static void expect_one_step(void (*add)(chain *), int seed) {
 
 TEST_LOOP(a_layer_absorbs_padding_an_addition_and_an_activation, 24) {
     expect_one_step(build_residual, iteration);
+}
+
+TEST_LOOP(a_layer_absorbs_swish, 9) {
+    expect_one_step(build_swish, iteration);
 }

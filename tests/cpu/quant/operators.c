@@ -30,7 +30,8 @@ TEST_LOOP(binary_operators_broadcast, 12 * COUNT(binaries)) {
     int32_t y =
         ferry_builder_apply(g.builder, type, inputs, 2, FERRY_PARAMS(.activation = activation));
     graph_expect(&g, spanning(&g, y, 2),
-                 type == FERRY_OP_ADD || type == FERRY_OP_SUB ? "" : "quant_binary");
+                 iteration % COUNT(binaries) < 3 && g.scheme != INT16_BY_8 ? "int8_arithmetic"
+                                                                           : "quant_binary");
 }
 
 static const ferry_operator_type maps[] = {
