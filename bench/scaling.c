@@ -6,6 +6,7 @@
 
 #include <ferry/ferry.h>
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -63,6 +64,9 @@ static void keep_least(double *least_ms, double start) {
 /* The model is new in each round, since a model keeps its packed weights. */
 static ferry_status time_round(subject *s, const ferry_options *options, ferry_error *error) {
     FERRY_TRY(build(s, error));
+#ifdef __GLIBC__
+    malloc_trim(0); /* or only the smaller model would find its pages still mapped */
+#endif
     double start = now_seconds();
     FERRY_TRY(ferry_session_create(s->model, options, &s->session, error));
     keep_least(&s->compile_ms, start);

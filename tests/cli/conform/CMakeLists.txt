@@ -4,6 +4,8 @@ endif()
 
 add_library(faulty_backend MODULE faulty_backend.c)
 target_link_libraries(faulty_backend PRIVATE ferry_headers)
+# Its faults are for `ferry conform` to find, not for a sanitizer.
+target_compile_options(faulty_backend PRIVATE -fno-sanitize=all)
 set(folder ${PROJECT_BINARY_DIR}/tests/faulty.d)
 set_target_properties(faulty_backend PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
 configure_file(faulty.ini ${folder}/faulty.ini COPYONLY)
