@@ -235,12 +235,12 @@ static ferry_status pack_weights(cpu_lowering *lowering, weight_sources *sources
         return FERRY_OK;
     const int32_t *dims = lowering->partition->tensors[sources->tensors[0]]->shape.dims;
     sources->lowering = lowering;
-    weights->packing = sources->packing =
+    const cpu_packing packing =
         ferry_cpu_packing(lowering->context, (size_t)dims[1], sources->count * (size_t)dims[0]);
+    weights->packing = sources->packing = packing;
     char tag[64];
-    snprintf(tag, sizeof tag, "gates %zu %zu", weights->packing.width,
-             weights->packing.kernels->lanes);
-    size_t floats = cpu_packed_floats(&weights->packing) + weights->packing.columns;
+    snprintf(tag, sizeof tag, "gates %zu %zu", packing.width, packing.kernels->lanes);
+    size_t floats = cpu_packed_floats(&packing) + packing.columns;
     ferry_pack pack = {
         sizeof pack,  tag,    2 * (int32_t)sources->count, sources->tensors, floats * sizeof(float),
         fill_weights, sources};

@@ -38,8 +38,8 @@ static void pick_rows(void *user, size_t begin, size_t end, int32_t worker) {
     const resize *r = job->state;
     const char *input = ferry_call_data(job->call, r->input);
     size_t row_bytes = r->width * r->pixel_bytes, previous_row = SIZE_MAX;
-    char *to = (char *)ferry_call_data(job->call, r->output) + begin * row_bytes;
-    for (size_t row = begin; row < end; row++, to += row_bytes) {
+    for (size_t row = begin; row < end; row++) {
+        char *to = (char *)ferry_call_data(job->call, r->output) + row * row_bytes;
         size_t source_row =
             row / r->height * r->input_height + (size_t)r->blends[row % r->height].first;
         const char *from = input + source_row * r->input_width * r->pixel_bytes;

@@ -1,12 +1,22 @@
 #include "cpu/layers/tile.h"
 #include "cpu/simd/math.h"
 
-/* Only for wide vectors: narrow ones are on phones, where code size counts for more. */
+/* Narrow vectors are those of phones, where code size counts for more. */
 #if VEC_LANES > 4
 #define UNROLL_TWICE _Pragma("GCC unroll 2")
+#define TAIL_HELPER SIMD_INLINE
 #else
 #define UNROLL_TWICE
+#define TAIL_HELPER static __attribute__((noinline))
 #endif
+
+TAIL_HELPER vec load_tail(const float *from, size_t count) {
+    return vec_load_up_to(from, count);
+}
+
+TAIL_HELPER void store_tail(float *to, vec v, size_t count) {
+    vec_store_up_to(to, v, count);
+}
 
 typedef vec vector_formula(vec a, vec b, vec c, vec alpha, vec low, vec high);
 
@@ -27,15 +37,16 @@ SIMD_INLINE vec sine(vec x, float turn) {
 
 /* A repeated value is read from a vector on the stack, so one loop serves every broadcast. */
 SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *formula) {
-    const cpu_tile t = *tile;
+    cpu_tile t;
+    memcpy(&t, tile, sizeof t);
     const vec alpha = vec_splat(t.alpha);
     const vec low = vec_splat(t.bounds.low), high = vec_splat(t.bounds.high);
+    const size_t last = t.columns - cpu_min(t.columns, VEC_LANES);
     float repeated[3][VEC_LANES];
     for (ptrdiff_t row = 0; row < (ptrdiff_t)t.rows; row++) {
         const float *in[3];
         vec v[3] = {{0}};
         float *out = t.out + row * t.out_stride;
-        size_t left = t.columns;
         SIMD_UNROLL
         for (int i = 0; i < arity; i++) {
             in[i] = t.in[i].data + row * t.in[i].row_stride;
@@ -44,21 +55,25 @@ SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *fo
                 in[i] = repeated[i];
             }
         }
+        /* The last vector overlaps the one before, so it is computed before that is written. */
+        vec tail = vec_zero();
+        if (t.columns % VEC_LANES != 0) {
+            SIMD_UNROLL
+            for (int i = 0; i < arity; i++)
+                v[i] = load_tail(in[i] + t.in[i].step * last, t.columns);
+            tail = formula(v[0], v[1], v[2], alpha, low, high);
+        }
         UNROLL_TWICE
-        for (; left >= VEC_LANES; left -= VEC_LANES, out += VEC_LANES) {
+        for (size_t at = 0; at < t.columns - t.columns % VEC_LANES; at += VEC_LANES) {
             SIMD_UNROLL
             for (int i = 0; i < arity; i++) {
                 v[i] = vec_load(in[i]);
                 in[i] += t.in[i].step * VEC_LANES;
             }
-            vec_store(out, formula(v[0], v[1], v[2], alpha, low, high));
+            vec_store(out + at, formula(v[0], v[1], v[2], alpha, low, high));
         }
-        if (left == 0)
-            continue;
-        SIMD_UNROLL
-        for (int i = 0; i < arity; i++)
-            v[i] = vec_load_partial(in[i], left);
-        vec_store_partial(out, formula(v[0], v[1], v[2], alpha, low, high), left);
+        if (t.columns % VEC_LANES != 0)
+            store_tail(out + last, tail, t.columns);
     }
 }
 
@@ -194,7 +209,8 @@ static void normalize_rows(const cpu_tile *tile, bool logarithm) {
         t.in[0].data += first * t.in[0].row_stride;
         t.out += first * t.out_stride;
         t.bounds = (cpu_bounds){-INFINITY, INFINITY};
-        cpu_tile extreme = {t.rows, t.columns, shifts, 1, {t.in[0]}, 1};
+        cpu_tile extreme = t;
+        extreme.out = shifts, extreme.out_stride = 1, extreme.alpha = 1;
         (t.alpha < 0 ? tile_ROW_MINIMUM : tile_ROW_MAXIMUM)(&extreme);
         for (ptrdiff_t row = 0; row < (ptrdiff_t)t.rows; row++) {
             const float *in = t.in[0].data + row * t.in[0].row_stride;

@@ -37,8 +37,7 @@ SIMD_INLINE void fold_wide(cpu_fold fold, const cpu_windows *w, float *out, cons
 }
 
 /* With one vector of channels, neighbouring pixels make the independent chains. */
-SIMD_INLINE void fold_narrow(cpu_fold fold, const cpu_windows *w, float *out, const float *in,
-                             size_t lanes) {
+SIMD_INLINE vec fold_narrow(cpu_fold fold, const cpu_windows *w, const float *in, size_t lanes) {
     vec even = neutral(fold), odd = even;
     for (size_t y = 0; y < w->height; y++) {
         const float *pixel = in + y * w->row_step;
@@ -50,7 +49,7 @@ SIMD_INLINE void fold_narrow(cpu_fold fold, const cpu_windows *w, float *out, co
         if (left)
             even = combine(fold, even, vec_load_up_to(pixel, lanes));
     }
-    vec_store_up_to(out, finish(w, combine(fold, even, odd)), lanes);
+    return finish(w, combine(fold, even, odd));
 }
 
 SIMD_INLINE void fold_windows(cpu_fold fold, const cpu_windows *windows, float *out,
@@ -61,13 +60,15 @@ SIMD_INLINE void fold_windows(cpu_fold fold, const cpu_windows *windows, float *
         for (; c + CHAINS * VEC_LANES <= w.channels; c += CHAINS * VEC_LANES)
             fold_wide(fold, &w, out + c, in + c);
         if (w.channels < VEC_LANES) {
-            fold_narrow(fold, &w, out, in, w.channels);
+            /* A whole store is faster, and may spill over pixels that are yet to be written. */
+            size_t room = w.out_step == w.channels ? (w.count - i) * w.channels : w.channels;
+            vec_store_up_to(out, fold_narrow(fold, &w, in, w.channels), room);
             continue;
         }
         /* The last vector overlaps the one before. */
         for (; c < w.channels; c += VEC_LANES) {
             size_t at = cpu_min(c, w.channels - VEC_LANES);
-            fold_narrow(fold, &w, out + at, in + at, VEC_LANES);
+            vec_store(out + at, fold_narrow(fold, &w, in + at, VEC_LANES));
         }
     }
 }

@@ -138,7 +138,7 @@ SIMD_INLINE vec vec_gelu_floor(vec x) {
     return vec_max(vec_splat(-16), x);
 }
 
-/* Within 2e-7 |x|, so the lower tail has few correct digits, and ends at zero. */
+/* Within 3e-7 |x|, so the lower tail has few correct digits, and ends at zero. */
 SIMD_INLINE vec vec_gelu(vec x) {
     static const float p[] = {2.27491341e-08F, 6.35213155e-06F, 0.000168828585F,
                               0.00467727799F,  0.0338529386F,   0.398942232F};

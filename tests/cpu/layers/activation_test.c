@@ -1,0 +1,49 @@
+#include "cpu/layers/tile.h"
+#include "harness.h"
+
+static double logistic(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+static double gelu(double x) {
+    return x < -40 ? 0 : x * erfc(-x / sqrt(2)) / 2;
+}
+
+/* The error allowed is `of_result` times the result, plus `of_input` times the input. */
+static const struct {
+    cpu_function function;
+    double (*exact)(double);
+    double of_result, of_input;
+} curves[] = {
+    {CPU_LOGISTIC, logistic, 8e-6, 0}, {CPU_TANH, tanh, 5e-7, 0}, {CPU_GELU, gelu, 0, 3e-7},
+    {CPU_EXP, exp, 5e-7, 0},           {CPU_SIN, sin, 5e-7, 0},   {CPU_COS, cos, 5e-7, 0},
+};
+
+static void expect_curve(size_t curve, float x, float got) {
+    float exact = (float)curves[curve].exact(x);
+    double allowed = curves[curve].of_result * fabsf(exact) + 2e-38 +
+                     (isfinite(x) ? curves[curve].of_input * fabsf(x) : 0);
+    bool right = isnan(exact)   ? isnan(got)
+                 : isinf(exact) ? got == exact
+                                : fabsf(got - exact) <= allowed;
+    if (!right)
+        ck_abort_msg("at %.9g the result is %.9g, not %.9g", x, got, exact);
+}
+
+TEST_LOOP(curves_keep_their_precision_and_their_limits, COUNT(curves)) {
+    enum { SPECIAL = 8, POINTS = 20000 };
+    const float special[SPECIAL] = {0, 1e-30F, 200, -200, 1e30F, INFINITY, -INFINITY, NAN};
+    float *x = test_allocate(2 * POINTS * sizeof *x), *y = x + POINTS;
+    test_random random = {1};
+    random_floats(&random, x, POINTS / 2, -100, 100);
+    random_floats(&random, x + POINTS / 2, POINTS / 2, -6, 6);
+    memcpy(x, special, sizeof special);
+    for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++) {
+        if (!ferry_cpu_isa_supported(isa))
+            continue;
+        cpu_tile tile = {1, POINTS, y, 0, {{x, 0, 1}}};
+        cpu_tile_kernels_for(isa)->functions[curves[iteration].function](&tile);
+        for (size_t i = 0; i < POINTS; i++)
+            expect_curve((size_t)iteration, x[i], y[i]);
+    }
+}
