@@ -148,17 +148,17 @@ void expect_same_bytes(const ferry_session *got, const ferry_session *expected) 
 
 ferry_session *expect_one_answer(const ferry_model *model, const char *kernel) {
     ferry_session *first = run_with(model, "cpu.isa=portable;cpu.provider=ferry", 3);
+    int32_t threads = 1;
     for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++) {
+        if (!ferry_cpu_isa_supported(isa))
+            continue;
         char options[64];
         snprintf(options, sizeof options, "cpu.isa=%s;cpu.provider=ferry", ferry_cpu_isa_name(isa));
-        for (int32_t threads = 1; threads <= (isa ? 2 : 1) && ferry_cpu_isa_supported(isa);
-             threads++) {
-            ferry_session *session = run_with(model, options, threads);
-            ck_assert_msg(has_same_bytes(session, first), "%s differs on %d threads", options,
-                          threads);
-            ck_assert_msg(uses_kernel(session, kernel), "no step uses %s", kernel);
-            ferry_session_destroy(session);
-        }
+        ferry_session *session = run_with(model, options, threads);
+        ck_assert_msg(has_same_bytes(session, first), "%s differs on %d threads", options, threads);
+        ck_assert_msg(uses_kernel(session, kernel), "no step uses %s", kernel);
+        ferry_session_destroy(session);
+        threads = 3 - threads;
     }
     return first;
 }

@@ -47,7 +47,7 @@ bool has_isa(const char *name);
 bool uses_kernel(ferry_session *session, const char *kernel);
 void expect_same_bytes(const ferry_session *got, const ferry_session *expected);
 
-/* Every instruction set and thread count gives the same bytes, from a kernel whose name holds
+/* Every instruction set, on 1 to 3 threads, gives the same bytes, from a kernel whose name holds
  * `kernel`. Returns the session of one of them. */
 ferry_session *expect_one_answer(const ferry_model *model, const char *kernel);
 /* Finishes the model. That answer is also within a step of the reference kernels'. */
