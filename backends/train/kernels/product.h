@@ -10,6 +10,14 @@ typedef struct train_term {
     int64_t a, b;
 } train_term;
 
+/* Memory that will be read next. Kernels fetch it into the cache bit by bit as they compute. */
+typedef struct train_lookahead {
+    size_t count;
+    struct {
+        uintptr_t at, end;
+    } ranges[3]; /* the last one goes first */
+} train_lookahead;
+
 /* A sum of matrix products, one for each term:
  * c[row * c_row + column] = sum of a[term.a + row * a_row + k * a_step] *
  *                                  b[term.b + k * b_step + column] over the terms and k < depth. */
@@ -21,6 +29,7 @@ typedef struct train_product {
     const train_term *terms;
     size_t term_count;
     bool accumulate;
+    train_lookahead *lookahead; /* or NULL */
 } train_product;
 
 typedef struct train_block {
@@ -44,6 +53,7 @@ typedef struct train_depthwise {
     const train_term *terms;
     size_t term_count;
     bool accumulate;
+    train_lookahead *lookahead;
 } train_depthwise;
 
 enum { TRAIN_WINDOW_ROWS = 9 };

@@ -17,15 +17,43 @@ SIMD_INLINE void put_lanes(float *to, vec sum, size_t lanes, bool accumulate) {
     vec_store_up_to(to, sum, lanes);
 }
 
+typedef struct fetcher {
+    uintptr_t at, step;
+} fetcher;
+
+/* Takes what a loop of so many turns will fetch. With nothing left, it stays on `idle`. */
+SIMD_INLINE fetcher begin_fetching(train_lookahead *lookahead, size_t turns, size_t step,
+                                   const void *idle) {
+    if (!lookahead || lookahead->count == 0)
+        return (fetcher){(uintptr_t)idle, 0};
+    size_t last = lookahead->count - 1;
+    fetcher made = {lookahead->ranges[last].at, step};
+    size_t left = lookahead->ranges[last].end - made.at;
+    lookahead->ranges[last].at += turns * step;
+    if (turns * step >= left) {
+        made.step = left / turns;
+        lookahead->count--;
+    }
+    return made;
+}
+
+SIMD_INLINE void fetch(fetcher *f) {
+    __builtin_prefetch((const void *)f->at, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    f->at += f->step;
+}
+
 SIMD_INLINE void multiply_tile(const train_product *product, size_t row, size_t column, int rows,
                                int vectors, size_t lanes, const size_t *row_offsets) {
     vec sums[TRAIN_WINDOW_ROWS][MOST_VECTORS] = {0};
     size_t a_row = product->a_row, a_step = product->a_step, b_step = product->b_step;
+    fetcher ahead = begin_fetching(product->lookahead, product->term_count * product->depth,
+                                   rows * vectors >= 16 ? 64 : 32, product->b);
     for (size_t term = 0; term < product->term_count; term++) {
         const float *a = product->a + product->terms[term].a + row * a_row;
         const float *b = product->b + product->terms[term].b + column;
         for (size_t k = product->depth; k > 0; k--, a += a_step, b += b_step) {
             vec right[MOST_VECTORS];
+            fetch(&ahead);
             SIMD_UNROLL
             for (int v = 0; v < vectors; v++)
                 right[v] = load_lanes(b + v * VEC_LANES, lanes);
@@ -112,6 +140,8 @@ SIMD_INLINE void depthwise_vector(const train_depthwise *job, int taps, size_t c
         offsets[t] = j.terms[t].a;
         weights[t] = j.result ? load_lanes(j.filter + j.terms[t].b + channel, lanes) : vec_zero();
     }
+    fetcher ahead = begin_fetching(j.lookahead, j.counts[0] * j.counts[1] * j.counts[2],
+                                   sizeof(vec), j.derivative);
     for (size_t image = 0; image < j.counts[0]; image++) {
         for (size_t line = 0; line < j.counts[1]; line++) {
             size_t at = image * j.input_steps[0] + line * j.input_steps[1] + channel;
@@ -120,12 +150,17 @@ SIMD_INLINE void depthwise_vector(const train_depthwise *job, int taps, size_t c
             for (size_t left = j.counts[2]; left > 0;
                  left--, at += j.input_steps[2], d += j.derivative_steps[2]) {
                 vec x = j.input ? load_lanes(j.input + at, lanes) : vec_zero(), total[2] = {0};
+                const vec *weight = weights;
+                /* With few registers, the sums must have them rather than the weights. */
+                if (VEC_REGISTERS < 32 && taps == MOST_TAPS)
+                    SIMD_KEEP_SCALAR(weight);
+                fetch(&ahead);
                 SIMD_UNROLL
                 for (int t = 0; t < taps; t++) {
                     vec value = load_lanes(d + offsets[t], lanes);
                     SIMD_KEEP_IN_REGISTER(value);
                     sums[t] = vec_fma(value, x, sums[t]);
-                    total[t % 2] = vec_fma(value, weights[t], total[t % 2]);
+                    total[t % 2] = vec_fma(value, weight[t], total[t % 2]);
                 }
                 if (j.result)
                     put_lanes(j.result + at, total[0] + total[1], lanes, j.accumulate);

@@ -6,6 +6,7 @@ typedef struct worker {
     const train_chain *chain;
     const ferry_call *call;
     size_t index, team, part, parts;
+    cpu_range samples; /* its team's */
 } worker;
 
 static float *team_scratch(const worker *w, size_t team) {
@@ -77,12 +78,47 @@ static const float *pass_activation(const worker *w, const train_stage *stage, s
     return stage->copies ? copy : derivative;
 }
 
+static void look_ahead(const worker *w, train_lookahead *lookahead, int32_t tensor,
+                       cpu_range images, size_t floats) {
+    if (tensor < 0 || images.begin >= images.end || w->parts > 1)
+        return;
+    lookahead->ranges[lookahead->count].at = (uintptr_t)data_from(w, tensor, images.begin * floats);
+    lookahead->ranges[lookahead->count++].end =
+        (uintptr_t)data_from(w, tensor, images.end * floats);
+}
+
+/* What comes from memory after a stage's slice that ends at `image`, of `images` in all. */
+static train_lookahead next_reads(const worker *w, const train_stage *stage, cpu_range images,
+                                  size_t image) {
+    const train_chain *chain = w->chain;
+    size_t each = stage->layer.images / chain->samples;
+    if (image == images.end) {
+        bool last = stage == &chain->stages[chain->stage_count - 1];
+        size_t sample = (last ? images.end : images.begin) / each;
+        stage = last ? chain->stages : stage + 1;
+        each = stage->layer.images / chain->samples;
+        image = sample * each;
+        images.end = cpu_min(sample + chain->slice_samples, w->samples.end) * each;
+    }
+    const train_layer *layer = &stage->layer;
+    cpu_range next = {image, cpu_min(image + stage->slice_images, images.end)};
+    train_lookahead lookahead = {0};
+    look_ahead(w, &lookahead, layer->input, next, train_input_floats(layer));
+    if (stage == chain->stages) {
+        look_ahead(w, &lookahead, layer->output, next, train_output_floats(layer));
+        look_ahead(w, &lookahead, layer->derivative, next, train_output_floats(layer));
+    }
+    return lookahead;
+}
+
 /* `derivative` and `result` start at the first of the images. */
 static void run_stage(const worker *w, const train_stage *stage, cpu_range images, bool first,
                       const float *derivative, float *result) {
     const train_layer *layer = &stage->layer;
     bool direct = w->team == 0 && !layer->method.finish;
-    train_slice slice = {.part = w->part,
+    train_lookahead lookahead;
+    train_slice slice = {.lookahead = &lookahead,
+                         .part = w->part,
                          .parts = w->parts,
                          .worker = w->index,
                          .filter = train_prepares_filter(layer) ? prepared_filter(w, stage)
@@ -97,6 +133,7 @@ static void run_stage(const worker *w, const train_stage *stage, cpu_range image
         slice.result = result ? result + done * train_input_floats(layer) : NULL;
         slice.derivative = pass_activation(w, stage, image, slice.images,
                                            derivative + done * train_output_floats(layer));
+        lookahead = next_reads(w, stage, images, image + slice.images);
         layer->method.compute(layer, &slice);
         slice.adds_to_gradient = true;
     }
@@ -154,11 +191,12 @@ static void work(void *user, int32_t index, int32_t count) {
                       (size_t)index,
                       (size_t)index % chain->teams,
                       (size_t)index / chain->teams,
-                      chain->workers / chain->teams};
+                      chain->workers / chain->teams,
+                      cpu_share(chain->samples, 1, (size_t)index % chain->teams, chain->teams)};
     const train_stage *end = chain->stages + chain->stage_count;
     for (const train_stage *stage = chain->stages; stage < end; stage++)
         begin_stage(&w, stage);
-    cpu_range own = cpu_share(chain->samples, 1, w.team, chain->teams);
+    cpu_range own = w.samples;
     for (size_t sample = own.begin; sample < own.end; sample += chain->slice_samples)
         run_slice(&w, (cpu_range){sample, cpu_min(sample + chain->slice_samples, own.end)},
                   sample == own.begin);

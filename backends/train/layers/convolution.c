@@ -31,6 +31,7 @@ static void differentiate_line(const train_layer *layer, const train_slice *slic
                                        group * inputs,
                                   .a_row = across->output_step * layer->channels,
                                   .a_step = 1,
+                                  .lookahead = slice->lookahead,
                                   .b_step = depth,
                                   .c_row = across->input_step * layer->input_channels,
                                   .accumulate = layer->result.accumulate};
@@ -71,6 +72,7 @@ static void correlate_band(const train_layer *layer, const train_slice *slice, c
                              .b_step = across->input_step * layer->input_channels,
                              .c_row = depth,
                              .terms = terms,
+                             .lookahead = slice->lookahead,
                              .accumulate = slice->adds_to_gradient || lines.begin > 0};
     for (size_t line = lines.begin; line < lines.end; line++) {
         train_term *term = &terms[product.term_count];

@@ -8,13 +8,13 @@ static void compute(const train_layer *layer, const train_slice *slice) {
         train_multiply(&layer->multiplier,
                        (train_gemm){outputs, inputs, slice->images, train_transposed(derivative),
                                     train_rows(slice->input, inputs), slice->gradient, inputs,
-                                    slice->adds_to_gradient},
+                                    slice->adds_to_gradient, slice->lookahead},
                        slice->part, slice->parts, slice->scratch);
     if (slice->result)
         train_multiply(&layer->multiplier,
                        (train_gemm){slice->images, inputs, outputs, derivative,
                                     train_rows(slice->filter, inputs), slice->result, inputs,
-                                    layer->result.accumulate},
+                                    layer->result.accumulate, slice->lookahead},
                        slice->part, slice->parts, slice->scratch);
 }
 

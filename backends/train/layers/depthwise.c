@@ -32,6 +32,7 @@ static void compute(const train_layer *layer, const train_slice *slice) {
         .gradient = slice->gradient ? slice->gradient + own.begin : NULL,
         .filter = slice->filter ? slice->filter + own.begin : NULL,
         .terms = terms,
+        .lookahead = slice->lookahead,
         .accumulate = layer->result.accumulate};
     for (size_t tap = 0;
          job.gradient && !slice->adds_to_gradient && tap < train_filter_depth(layer); tap++)

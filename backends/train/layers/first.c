@@ -52,6 +52,7 @@ static void compute(const train_layer *layer, const train_slice *slice) {
                              .b_step = layer->channels,
                              .c_row = layer->channels,
                              .terms = terms,
+                             .lookahead = slice->lookahead,
                              .accumulate = slice->adds_to_gradient};
     memset(slice->scratch, 0, layer->method.scratch_floats * sizeof(float));
     for (size_t image = 0; image < slice->images; image++) {

@@ -34,6 +34,7 @@ typedef struct train_slice {
     const float *derivative; /* past the margins */
     float *result, *gradient;
     bool adds_to_gradient;
+    train_lookahead *lookahead;
     float *scratch; /* this worker's own */
 } train_slice;
 

@@ -74,6 +74,7 @@ void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t 
     train_product product = {.a_row = gemm.a.row_step,
                              .a_step = gemm.a.column_step,
                              .c_row = gemm.c_row,
+                             .lookahead = gemm.lookahead,
                              .terms = &whole,
                              .term_count = 1};
     for (size_t row = 0; row < gemm.rows; row += MOST_ROWS) {

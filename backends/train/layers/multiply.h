@@ -15,6 +15,7 @@ typedef struct train_gemm {
     float *c;
     size_t c_row;
     bool accumulate;
+    train_lookahead *lookahead;
 } train_gemm;
 
 typedef struct train_multiplier {

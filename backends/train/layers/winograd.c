@@ -94,6 +94,7 @@ static void multiply_points(const train_layer *layer, const train_slice *slice, 
                               .a_step = w->derivative_step,
                               .b_step = w->width,
                               .c_row = w->width,
+                              .lookahead = slice->lookahead,
                               .terms = &whole,
                               .term_count = 1};
     train_product result = gradient;
