@@ -237,6 +237,24 @@ TEST(shuffled_weights_are_put_in_order) {
     ASSERT_FAILS(try_bytes(raw_finish(raw, "CIR0")), FERRY_BAD_MODEL, "whole shuffled tiles");
 }
 
+TEST(shuffled_bytes_are_put_in_order_and_made_unsigned) {
+    uint8_t stored[4 * 32];
+    uint8_t plain[4 * 32];
+    for (int row = 0; row < 4; row++) {
+        for (int column = 0; column < 32; column++) {
+            plain[row * 32 + column] = (uint8_t)(50 * row + column);
+            stored[column / 16 * 64 + row * 16 + column % 16] = (uint8_t)(50 * row + column - 128);
+        }
+    }
+    raw_model *raw = raw_begin(4, 32, NULL);
+    flat_set_ref(&raw->buffer, BUFFER_DATA, flat_write_vector(&raw->out, stored, sizeof stored, 1));
+    flat_set(&raw->tensors[RAW_W], TENSOR_TYPE, 1, FERRY_UINT8);
+    flat_set(&raw->options, FULLY_CONNECTED_WEIGHTS_FORMAT, 1, 1);
+    ferry_model *model = open_bytes(tflite(raw));
+    ck_assert_mem_eq(tensor_of(model, RAW_W)->data, plain, sizeof plain);
+    ferry_model_destroy(model);
+}
+
 static flat_ref dense_level(raw_model *raw, uint32_t length) {
     flat_fields level = {0};
     flat_set(&level, 1, 4, length);

@@ -20,6 +20,7 @@ enum {
     MOST_BYTES = 1 << 20,
     MEMORY_LIMIT = 16 << 20
 };
+enum { MOST_PRODUCTS = 1 << 26 };
 enum { TRAINS = 1, USES_TWO_THREADS = 2, RESIZES = 4 };
 
 typedef struct edit {
@@ -174,6 +175,18 @@ static ferry_model *edited_seed(const ferry_model *seed, const uint8_t *data, si
     return model;
 }
 
+/* An upper estimate of a convolution's products, which unoptimised kernels take long over. */
+static bool is_slow(const ferry_graph *graph) {
+    uint64_t activation = 0;
+    uint64_t constant = 0;
+    for (int32_t id = 0; id < graph->tensor_count; id++) {
+        const ferry_tensor *tensor = graph->tensors[id];
+        uint64_t *kept = tensor->data ? &constant : &activation;
+        *kept = ferry_tensor_elements(tensor) > *kept ? ferry_tensor_elements(tensor) : *kept;
+    }
+    return activation * constant > MOST_PRODUCTS;
+}
+
 /* Exactly as large as the tensor, so that a sanitizer sees any read past it. */
 static void *make_input(const ferry_tensor *tensor, uint8_t choice) {
     size_t bytes = ferry_tensor_bytes(tensor);
@@ -264,7 +277,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     if (bytes == 2 && choices == 0 && status != FERRY_UNSUPPORTED)
         require_success(status, &error);
     running = session;
-    if (session)
+    if (session && !is_slow(model->graphs[0]))
         exercise(session, choices);
     running = NULL;
     ferry_session_destroy(session);
