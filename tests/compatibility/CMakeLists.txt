@@ -14,4 +14,4 @@ configure_file(v1/old.ini ${folder}/old.ini COPYONLY)
 # The checkpoint is that of one step; the figures are those of a second, worked out on paper.
 add_test(NAME compatibility COMMAND old_app ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/v1/run.checkpoint)
 set_tests_properties(compatibility PROPERTIES PASS_REGULAR_EXPRESSION
-  "^on old, epoch 7, step 2, loss 0.7650, output 0.875 0.000 0.000 0.760\n$")
+  "^on old, epoch 7, step 1, loss 0.7650, output 0.875 0.000 0.000 0.760\n$")

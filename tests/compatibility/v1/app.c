@@ -40,7 +40,7 @@ static ferry_status use(ferry_session *session, const char *checkpoint, bool sav
 int main(int argc, char **argv) {
     if (argc < 3)
         return 2;
-    ferry_options options = FERRY_OPTIONS(.backends = "first_release;cpu", .plugin_path = argv[1]);
+    ferry_options options = FERRY_OPTIONS(.backends = "cpu", .op_backend = "RELU=first_release", .plugin_path = argv[1]);
     ferry_training training = FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .learning_rate = 0.1F, .momentum = 0.5F);
     ferry_model *model = NULL;
     ferry_session *session = NULL;
