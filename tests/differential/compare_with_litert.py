@@ -33,10 +33,11 @@ SETTLED = {
     "DEPTHWISE_CONV_2D_dynamic": "LiteRT reads a scale for each channel where the filter has one",
     "EQUAL_int16": "LiteRT rescales first, and takes close values for equal",
     "NOT_EQUAL_int16": "LiteRT rescales first, and takes close values for equal",
-    "EXP_int16": "LiteRT interpolates in a table, also across the point of saturation",
+    "EXP_int16": "LiteRT interpolates in a table",
     "NEG_int8": "LiteRT negates the stored value, whatever the scales and zero points",
     "NEG_int16": "LiteRT negates the stored value, whatever the scales",
-    "REDUCE_PROD_int8": "LiteRT rounds each partial product",
+    "GELU_int16": "LiteRT interpolates in a table",
+    "RSQRT_int16": "LiteRT interpolates in a table",
     "REDUCE_PROD_int16": "LiteRT rounds each partial product, and overflows",
 }
 
@@ -45,11 +46,6 @@ SETTLED = {
 class Difference:
     size: float  # in steps for integers; for floats, as a share of the largest value
     allowed: float
-
-
-def load_arrays(case: Path, stem: str) -> list[np.ndarray]:
-    count = len(list(case.glob(f"{stem}_*.npy")))
-    return [np.load(case / f"{stem}_{index}.npy") for index in range(count)]
 
 
 def difference(ours: np.ndarray, theirs: np.ndarray, quantised: bool, kind: str) -> Difference:
@@ -70,16 +66,17 @@ def run_litert(case: Path, kernel_set: str, results: Connection) -> None:
             str(case / "model.tflite"), experimental_op_resolver_type=KERNEL_SETS[kernel_set]
         )
         interpreter.allocate_tensors()
-        for detail, values in zip(interpreter.get_input_details(), load_arrays(case, "input")):
-            interpreter.set_tensor(detail["index"], values)
+        for index, detail in enumerate(interpreter.get_input_details()):
+            interpreter.set_tensor(detail["index"], np.load(case / f"input_{index}.npy"))
         interpreter.invoke()
     except (RuntimeError, ValueError):
         return
     kind = case.name.split("_")[-2]
-    differences = [
-        difference(ours, interpreter.get_tensor(d["index"]), d["quantization"][0] > 0, kind)
-        for d, ours in zip(interpreter.get_output_details(), load_arrays(case, "expected"))
-    ]
+    differences = []
+    for index, detail in enumerate(interpreter.get_output_details()):
+        ours = np.load(case / f"expected_{index}.npy")
+        theirs = interpreter.get_tensor(detail["index"])
+        differences.append(difference(ours, theirs, detail["quantization"][0] > 0, kind))
     results.send(max(differences, key=lambda d: (d.size > d.allowed, d.size)))
 
 
