@@ -21,7 +21,7 @@ enum {
     MEMORY_LIMIT = 16 << 20
 };
 enum { MOST_PRODUCTS = 1 << 26 };
-enum { TRAINS = 1, USES_TWO_THREADS = 2, RESIZES = 4 };
+enum { TRAINS = 1, USES_TWO_THREADS = 2, RESIZES = 4, USES_CCE = 32, CHECKS_BACKENDS = 64 };
 
 typedef struct edit {
     uint8_t kind, subject, place, value;
@@ -204,7 +204,7 @@ static void *make_input(const ferry_tensor *tensor, uint8_t choice) {
 
 static void exercise(ferry_session *session, uint8_t choices) {
     void *buffers[MOST_INPUTS + 1] = {0};
-    ferry_error error;
+    ferry_error error = {0};
     bool ready = ferry_session_input_count(session) <= MOST_INPUTS;
     for (int32_t i = 0; ready && i < ferry_session_input_count(session); i++) {
         ferry_shape shape = ferry_session_input(session, i)->shape;
@@ -226,6 +226,8 @@ static void exercise(ferry_session *session, uint8_t choices) {
                                                ferry_tensor_bytes(output), &error) == FERRY_OK)
             ferry_session_train_step(session, &loss, &error);
     }
+    if (error.status == FERRY_BACKEND_ERROR)
+        require_success(error.status, &error);
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         free(buffers[i]);
 }
@@ -264,10 +266,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     ferry_options options =
         FERRY_OPTIONS(.backends = getenv("FERRY_BACKENDS") ? NULL : "cpu",
                       .threads = choices & USES_TWO_THREADS ? 2 : 1, .memory_limit = MEMORY_LIMIT,
+                      .check_backends = choices & CHECKS_BACKENDS,
                       .plugin_path = FERRY_BUILD_FOLDER "/lib/ferry/plugins.d",
                       .cache_folder = FERRY_BUILD_FOLDER "/cache");
     ferry_training training =
-        FERRY_TRAINING(.loss = choices & 32U ? FERRY_LOSS_CCE : FERRY_LOSS_MSE);
+        FERRY_TRAINING(.loss = choices & USES_CCE ? FERRY_LOSS_CCE : FERRY_LOSS_MSE);
     ferry_session *session = NULL;
     ferry_error error;
     ferry_status status =

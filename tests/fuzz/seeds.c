@@ -16,8 +16,8 @@
 static const char *const recipes[] = {
     "PAD x1,6,7,4 p0,0,1,1,1,1,0,0|CONV_2D ^ w8,3,3,4 c8|CONV_2D ^ w8,1,1,8 c8|ADD ^ <|RELU6 ^",
     "CONV_2D x1,9,9,3 w16,1,1,3 c16|DEPTHWISE_CONV_2D ^ w1,3,3,16 c16|CONV_2D ^ w4,1,1,16 -",
-    "CONV_2D x2,8,8,16 w16,3,3,16 c16|MAX_POOL_2D ^|RESHAPE ^ i2,-1|FULLY_CONNECTED ^ w3,1024 "
-    "c3|SOFTMAX ^",
+    ("CONV_2D x2,8,8,16 w16,3,3,16 c16|MAX_POOL_2D ^|RESHAPE ^ i2,-1|FULLY_CONNECTED ^ w3,1024 "
+     "c3|SOFTMAX ^"),
     "DEPTHWISE_CONV_2D x1,5,5,2 w1,5,5,6 c6|HARD_SWISH ^|MEAN ^ i1,2|LOGISTIC ^",
     "TRANSPOSE_CONV i1,4,4,2 w2,2,2,3 x1,4,4,3 c2|PRELU ^ w2|AVERAGE_POOL_2D ^",
     "TRANSPOSE_CONV - w2,2,2,3 x1,4,4,3 c2|L2_POOL_2D ^",
