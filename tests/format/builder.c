@@ -54,6 +54,14 @@ TEST(the_builder_reports_its_first_error) {
     ASSERT_FAILS(try_finish(NULL), FERRY_NO_MEMORY, "memory");
 }
 
+TEST(state_that_an_operator_writes_must_be_a_variable) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 1));
+    int32_t one = ferry_builder_constant(b, "one", FERRY_FLOAT32, FERRY_SHAPE(1, 1), &(float){1});
+    ferry_builder_apply(b, FERRY_OP_RNN, FERRY_LIST(x, one, one, one, one), NULL);
+    ASSERT_FAILS(try_finish(b), FERRY_BAD_MODEL, "the state is not a variable");
+}
+
 TEST(each_tensor_gets_its_value_once_and_before_it_is_read) {
     const struct {
         int32_t input, output;

@@ -24,6 +24,8 @@ static ferry_status check_values(inference *in, int32_t position, const char *ro
 
 static ferry_status check_state(inference *in, int32_t position, const char *role, size_t count) {
     const ferry_tensor *state = rule_input(in, position);
+    /* GRU alone only reads its state. */
+    REQUIRE(in, state->is_variable || in->op->type == FERRY_OP_GRU, "%s is not a variable", role);
     REQUIRE(in, tensor_kind(state) == tensor_kind(in->data), "%s is %s, but the input is %s", role,
             ferry_type_name(state->type), ferry_type_name(in->data->type));
     return check_values(in, position, role, count);
