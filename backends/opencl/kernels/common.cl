@@ -111,7 +111,8 @@ INLINE int row_start(row_layout layout, int row) {
 }
 
 /* Macros, to serve scalars and vectors alike. Unlike clamp(), they let NaN through. */
-#define CLAMP(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
+#define AT_LEAST(x, low) ((x) < (low) ? (low) : (x))
+#define CLAMP(x, low, high) (AT_LEAST(x, low) > (high) ? (high) : AT_LEAST(x, low))
 #define HARD_SWISH(x) ((x) * CLAMP((x) + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f))
 #define ACTIVATE(x, after)                                                                         \
     ((after).hard_swish ? HARD_SWISH(x) : CLAMP(x, (after).low, (after).high))

@@ -11,10 +11,18 @@ kernel void product_dot(PRODUCT_ARGUMENTS) {
     b += p.b_start + travel(batch_digits, p.b_batch) +
          travel(split_index(column, p.column_radix), p.b_column);
 
-    const int whole = p.depth / VECTOR * VECTOR;
+    /* Four pairs of loads are in flight at once. */
+    const int whole = p.depth / VECTOR * VECTOR, stride = MEMBERS * VECTOR;
     float_lanes sums = {0.0f};
-    _Pragma("unroll 4") for (int k = MEMBER * VECTOR; k < whole; k += MEMBERS * VECTOR)
-        sums.all += LOAD_VECTOR(a, k) * LOAD_VECTOR(b, k);
+    int at = MEMBER * VECTOR;
+    for (; at + 3 * stride < whole; at += 4 * stride) {
+        floats terms = 0.0f;
+        UNROLL for (int i = 0; i < 4; i++)
+            terms += LOAD_VECTOR(a, at + i * stride) * LOAD_VECTOR(b, at + i * stride);
+        sums.all += terms;
+    }
+    for (; at < whole; at += stride)
+        sums.all += LOAD_VECTOR(a, at) * LOAD_VECTOR(b, at);
     float sum = 0.0f;
     for (int k = whole + MEMBER; k < p.depth; k += MEMBERS)
         sum += LOAD(a, k) * LOAD(b, k);

@@ -5,7 +5,7 @@ kernel void product_finish(PRODUCT_ARGUMENTS) {
     if (item >= results)
         return;
     float sum = 0.0f;
-    _Pragma("unroll 4") for (int split = 0; split < p.splits; split++)
+    _Pragma("unroll 8") for (int split = 0; split < p.splits; split++)
         sum += partial[split * results + item];
     const int column = item % p.columns, row = item / p.columns % p.rows;
     const int batch = item / p.columns / p.rows;

@@ -2,8 +2,11 @@
  * it, SIDE apart so that neighbouring items store neighbouring columns. Slabs of SIDE along the
  * depth pass through local memory, and the next is fetched while one is multiplied. */
 
-typedef float float1;
+#if ROWS == 1
+typedef float row_vector;
+#else
 typedef JOIN(float, ROWS) row_vector;
+#endif
 typedef JOIN(float, COLUMNS) column_vector;
 
 typedef union row_values {
@@ -15,6 +18,10 @@ typedef union column_values {
     column_vector all;
     float at[COLUMNS];
 } column_values;
+
+#define EACH_RESULT UNROLL for (int i = 0; i < ROWS; i++) UNROLL for (int j = 0; j < COLUMNS; j++)
+#define IS_OWN                                                                                     \
+    ((first_row + down + i * SIDE < p.rows) & (first_column + across + j * SIDE < p.columns))
 
 kernel __attribute__((reqd_work_group_size(SIDE, SIDE, 1))) void product_tiled(PRODUCT_ARGUMENTS) {
     OPEN_PRODUCT;
@@ -47,9 +54,7 @@ kernel __attribute__((reqd_work_group_size(SIDE, SIDE, 1))) void product_tiled(P
     }
 
     float sums[ROWS][COLUMNS];
-    UNROLL for (int i = 0; i < ROWS; i++)
-        UNROLL for (int j = 0; j < COLUMNS; j++)
-            sums[i][j] = 0.0f;
+    EACH_RESULT sums[i][j] = 0.0f;
 
     int side = 0;
     for (int slab = begin; slab < end + SIDE; slab += SIDE, side ^= 1) {
@@ -71,9 +76,7 @@ kernel __attribute__((reqd_work_group_size(SIDE, SIDE, 1))) void product_tiled(P
             UNROLL for (int k = 0; k < SIDE; k++) {
                 row_values left = {a_slab[side ^ 1][k][down]};
                 column_values right = {b_slab[side ^ 1][k][across]};
-                UNROLL for (int i = 0; i < ROWS; i++)
-                    UNROLL for (int j = 0; j < COLUMNS; j++)
-                        sums[i][j] += left.at[i] * right.at[j];
+                EACH_RESULT sums[i][j] += left.at[i] * right.at[j];
             }
         }
         a_slab[side][a_depth][a_lane] = next_a.all;
@@ -81,21 +84,27 @@ kernel __attribute__((reqd_work_group_size(SIDE, SIDE, 1))) void product_tiled(P
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 
-    int c_at[COLUMNS];
-    UNROLL for (int j = 0; j < COLUMNS; j++)
-        c_at[j] = COLUMN_IN_C(first_column + across + j * SIDE);
+    int rows[ROWS], columns[COLUMNS], row_at[ROWS], column_at[COLUMNS];
     UNROLL for (int i = 0; i < ROWS; i++) {
-        const int row = first_row + down + i * SIDE;
-        const int row_at = ROW_IN_C(batch, row);
-        UNROLL for (int j = 0; j < COLUMNS; j++) {
-            const int column = first_column + across + j * SIDE;
-            if (row >= p.rows || column >= p.columns)
-                continue;
-            if (p.splits > 1)
-                partial[PARTIAL_AT(split, batch, row, column)] = sums[i][j];
-            else
-                finish(sums[i][j], p.after, bias, BIAS_AT(batch, row, column), residual, c,
-                       row_at + c_at[j]);
-        }
+        rows[i] = min(first_row + down + i * SIDE, p.rows - 1);
+        row_at[i] = p.splits > 1 ? PARTIAL_AT(split, batch, rows[i], 0) : ROW_IN_C(batch, rows[i]);
     }
+    UNROLL for (int j = 0; j < COLUMNS; j++) {
+        columns[j] = min(first_column + across + j * SIDE, p.columns - 1);
+        column_at[j] = p.splits > 1 ? columns[j] : COLUMN_IN_C(columns[j]);
+    }
+    if (p.splits > 1) {
+        EACH_RESULT if (IS_OWN) partial[row_at[i] + column_at[j]] = sums[i][j];
+        return;
+    }
+
+    /* Every load comes before the first store, or each would wait for the one before it. */
+    if (p.after.has_bias)
+        EACH_RESULT sums[i][j] += LOAD(bias, BIAS_AT(batch, rows[i], columns[j]));
+    if (p.after.has_residual)
+        EACH_RESULT sums[i][j] += IS_OWN ? LOAD(residual, row_at[i] + column_at[j]) : 0.0f;
+    if (p.after.hard_swish)
+        EACH_RESULT sums[i][j] = HARD_SWISH(sums[i][j]);
+    EACH_RESULT sums[i][j] = CLAMP(sums[i][j], p.after.low, p.after.high);
+    EACH_RESULT if (IS_OWN) STORE(c, row_at[i] + column_at[j], sums[i][j]);
 }

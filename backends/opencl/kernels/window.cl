@@ -53,7 +53,7 @@ kernel void window(BUFFER(input), BUFFER(filter), BUFFER(bias), BUFFER(residual)
     const int top = item.middle * p.stride_y - p.top, left = first * p.stride_x - p.left;
     const ints lefts = left + LANE_INDICES * p.stride_x;
 
-    floats result = NEUTRAL, taps = 0.0f;
+    floats result = p.after.has_bias ? LOAD(bias, channel) : NEUTRAL, taps = 0.0f;
     UNROLL_TAPS for (int tap_y = 0; tap_y < FILTER_HEIGHT; tap_y++) {
         const int y = top + tap_y * p.dilation_y;
         const bool row_inside = (uint)y < (uint)p.height;
@@ -82,8 +82,6 @@ kernel void window(BUFFER(input), BUFFER(filter), BUFFER(bias), BUFFER(residual)
 
     const int at = (item.outer * p.output_height + item.middle) * p.output_width + first;
     const int count = min(VECTOR, p.output_width - first);
-    if (p.after.has_bias)
-        result += LOAD(bias, channel);
     if (p.after.has_residual)
         result += load_lanes(residual, at, 1, count);
     store_lanes(output, at, 1, count, ACTIVATE(result, p.after));

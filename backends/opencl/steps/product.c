@@ -11,7 +11,8 @@ enum {
     MAX_SPLITS = 256,
     MAX_PARTIALS = 1 << 24,
     MAX_ROW_BLOCK = 264, /* a multiple of either panel height */
-    TUNED_PLANS = 8,
+    TUNED_PLANS = 12,
+    RESIDENT_GROUPS = 3, /* about as many as a compute unit has registers for */
 };
 
 /* The results of one work item in product_tiled. */
@@ -82,10 +83,10 @@ static double tiled_cost(const device *owner, const product_params *p, int side,
                     divide_up(p->columns, (size_t)side * own.columns) * p->batches * way.splits;
     double instructions = side * (own.rows * own.columns + own.rows + own.columns) +
                           8.0 * (own.rows + own.columns) + 50;
-    double slab =
-        (double)divide_up(groups, owner->compute_units) * instructions * side * side / lanes;
-    double cost =
-        (double)(divide_up(divide_up(p->depth, way.splits), side) + 2) * hypot(slab, latency);
+    size_t turns = divide_up(groups, owner->compute_units);
+    double slab = hypot((double)turns * instructions * side * side / lanes,
+                        (double)divide_up(turns, RESIDENT_GROUPS) * latency);
+    double cost = (double)(divide_up(divide_up(p->depth, way.splits), side) + 2) * slab;
     if (way.splits > 1)
         cost += launch_cycles + 2.0 * (double)result_count(p) * way.splits / floats_per_cycle /
                                     owner->compute_units;
