@@ -99,6 +99,20 @@ static inline int32_t train_data_position(const ferry_operator *op) {
     return op->type == FERRY_OP_TRANSPOSE_CONV ? 2 : 0;
 }
 
+/* Unasked, oneDNN gets the long, strided convolutions whose filters overflow the cache. */
+static inline bool train_prefers_onednn(const cpu_context *context, const train_layer *layer) {
+    const double long_multiplications = 2e8;
+    if (layer->type != FERRY_OP_CONV_2D || layer->groups != 1)
+        return false;
+    if (context->provider != CPU_PROVIDER_AUTO)
+        return context->provider == CPU_PROVIDER_ONEDNN;
+    size_t depth = train_filter_depth(layer);
+    return layer->down.input_step > 1 &&
+           depth * layer->channels * sizeof(float) > 4 * context->cache_bytes &&
+           (double)(layer->images * train_output_floats(layer)) * (double)depth >
+               long_multiplications;
+}
+
 /* Reads the layer's tensors and sizes from its node, short of a method. */
 ferry_status train_layer_describe(const train_node *node, train_layer *layer);
 /* Chooses the method for the results that are wanted. */

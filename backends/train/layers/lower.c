@@ -108,7 +108,7 @@ static ferry_status extend(cpu_lowering *lowering, train_chain *chain) {
         train_node node = {lowering, next->op, next->backward, layer.result.tensor};
         FERRY_TRY(train_layer_describe(&node, &layer));
         if (has_shared_roles(&layer) || is_multiplied(&node, &layer) ||
-            adds_to_chain(chain, &layer))
+            adds_to_chain(chain, &layer) || train_prefers_onednn(lowering->context, &layer))
             break;
         FERRY_TRY(train_layer_choose_method(&node, &layer));
         if (!train_chain_extend(lowering->context, chain, &layer))
@@ -126,7 +126,7 @@ ferry_status train_chain_of_layers(train_node *node) {
     if (has_shared_roles(&layer))
         return add_in_turn(node, &layer);
     /* A library's primitives are each a step of their own, which ends them. */
-    if (is_multiplied(node, &layer) || node->lowering->context->provider == CPU_PROVIDER_ONEDNN)
+    if (is_multiplied(node, &layer) || train_prefers_onednn(node->lowering->context, &layer))
         return add_steps(node, layer);
     FERRY_TRY(train_layer_choose_method(node, &layer));
     train_chain chain = begin_chain(node, &layer);

@@ -45,7 +45,7 @@ static void take_share(train_gemm *gemm, size_t panel, size_t part, size_t parts
  */
 static void place_panel(const train_product_kernels *kernels, cpu_matrix b, train_product *product,
                         float *panel) {
-    enum { FAR_FLOATS = 256, MANY_ROWS = 24 };
+    enum { FAR_FLOATS = 512, MANY_ROWS = 24 };
     bool by_rows = b.column_step == 1;
     product->b = b.data;
     product->b_step = b.row_step;

@@ -195,8 +195,7 @@ static size_t weight_floats(const convolution *c, purpose what) {
 ferry_status train_onednn_method(const train_node *node, train_layer *layer) {
     cpu_context *context = node->lowering->context;
     const cpu_library *library = NULL;
-    if (context->provider == CPU_PROVIDER_ONEDNN && layer->type == FERRY_OP_CONV_2D &&
-        layer->groups == 1 && !layer->gradient.accumulate)
+    if (train_prefers_onednn(context, layer) && !layer->gradient.accumulate)
         FERRY_TRY(ferry_cpu_open_onednn(context, &library));
     if (!library)
         return FERRY_OK;
