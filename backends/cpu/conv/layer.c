@@ -48,7 +48,7 @@ static void measure(const cpu_lowering *lowering, cpu_layer *layer) {
         layer->groups = layer->input_channels;
 }
 
-static bool describe_alone(const cpu_lowering *lowering, const ferry_operator *op,
+static void describe_alone(const cpu_lowering *lowering, const ferry_operator *op,
                            cpu_layer *layer) {
     bool transposed = op->type == FERRY_OP_TRANSPOSE_CONV;
     *layer = (cpu_layer){.op = op,
@@ -61,11 +61,7 @@ static bool describe_alone(const cpu_lowering *lowering, const ferry_operator *o
                          .low = -INFINITY,
                          .high = INFINITY,
                          .curves = cpu_curve_kernels_for(lowering->context->isa)};
-    if (!is_float(lowering, layer->input) || !is_float(lowering, layer->filter) ||
-        !is_float(lowering, layer->bias) || !is_float(lowering, layer->output))
-        return false;
     measure(lowering, layer);
-    return true;
 }
 
 /* Whether it pads only the height and the width, and by no more than a filter might reach. */
@@ -80,13 +76,14 @@ static bool is_margin(const cpu_lowering *lowering, const ferry_operator *pad) {
 static bool describe_padded(cpu_lowering *lowering, const ferry_operator *pad, cpu_layer *layer) {
     int32_t padded = pad->outputs[0];
     const ferry_operator *op = is_margin(lowering, pad) ? ferry_cpu_next(lowering, padded) : NULL;
-    if (!op || (op->type != FERRY_OP_CONV_2D && op->type != FERRY_OP_DEPTHWISE_CONV_2D) ||
-        !describe_alone(lowering, op, layer) || layer->input != padded || layer->filter == padded ||
-        layer->bias == padded)
+    if (!op || (op->type != FERRY_OP_CONV_2D && op->type != FERRY_OP_DEPTHWISE_CONV_2D))
+        return false;
+    describe_alone(lowering, op, layer);
+    if (layer->input != padded || layer->filter == padded || layer->bias == padded)
         return false;
     cpu_absorb_next(lowering, padded);
     layer->input = pad->inputs[0];
-    const int32_t *dims = cpu_tensor(lowering, layer->input)->shape.dims;
+    const int32_t *dims = lowering->partition->tensors[layer->input]->shape.dims;
     layer->down.input = (size_t)dims[1];
     layer->across.input = (size_t)dims[2];
     layer->down.before += (size_t)pad->geometry.before[1];
@@ -94,9 +91,10 @@ static bool describe_padded(cpu_lowering *lowering, const ferry_operator *pad, c
     return true;
 }
 
-bool cpu_layer_describe(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer) {
-    if (op->type == FERRY_OP_PAD ? !describe_padded(lowering, op, layer)
-                                 : !describe_alone(lowering, op, layer))
+bool cpu_layer_measure(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer) {
+    if (op->type != FERRY_OP_PAD)
+        describe_alone(lowering, op, layer);
+    else if (!describe_padded(lowering, op, layer))
         return false;
     /* A single column is the same memory as a single line, along which the kernels are faster. */
     if (is_unit_axis(&layer->across) && layer->op->type != FERRY_OP_TRANSPOSE_CONV) {
@@ -104,6 +102,12 @@ bool cpu_layer_describe(cpu_lowering *lowering, const ferry_operator *op, cpu_la
         layer->down = (cpu_axis){1, 1, 1, 1, 1, 0};
     }
     return true;
+}
+
+bool cpu_layer_describe(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer) {
+    return cpu_layer_measure(lowering, op, layer) && is_float(lowering, layer->input) &&
+           is_float(lowering, layer->filter) && is_float(lowering, layer->bias) &&
+           is_float(lowering, layer->output);
 }
 
 bool cpu_layer_follow(cpu_lowering *lowering, int32_t tensor, ferry_operator_type type,

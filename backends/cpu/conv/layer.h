@@ -46,7 +46,9 @@ static inline bool cpu_layer_is_pointwise(const cpu_layer *layer) {
 }
 
 /* Describes `op`, which the lowering stands at or has absorbed; a PAD must be followed by a
- * convolution, which is then absorbed. False if it is no float layer. */
+ * convolution, which is then absorbed. False if it is no layer. */
+bool cpu_layer_measure(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer);
+/* The same, but false unless all its tensors are float. */
 bool cpu_layer_describe(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer);
 /* Absorbs the activations that follow, and an addition if `adds`. */
 void cpu_layer_fuse(cpu_lowering *lowering, cpu_layer *layer, bool adds);

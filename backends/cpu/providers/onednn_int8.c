@@ -41,7 +41,7 @@ static bool begin_part(convolution *c, const_dnnl_primitive_attr_t attributes, s
     dnnl_memory_desc_t source, target, bias;
     dnnl_convolution_desc_t operation;
     dnnl_primitive_desc_t descriptor;
-    if ((double)staged[1] * (double)staged[2] * (double)staged[3] > 0x1p30 ||
+    if ((double)staged[1] * (double)staged[2] * (double)staged[3] > quant_staging_limit(layer) ||
         !describe(c, staged, dnnl_u8, dnnl_nhwc, &source) ||
         !describe(c, (size_t[4]){1, layer->channels, lines, across->output}, dnnl_s8, dnnl_nhwc,
                   &target) ||

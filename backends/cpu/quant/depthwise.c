@@ -202,18 +202,21 @@ static void choose_planes(depthwise *d) {
         d->period *= 2;
 }
 
-/* False if offsets into a tile would overflow. */
+/* False if a tile is too large. */
 static bool choose_tile(depthwise *d) {
     enum { PLANE_BYTES = 24 * 1024, FEWEST_PIXELS = 16 };
     const cpu_axis *across = &d->layer.across;
     size_t channels = d->layer.channels;
     size_t pixels = PLANE_BYTES / sizeof(int32_t) / channels / across->stride / d->groups;
-    pixels = cpu_max(FEWEST_PIXELS, pixels);
+    pixels = cpu_max(FEWEST_PIXELS + 2 * (across->dilation - 1) * across->taps, pixels);
     d->tile_pixels =
         cpu_round_up(cpu_divide_up(across->output, cpu_divide_up(across->output, pixels)), 4);
     d->tile_pixels = cpu_min(d->tile_pixels, across->output);
     size_t span = cpu_axis_span(across, d->tile_pixels);
-    if ((double)(span + d->phases) * (double)(channels + QUANT_SLACK) * (double)d->groups > 0x1p27)
+    double lanes =
+        ((double)(span + d->phases) * (double)channels + (double)(d->phases * QUANT_SLACK)) *
+        (double)d->groups;
+    if (lanes * sizeof(int32_t) > quant_staging_limit(&d->layer))
         return false;
     d->phase_lanes =
         cpu_round_up(cpu_divide_up(span, d->phases) * channels, 16) + QUANT_SLACK / sizeof(int32_t);

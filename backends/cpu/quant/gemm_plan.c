@@ -26,7 +26,7 @@ static void choose_axes(quant_gemm_layer *g) {
     }
 }
 
-/* A tile is several whole lines, or a piece of one. False if offsets into it would overflow. */
+/* A tile is several whole lines, or a piece of one. False if it is too large. */
 static bool choose_tile(quant_gemm_layer *g) {
     enum { STAGED_BYTES = 16 * 1024, FEWEST_ROWS = 48, MOST_ROWS = 384, ROW_MULTIPLE = 24 };
     size_t pixel_bytes = g->layer.input_channels * g->kernels.value_bytes;
@@ -38,7 +38,8 @@ static bool choose_tile(quant_gemm_layer *g) {
     if (g->down.output <= g->tile_lines + g->tile_lines / 2 && g->tile_pixels == width)
         g->tile_lines = g->down.output;
     double line_bytes = (double)cpu_axis_span(&g->across, g->tile_pixels) * (double)pixel_bytes;
-    if (line_bytes * (double)cpu_axis_span(&g->down, g->tile_lines) > 0x1p30)
+    if (line_bytes * (double)cpu_axis_span(&g->down, g->tile_lines) >
+        quant_staging_limit(&g->layer))
         return false;
     g->staged_line_bytes = (size_t)line_bytes;
     return true;
@@ -53,7 +54,7 @@ static bool choose_shares(const cpu_lowering *lowering, quant_gemm_layer *g) {
     /* With few rows, the time goes into fetching the weights. */
     size_t workers = quant_workers(lowering, (double)(pixels + 2) * (double)(panels * steps) * 2);
     size_t width = g->across.output, unit = g->tile_lines > 1 ? width : 1;
-    size_t by_pixels = cpu_min(workers, cpu_max(1, pixels / cpu_max(FEWEST_PIXELS, unit)));
+    size_t by_pixels = cpu_max(1, cpu_min(workers, pixels / cpu_max(FEWEST_PIXELS, unit)));
     if (by_pixels < workers && panels >= 2 * workers)
         by_pixels = 1;
     size_t by_columns = cpu_min(workers / by_pixels, panels);

@@ -54,105 +54,53 @@ float quant_layer_scale(const quant_layer *layer, size_t channel) {
     return (float)ldexp(fraction, exponent - 15);
 }
 
-static cpu_axis window_axis(const cpu_lowering *lowering, const quant_layer *layer, int axis) {
-    const ferry_params *params = &layer->op->params;
-    int32_t dilation = axis == 1 ? params->dilation_h : params->dilation_w;
-    cpu_axis made = {.input = (size_t)cpu_tensor(lowering, layer->input)->shape.dims[axis],
-                     .output = (size_t)cpu_tensor(lowering, layer->output)->shape.dims[axis],
-                     .taps = (size_t)layer->filter_tensor->shape.dims[axis],
-                     .stride = (size_t)(axis == 1 ? params->stride_h : params->stride_w),
-                     .before = (size_t)layer->op->geometry.before[axis]};
-    made.dilation = made.taps > 1 && dilation > 1 ? (size_t)dilation : 1;
-    return made;
-}
-
-static void measure(const cpu_lowering *lowering, quant_layer *layer) {
-    const ferry_shape *input = &cpu_tensor(lowering, layer->input)->shape;
-    const ferry_shape *filter = &layer->filter_tensor->shape;
+/* The rows of a matrix become the pixels of a line. */
+static void line_up_rows(const cpu_lowering *lowering, quant_layer *layer) {
     const ferry_shape *output = &cpu_tensor(lowering, layer->output)->shape;
-    ferry_operator_type type = layer->op->type;
-    layer->channels = (size_t)output->dims[output->rank - 1];
-    layer->groups = layer->grid_pixels = 1;
-    if (type == FERRY_OP_FULLY_CONNECTED || type == FERRY_OP_BATCH_MATMUL) {
-        bool batched = type == FERRY_OP_BATCH_MATMUL;
-        size_t all = ferry_shape_elements(output) / layer->channels;
-        size_t rows = batched ? (size_t)output->dims[output->rank - 2] : all;
-        layer->input_channels =
-            (size_t)(batched ? input->dims[input->rank - 1 - layer->op->params.adjoint_x]
-                             : filter->dims[1]);
-        layer->batch = all / rows;
-        layer->down = (cpu_axis){1, 1, 1, 1, 1, 0};
-        layer->across = (cpu_axis){rows, rows, 1, 1, 1, 0};
-        return;
-    }
-    layer->batch = (size_t)input->dims[0];
-    layer->input_channels = (size_t)input->dims[3];
-    layer->down = window_axis(lowering, layer, 1);
-    layer->across = window_axis(lowering, layer, 2);
-    layer->grid_pixels = layer->down.output * layer->across.output;
-    if (type == FERRY_OP_CONV_2D)
-        layer->groups = layer->input_channels / (size_t)filter->dims[3];
-    else if (type == FERRY_OP_DEPTHWISE_CONV_2D)
-        layer->groups = layer->input_channels;
+    bool batched = layer->op->type == FERRY_OP_BATCH_MATMUL;
+    size_t rows = batched ? (size_t)output->dims[output->rank - 2] : layer->batch;
+    layer->batch /= rows;
+    layer->across.input = layer->across.output = rows;
 }
 
-static bool describe_alone(const cpu_lowering *lowering, const ferry_operator *op,
-                           quant_layer *layer) {
-    bool transposed = op->type == FERRY_OP_TRANSPOSE_CONV;
-    int32_t bias = ferry_operator_input(op, transposed ? 3 : 2);
-    *layer = (quant_layer){.op = op,
-                           .input = op->inputs[transposed ? 2 : 0],
-                           .filter = op->inputs[1],
-                           .bias = bias,
+static bool pads_with_zeros(const cpu_lowering *lowering) {
+    quant_format from, to;
+    return cpu_input(lowering, 0)->type == FERRY_FLOAT32 ||
+           (quant_format_of(cpu_input(lowering, 0), &from) &&
+            quant_format_of(cpu_output(lowering, 0), &to) && quant_same_format(&from, &to));
+}
+
+bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer) {
+    cpu_layer sizes;
+    if (!cpu_layer_measure(lowering, lowering->op, &sizes) ||
+        (lowering->op->type == FERRY_OP_PAD && !pads_with_zeros(lowering)))
+        return false;
+    *layer = (quant_layer){.op = sizes.op,
+                           .batch = sizes.batch,
+                           .down = sizes.down,
+                           .across = sizes.across,
+                           .input_channels = sizes.input_channels,
+                           .channels = sizes.channels,
+                           .groups = sizes.groups,
+                           .input = sizes.input,
+                           .filter = sizes.filter,
+                           .bias = sizes.bias,
                            .addend = FERRY_NO_TENSOR,
+                           .output = sizes.output,
                            .grids = FERRY_NO_TENSOR,
-                           .output = op->outputs[0],
-                           .filter_tensor = cpu_tensor(lowering, op->inputs[1]),
-                           .bias_tensor = cpu_tensor(lowering, bias),
+                           .filter_tensor = cpu_tensor(lowering, sizes.filter),
+                           .bias_tensor = cpu_tensor(lowering, sizes.bias),
+                           .grid_pixels = sizes.down.output * sizes.across.output,
                            .values = quant_value_kernels_for(lowering->context->isa)};
     if (!read_types(lowering, layer))
         return false;
-    measure(lowering, layer);
+    if (sizes.op->type == FERRY_OP_FULLY_CONNECTED || sizes.op->type == FERRY_OP_BATCH_MATMUL)
+        line_up_rows(lowering, layer);
     const ferry_quantization *q = &layer->filter_tensor->quantization;
     float largest = 0;
     for (int32_t i = 0; i < q->count; i++)
         largest = q->scales[i] > largest ? q->scales[i] : largest;
     layer->small_scales = largest * layer->from.scale < 0.99F * layer->to.scale;
-    return true;
-}
-
-/* Whether it pads only the height and the width, with zeros, by what a filter might reach. */
-static bool is_margin(const cpu_lowering *lowering, const ferry_operator *pad) {
-    enum { WIDEST_MARGIN = 16 };
-    const int32_t *before = pad->geometry.before, *after = pad->geometry.after;
-    const ferry_tensor *input = cpu_tensor(lowering, pad->inputs[0]);
-    quant_format from, to;
-    bool alike = input->type == FERRY_FLOAT32 ||
-                 (quant_format_of(input, &from) &&
-                  quant_format_of(cpu_tensor(lowering, pad->outputs[0]), &to) &&
-                  quant_same_format(&from, &to));
-    return alike && ferry_operator_input(pad, 2) < 0 && input->shape.rank == 4 &&
-           (before[0] | after[0] | before[3] | after[3]) == 0 &&
-           (before[1] | after[1] | before[2] | after[2]) < WIDEST_MARGIN;
-}
-
-bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer) {
-    const ferry_operator *pad = lowering->op;
-    if (pad->type != FERRY_OP_PAD)
-        return describe_alone(lowering, lowering->op, layer);
-    int32_t padded = pad->outputs[0];
-    const ferry_operator *op = is_margin(lowering, pad) ? ferry_cpu_next(lowering, padded) : NULL;
-    if (!op || (op->type != FERRY_OP_CONV_2D && op->type != FERRY_OP_DEPTHWISE_CONV_2D) ||
-        !describe_alone(lowering, op, layer) || layer->input != padded || layer->filter == padded ||
-        layer->bias == padded)
-        return false;
-    cpu_absorb_next(lowering, padded);
-    layer->input = pad->inputs[0];
-    const int32_t *dims = cpu_tensor(lowering, layer->input)->shape.dims;
-    layer->down.input = (size_t)dims[1];
-    layer->across.input = (size_t)dims[2];
-    layer->down.before += (size_t)pad->geometry.before[1];
-    layer->across.before += (size_t)pad->geometry.before[2];
     return true;
 }
 

@@ -59,6 +59,14 @@ static inline size_t quant_output_bytes(const quant_layer *layer) {
     return layer->kind == QUANT_DYNAMIC ? sizeof(float) : layer->to.bytes;
 }
 
+/* The most bytes that a worker may stage: enough for any real layer, but not for one whose windows
+ * are so spread out that it is nearly all padding. Offsets into them fit 32 bits. */
+static inline double quant_staging_limit(const quant_layer *layer) {
+    double values = (double)(layer->down.input * layer->across.input * layer->input_channels) +
+                    (double)ferry_tensor_elements(layer->filter_tensor);
+    return values < 0x1p23 ? 0x1p24 + 64 * values : 0x1p30;
+}
+
 /* Whether kernels can round its sums themselves. */
 static inline bool quant_layer_is_direct(const quant_layer *layer) {
     return layer->kind == QUANT_BYTES && layer->small_scales;

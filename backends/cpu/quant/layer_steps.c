@@ -44,7 +44,7 @@ static void round_spans(void *user, size_t begin, size_t end, int32_t worker) {
 
 static inline void copy_element(char *to, const char *from, size_t bytes) {
     if (bytes == 1)
-        *to = *from;
+        memcpy(to, from, 1);
     else if (bytes == 2)
         memcpy(to, from, 2);
     else
@@ -156,9 +156,10 @@ ferry_status quant_layer_pack(cpu_lowering *lowering, quant_layer *layer,
     made.weights.data = layer->filter_tensor->data;
     if (made.weights.data && (made.bias || !has_bias)) {
         char tag[640];
-        snprintf(tag, sizeof tag, "%s %zx %d %d %d %a %a %d", packing->name, packing->variant,
-                 (int)lowering->context->isa, (int)layer->op->type, (int)layer->kind,
-                 (double)layer->from.scale, (double)layer->to.scale, layer->from.zero);
+        snprintf(tag, sizeof tag, "%s %zx %zu %d %d %d %a %a %d", packing->name, packing->variant,
+                 layer->across.taps, (int)lowering->context->isa, (int)layer->op->type,
+                 (int)layer->kind, (double)layer->from.scale, (double)layer->to.scale,
+                 layer->from.zero);
         ferry_pack pack = {sizeof pack, tag, 2, made.sources, packing->bytes, fill_once, &made};
         return partition->add_packed(partition, &pack, &layer->packed);
     }

@@ -130,8 +130,9 @@ static ferry_status add_pool(cpu_lowering *lowering, pool made) {
 
 ferry_status quant_lower_pool(cpu_lowering *lowering) {
     const ferry_operator *op = lowering->op;
-    const int32_t *from = cpu_input(lowering, 0)->shape.dims,
-                  *to = cpu_output(lowering, 0)->shape.dims;
+    const ferry_tensor *const *tensors = lowering->partition->tensors;
+    const int32_t *from = tensors[op->inputs[0]]->shape.dims,
+                  *to = tensors[op->outputs[0]]->shape.dims;
     pool p = {.kind = op->type == FERRY_OP_MAX_POOL_2D ? POOL_MAX : POOL_AVERAGE,
               .batch = (size_t)from[0],
               .channels = (size_t)from[3],

@@ -37,7 +37,7 @@ bool quant_limit(quant_format *format, ferry_activation activation) {
 }
 
 /* Waking a worker and moving its share of the data cost about as much as this many instructions. */
-enum { WORKER_COST = 16000 };
+enum { WORKER_COST = 10000 };
 
 size_t quant_workers(const cpu_lowering *lowering, double cost) {
     return (size_t)fmax(1, fmin(lowering->context->host->threads, cost / WORKER_COST));

@@ -9,10 +9,11 @@ static void stage_words(int8_t *staged, const int8_t *from, const quant_row *row
     memset(staged + 2 * (row->before + row->count), 0, 2 * row->after);
 }
 
-/* Whether any window of the tile reads a line of it. */
-static bool is_read(const cpu_axis *down, size_t line) {
-    size_t reach = (down->taps - 1) * down->dilation;
-    return down->stride <= reach + 1 || line % down->stride <= reach;
+/* False for the lines of a tile that lie between its windows, or between their taps. */
+static bool is_read(const cpu_axis *down, size_t lines, size_t line) {
+    size_t reach = (down->taps - 1) * down->dilation, travel = (lines - 1) * down->stride;
+    return (down->stride <= reach + 1 || line % down->stride <= reach) &&
+           (down->dilation <= travel + 1 || line % down->dilation <= travel);
 }
 
 void quant_stage(const quant_layer *layer, const ferry_call *call,
@@ -30,7 +31,7 @@ void quant_stage(const quant_layer *layer, const ferry_call *call,
     for (size_t i = 0, lines = cpu_axis_span(down, tile->lines); i < lines; i++) {
         size_t line = tile->line * down->stride + i - down->before;
         bool inside = line < down->input;
-        if (is_read(down, i))
+        if (is_read(down, tile->lines, i))
             (layer->kind == QUANT_WORDS ? stage_words : kernels->stage)(
                 staged + i * line_bytes, image + (inside ? line * across->input * pixel_bytes : 0),
                 inside ? &row : &blank);

@@ -163,3 +163,28 @@ TEST_LOOP(onednn_is_within_a_step, 16) {
     ferry_session_destroy(theirs);
     ferry_model_destroy(model);
 }
+
+TEST_LOOP(columns_and_wide_dilations_match_the_reference, 4 * SCHEMES) {
+    graph g = graph_begin(iteration, (scheme)(iteration % SCHEMES));
+    bool depthwise = iteration / SCHEMES % 2, column = iteration / SCHEMES / 2;
+    int32_t x = graph_input(&g, FERRY_SHAPE(1, 29, column ? 1 : 27, 3));
+    int32_t w =
+        graph_weights(&g, FERRY_SHAPE(depthwise ? 1 : 5, 3, column ? 1 : 3, 3), 3 * depthwise);
+    ferry_params *params =
+        FERRY_PARAMS(.stride_h = pick(&g, 1, 2), .dilation_h = pick(&g, 1, 12), .dilation_w = 12);
+    ferry_operator_type type = depthwise ? FERRY_OP_DEPTHWISE_CONV_2D : FERRY_OP_CONV_2D;
+    graph_expect(&g, graph_layer(&g, type, x, w, 9, params), depthwise ? "depthwise" : "gemm");
+}
+
+TEST(a_window_that_is_nearly_all_padding_is_not_staged) {
+    graph g = graph_begin(0, INT8_PER_CHANNEL);
+    int32_t x = graph_input(&g, FERRY_SHAPE(1, 4, 4, 2));
+    int32_t w = graph_weights(&g, FERRY_SHAPE(2, 3, 3, 2), 0);
+    ferry_params *params = FERRY_PARAMS(.dilation_h = 9000, .dilation_w = 9000);
+    ferry_model *model =
+        finish_model(g.builder, graph_layer(&g, FERRY_OP_CONV_2D, x, w, 2, params));
+    ferry_session *session = run_with(model, "", 1);
+    ck_assert_uint_lt(session_report(session)->memory[0]->arena_bytes, 4096);
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
