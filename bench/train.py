@@ -35,8 +35,10 @@ class Timing:
     peak_bytes: int
 
     def over(self, other: "Timing") -> float:
-        """The median of the rounds' ratios, which a busy spell moves less than it does either time."""
-        return median(mine / theirs for mine, theirs in zip(self.round_ms, other.round_ms, strict=True))
+        """Pairing the rounds cancels a machine whose speed drifts."""
+        return median(
+            mine / theirs for mine, theirs in zip(self.round_ms, other.round_ms, strict=True)
+        )
 
 
 def save_batch(model: Path, size: int, path: Path) -> None:
@@ -44,7 +46,9 @@ def save_batch(model: Path, size: int, path: Path) -> None:
     shape = graph.Tensors(graph.Inputs(0)).ShapeAsNumpy()[1:]
     classes = graph.Tensors(graph.Outputs(0)).ShapeAsNumpy()[-1]
     random = np.random.default_rng(0)
-    np.savez(path, random.random((size, *shape), np.float32), random.integers(0, classes, size, np.int32))
+    np.savez(
+        path, random.random((size, *shape), np.float32), random.integers(0, classes, size, np.int32)
+    )
 
 
 def check_first_losses(model: Path, workers: dict[str, Worker]) -> None:
@@ -55,23 +59,32 @@ def check_first_losses(model: Path, workers: dict[str, Worker]) -> None:
                 sys.exit(f"{model.stem}: Ferry's first loss is {own}, but {name} gives {loss}")
 
 
-def measure(model: Path, batch: Path, threads: int, options: argparse.Namespace) -> dict[str, Timing]:
+def measure(
+    model: Path, batch: Path, threads: int, options: argparse.Namespace
+) -> dict[str, Timing]:
     with ExitStack() as running:
         workers = {}
         for name in TRAINERS:
             if name == ONERT and options.no_onert:
                 continue
             try:
-                workers[name] = running.enter_context(closing(Worker(name, options.build, model, batch, threads)))
+                workers[name] = running.enter_context(
+                    closing(Worker(name, options.build, model, batch, threads))
+                )
             except CannotRun as error:
                 print(f"{name}: cannot take {model.stem}: {error}", file=sys.stderr)
                 if name != ONERT:
                     sys.exit(1)
         check_first_losses(model, workers)
-        rounds = [[worker.median_ms(options.turn) for worker in workers.values()] for _ in range(options.rounds)]
+        rounds = [
+            [worker.median_ms(options.turn) for worker in workers.values()]
+            for _ in range(options.rounds)
+        ]
         return {
             name: Timing(list(times), worker.peak_bytes())
-            for (name, worker), times in zip(workers.items(), zip(*rounds, strict=True), strict=True)
+            for (name, worker), times in zip(
+                workers.items(), zip(*rounds, strict=True), strict=True
+            )
         }
 
 

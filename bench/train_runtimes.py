@@ -38,12 +38,22 @@ def ferry(build: Path) -> Loader:
 
     def load(path: Path, inputs: Arrays, threads: int) -> Loaded:
         options = ctypes.byref(FerryOptions(ctypes.sizeof(FerryOptions), b"cpu", threads=threads))
-        training = FerryTraining(ctypes.sizeof(FerryTraining), FERRY_LOSS_CCE, FERRY_OPTIMIZER_ADAM, LEARNING_RATE)
+        training = FerryTraining(
+            ctypes.sizeof(FerryTraining), FERRY_LOSS_CCE, FERRY_OPTIMIZER_ADAM, LEARNING_RATE
+        )
         training.batch = len(inputs[0])
         model, session = ctypes.c_void_p(), ctypes.c_void_p()
-        batch, labels = ((ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)) for array in inputs)
+        batch, labels = (
+            (ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)) for array in inputs
+        )
         call("ferry_model_open", os.fsencode(path), options, ctypes.byref(model))
-        call("ferry_session_create_for_training", model, options, ctypes.byref(training), ctypes.byref(session))
+        call(
+            "ferry_session_create_for_training",
+            model,
+            options,
+            ctypes.byref(training),
+            ctypes.byref(session),
+        )
         call("ferry_session_set_input", session, 0, *batch)
         call("ferry_session_set_target", session, 0, FERRY_INT32, *labels)
         step = partial(call, "ferry_session_train_step", session, ctypes.byref(loss))
@@ -85,14 +95,18 @@ def onert(_build: Path) -> Loader:
         os.environ["NUM_THREADS"] = str(threads)
         trainer = train.session(str(path))
         optimizer = train.optimizer.Adam(LEARNING_RATE)
-        trainer.compile(optimizer, train.losses.CategoricalCrossentropy(), batch_size=len(inputs[0]))
+        trainer.compile(
+            optimizer, train.losses.CategoricalCrossentropy(), batch_size=len(inputs[0])
+        )
         session = trainer.session
         targets = np.eye(session.output_tensorinfo(0).dims[-1], dtype=np.float32)[inputs[1]]
         predictions = np.zeros_like(targets)
         session.train_set_input(0, inputs[0])
         session.train_set_expected(0, targets)
         session.train_set_output(0, predictions)
-        return Loaded(partial(session.train, update_weights=True), None, (trainer, targets, predictions))
+        return Loaded(
+            partial(session.train, update_weights=True), None, (trainer, targets, predictions)
+        )
 
     return load
 

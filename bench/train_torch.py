@@ -60,11 +60,21 @@ class Network:
 
     def convolution(self, name: str, options: Any, inputs: list[int], output: int) -> Layer:
         depthwise = name == "DEPTHWISE_CONV_2D"
-        weight = self.parameter(self.constant(inputs[1]).permute((3, 0, 1, 2) if depthwise else (0, 3, 1, 2)))
+        weight = self.parameter(
+            self.constant(inputs[1]).permute((3, 0, 1, 2) if depthwise else (0, 3, 1, 2))
+        )
         bias, groups = self.bias(inputs, len(weight)), self.shape(inputs[0])[3] // weight.shape[1]
         strides = (options.StrideH(), options.StrideW())
-        sides = zip(self.shape(inputs[0])[1:3], self.shape(output)[1:3], weight.shape[2:], strides, strict=True)
-        down, across = (max((out - 1) * stride + taps - size, 0) for size, out, taps, stride in sides)
+        sides = zip(
+            self.shape(inputs[0])[1:3],
+            self.shape(output)[1:3],
+            weight.shape[2:],
+            strides,
+            strict=True,
+        )
+        down, across = (
+            max((out - 1) * stride + taps - size, 0) for size, out, taps, stride in sides
+        )
         # SAME may pad one more at the end than at the start. A PyTorch model would pad evenly and
         # not pay for a copy, so this one does too, though its windows then lie one pixel earlier.
         padding = ((down + 1) // 2, (across + 1) // 2)
@@ -85,7 +95,10 @@ class Network:
             return self.dense(inputs)
         if name in ("MAX_POOL_2D", "AVERAGE_POOL_2D"):
             pool: Layer = functional.max_pool2d if name == "MAX_POOL_2D" else functional.avg_pool2d
-            window = (options.FilterHeight(), options.FilterWidth()), (options.StrideH(), options.StrideW())
+            window = (
+                (options.FilterHeight(), options.FilterWidth()),
+                (options.StrideH(), options.StrideW()),
+            )
             return lambda x: pool(x, *window)
         if name == "RESHAPE" and len(self.shape(inputs[0])) == 4 and len(self.shape(output)) == 2:
             self.flattened[output] = self.shape(inputs[0])[1:]

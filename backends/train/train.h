@@ -47,7 +47,7 @@ static inline train_target train_target_of(const train_node *node, int32_t posit
 }
 
 static inline const ferry_shape *train_shape(const train_node *node, int32_t tensor) {
-    return &cpu_tensor(node->lowering, tensor)->shape;
+    return &node->lowering->partition->tensors[tensor]->shape;
 }
 
 static inline size_t train_elements(const train_node *node, int32_t tensor) {

@@ -27,10 +27,10 @@ static void spread_images(void *user, size_t begin, size_t end, int32_t worker) 
     size_t line_floats = r->input_width * r->channels;
     float *line = (float *)ferry_call_scratch(job->call) + (size_t)worker * line_floats;
     const float *from = ferry_call_data(job->call, r->derivative);
+    float *result = ferry_call_data(job->call, r->target.tensor);
     from += begin * r->height * r->width * r->channels;
     for (size_t image = begin; image < end; image++) {
-        float *to = ferry_call_data(job->call, r->target.tensor);
-        to += image * r->input_height * line_floats;
+        float *to = result + image * r->input_height * line_floats;
         if (!r->target.accumulate)
             memset(to, 0, r->input_height * line_floats * sizeof *to);
         for (size_t y = 0; y < r->height; y++) {

@@ -24,7 +24,7 @@ typedef struct fetcher {
 /* Takes what a loop of so many turns will fetch. With nothing left, it stays on `idle`. */
 SIMD_INLINE fetcher begin_fetching(train_lookahead *lookahead, size_t turns, size_t step,
                                    const void *idle) {
-    if (!lookahead || lookahead->count == 0)
+    if (!lookahead || lookahead->count == 0 || turns == 0)
         return (fetcher){(uintptr_t)idle, 0};
     size_t last = lookahead->count - 1;
     fetcher made = {lookahead->ranges[last].at, step};

@@ -26,7 +26,8 @@ typedef struct train_multiplier {
 /* Whole vectors of half the width are faster than half-empty ones. */
 static inline const train_product_kernels *train_kernels_for_columns(const cpu_context *context,
                                                                      size_t columns) {
-    bool halves = ferry_cpu_isa_base(context->isa) == CPU_ISA_AVX512 && columns == 8;
+    bool halves = ferry_cpu_isa_base(context->isa) == CPU_ISA_AVX512 && columns == 8 &&
+                  ferry_cpu_isa_supported(CPU_ISA_AVX2);
     return train_product_kernels_for(halves ? CPU_ISA_AVX2 : context->isa);
 }
 

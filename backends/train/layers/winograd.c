@@ -194,7 +194,8 @@ static double plan(const cpu_context *context, const train_layer *layer, size_t 
     w->input_plane = plane_of(w->block_tiles * w->width);
     double tiles = (double)(layer->images * w->tiles_down * w->tiles_across);
     return (double)weights * (tiles + weight_cost) +
-           transform_cost * tiles * (double)(w->points * (inputs + w->derivative_step / 2));
+           transform_cost * tiles * (double)w->points *
+               ((double)inputs + (double)w->derivative_step / 2);
 }
 
 static bool is_plain(const train_axis *axis) {

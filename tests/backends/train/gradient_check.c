@@ -1,5 +1,7 @@
 #include "gradient_check.h"
 
+#include "cpu/isa.h"
+
 #include <math.h>
 #include <stdio.h>
 
@@ -63,10 +65,11 @@ int32_t variable(trial *t, ferry_shape shape) {
 }
 
 ferry_session *open_training(const trial *t, const ferry_model *model, ferry_training training) {
-    static const char *const instruction_sets[] = {"auto", "avx2", "portable"};
+    cpu_isa lesser = t->iteration % 3 == 1 ? CPU_ISA_AVX2 : CPU_ISA_PORTABLE;
+    bool best = t->iteration % 3 == 0 || !ferry_cpu_isa_supported(lesser);
     char backend_options[128];
     (void)snprintf(backend_options, sizeof backend_options, "cpu.isa=%s;%s",
-                   instruction_sets[t->iteration % 3], t->options ? t->options : "");
+                   best ? "auto" : ferry_cpu_isa_name(lesser), t->options ? t->options : "");
     ferry_options options = test_options("train");
     options.backend_options = backend_options;
     options.threads = 1 + t->iteration / 2 % 3;

@@ -138,3 +138,15 @@ TEST_LOOP(resize_derivatives_match_differences, 3 * EVERY_SETTING) {
                    FERRY_LIST(x, INTEGERS(t, height, width)),
                    FERRY_PARAMS(.align_corners = mode == 1, .half_pixel_centers = mode == 2));
 }
+
+TEST_LOOP(an_embedding_learns_the_rows_that_are_looked_up, 6) {
+    trial t = begin_trial(iteration);
+    int32_t table = variable(&t, FERRY_SHAPE(5, 19));
+    check_operator(&t, FERRY_OP_EMBEDDING_LOOKUP, FERRY_LIST(INTEGERS(t, 4, 1, 4), table), NULL);
+}
+
+TEST_LOOP(a_cast_between_floats_passes_its_derivative_on, 6) {
+    trial t = begin_trial(iteration);
+    check_operator(&t, FERRY_OP_CAST, FERRY_LIST(variable(&t, pick_shape(&t, 2))),
+                   FERRY_PARAMS(.out_type = FERRY_FLOAT32));
+}
