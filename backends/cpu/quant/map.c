@@ -133,6 +133,23 @@ static bool absorb_gate(cpu_lowering *lowering, int32_t *tensor, int8_t table[25
     return false;
 }
 
+/* A sum or a product with one constant, as in a hard sigmoid. */
+static bool apply_constant(const cpu_lowering *lowering, const ferry_operator *op, int32_t x,
+                           int8_t table[256]) {
+    quant_arithmetic how;
+    if (!quant_arithmetic_of(lowering, op, &how))
+        return false;
+    bool first = op->inputs[0] == x;
+    const ferry_tensor *other = lowering->partition->tensors[op->inputs[first]];
+    if (!other->data || ferry_tensor_elements(other) != 1)
+        return false;
+    int8_t constants[256];
+    memset(constants, *(const uint8_t *)other->data, sizeof constants);
+    quant_value_kernels_for(lowering->context->isa)
+        ->add_or_multiply(table, first ? table : constants, first ? constants : table, 256, &how);
+    return true;
+}
+
 bool quant_absorb_maps(cpu_lowering *lowering, int32_t *tensor, int8_t table[256]) {
     int32_t first = *tensor;
     for (;;) {
@@ -140,6 +157,8 @@ bool quant_absorb_maps(cpu_lowering *lowering, int32_t *tensor, int8_t table[256
         map m;
         if (op && describe(lowering, op, 1, &m)) {
             apply_to_table(&m, table);
+            *tensor = cpu_absorb_next(lowering, *tensor);
+        } else if (op && apply_constant(lowering, op, *tensor, table)) {
             *tensor = cpu_absorb_next(lowering, *tensor);
         } else if (!absorb_gate(lowering, tensor, table)) {
             return *tensor != first;

@@ -54,6 +54,22 @@ static void build_swish(chain *c) {
     link_to(c, spanning(g, y, 4));
 }
 
+static void build_hard_sigmoid(chain *c) {
+    static const ferry_operator_type types[] = {FERRY_OP_SUB, FERRY_OP_MUL};
+    graph *g = &c->g;
+    int32_t x = graph_input(g, FERRY_SHAPE(pick(g, 2, 60), 30));
+    int32_t w = graph_weights(g, FERRY_SHAPE(pick(g, 1, 90), 30), 0);
+    int32_t y = link_to(c, graph_layer(g, FERRY_OP_FULLY_CONNECTED, x, w, 30, NULL));
+    for (int i = 0; i < 2; i++) {
+        int32_t constant = graph_weights(g, FERRY_SHAPE(1), 0);
+        bool swap = pick(g, 0, 1);
+        y = ferry_builder_apply(
+            g->builder, types[i], FERRY_LIST(swap ? constant : y, swap ? y : constant),
+            FERRY_PARAMS(.activation = i ? FERRY_ACTIVATION_NONE : FERRY_ACTIVATION_RELU6));
+        link_to(c, spanning(g, y, 6));
+    }
+}
+
 /* An operator whose result the app reads cannot be fused with the next. */
 static ferry_model *build(void (*add)(chain *), int seed, bool tapped) {
     chain c = {graph_begin(seed, (scheme)(seed % INT16_BY_8))};
@@ -90,4 +106,8 @@ TEST_LOOP(a_layer_absorbs_padding_an_addition_and_an_activation, 24) {
 
 TEST_LOOP(a_layer_absorbs_swish, 9) {
     expect_one_step(build_swish, iteration);
+}
+
+TEST_LOOP(a_layer_absorbs_arithmetic_with_constants, 9) {
+    expect_one_step(build_hard_sigmoid, iteration);
 }
