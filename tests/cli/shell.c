@@ -20,9 +20,11 @@ const char *read_file(const char *name, size_t *bytes) {
 
 outcome shell(const char *line) {
     char *script = format_string(
-        "cd '%s' && PATH='%s/bin':'%s/examples':$PATH && export FERRY_BACKENDS=cpu FERRY_THREADS=1 "
+        "cd '%s' && PATH='%s/emulated':'%s/bin':'%s/examples':$PATH && export FERRY_BACKENDS=cpu "
+        "FERRY_THREADS=1 "
         "FERRY_PLUGIN_PATH='%s/examples/plugins.d' && { %s\n} >.out 2>.err </dev/null",
-        test_path(""), FERRY_BUILD_FOLDER, FERRY_BUILD_FOLDER, FERRY_BUILD_FOLDER, line);
+        test_path(""), FERRY_BUILD_FOLDER, FERRY_BUILD_FOLDER, FERRY_BUILD_FOLDER,
+        FERRY_BUILD_FOLDER, line);
     int status = system(script);
     free(script);
     ck_assert(WIFEXITED(status));
@@ -50,7 +52,8 @@ void write_text(const char *name, const char *text) {
 }
 
 void write_array(const char *name, ferry_type type, ferry_shape shape, const void *values) {
-    ASSERT_OK(npy_write(test_path(name), &(ferry_tensor){.type = type, .shape = shape}, values, &test_error));
+    ASSERT_OK(npy_write(test_path(name), &(ferry_tensor){.type = type, .shape = shape}, values,
+                        &test_error));
 }
 
 void write_npy(const char *name, const char *dictionary, const void *data, size_t bytes) {
@@ -89,7 +92,8 @@ void save_model(const char *name, ferry_builder *builder, int32_t output) {
     ferry_model_destroy(model);
 }
 
-void save_identity(const char *name, ferry_type type, ferry_shape shape, float scale, int32_t zero_point) {
+void save_identity(const char *name, ferry_type type, ferry_shape shape, float scale,
+                   int32_t zero_point) {
     ferry_builder *b = ferry_builder_create(NULL);
     int32_t x = ferry_builder_input(b, "x", type, shape);
     if (scale > 0)

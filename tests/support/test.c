@@ -1,5 +1,6 @@
 #include "support/test.h"
 
+#include "base/hash.h"
 #include "base/memory.h"
 
 #include <ftw.h>
@@ -37,7 +38,15 @@ void test_register(const TTest *test, int repeats) {
     TCase *test_case = tcase_create(test->name);
     tcase_set_timeout(test_case, TIMEOUT_SECONDS);
     tcase_add_checked_fixture(test_case, set_up, tear_down);
-    tcase_add_loop_test(test_case, test, 0, repeats);
+    const char *sample = getenv("FERRY_TEST_SAMPLE");
+    int wanted = sample ? (int)strtol(sample, NULL, 10) : repeats;
+    /* Selection sampling, seeded by the name, so that tests do not all skip the same settings. */
+    test_random random = {hash_bytes(0, test->name, strlen(test->name))};
+    for (int i = 0; i < repeats && wanted > 0; i++)
+        if (random_between(&random, 1, repeats - i) <= wanted) {
+            tcase_add_loop_test(test_case, test, i, i + 1);
+            wanted--;
+        }
     suite_add_tcase(suite, test_case);
 }
 

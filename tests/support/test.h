@@ -1,4 +1,5 @@
-/* Check tests that register themselves. CK_RUN_CASE=name runs one; CK_FORK=no suits a debugger. */
+/* Check tests that register themselves. CK_RUN_CASE=name runs one; CK_FORK=no suits a debugger;
+ * FERRY_TEST_SAMPLE=N runs at most N iterations of each, for slow builds. */
 #ifndef FERRY_TESTS_SUPPORT_TEST_H
 #define FERRY_TESTS_SUPPORT_TEST_H
 
