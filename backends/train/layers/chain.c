@@ -106,12 +106,12 @@ static void lay_out(train_chain *chain) {
     reserve(&chain->worker_floats, method_floats);
     reserve(&chain->team_floats, cpu_min(chain->stage_count - 1, 2) * chain->between_floats);
     /* Copies share their place, unless they have margins that must stay zero. */
-    size_t common_copy = reserve(&chain->team_floats, copy_floats);
+    size_t common_copy = reserve(&chain->worker_floats, copy_floats);
     for (train_stage *stage = chain->stages; stage < end; stage++) {
         const train_layer *layer = &stage->layer;
-        stage->copy = layer->method.has_margins
-                          ? reserve(&chain->team_floats, stage->slice_images * layer->image_floats)
-                          : common_copy;
+        stage->copy = layer->method.has_margins ? reserve(&chain->worker_floats,
+                                                          stage->slice_images * layer->image_floats)
+                                                : common_copy;
         stage->bias_sums = reserve(&chain->worker_floats, stage->period);
         if (chain->teams > 1 || layer->method.finish)
             stage->sums = reserve(&chain->team_floats, stage->gradient_floats);

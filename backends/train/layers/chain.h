@@ -21,9 +21,8 @@ typedef struct train_stage {
     bool copies;   /* the derivative, as it passes the activation */
     size_t period; /* of the bias's sums: whole pixels, and if it can be, whole vectors */
     size_t gradient_floats;
-    /* Places in the scratch: the first from its start, the next two from a team's, and the last
-     * from a worker's. */
-    size_t prepared, copy, sums, bias_sums;
+    /* Places in the scratch: one from its start, one from a team's and two from a worker's. */
+    size_t prepared, sums, copy, bias_sums;
 } train_stage;
 
 typedef struct train_chain {

@@ -46,35 +46,34 @@ static void begin_stage(const worker *w, const train_stage *stage) {
         meet(w, w->chain->workers);
     }
     memset(worker_scratch(w, w->index) + stage->bias_sums, 0, stage->period * sizeof(float));
-    if (layer->method.has_margins && w->part == 0)
-        memset(team_scratch(w, w->team) + stage->copy, 0,
+    if (layer->method.has_margins)
+        memset(worker_scratch(w, w->index) + stage->copy, 0,
                stage->slice_images * layer->image_floats * sizeof(float));
 }
 
-/* Takes some images' derivative through the activation, and sums the bias's gradient meanwhile. */
+/* Takes some images' derivative through the activation, and sums the bias's gradient meanwhile.
+ * Each worker of a team does all of it, which costs less than waiting for the others. */
 static const float *pass_activation(const worker *w, const train_stage *stage, size_t first_image,
                                     size_t images, const float *derivative) {
     const train_layer *layer = &stage->layer;
     size_t height = layer->down.output, line = layer->across.output * layer->channels;
-    float *copy = team_scratch(w, w->team) + stage->copy + layer->down.margin * layer->line_floats +
-                  layer->across.margin * layer->channels;
+    float *copy = worker_scratch(w, w->index) + stage->copy +
+                  layer->down.margin * layer->line_floats + layer->across.margin * layer->channels;
     train_gate gate = {.period = stage->period, .low = layer->low, .high = layer->high};
-    if (layer->bias_gradient.tensor >= 0)
+    if (layer->bias_gradient.tensor >= 0 && w->part == 0)
         gate.sums = worker_scratch(w, w->index) + stage->bias_sums;
     if (!stage->copies && !gate.sums)
         return derivative;
-    cpu_range lines = cpu_share(images * height, 1, w->part, w->parts);
-    size_t run = layer->image_floats == height * line ? lines.end - lines.begin : 1;
+    size_t lines = images * height;
+    size_t run = layer->image_floats == height * line ? lines : 1;
     gate.count = run * line;
-    meet(w, w->parts);
-    for (size_t y = lines.begin; y < lines.end; y += run) {
+    for (size_t y = 0; y < lines; y += run) {
         gate.derivative = derivative + y * line;
         gate.output = data_from(w, layer->output, (first_image * height + y) * line);
         if (stage->copies)
             gate.result = copy + y / height * layer->image_floats + y % height * layer->line_floats;
         layer->formulas->gate(&gate);
     }
-    meet(w, w->parts);
     return stage->copies ? copy : derivative;
 }
 
@@ -162,7 +161,7 @@ static void add_bias_sums(const worker *w, const train_stage *stage) {
     float *gradient = data_from(w, layer->bias_gradient.tensor, 0);
     if (!layer->bias_gradient.accumulate)
         memset(gradient, 0, layer->channels * sizeof *gradient);
-    for (size_t index = 0; index < w->chain->workers; index++)
+    for (size_t index = 0; index < w->chain->teams; index++)
         for (size_t at = 0; at < stage->period; at += layer->channels)
             layer->formulas->add_scaled(gradient, worker_scratch(w, index) + stage->bias_sums + at,
                                         1, layer->channels);
@@ -177,7 +176,7 @@ static void add_gradient_sums(const worker *w, const train_stage *stage) {
                                     own.end - own.begin);
     if (!layer->method.finish)
         return;
-    meet(w, w->chain->teams);
+    meet(w, w->chain->workers);
     layer->method.finish(layer, sums, data_from(w, layer->gradient.tensor, 0), w->index,
                          w->chain->workers);
 }
@@ -200,9 +199,9 @@ static void work(void *user, int32_t index, int32_t count) {
     for (size_t sample = own.begin; sample < own.end; sample += chain->slice_samples)
         run_slice(&w, (cpu_range){sample, cpu_min(sample + chain->slice_samples, own.end)},
                   sample == own.begin);
-    meet(&w, chain->workers);
+    meet(&w, chain->teams);
     for (const train_stage *stage = chain->stages; stage < end; stage++) {
-        if (stage->layer.bias_gradient.tensor >= 0 && w.index == chain->workers - 1)
+        if (stage->layer.bias_gradient.tensor >= 0 && w.index == chain->teams - 1)
             add_bias_sums(&w, stage);
         if (stage->layer.gradient.tensor >= 0)
             add_gradient_sums(&w, stage);
