@@ -4,7 +4,7 @@
 set -eu
 cd "$(dirname "$0")/../.."
 here=tests/compatibility
-cmake -S . -B build-abi -DCMAKE_BUILD_TYPE=Debug -DFERRY_BUILD_BACKENDS= -DFERRY_TESTS=OFF >/dev/null
+cmake -S . -B build-abi -DCMAKE_BUILD_TYPE=Debug -DFERRY_TESTS=OFF >/dev/null
 cmake --build build-abi --parallel "$(nproc)" --target ferry ferry_backend_example >/dev/null
 
 compare() {
