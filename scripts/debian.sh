@@ -18,8 +18,8 @@ install_missing() {
         *) query="$package:$(dpkg --print-architecture) $package:all" ;;
         esac
         # shellcheck disable=SC2086
-        dpkg-query -W -f '${db:Status-Status}\n' $query 2>/dev/null | grep -x installed >/dev/null ||
-            missing="$missing $package"
+        states=$(dpkg-query -W -f ' ${db:Status-Status} ' $query 2>/dev/null) || true
+        case $states in *" installed "*) ;; *) missing="$missing $package" ;; esac
     done
     [ -n "$missing" ] || return 0
     echo "== Installing$missing"
