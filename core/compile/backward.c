@@ -81,7 +81,8 @@ static ferry_status append_apply(reversal *self, int32_t id) {
                                 .slots = {FERRY_NO_TENSOR, FERRY_NO_TENSOR}};
     for (int32_t part = 1; part < c->program->weights.part_count; part++) {
         int32_t *slot = &apply->slots[part - 1];
-        FERRY_TRY(plan_add_tensor(c->plan, &held->tensor, held->owner, id, slot, c->error));
+        FERRY_TRY(
+            plan_add_tensor(c->plan, &held->tensor, held->owner, held->origin, slot, c->error));
         tensor_at(c, *slot)->storage = STORAGE_FIXED;
         tensor_at(c, *slot)->weight = held->weight;
         tensor_at(c, *slot)->buffer.memory = held->weight->parts[part];
@@ -94,8 +95,7 @@ static ferry_status append_apply(reversal *self, int32_t id) {
 static ferry_status apply_finished(reversal *self, const node *forward, int32_t position) {
     for (int32_t i = 0; i < forward->abi.read_count; i++) {
         int32_t id = forward->abi.reads[i];
-        if (id >= self->compilation->plan->graph->tensor_count ||
-            !tensor_at(self->compilation, id)->weight || self->first_readers[id] != position ||
+        if (!tensor_at(self->compilation, id)->weight || self->first_readers[id] != position ||
             self->derivatives[id] == FERRY_NO_TENSOR)
             continue;
         self->first_readers[id] = -1;

@@ -25,11 +25,20 @@ static ferry_status run_passes(compilation *self) {
     return plan_bind(self->plan, &self->culprit, self->error);
 }
 
-/* A wrong option, or a host that is out of memory, would fail the next backend too. */
+bool backend_has_failed(const compilation *self, const backend *asked) {
+    for (int32_t i = 0; i < self->failed_count; i++)
+        if (self->failed[i] == asked)
+            return true;
+    return false;
+}
+
+/* A wrong option, or a host that is out of memory, would fail the next backend too. A backend
+ * that fails twice holds weights, and cannot be left out. */
 static bool next_backend_may_help(const compilation *self, ferry_status status) {
     const backend *culprit = self->culprit;
-    return culprit && culprit != self->builtin && self->failed_count < MAX_LISTED_BACKENDS &&
-           self->program->backends.listed.count > 1 && status != FERRY_BAD_ARGUMENT &&
+    return culprit && culprit != self->builtin && !backend_has_failed(self, culprit) &&
+           self->failed_count < MAX_LISTED_BACKENDS && self->program->backends.listed.count > 1 &&
+           status != FERRY_BAD_ARGUMENT &&
            !(status == FERRY_NO_MEMORY && backend_in_host_memory(culprit));
 }
 

@@ -6,123 +6,20 @@
 /* Folding stops where it would bloat the model or hold up the start. */
 enum { ALWAYS_FOLDED_BYTES = 4 << 20, MOST_GROWTH = 8, MOST_FOLDED_PRODUCTS = 1 << 26 };
 
-static const _Alignas(MEMORY_ALIGNMENT) char no_elements[MEMORY_ALIGNMENT];
-
-static void make_constant(plan_tensor *target, const void *data, bool stable, bool transient) {
-    target->tensor.data = data;
-    target->storage = STORAGE_CONSTANT;
-    target->stable = stable;
-    target->transient = transient;
-}
-
-static bool settle_if_empty(plan_tensor *target) {
-    bool empty = ferry_tensor_elements(&target->tensor) == 0;
-    if (empty)
-        make_constant(target, no_elements, false, false);
-    return empty;
-}
-
-static void receive(compilation *self, int32_t id) {
-    plan_tensor *target = tensor_at(self, id);
-    target->tensor.shape = self->slots[id].shape;
-    target->tensor.data = NULL;
-    target->storage = STORAGE_GIVEN;
-    settle_if_empty(target);
-}
-
-static void inherit(compilation *self) {
-    const plan *previous = self->previous;
-    for (int32_t id = 0; id < previous->graph->tensor_count; id++) {
-        const plan_tensor *known = plan_tensor_at(previous, id);
-        plan_tensor *target = tensor_at(self, id);
-        target->tensor.shape = known->tensor.shape;
-        if (known->storage == STORAGE_CONSTANT && known->tensor.data)
-            make_constant(target, known->tensor.data, known->stable, false);
-        else if (known->escapes && target->storage == STORAGE_ARENA)
-            target->storage = STORAGE_GIVEN;
-    }
-    const ferry_operator *tail = previous->tail->op;
-    for (int32_t i = 0; i < tail->output_count; i++)
-        receive(self, tail->outputs[i]);
-}
-
-/* Recurrent state has a row for each sample. */
-static void rebatch_variable(compilation *self, ferry_shape *shape) {
-    const ferry_graph *graph = self->plan->graph;
-    const ferry_shape *declared = &graph->tensors[graph->inputs[0]]->shape;
-    ferry_shape batched = *shape;
-    if (declared->rank == 0 || shape->rank == 0 || shape->dims[0] != declared->dims[0])
-        return;
-    batched.dims[0] = self->slots[graph->inputs[0]].shape.dims[0];
-    if (shape_check(&batched, NULL) == FERRY_OK)
-        *shape = batched;
-}
-
-static ferry_status create_tensors(compilation *self) {
-    plan *made = self->plan;
-    const ferry_graph *graph = made->graph;
-    plan_tensor *tensors = POOL_NEW(&made->memory, plan_tensor, graph->tensor_count);
-    made->tensors.items = POOL_NEW(&made->memory, plan_tensor *, graph->tensor_count);
-    if (!tensors || !made->tensors.items)
-        return FAIL_NO_MEMORY(self->error);
-    made->tensors.count = made->tensors.capacity = graph->tensor_count;
-    for (int32_t id = 0; id < graph->tensor_count; id++) {
-        plan_tensor *target = made->tensors.items[id] = &tensors[id];
-        *target = (plan_tensor){.tensor = *graph->tensors[id],
-                                .owner = self->builtin,
-                                .origin = id,
-                                .slot = id,
-                                .alias = FERRY_NO_TENSOR};
-        if (target->tensor.is_variable) {
-            target->storage = STORAGE_VARIABLE;
-            target->tensor.data = NULL;
-            if (!self->previous && graph->input_count > 0 &&
-                (made->request.rebatched || graph->tensors[graph->inputs[0]]->open_axes & 1U))
-                rebatch_variable(self, &target->tensor.shape);
-        } else if (target->tensor.data) {
-            make_constant(target, target->tensor.data, true, false);
-        }
-    }
-    if (self->previous)
-        inherit(self);
-    for (int32_t i = 0; !self->previous && i < graph->input_count; i++)
-        receive(self, graph->inputs[i]);
-    weight_set *weights = &self->program->weights;
-    for (int32_t i = 0; made->subgraph == self->program->subgraph && i < weights->count; i++) {
-        plan_tensor *target = tensor_at(self, weights->items[i].id);
-        target->weight = &weights->items[i];
-        target->storage = STORAGE_FIXED;
-        target->tensor.data = NULL;
-        target->stable = false;
-    }
-    return FERRY_OK;
-}
-
-/* The last operator that reads each tensor; past the end for the graph's outputs. */
-static int32_t *find_last_readers(compilation *self) {
-    const ferry_graph *graph = self->plan->graph;
-    int32_t *last = tensor_table(self);
-    for (int32_t index = self->plan->first; last && index < graph->operator_count; index++) {
-        const ferry_operator *op = graph->operators[index];
-        for (int32_t i = 0; i < op->input_count; i++)
-            if (op->inputs[i] >= 0)
-                last[op->inputs[i]] = index;
-    }
-    for (int32_t i = 0; last && i < graph->output_count; i++)
-        last[graph->outputs[i]] = graph->operator_count;
-    return last;
-}
-
 static ferry_status start_node(compilation *self, int32_t index, node *made) {
-    pool *memory = &self->plan->memory;
     const ferry_operator *source = self->plan->graph->operators[index];
-    ferry_operator *op = pool_copy(memory, source, sizeof *source);
-    int32_t *inputs = pool_copy(memory, source->inputs, source->input_count * sizeof(int32_t));
-    int32_t *outputs = pool_copy(memory, source->outputs, source->output_count * sizeof(int32_t));
-    if (!op || !inputs || !outputs)
+    ferry_operator *op = pool_copy(&self->plan->memory, source, sizeof *source);
+    int32_t *inputs = NULL;
+    int32_t *outputs = NULL;
+    int32_t *inner = NULL;
+    if (!op)
         return FAIL_NO_MEMORY(self->error);
+    FERRY_TRY(stage_take_tensors(self, source->inputs, source->input_count, &inputs));
+    FERRY_TRY(stage_take_tensors(self, source->outputs, source->output_count, &outputs));
+    FERRY_TRY(stage_take_tensors(self, source->intermediates, source->intermediate_count, &inner));
     op->inputs = inputs;
     op->outputs = outputs;
+    op->intermediates = inner;
     *made = (node){.abi = {.size = sizeof(ferry_node), .kind = FERRY_NODE_FORWARD, .op = op},
                    .op = op,
                    .input_count = op->input_count,
@@ -139,7 +36,8 @@ static ferry_status start_node(compilation *self, int32_t index, node *made) {
 
 static bool is_tail(const compilation *self, const node *candidate) {
     const operator_info *info = operator_find(candidate->op->type);
-    uint32_t value_inputs = candidate->custom ? candidate->custom->value_inputs : info->value_inputs;
+    uint32_t value_inputs =
+        candidate->custom ? candidate->custom->value_inputs : info->value_inputs;
     for (int32_t i = 0; i < candidate->input_count && i < 32; i++)
         if (value_inputs >> i & 1U && candidate->inputs[i] >= 0 &&
             !tensor_at(self, candidate->inputs[i])->tensor.data)
@@ -194,11 +92,12 @@ static bool widen_halves(const plain_operator *plain) {
     return true;
 }
 
-static ferry_status fold(compilation *self, const node *folded, plain_operator *plain, bool stable) {
+static ferry_status fold(compilation *self, const node *folded, plain_operator *plain,
+                         bool stable) {
     if (operator_find(folded->op->type)->traits & OPERATOR_RESHAPES) {
         const plan_tensor *source = tensor_at(self, folded->inputs[0]);
-        make_constant(tensor_at(self, folded->outputs[0]), source->tensor.data, stable,
-                      source->transient);
+        tensor_make_constant(tensor_at(self, folded->outputs[0]), source->tensor.data, stable,
+                             source->transient);
         return FERRY_OK;
     }
     for (int32_t i = 0; i < folded->output_count; i++) {
@@ -207,7 +106,7 @@ static ferry_status fold(compilation *self, const node *folded, plain_operator *
             pool_uninitialized(&self->scratch, ferry_tensor_bytes(&output->tensor));
         if (!plain->output_data[i])
             return FAIL_NO_MEMORY(self->error);
-        make_constant(output, plain->output_data[i], stable, true);
+        tensor_make_constant(output, plain->output_data[i], stable, true);
     }
     plain->operands.scratch = pool_uninitialized(&self->scratch, plain->scratch_bytes);
     if (!plain->operands.scratch)
@@ -225,7 +124,7 @@ static ferry_status infer_node(compilation *self, node *current) {
     FERRY_TRY(plain_operator_infer(plain, self->error));
     bool all_empty = current->output_count > 0;
     for (int32_t i = 0; i < current->output_count; i++)
-        all_empty &= settle_if_empty(tensor_at(self, current->outputs[i]));
+        all_empty &= tensor_settle_if_empty(tensor_at(self, current->outputs[i]));
     bool stable = false;
     if (all_empty) {
         current->reason = "its outputs are empty";
@@ -235,27 +134,6 @@ static ferry_status infer_node(compilation *self, node *current) {
         return fold(self, current, plain, stable);
     } else {
         current->runs = true;
-    }
-    return FERRY_OK;
-}
-
-static ferry_status mark_escapes(compilation *self, int32_t *last_readers) {
-    plan *made = self->plan;
-    for (int32_t index = made->end; index < made->graph->operator_count; index++) {
-        const ferry_operator *later = made->graph->operators[index];
-        for (int32_t i = 0; i < later->output_count; i++)
-            last_readers[later->outputs[i]] = -1;
-    }
-    for (int32_t id = 0; id < made->graph->tensor_count; id++) {
-        plan_tensor *target = tensor_at(self, id);
-        target->escapes = last_readers[id] >= made->end;
-        if (!target->escapes || !target->transient)
-            continue;
-        void *kept =
-            pool_copy(&made->memory, target->tensor.data, ferry_tensor_bytes(&target->tensor));
-        if (!kept)
-            return FAIL_NO_MEMORY(self->error);
-        make_constant(target, kept, target->stable, false);
     }
     return FERRY_OK;
 }
@@ -293,11 +171,8 @@ ferry_status infer_stage(compilation *self) {
     plan *made = self->plan;
     int32_t count = made->graph->operator_count;
     made->first = self->previous ? self->previous->end + 1 : 0;
-    FERRY_TRY(create_tensors(self));
-    int32_t *last_readers = find_last_readers(self);
+    FERRY_TRY(stage_begin_tensors(self));
     LIST(node) operators = {0};
-    if (!last_readers)
-        return FAIL_NO_MEMORY(self->error);
     for (made->end = made->first; made->end < count; made->end++) {
         if (!LIST_PUSH(&self->scratch, operators, (node){0}))
             return FAIL_NO_MEMORY(self->error);
@@ -310,7 +185,7 @@ ferry_status infer_stage(compilation *self) {
     made->operators = pool_copy(&made->memory, operators.items, operators.count * sizeof(node));
     if (!made->operators)
         return FAIL_NO_MEMORY(self->error);
-    FERRY_TRY(mark_escapes(self, last_readers));
+    FERRY_TRY(stage_end_tensors(self));
     return made->end < count ? make_tail(self, &made->operators[made->end - made->first])
                              : FERRY_OK;
 }

@@ -36,6 +36,17 @@ ferry_status plan_memory(compilation *self);
 
 /* ---- What the passes share ---- */
 
+/* Gives the stage the tensors that it starts from. */
+ferry_status stage_begin_tensors(compilation *self);
+/* The plan's ids for some of the graph's tensors, which are added if it lacks them. */
+ferry_status stage_take_tensors(compilation *self, const int32_t *origins, int32_t count,
+                                int32_t **ids);
+/* Marks those that are needed after the stage's end, and keeps their data if it was folded. */
+ferry_status stage_end_tensors(compilation *self);
+void tensor_make_constant(plan_tensor *target, const void *data, bool stable, bool transient);
+/* An empty tensor is a constant. */
+bool tensor_settle_if_empty(plan_tensor *target);
+
 /* Gives the operator new constants in place of those that hold the file's batch size. */
 ferry_status rebatch_operator(compilation *self, node *operator_node);
 /* Moves reshapes and elementwise operators into the partitions that they would split. */
@@ -43,6 +54,7 @@ ferry_status join_stranded_nodes(compilation *self);
 /* NULL if there is none of that name. */
 const ferry_custom_operator *program_find_custom(const program *self, const char *name);
 
+bool backend_has_failed(const compilation *self, const backend *asked);
 /* Asks a backend for a node; the answer's details go to `claim`. */
 bool backend_claims(const compilation *self, backend *asked, const node *offered,
                     ferry_claim *claim);

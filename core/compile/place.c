@@ -1,13 +1,6 @@
 /* Gives each node to a backend, and says why. */
 #include "compile/passes.h"
 
-static bool has_failed(const compilation *self, const backend *asked) {
-    for (int32_t i = 0; i < self->failed_count; i++)
-        if (self->failed[i] == asked)
-            return true;
-    return false;
-}
-
 static bool touches(const compilation *self, const node *at, bool (*test)(const ferry_tensor *)) {
     for (int32_t i = 0; i < at->input_count + at->output_count; i++) {
         int32_t id = i < at->input_count ? at->inputs[i] : at->outputs[i - at->input_count];
@@ -42,7 +35,7 @@ static bool has_empty_data(const compilation *self, const node *at) {
 
 static const char *host_objection(const compilation *self, const backend *asked,
                                   const node *offered) {
-    if (has_failed(self, asked))
+    if (backend_has_failed(self, asked))
         return "failed to prepare its partition";
     if (!backend_in_host_memory(asked) && touches(self, offered, is_variable))
         return "cannot reach its state, which is kept in host memory";
@@ -59,7 +52,8 @@ bool backend_claims(const compilation *self, backend *asked, const node *offered
                            .refusal = host_objection(self, asked, offered)};
     if (claim->refusal)
         return false;
-    if (!asked->generator.claim(asked->context, &offered->abi, plan_tensor_list(self->plan), claim)) {
+    if (!asked->generator.claim(asked->context, &offered->abi, plan_tensor_list(self->plan),
+                                claim)) {
         claim->refusal = claim->refusal ? claim->refusal : "does not take it";
         return false;
     }
@@ -137,11 +131,12 @@ static ferry_status place_node(compilation *self, node *target, backend *neighbo
         offer(self, target, self->builtin, "its definition comes with a kernel"))
         return FERRY_OK;
     if (!target->backend)
-        return FAIL(self->error, FERRY_UNSUPPORTED, "%s: %s",
-                    target->op && target->abi.differentiated
-                        ? "training needs its derivative, and no backend has a backward kernel for it"
-                        : "no backend in the list takes it",
-                    refusals.message);
+        return FAIL(
+            self->error, FERRY_UNSUPPORTED, "%s: %s",
+            target->op && target->abi.differentiated
+                ? "training needs its derivative, and no backend has a backward kernel for it"
+                : "no backend in the list takes it",
+            refusals.message);
     if (refusals.message[0])
         target->reason = pool_format(&self->plan->memory, "%s", refusals.message);
     return target->reason ? FERRY_OK : FAIL_NO_MEMORY(self->error);
@@ -196,12 +191,12 @@ ferry_status choose_weight_owner(compilation *self, int32_t tensor, backend *pre
                                  backend **owner) {
     const ferry_training *training = &self->program->training;
     int32_t slots = optimizer_slot_count(training);
-    ferry_apply_node apply = {.size = sizeof apply,
-                              .optimizer = training->optimizer,
-                              .weight = tensor,
-                              .gradient = tensor,
-                              .slots = {slots > 0 ? tensor : FERRY_NO_TENSOR,
-                                        slots > 1 ? tensor : FERRY_NO_TENSOR}};
+    ferry_apply_node apply = {
+        .size = sizeof apply,
+        .optimizer = training->optimizer,
+        .weight = tensor,
+        .gradient = tensor,
+        .slots = {slots > 0 ? tensor : FERRY_NO_TENSOR, slots > 1 ? tensor : FERRY_NO_TENSOR}};
     node offered = {.abi = {.size = sizeof(ferry_node), .kind = FERRY_NODE_APPLY, .apply = &apply}};
     FERRY_TRY(node_list_tensors(self, &offered));
     const backend_set *set = &self->program->backends;

@@ -42,27 +42,28 @@ typedef enum tensor_storage {
     STORAGE_VARIABLE, /* in a slot that lasts between runs */
 } tensor_storage;
 
-/* The first ids are the graph's own. The rest are copies, derivatives and temporaries. */
+/* One of the graph's tensors, or a copy, a derivative or a temporary. Only in a first stage do the
+ * graph's tensors keep their ids. */
 typedef struct plan_tensor {
     ferry_tensor tensor; /* first, so that a list of them serves as a list of tensors */
     tensor_storage storage;
-    backend *owner;    /* whose home holds it */
-    int32_t origin;    /* the graph's tensor that it stands for, or FERRY_NO_TENSOR */
-    int32_t slot;      /* in the frame */
-    weight *weight;    /* if it is one that is being trained */
-    bool stable;       /* a constant that is the same in every plan of the model */
-    bool transient;    /* a constant whose data ends with the compilation */
-    bool escapes;      /* it is needed after this stage */
-    bool wanted;       /* it has a derivative */
-    int32_t alias;     /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
-    int32_t born_at;   /* the first step that touches it */
-    size_t bytes;      /* in its home */
+    backend *owner;      /* whose home holds it */
+    int32_t origin;      /* the graph's tensor that it stands for, or FERRY_NO_TENSOR */
+    int32_t slot;        /* in the frame */
+    weight *weight;      /* if it is one that is being trained */
+    bool stable;         /* a constant that is the same in every plan of the model */
+    bool transient;      /* a constant whose data ends with the compilation */
+    bool escapes;        /* it is needed after this stage */
+    bool wanted;         /* it has a derivative */
+    int32_t alias;       /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
+    int32_t born_at;     /* the first step that touches it */
+    size_t bytes;        /* in its home */
     ferry_buffer buffer; /* in the arena, only the offset */
 } plan_tensor;
 
 /* An operator of the stage, a loss, or what training and partitioning add to them. */
 typedef struct node {
-    ferry_node abi; /* first, so that the node is found from it */
+    ferry_node abi;   /* first, so that the node is found from it */
     backend *backend; /* NULL for an operator that does not run */
     ferry_claim claim;
     ferry_operator *op;
@@ -137,15 +138,18 @@ typedef struct plan {
     node *operators;    /* from `first` on, the tail included */
 
     LIST(plan_tensor *) tensors;
+    int32_t received_count;
+    int32_t *received;  /* the graph's inputs, or the outputs of the tail before */
+    int32_t *outputs;   /* the graph's; NULL before the last stage */
     LIST(node *) nodes; /* in the order in which they run */
     LIST(plan_step) steps;
     LIST(crossing) crossings;
     LIST(arena_need) arenas;
     LIST(slot_binding) slots;
     LIST(device_block) blocks; /* constants on devices that no other plan can use */
-    LIST(int32_t) features;  /* what the frozen start hands to the rest */
-    LIST(backend *) devices; /* the backends to wait for at the end */
-    int32_t first_change;    /* the step from which a run cannot be cancelled */
+    LIST(int32_t) features;    /* what the frozen start hands to the rest */
+    LIST(backend *) devices;   /* the backends to wait for at the end */
+    int32_t first_change;      /* the step from which a run cannot be cancelled */
 
     ferry_buffer *buffers; /* by tensor id */
     uint64_t bound_at;     /* the backends' `arena_moves` when it was bound; 0 if it never was */

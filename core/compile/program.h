@@ -14,6 +14,7 @@ typedef struct program {
     bool trains;
     ferry_training training; /* with its defaults filled in */
     weight_set weights;
+    struct tensor_use **uses;         /* by subgraph and tensor; made when first needed */
     struct constant_cache *constants; /* on devices, and the account of those in the model */
 } program;
 

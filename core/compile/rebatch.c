@@ -10,9 +10,12 @@ typedef struct batch_axis {
     int32_t axis;
 } batch_axis;
 
+static const ferry_shape *declared_shape(const compilation *self, int32_t id) {
+    return &self->plan->graph->tensors[tensor_at(self, id)->origin]->shape;
+}
+
 static bool find_batch_axis(const compilation *self, int32_t id, batch_axis *found) {
-    *found = (batch_axis){&self->plan->graph->tensors[id]->shape,
-                          &tensor_at(self, id)->tensor.shape, -1};
+    *found = (batch_axis){declared_shape(self, id), &tensor_at(self, id)->tensor.shape, -1};
     if (found->declared->rank != found->actual->rank || !ferry_shape_elements(found->declared))
         return false;
     int32_t differences = 0;
@@ -58,7 +61,7 @@ static ferry_status rebatch_reshape(compilation *self, node *user, batch_axis ba
     ferry_shape target = {0};
     if (has_input && !read_fixed(self, user, 1, &target))
         return FERRY_OK;
-    target = self->plan->graph->tensors[user->outputs[0]]->shape;
+    target = *declared_shape(self, user->outputs[0]);
     if (ferry_shape_elements(&target) != ferry_shape_elements(batch.declared))
         return FERRY_OK;
     size_t outer = shape_span(batch.declared, 0, batch.axis);
@@ -82,7 +85,8 @@ static ferry_status rebatch_bound(compilation *self, node *user, batch_axis batc
                                   bool has_begin) {
     ferry_shape begin = {0};
     ferry_shape bound = {0};
-    if ((has_begin && !read_fixed(self, user, 1, &begin)) || !read_fixed(self, user, position, &bound))
+    if ((has_begin && !read_fixed(self, user, 1, &begin)) ||
+        !read_fixed(self, user, position, &bound))
         return FERRY_OK;
     int32_t axis = has_begin ? batch.axis : batch.axis + bound.rank - batch.actual->rank;
     if (axis < 0 || axis >= bound.rank || begin.dims[axis] != 0 ||

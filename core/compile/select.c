@@ -12,6 +12,27 @@ static bool any_input_set(const bool *flags, const node *reader) {
     return false;
 }
 
+static int32_t last_dimension(const compilation *self, int32_t id) {
+    const ferry_shape *shape = &tensor_at(self, id)->tensor.shape;
+    return shape->rank ? shape->dims[shape->rank - 1] : 1;
+}
+
+/* For cross entropy, the SOFTMAX that an output comes from, through reshapes that keep its rows;
+ * or NULL. */
+static const node *find_softmax(const compilation *self, const int32_t *producers, int32_t output) {
+    if (self->program->training.loss != FERRY_LOSS_CCE)
+        return NULL;
+    for (int32_t id = output; producers[id] >= 0;) {
+        const node *producer = &self->plan->operators[producers[id]];
+        if (producer->op->type == FERRY_OP_SOFTMAX)
+            return last_dimension(self, id) == last_dimension(self, output) ? producer : NULL;
+        if (!(operator_find(producer->op->type)->traits & OPERATOR_RESHAPES))
+            break;
+        id = producer->inputs[0];
+    }
+    return NULL;
+}
+
 static ferry_status add_feature(compilation *self, int32_t id, const bool *varies, bool *listed) {
     if (id < 0 || varies[id] || listed[id])
         return FERRY_OK;
@@ -23,8 +44,9 @@ static ferry_status add_feature(compilation *self, int32_t id, const bool *varie
                                                                     : FAIL_NO_MEMORY(self->error);
 }
 
-/* Features are the tensors that no weight affects, but that meet one that is affected. */
-static ferry_status find_features(compilation *self) {
+/* Features are the tensors that no weight affects, but that meet one that is affected, a
+ * loss or the app. */
+static ferry_status find_features(compilation *self, const int32_t *producers) {
     plan *made = self->plan;
     bool *varies = POOL_NEW(&self->scratch, bool, 2 * (size_t)made->tensors.count);
     if (!varies)
@@ -40,27 +62,13 @@ static ferry_status find_features(compilation *self) {
         for (int32_t i = 0; i < at->output_count; i++)
             varies[at->outputs[i]] = true;
     }
-    for (int32_t i = 0; i < made->graph->output_count; i++)
-        FERRY_TRY(add_feature(self, made->graph->outputs[i], varies, listed));
-    return FERRY_OK;
-}
-
-static int32_t last_dimension(const compilation *self, int32_t id) {
-    const ferry_shape *shape = &tensor_at(self, id)->tensor.shape;
-    return shape->rank ? shape->dims[shape->rank - 1] : 1;
-}
-
-/* The SOFTMAX that an output comes from, through reshapes that keep its rows; or NULL. */
-static const node *find_softmax(const compilation *self, const int32_t *producers, int32_t output) {
-    for (int32_t id = output; producers[id] >= 0;) {
-        const node *producer = &self->plan->operators[producers[id]];
-        if (producer->op->type == FERRY_OP_SOFTMAX)
-            return last_dimension(self, id) == last_dimension(self, output) ? producer : NULL;
-        if (!(operator_find(producer->op->type)->traits & OPERATOR_RESHAPES))
-            break;
-        id = producer->inputs[0];
+    for (int32_t i = 0; i < made->graph->output_count; i++) {
+        const node *softmax = find_softmax(self, producers, made->outputs[i]);
+        FERRY_TRY(add_feature(self, made->outputs[i], varies, listed));
+        if (softmax)
+            FERRY_TRY(add_feature(self, softmax->inputs[0], varies, listed));
     }
-    return NULL;
+    return FERRY_OK;
 }
 
 static ferry_status add_slot_tensor(compilation *self, ferry_tensor like, int32_t slot,
@@ -76,14 +84,14 @@ static ferry_status add_slot_tensor(compilation *self, ferry_tensor like, int32_
 static ferry_status make_loss(compilation *self, const int32_t *producers, int32_t index,
                               node **result) {
     plan *made = self->plan;
-    int32_t output = made->graph->outputs[index];
+    int32_t output = made->outputs[index];
     node *loss = node_create(made, FERRY_NODE_LOSS, NULL);
     int32_t *ids = POOL_NEW(&made->memory, int32_t, 3);
     ferry_loss_node *details = POOL_NEW(&made->memory, ferry_loss_node, 1);
     if (!loss || !ids || !details)
         return FAIL_NO_MEMORY(self->error);
     ferry_loss type = self->program->training.loss;
-    const node *softmax = type == FERRY_LOSS_CCE ? find_softmax(self, producers, output) : NULL;
+    const node *softmax = find_softmax(self, producers, output);
     ids[0] = softmax ? softmax->inputs[0] : output;
     const ferry_tensor *prediction = &tensor_at(self, ids[0])->tensor;
     if (prediction->type != FERRY_FLOAT32 || ferry_tensor_elements(prediction) == 0)
@@ -94,8 +102,9 @@ static ferry_status make_loss(compilation *self, const int32_t *producers, int32
     ferry_tensor like = {.size = sizeof like, .name = "target", .shape = prediction->shape};
     if (made->request.targets[index] == TARGET_CLASSES) {
         like.type = FERRY_INT32;
-        like.shape = (ferry_shape){1, {(int32_t)(ferry_tensor_elements(prediction) /
-                                                 (size_t)last_dimension(self, ids[0]))}};
+        like.shape = (ferry_shape){
+            1,
+            {(int32_t)(ferry_tensor_elements(prediction) / (size_t)last_dimension(self, ids[0]))}};
     }
     FERRY_TRY(add_slot_tensor(self, like, target_slot(made->graph, index), STORAGE_GIVEN, &ids[1]));
     like = (ferry_tensor){.size = sizeof like, .name = "loss"};
@@ -116,20 +125,15 @@ static ferry_status make_loss(compilation *self, const int32_t *producers, int32
     return FERRY_OK;
 }
 
-static ferry_status make_losses(compilation *self, node **losses) {
+static int32_t *find_producers(compilation *self) {
     const plan *made = self->plan;
     int32_t *producers = tensor_table(self);
-    if (!producers)
-        return FAIL_NO_MEMORY(self->error);
-    for (int32_t index = 0; index < made->end - made->first; index++) {
+    for (int32_t index = 0; producers && index < made->end - made->first; index++) {
         const node *at = &made->operators[index];
         for (int32_t i = 0; at->runs && i < at->output_count; i++)
             producers[at->outputs[i]] = index;
     }
-    for (int32_t i = 0; i < made->graph->output_count; i++)
-        if (made->request.targets[i] != TARGET_NONE)
-            FERRY_TRY(make_loss(self, producers, i, &losses[i]));
-    return FERRY_OK;
+    return producers;
 }
 
 /* A training step delivers no outputs, and computing features delivers nothing else. */
@@ -138,7 +142,7 @@ static void choose_results(compilation *self) {
     plan_mode mode = made->request.mode;
     if (!made->tail && (mode == MODE_TRAIN || mode == MODE_FEATURES))
         for (int32_t i = 0; i < made->graph->output_count; i++)
-            tensor_at(self, made->graph->outputs[i])->escapes = false;
+            tensor_at(self, made->outputs[i])->escapes = false;
     for (int32_t i = 0; i < made->features.count; i++) {
         plan_tensor *feature = tensor_at(self, made->features.items[i]);
         feature->escapes |= mode == MODE_FEATURES;
@@ -171,8 +175,8 @@ static ferry_status drop_dead_operators(compilation *self, node *const *losses) 
         node *at = &made->operators[index];
         if (at->runs && !has_effect(self, at, needed)) {
             at->runs = false;
-            at->reason = has_loss(made->request) ? "the loss does not need it"
-                                                 : "no output needs it";
+            at->reason =
+                has_loss(made->request) ? "the loss does not need it" : "no output needs it";
         }
         for (int32_t i = 0; at->runs && i < at->input_count; i++)
             if (at->inputs[i] >= 0)
@@ -184,13 +188,16 @@ static ferry_status drop_dead_operators(compilation *self, node *const *losses) 
 ferry_status select_nodes(compilation *self) {
     plan *made = self->plan;
     node **losses = POOL_NEW(&self->scratch, node *, made->graph->output_count);
-    if (!losses)
+    const int32_t *producers = find_producers(self);
+    if (!losses || !producers)
         return FAIL_NO_MEMORY(self->error);
     if (made->request.mode != MODE_RUN && !made->tail && !self->previous)
-        FERRY_TRY(find_features(self));
+        FERRY_TRY(find_features(self, producers));
     choose_results(self);
-    if (has_loss(made->request) && !made->tail)
-        FERRY_TRY(make_losses(self, losses));
+    for (int32_t i = 0; has_loss(made->request) && !made->tail && i < made->graph->output_count;
+         i++)
+        if (made->request.targets[i] != TARGET_NONE)
+            FERRY_TRY(make_loss(self, producers, i, &losses[i]));
     FERRY_TRY(drop_dead_operators(self, losses));
     for (node *at = made->operators; at < made->operators + made->end - made->first; at++)
         if (at->runs && !LIST_PUSH(&made->memory, made->nodes, at))

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { SPARE_PLANS = 256 };
+
 static int32_t slot_count(const ferry_graph *graph) {
     return loss_slot(graph, graph->output_count);
 }
@@ -56,11 +58,11 @@ static bool is_same_request(const plan *cached, plan_request request) {
 
 static bool fits(const plan *cached, plan_request request, const plan *previous,
                  const value *slots) {
-    const int32_t *ids = previous ? previous->tail->op->outputs : cached->graph->inputs;
-    int32_t count = previous ? previous->tail->op->output_count : cached->graph->input_count;
-    for (int32_t i = 0; i < count; i++)
-        if (!ferry_shape_equal(&plan_tensor_at(cached, ids[i])->tensor.shape, &slots[ids[i]].shape))
+    for (int32_t i = 0; i < cached->received_count; i++) {
+        const plan_tensor *received = plan_tensor_at(cached, cached->received[i]);
+        if (!ferry_shape_equal(&received->tensor.shape, &slots[received->slot].shape))
             return false;
+    }
     return previous || is_same_request(cached, request);
 }
 
@@ -77,6 +79,7 @@ ferry_status executor_plan(executor *self, int32_t subgraph, plan_request reques
             made->steps.items[i].call.update = &self->update;
         if (cache->count == CACHED_PLANS)
             plan_destroy(cache->plans[--cache->count]);
+        self->frames[subgraph]->later_plans += previous != NULL;
         place = cache->count++;
         cache->plans[place] = made;
     }
@@ -106,7 +109,8 @@ ferry_status executor_attach(executor *self, plan *stage, ferry_error *error) {
         bool is_fresh = binding->storage == STORAGE_VARIABLE &&
                         (!held->data || !ferry_shape_equal(&held->shape, &tensor->shape));
         if (is_fresh || binding->storage == STORAGE_RESULT) {
-            FERRY_TRY(value_reserve(held, executor_allocator(self), ferry_tensor_bytes(tensor), error));
+            FERRY_TRY(
+                value_reserve(held, executor_allocator(self), ferry_tensor_bytes(tensor), error));
             held->shape = tensor->shape;
         }
         if (is_fresh)
@@ -151,18 +155,34 @@ static ferry_status check_targets(const plan *stage, const frame *within, ferry_
                         "the target of output %d has not been set for this batch size", output);
         if (target->bytes != ferry_tensor_bytes(wanted))
             return FAIL(error, FERRY_BAD_DATA,
-                        "the target of output %d must be %s %s, which is %zu bytes, not %zu", output,
-                        ferry_type_name(wanted->type), shape_text(&wanted->shape).text,
+                        "the target of output %d must be %s %s, which is %zu bytes, not %zu",
+                        output, ferry_type_name(wanted->type), shape_text(&wanted->shape).text,
                         ferry_tensor_bytes(wanted), target->bytes);
     }
     return FERRY_OK;
+}
+
+/* Each stage has a cache of next stages, so shapes that keep changing would grow a tree without
+ * end. Now and then it is cut back to the ways that were taken last. */
+static void prune_plans(frame *within) {
+    if (within->later_plans <= SPARE_PLANS + CACHED_PLANS * within->later_stages)
+        return;
+    for (int32_t i = 0; i < within->first_stages.count; i++)
+        for (plan_cache *cache = &within->first_stages.plans[i]->next; cache->count;
+             cache = &cache->plans[0]->next)
+            while (cache->count > 1)
+                plan_destroy(cache->plans[--cache->count]);
+    within->later_plans = 0;
 }
 
 ferry_status executor_run(executor *self, int32_t subgraph, plan_request request,
                           ferry_error *error) {
     frame *within = self->frames[subgraph];
     plan *stage = NULL;
+    prune_plans(within);
+    within->later_stages = -1;
     do {
+        within->later_stages++;
         if (atomic_load_explicit(&self->cancelled, memory_order_relaxed))
             return FAIL(error, FERRY_CANCELLED, "cancelled");
         FERRY_TRY(executor_plan(self, subgraph, request, stage, within->slots, &stage, error));
@@ -174,6 +194,6 @@ ferry_status executor_run(executor *self, int32_t subgraph, plan_request request
             FERRY_TRY(executor_run_tail(self, stage, error));
     } while (stage->tail);
     for (int32_t i = 0; i < stage->graph->output_count; i++)
-        within->results[i] = stage_value(stage, within, stage->graph->outputs[i]);
+        within->results[i] = stage_value(stage, within, stage->outputs[i]);
     return FERRY_OK;
 }

@@ -11,6 +11,8 @@ typedef struct frame {
     value *spares;  /* by tensor, for WHILE; NULL in a graph without one */
     value *results; /* of the last run, borrowed */
     plan_cache first_stages;
+    int32_t later_stages; /* in the last run */
+    int32_t later_plans;  /* made since the caches were last pruned */
 } frame;
 
 typedef struct executor {
@@ -37,7 +39,8 @@ ferry_status executor_attach(executor *self, plan *stage, ferry_error *error);
 ferry_status executor_set_input(executor *self, int32_t subgraph, int32_t index, const value *input,
                                 ferry_error *error);
 /* Runs all the stages on the frame's inputs, and leaves the outputs in its `results`. */
-ferry_status executor_run(executor *self, int32_t subgraph, plan_request request, ferry_error *error);
+ferry_status executor_run(executor *self, int32_t subgraph, plan_request request,
+                          ferry_error *error);
 void executor_reset_variables(executor *self);
 
 /* ---- steps.c ---- */
@@ -45,7 +48,7 @@ ferry_status executor_run_steps(executor *self, const plan *stage, ferry_error *
 
 /* ---- tail.c ---- */
 ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *error);
-/* A tensor of the graph as it is after the stage, borrowed. */
+/* One of the graph's tensors, by its id in the plan, as it is after the stage; borrowed. */
 value stage_value(const plan *stage, const frame *within, int32_t id);
 
 static inline const ferry_allocator *executor_allocator(const executor *self) {

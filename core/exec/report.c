@@ -194,8 +194,11 @@ static ferry_status report_graph(reporter *self, int32_t subgraph, plan *stage,
     int32_t reached = 0;
     while (stage) {
         FERRY_TRY(report_stage(self, stage));
-        for (int32_t id = 0; shapes && id < graph->tensor_count; id++)
-            shapes[id] = plan_tensor_at(stage, id)->tensor.shape;
+        for (int32_t id = 0; shapes && id < stage->tensors.count; id++) {
+            const plan_tensor *held = plan_tensor_at(stage, id);
+            if (held->origin != FERRY_NO_TENSOR)
+                shapes[held->origin] = held->tensor.shape;
+        }
         reached = stage->end + 1;
         if (!stage->tail)
             break;

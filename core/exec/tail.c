@@ -8,8 +8,10 @@
 
 value stage_value(const plan *stage, const frame *within, int32_t id) {
     const plan_tensor *held = plan_tensor_at(stage, id);
-    ferry_tensor plain = {.type = stage->graph->tensors[id]->type, .shape = held->tensor.shape};
-    void *data = held->storage == STORAGE_CONSTANT ? (void *)held->tensor.data : within->slots[id].data;
+    ferry_tensor plain = {.type = stage->graph->tensors[held->origin]->type,
+                          .shape = held->tensor.shape};
+    void *data = held->storage == STORAGE_CONSTANT ? (void *)held->tensor.data
+                                                   : within->slots[held->slot].data;
     return (value){.shape = plain.shape, .data = data, .bytes = ferry_tensor_bytes(&plain)};
 }
 
@@ -26,14 +28,15 @@ static ferry_status call_body(void *user, int32_t subgraph, const value *argumen
 
 static ferry_status run_control_flow(executor *self, const plan *stage, frame *within,
                                      ferry_error *error) {
-    const ferry_operator *op = stage->tail->op;
+    const ferry_operator *op = stage->graph->operators[stage->end];
     value *outputs = stage->tail_values + op->input_count;
     value *spares = outputs + op->output_count;
     for (int32_t i = 0; i < op->output_count; i++) {
         outputs[i] = within->slots[op->outputs[i]];
         spares[i] = within->spares ? within->spares[op->outputs[i]] : (value){0};
     }
-    control_flow flow = {op, stage->tail_values, outputs, spares, executor_allocator(self), call_body, self};
+    control_flow flow = {
+        op, stage->tail_values, outputs, spares, executor_allocator(self), call_body, self};
     ferry_status status = control_flow_run(&flow, error);
     for (int32_t i = 0; i < op->output_count; i++) {
         within->slots[op->outputs[i]] = outputs[i];
@@ -43,9 +46,10 @@ static ferry_status run_control_flow(executor *self, const plan *stage, frame *w
     return status;
 }
 
-static ferry_status run_plain(executor *self, const plan *stage, frame *within, ferry_error *error) {
+static ferry_status run_plain(executor *self, const plan *stage, frame *within,
+                              ferry_error *error) {
     plain_operator *plain = stage->tail;
-    const ferry_operator *op = plain->op;
+    const ferry_operator *op = stage->graph->operators[stage->end];
     for (int32_t i = 0; i < op->input_count; i++)
         plain->input_data[i] = stage->tail_values[i].data;
     for (int32_t i = 0; i < op->output_count; i++)
@@ -61,7 +65,8 @@ static ferry_status run_plain(executor *self, const plan *stage, frame *within, 
         slot->shape = output->shape;
         plain->output_data[i] = slot->data;
     }
-    FERRY_TRY(value_reserve(&self->tail_scratch, executor_allocator(self), plain->scratch_bytes, error));
+    FERRY_TRY(
+        value_reserve(&self->tail_scratch, executor_allocator(self), plain->scratch_bytes, error));
     plain->operands.scratch = self->tail_scratch.data;
     return plain_operator_run(plain, error);
 }
@@ -79,6 +84,6 @@ ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *e
     if (self->trace.file)
         trace_step(&self->trace, stage, NULL, start, clock_nanoseconds());
     if (status != FERRY_OK && status != FERRY_CANCELLED)
-        error_name_operator(error, op, stage->graph->tensors);
+        error_name_operator(error, stage->graph->operators[stage->end], stage->graph->tensors);
     return status;
 }

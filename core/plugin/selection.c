@@ -22,8 +22,8 @@ static bool can_go_on(ferry_status status) {
     return status != FERRY_BAD_ARGUMENT && status != FERRY_NO_MEMORY;
 }
 
-static ferry_status list_named(backend_set *set, span name, bool skip_unknown,
-                               ferry_error *skipped, ferry_error *error) {
+static ferry_status list_named(backend_set *set, span name, bool skip_unknown, ferry_error *skipped,
+                               ferry_error *error) {
     backend *chosen = NULL;
     ferry_error cause;
     ferry_status status = backend_load_named(set, name, &chosen, &cause);
@@ -38,10 +38,14 @@ static ferry_status list_named(backend_set *set, span name, bool skip_unknown,
     return FERRY_OK;
 }
 
+static bool needs_naming(const manifest *entry) {
+    return entry->priority < 0 || strcmp(entry->name, TRAINING_BACKEND) == 0;
+}
+
 static ferry_status list_by_priority(backend_set *set, ferry_error *skipped, ferry_error *error) {
     for (int32_t i = 0; i < set->catalog.entries.count; i++) {
         const manifest *entry = &set->catalog.entries.items[i];
-        if (strcmp(entry->name, TRAINING_BACKEND) == 0)
+        if (needs_naming(entry))
             continue;
         backend *chosen = NULL;
         ferry_error cause;
@@ -88,7 +92,8 @@ ferry_status backend_set_select(backend_set *set, bool training, ferry_error *er
     if (set->listed.count)
         return FERRY_OK;
     return FAIL(error, FERRY_BACKEND_ERROR, "no backend is available%s%s",
-                skipped.message[0] ? ":" : ": none is installed beside libferry or on FERRY_PLUGIN_PATH",
+                skipped.message[0] ? ":"
+                                   : ": none is installed beside libferry or on FERRY_PLUGIN_PATH",
                 skipped.message);
 }
 
@@ -96,7 +101,7 @@ static ferry_status report_backend(backend_set *set, const manifest *entry,
                                    ferry_backend_report *report, ferry_error *cause) {
     backend *loaded = NULL;
     ferry_status status = backend_load(set, entry, false, &loaded, cause);
-    report->by_default = status == FERRY_OK && strcmp(entry->name, TRAINING_BACKEND) != 0;
+    report->by_default = status == FERRY_OK && !needs_naming(entry);
     if (status == FERRY_UNSUPPORTED)
         status = backend_load(set, entry, true, &loaded, cause);
     report->available = status == FERRY_OK;

@@ -84,6 +84,32 @@ TEST(a_frozen_start_runs_anywhere_and_its_features_can_stand_in_for_it) {
     ferry_session_destroy(cached);
 }
 
+TEST(features_cover_the_loss_of_an_output_that_is_wholly_frozen) {
+    test_random random = {1};
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x =
+        add_dense(b, &random, ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 4)), 5);
+    ferry_builder_output(b, add_unary(b, FERRY_OP_SOFTMAX, add_dense(b, &random, x, 3)));
+    ferry_model *model = finish_model(b, add_dense(b, &random, x, 2));
+    ferry_options options = test_options("cpu");
+    ferry_session *whole = open_training(model, &options, &ADAM(.trainable = "last:1"));
+    ferry_session *cached = open_training(model, &options, &ADAM(.trainable = "last:1"));
+    size_t bytes = ferry_session_feature_bytes(cached);
+    void *features = test_allocate(bytes);
+    float loss = 0;
+    set_random_inputs(cached, 1);
+    ASSERT_OK(ferry_session_compute_features(cached, features, bytes, &test_error));
+    set_random_inputs(cached, 2);
+    ASSERT_OK(ferry_session_run(cached, &test_error));
+    set_random_targets(cached, 1);
+    ASSERT_OK(ferry_session_set_features(cached, features, bytes, &test_error));
+    ASSERT_OK(ferry_session_train_step(cached, &loss, &test_error));
+    ck_assert_float_eq(loss, step_on(whole, 1));
+    ferry_session_destroy(whole);
+    ferry_session_destroy(cached);
+    ferry_model_destroy(model);
+}
+
 TEST(a_bad_batch_changes_no_weight) {
     ferry_session *session = open_classifier(1, "cpu", ADAM());
     ferry_session *untouched = open_classifier(1, "cpu", ADAM());

@@ -98,6 +98,18 @@ TEST(a_manifest_is_read_as_people_type_it) {
     expect_runs_on(&options, "mock");
 }
 
+TEST(a_backend_with_a_priority_below_zero_is_opened_only_when_named) {
+    ferry_options options = with_manifest("[backend]\nlibrary = absent.so\npriority = -1\n");
+    options.backends = NULL;
+    ferry_model *model = small_classifier(1);
+    ferry_session_destroy(open_session(model, &options));
+    ck_assert_str_eq(warning, "");
+    options.backends = "mock;cpu";
+    ferry_session_destroy(open_session(model, &options));
+    expect_words(warning, "absent.so");
+    ferry_model_destroy(model);
+}
+
 TEST(an_option_comes_from_the_app_then_a_variable_then_the_manifest) {
     ferry_options options = with_manifest(MANIFEST "[options]\ndevice = manifest\n");
     options.ignore_environment = false;
