@@ -26,15 +26,13 @@ static ferry_status fill(void *user, void *packed) {
     return FERRY_OK;
 }
 
-/* Page faults are most of the time that packing takes. Large pages save nearly all of them, and
- * asking for the other pages at once is cheaper than touching each. Both are only advice. */
+/* Page faults are most of the time that packing takes, and asking for the pages at once is cheaper
+ * than touching each. An older kernel refuses, which does no harm. */
 static void prepare_pages(char *memory, size_t bytes) {
-    enum { PAGE = 4096, LARGE_PAGE = 2 << 20, POPULATE_WRITE = 23 };
-    size_t to_large = -(uintptr_t)memory % LARGE_PAGE, to_small = -(uintptr_t)memory % PAGE;
-    if (bytes >= to_large + LARGE_PAGE)
-        madvise(memory + to_large, (bytes - to_large) / LARGE_PAGE * LARGE_PAGE, MADV_HUGEPAGE);
-    if (bytes >= to_small + 4 * (size_t)PAGE)
-        madvise(memory + to_small, (bytes - to_small) / PAGE * PAGE, POPULATE_WRITE);
+    enum { PAGE = 4096, POPULATE_WRITE = 23 };
+    size_t gap = -(uintptr_t)memory % PAGE;
+    if (bytes >= gap + 4 * (size_t)PAGE)
+        madvise(memory + gap, (bytes - gap) / PAGE * PAGE, POPULATE_WRITE);
 }
 
 static ferry_status fill_once(void *user, void *packed) {

@@ -27,3 +27,10 @@ TEST_LOOP(a_provider_that_is_asked_for_is_used, 3) {
     expect_reference_results(model, &options, 1, 1e-5);
     ferry_model_destroy(model);
 }
+
+/* The leak checker misreads the thread-local storage of libraries that are loaded late, and then
+ * crashes at exit. */
+FERRY_API const char *__asan_default_options(void); // NOLINT(bugprone-reserved-identifier)
+const char *__asan_default_options(void) {          // NOLINT(bugprone-reserved-identifier)
+    return "intercept_tls_get_addr=0";
+}
