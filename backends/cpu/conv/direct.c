@@ -130,7 +130,7 @@ void cpu_direct_compute(const cpu_direct *direct, const ferry_call *call, const 
     const float *packed = ferry_call_data(call, layer->filter);
     size_t most = pixels.end - pixels.begin, width = channels.end - channels.begin;
     if (layer->curve != CPU_CURVE_NONE || layer->groups > 1)
-        most = cpu_round_up(cpu_divide_up(PIECE_FLOATS, width), FEWEST_BAND_PIXELS);
+        most = cpu_round_up(cpu_divide_up(PIECE_FLOATS, cpu_max(width, 1)), FEWEST_BAND_PIXELS);
     for (size_t pixel = pixels.begin; pixel < pixels.end;) {
         cpu_range piece = {pixel, cpu_min(pixel + most, pixels.end)};
         cpu_walk walk = walk_pixels(direct, input, input_step, piece, scratch);

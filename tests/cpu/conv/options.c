@@ -34,3 +34,13 @@ FERRY_API const char *__asan_default_options(void); // NOLINT(bugprone-reserved-
 const char *__asan_default_options(void) {          // NOLINT(bugprone-reserved-identifier)
     return "intercept_tls_get_addr=0";
 }
+
+TEST(a_provider_that_cannot_be_loaded_is_named) {
+    ferry_model *model = one_convolution();
+    ferry_options options = test_options("cpu");
+    options.backend_options = "cpu.provider=openblas;cpu.openblas=libmissing.so";
+    ferry_session *session = NULL;
+    ASSERT_FAILS(ferry_session_create(model, &options, &session, &test_error), FERRY_BACKEND_ERROR,
+                 "libmissing.so");
+    ferry_model_destroy(model);
+}
