@@ -3,8 +3,10 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
@@ -37,6 +39,20 @@ def check_answers(model: Model, workers: dict[str, Worker]) -> None:
             sys.exit(f"{model.name}: Ferry's outputs differ from {MAIN_PEER}'s")
 
 
+def idle_seconds() -> float:
+    """Since the machine started, summed over its cores."""
+    return float(Path("/proc/uptime").read_text().split()[1])
+
+
+def warn_if_crowded(threads: int) -> None:
+    """Threads that share a core time the scheduler, which can flatter either side."""
+    before, start_time = idle_seconds(), time.monotonic()
+    time.sleep(0.1)
+    free = (idle_seconds() - before) / (time.monotonic() - start_time)
+    if min(free, len(os.sched_getaffinity(0))) < threads - 0.5:
+        print(f"warning: too few cores are free to time {threads} thread(s)", file=sys.stderr)
+
+
 def measure(model: Model, inputs: Path, result: Result, options: argparse.Namespace) -> None:
     with ExitStack() as running:
         workers = {}
@@ -51,6 +67,7 @@ def measure(model: Model, inputs: Path, result: Result, options: argparse.Namesp
                     sys.exit(1)
         if result.group == "float32" and MAIN_PEER in workers:
             check_answers(model, workers)
+        warn_if_crowded(result.threads)
         for _ in range(options.rounds):
             for name, worker in workers.items():
                 result.round_ms.setdefault(name, []).append(worker.median_ms(options.turn))
