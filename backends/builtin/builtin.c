@@ -60,9 +60,7 @@ static const ferry_tensor_builder builder = {sizeof builder, 0, allocate, releas
 static const ferry_tensor_registry registry = {sizeof registry, map, unmap};
 
 const ferry_backend builtin_backend = {
-    FERRY_BACKEND_HEADER,     .name = "builtin",
-    .version = FERRY_VERSION, .create = create,
-    .describe = describe,     .generator = &generator,
-    .builder = &builder,      .registry = &registry,
-    .custom_operators = builtin_custom_operators,
+    FERRY_BACKEND_HEADER, .name = "builtin",     .version = FERRY_VERSION,
+    .create = create,     .describe = describe,  .generator = &generator,
+    .builder = &builder,  .registry = &registry, .custom_operators = builtin_custom_operators,
 };

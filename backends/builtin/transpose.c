@@ -119,7 +119,8 @@ static void choose_blocks(job *self, bool rows_are_channels) {
     size_t channels = rows_are_channels ? self->rows : self->columns;
     size_t pixels = rows_are_channels ? self->columns : self->rows;
     size_t block_channels = smaller(channels, 64);
-    size_t block_pixels = smaller(pixels, BLOCK_ELEMENTS / block_channels / SHORTEST_SIDE * SHORTEST_SIDE);
+    size_t block_pixels =
+        smaller(pixels, BLOCK_ELEMENTS / block_channels / SHORTEST_SIDE * SHORTEST_SIDE);
     self->block_rows = rows_are_channels ? block_channels : block_pixels;
     self->block_columns = rows_are_channels ? block_pixels : block_channels;
     self->row_blocks = (self->rows + self->block_rows - 1) / self->block_rows;

@@ -16,7 +16,8 @@ void halves_to_floats(float *restrict to, const uint16_t *restrict from, size_t 
         four_words words = __builtin_convertvector(halves, four_words);
         four_words magnitude = words & 0x7FFF;
         four_words small = (four_words)(__builtin_convertvector(magnitude, four_floats) * 0x1p-24F);
-        four_words rebased = (magnitude << 13) + (112 << 23) + ((magnitude >= 0x7C00) & (112 << 23));
+        four_words rebased =
+            (magnitude << 13) + (112 << 23) + ((magnitude >= 0x7C00) & (112 << 23));
         four_words is_small = magnitude < 0x400;
         four_patterns result = (four_patterns)((small & is_small) | (rebased & ~is_small)) |
                                (four_patterns)(words & 0x8000) << 16U;

@@ -1,4 +1,5 @@
-/* A fast hash against accidents, not attackers. Checkpoints store its results, so it never changes. */
+/* A fast hash against accidents, not attackers. Checkpoints store its results, so it never changes.
+ */
 #ifndef FERRY_BASE_HASH_H
 #define FERRY_BASE_HASH_H
 

@@ -30,7 +30,7 @@ typedef struct pool {
 
 /* Aligned to 16 bytes; NULL on failure or overflow, never for a count of 0. */
 void *pool_array(pool *memory, size_t count, size_t element_bytes);
-void *pool_aligned(pool *memory, size_t bytes); /* to MEMORY_ALIGNMENT */
+void *pool_aligned(pool *memory, size_t bytes);       /* to MEMORY_ALIGNMENT */
 void *pool_uninitialized(pool *memory, size_t bytes); /* the same, but not zeroed */
 void *pool_copy(pool *memory, const void *data, size_t bytes);
 char *pool_text(pool *memory, const char *text, size_t length); /* adds the terminator */

@@ -101,7 +101,8 @@ static ferry_status make_on_device(recipe *self, bool shared) {
     compilation *c = self->compilation;
     device_block *block = &self->entry.block;
     FERRY_TRY(backend_allocate(block->home, block->bytes, &block->memory, c->error));
-    ferry_status status = upload(self, (located){block->home, &self->target->tensor, {block->memory}});
+    ferry_status status =
+        upload(self, (located){block->home, &self->target->tensor, {block->memory}});
     if (status == FERRY_OK &&
         !(shared ? cache_add(&c->program->constants, &c->program->backends.memory, &self->entry)
                  : LIST_PUSH(&c->plan->memory, c->plan->blocks, *block)))
@@ -171,7 +172,8 @@ ferry_status constant_pack(compilation *self, const ferry_pack *pack, int32_t id
     recipe made = {self, target, pack, {.block = {target->owner->home, NULL, pack->bytes}}};
     FERRY_TRY(write_key(&made));
     bool shared = made.entry.key;
-    const cached_constant *found = shared ? cache_find(self->program->constants, &made.entry) : NULL;
+    const cached_constant *found =
+        shared ? cache_find(self->program->constants, &made.entry) : NULL;
     if (found)
         made.entry.block = found->block;
     else if (!backend_in_host_memory(target->owner))

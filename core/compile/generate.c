@@ -111,7 +111,8 @@ static ferry_status copy_tensor_list(partition *self, const int32_t **list, int3
         FERRY_TRY(check_id(self, id));
         const plan_tensor *used = tensor_at(c, id);
         bool read_only = used->storage == STORAGE_CONSTANT || used->storage == STORAGE_GIVEN;
-        if (written && read_only && !used->tensor.is_variable && ferry_tensor_elements(&used->tensor))
+        if (written && read_only && !used->tensor.is_variable &&
+            ferry_tensor_elements(&used->tensor))
             return MISUSE(self, "a step writes \"%.200s\", which is read-only", used->tensor.name);
         if (used->storage == STORAGE_CONSTANT)
             FERRY_TRY(constant_materialize(c, id));
@@ -155,8 +156,11 @@ static ferry_status keep_step(partition *self, ferry_step step, backend *runner)
     *details = (step_details){.declared = step, .nodes = nodes, .scratch = FERRY_NO_TENSOR};
     if (step.scratch_bytes)
         FERRY_TRY(add_bytes(self, step.scratch_bytes, &details->scratch));
-    plan_step kept = {step.run, step.state, {sizeof(ferry_call), &runner->host, runner->context},
-                      runner, details};
+    plan_step kept = {step.run,
+                      step.state,
+                      {sizeof(ferry_call), &runner->host, runner->context},
+                      runner,
+                      details};
     return LIST_PUSH(memory, c->plan->steps, kept) ? FERRY_OK : FAIL_NO_MEMORY(c->error);
 }
 
@@ -211,13 +215,15 @@ static ferry_status make_alias(partition *self, int32_t position, int32_t view, 
     return mark_computed(self, position, "alias");
 }
 
-static ferry_status add_alias(ferry_partition *abi, int32_t position, int32_t view, int32_t source) {
+static ferry_status add_alias(ferry_partition *abi, int32_t position, int32_t view,
+                              int32_t source) {
     return answer((partition *)abi, make_alias((partition *)abi, position, view, source));
 }
 
 static ferry_status make_reference(partition *self, int32_t position) {
     compilation *c = self->compilation;
-    if (position < 0 || position >= self->abi.node_count || !backend_in_host_memory(self->backend) ||
+    if (position < 0 || position >= self->abi.node_count ||
+        !backend_in_host_memory(self->backend) ||
         self->nodes[position]->abi.kind != FERRY_NODE_FORWARD)
         return MISUSE(self, "a reference kernel takes only a forward node in host memory");
     node *target = self->nodes[position];
@@ -253,9 +259,19 @@ static ferry_status generate_partition(partition *self, int32_t count, int32_t n
         nodes[i] = member->permute ? &member->permute->node : &member->abi;
         member->partition = number;
     }
-    self->abi = (ferry_partition){sizeof self->abi, &self->backend->host, count, nodes,
-                                  plan_tensor_list(c->plan), producer, reader_count, sole_reader,
-                                  allocate, add_temporary, add_packed, add_step, add_alias,
+    self->abi = (ferry_partition){sizeof self->abi,
+                                  &self->backend->host,
+                                  count,
+                                  nodes,
+                                  plan_tensor_list(c->plan),
+                                  producer,
+                                  reader_count,
+                                  sole_reader,
+                                  allocate,
+                                  add_temporary,
+                                  add_packed,
+                                  add_step,
+                                  add_alias,
                                   add_reference};
     backend *on = self->backend;
     c->culprit = on;
@@ -310,9 +326,8 @@ static int32_t find_first_change(const plan *made) {
 
 ferry_status generate_steps(compilation *self) {
     plan *made = self->plan;
-    partition current = {.compilation = self,
-                         .usages = count_usages(self),
-                         .usage_count = made->tensors.count};
+    partition current = {
+        .compilation = self, .usages = count_usages(self), .usage_count = made->tensors.count};
     if (!current.usages)
         return FAIL_NO_MEMORY(self->error);
     int32_t number = 0;

@@ -53,12 +53,14 @@ static void measure_tensors(const plan *made) {
         plan_tensor *root = plan_tensor_at(made, plan_root(made, id));
         if (root->storage != STORAGE_ARENA)
             continue;
-        size_t bytes = held->bytes ? held->bytes : backend_tensor_bytes(held->owner->home, &held->tensor);
+        size_t bytes =
+            held->bytes ? held->bytes : backend_tensor_bytes(held->owner->home, &held->tensor);
         root->bytes = bytes > root->bytes ? bytes : root->bytes;
     }
 }
 
-static bool is_listed(const plan *made, const int32_t *ids, int32_t from, int32_t to, int32_t root) {
+static bool is_listed(const plan *made, const int32_t *ids, int32_t from, int32_t to,
+                      int32_t root) {
     for (int32_t i = from; i < to; i++)
         if (ids[i] != FERRY_NO_TENSOR && plan_root(made, ids[i]) == root)
             return true;
@@ -69,7 +71,8 @@ static void reuse_a_read(lifetimes *self, const ferry_step *step, int32_t index)
     const plan *made = self->compilation->plan;
     int32_t result = plan_root(made, step->writes[0]);
     plan_tensor *written = plan_tensor_at(made, result);
-    int32_t reusable = step->reusable_reads < step->read_count ? step->reusable_reads : step->read_count;
+    int32_t reusable =
+        step->reusable_reads < step->read_count ? step->reusable_reads : step->read_count;
     if (written->storage != STORAGE_ARENA || self->first[result] != index)
         return;
     for (int32_t i = 0; i < reusable; i++) {
@@ -100,7 +103,8 @@ static ferry_status plan_arena(lifetimes *self, backend *home) {
         plan_tensor *held = members[count] = tensor_at(c, id);
         if (held->storage != STORAGE_ARENA || held->alias >= 0 || held->owner->home != home)
             continue;
-        size_t bytes = held->bytes <= FERRY_MAX_ARENA_BYTES ? held->bytes : FERRY_MAX_ARENA_BYTES + 1;
+        size_t bytes =
+            held->bytes <= FERRY_MAX_ARENA_BYTES ? held->bytes : FERRY_MAX_ARENA_BYTES + 1;
         intervals[count++] = (interval){self->first[id], self->last[id],
                                         align_up(bytes ? bytes : 1, alignment) + 2 * guard};
     }
@@ -131,7 +135,8 @@ static ferry_status list_slots(lifetimes *self, bool aliases) {
             continue;
         if (held->storage == STORAGE_RESULT && self->first[root] < 0) {
             c->culprit = held->owner;
-            return FAIL(c->error, FERRY_BACKEND_ERROR, "no step writes \"%.200s\"", held->tensor.name);
+            return FAIL(c->error, FERRY_BACKEND_ERROR, "no step writes \"%.200s\"",
+                        held->tensor.name);
         }
         slot_binding binding = {id, held->slot, aliases ? STORAGE_GIVEN : held->storage};
         if (!LIST_PUSH(&made->memory, made->slots, binding))

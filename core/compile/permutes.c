@@ -54,7 +54,8 @@ static ferry_tensor declared_tensor(const compilation *self, int32_t id) {
 
 static ferry_status add_copy(compilation *self, int32_t source, form wanted, int32_t *id) {
     const plan_tensor *from = tensor_at(self, source);
-    FERRY_TRY(plan_add_tensor(self->plan, &from->tensor, wanted.owner, from->origin, id, self->error));
+    FERRY_TRY(
+        plan_add_tensor(self->plan, &from->tensor, wanted.owner, from->origin, id, self->error));
     plan_tensor *copy = tensor_at(self, *id);
     take_form(copy, wanted);
     copy->wanted = from->wanted;
@@ -129,7 +130,8 @@ static ferry_status wire_input(wiring *self, node *user, int32_t position, node 
     int32_t id = user->inputs[position];
     const plan_tensor *source = tensor_at(c, id);
     ferry_tensor declared = declared_tensor(c, id);
-    form wanted = wanted_form(user, &declared, user->claim.row_major_inputs & position_bit(position));
+    form wanted =
+        wanted_form(user, &declared, user->claim.row_major_inputs & position_bit(position));
     if (source->storage == STORAGE_CONSTANT || source->tensor.is_variable)
         wanted = (form){user->backend, FERRY_NHWC, declared.type};
     if (source->weight && !source->buffer.memory)
@@ -140,7 +142,8 @@ static ferry_status wire_input(wiring *self, node *user, int32_t position, node 
     if (!source->wanted || !user->abi.differentiated || found->passes_back)
         return FERRY_OK;
     found->passes_back = true;
-    return note_crossing(c, (crossing){found->id, found->source, found->reader, found->supplier, true});
+    return note_crossing(
+        c, (crossing){found->id, found->source, found->reader, found->supplier, true});
 }
 
 /* Wires either the inputs that the node's own round produces, or the others. */
@@ -216,7 +219,8 @@ ferry_status insert_permutes(compilation *self) {
     node *layer = NULL;
     for (int32_t id = 0; id < wires.known; id++) {
         const plan_tensor *held = tensor_at(self, id);
-        if (held->escapes && (held->weight || (held->storage == STORAGE_ARENA && wires.rounds[id] >= 0)))
+        if (held->escapes &&
+            (held->weight || (held->storage == STORAGE_ARENA && wires.rounds[id] >= 0)))
             FERRY_TRY(deliver(self, id, &layer));
     }
     return FERRY_OK;

@@ -93,7 +93,8 @@ static ferry_status add_onert_rule(pins *self, backend_set *set, const char *fam
     char variable[64];
     snprintf(variable, sizeof variable, "OP_BACKEND_%s", family);
     span where = span_of(settings_onert(&set->settings, variable));
-    ferry_status status = where.length ? add_rule(self, set, span_of(family), where, error) : FERRY_OK;
+    ferry_status status =
+        where.length ? add_rule(self, set, span_of(family), where, error) : FERRY_OK;
     if (status != FERRY_OK)
         error_prefix(error, "%s: ", variable);
     return status;

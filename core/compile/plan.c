@@ -13,8 +13,11 @@ plan *plan_create(program *owner, int32_t subgraph, plan_request request) {
         pool_release(&memory);
         return NULL;
     }
-    *self = (plan){
-        .memory = memory, .program = owner, .graph = graph, .subgraph = subgraph, .request = request};
+    *self = (plan){.memory = memory,
+                   .program = owner,
+                   .graph = graph,
+                   .subgraph = subgraph,
+                   .request = request};
     return self;
 }
 

@@ -18,7 +18,8 @@ static void spread_forward(const compilation *self, bool *varies) {
         for (int32_t i = 0; i < at->input_count; i++)
             affected |= at->inputs[i] >= 0 && varies[at->inputs[i]];
         for (int32_t i = 0; i < at->output_count; i++)
-            varies[at->outputs[i]] = affected && holds_real_numbers(tensor_at(self, at->outputs[i]));
+            varies[at->outputs[i]] =
+                affected && holds_real_numbers(tensor_at(self, at->outputs[i]));
     }
 }
 

@@ -27,7 +27,8 @@ static ferry_status fill(region at, int pattern, ferry_error *error) {
 static region guard_of(const plan *stage, int32_t root, bool after) {
     const plan_tensor *held = plan_tensor_at(stage, root);
     region guard = {held->owner->home, stage->buffers[root], GUARD_BYTES};
-    guard.buffer.offset = after ? guard.buffer.offset + held->bytes : guard.buffer.offset - GUARD_BYTES;
+    guard.buffer.offset =
+        after ? guard.buffer.offset + held->bytes : guard.buffer.offset - GUARD_BYTES;
     return guard;
 }
 
@@ -65,7 +66,8 @@ static ferry_status digest_reads(const plan *stage, const ferry_step *step, uint
     return FERRY_OK;
 }
 
-ferry_status guards_arm(const plan *stage, int32_t step, uint64_t *read_digest, ferry_error *error) {
+ferry_status guards_arm(const plan *stage, int32_t step, uint64_t *read_digest,
+                        ferry_error *error) {
     const step_details *details = stage->steps.items[step].details;
     for (int32_t i = 0; i <= details->declared.write_count; i++) {
         int32_t root = guarded_root(stage, details, i);
@@ -99,7 +101,8 @@ static ferry_status accuse(const plan *stage, const plan_step *step, const char 
                        error);
 }
 
-ferry_status guards_check(const plan *stage, int32_t step, uint64_t read_digest, ferry_error *error) {
+ferry_status guards_check(const plan *stage, int32_t step, uint64_t read_digest,
+                          ferry_error *error) {
     const plan_step *checked = &stage->steps.items[step];
     const step_details *details = checked->details;
     for (int32_t i = 0; i <= details->declared.write_count; i++) {

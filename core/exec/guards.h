@@ -6,6 +6,7 @@
 #include "compile/plan.h"
 
 ferry_status guards_arm(const plan *stage, int32_t step, uint64_t *read_digest, ferry_error *error);
-ferry_status guards_check(const plan *stage, int32_t step, uint64_t read_digest, ferry_error *error);
+ferry_status guards_check(const plan *stage, int32_t step, uint64_t read_digest,
+                          ferry_error *error);
 
 #endif

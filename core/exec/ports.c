@@ -63,10 +63,11 @@ ferry_status session_deliver(ferry_session *self, ferry_error *error) {
         output->tensor.shape = result->shape;
         if (shown->given && result->bytes > shown->given_bytes)
             return FAIL(error, FERRY_BAD_DATA,
-                        "output %d (\"%.200s\") is %s and needs %zu bytes, but its buffer has %zu", i,
-                        output->tensor.name, shape_text(&result->shape).text, result->bytes,
+                        "output %d (\"%.200s\") is %s and needs %zu bytes, but its buffer has %zu",
+                        i, output->tensor.name, shape_text(&result->shape).text, result->bytes,
                         shown->given_bytes);
-        void *lasting = shown->given ? shown->given : self->frame->slots[self->graph->outputs[i]].own;
+        void *lasting =
+            shown->given ? shown->given : self->frame->slots[self->graph->outputs[i]].own;
         if (result->data == lasting)
             value_borrow(shown, result);
         else
@@ -114,12 +115,13 @@ int32_t ferry_session_find_output(const ferry_session *session, const char *name
 
 ferry_status port_check_index(const char *what, int32_t index, int32_t count, ferry_error *error) {
     if (index < 0 || index >= count)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "there is no %s %d: there are %d, from 0", what, index,
-                    count);
+        return FAIL(error, FERRY_BAD_ARGUMENT, "there is no %s %d: there are %d, from 0", what,
+                    index, count);
     return FERRY_OK;
 }
 
-static ferry_status check_alignment(const ferry_tensor *tensor, const void *data, ferry_error *error) {
+static ferry_status check_alignment(const ferry_tensor *tensor, const void *data,
+                                    ferry_error *error) {
     size_t alignment = (ferry_type_bits(tensor->type) + 7) / 8;
     if ((uintptr_t)data & (alignment - 1))
         return FAIL(error, FERRY_BAD_ARGUMENT, "the buffer for \"%.200s\" is not aligned for %s",
@@ -130,15 +132,17 @@ static ferry_status check_alignment(const ferry_tensor *tensor, const void *data
 ferry_status port_check_buffer(const char *what, int32_t index, const ferry_tensor *tensor,
                                const void *data, size_t bytes, ferry_error *error) {
     if (bytes != ferry_tensor_bytes(tensor))
-        return FAIL(error, FERRY_BAD_DATA, "%s %d (\"%.200s\") is %s %s, which is %zu bytes, not %zu",
-                    what, index, tensor->name, ferry_type_name(tensor->type),
-                    shape_text(&tensor->shape).text, ferry_tensor_bytes(tensor), bytes);
+        return FAIL(error, FERRY_BAD_DATA,
+                    "%s %d (\"%.200s\") is %s %s, which is %zu bytes, not %zu", what, index,
+                    tensor->name, ferry_type_name(tensor->type), shape_text(&tensor->shape).text,
+                    ferry_tensor_bytes(tensor), bytes);
     if (!data && bytes)
         return FAIL(error, FERRY_BAD_ARGUMENT, "the buffer for %s %d is NULL", what, index);
     return check_alignment(tensor, data, error);
 }
 
-static bool allows(const ferry_tensor *declared, const ferry_shape *current, const ferry_shape *shape) {
+static bool allows(const ferry_tensor *declared, const ferry_shape *current,
+                   const ferry_shape *shape) {
     bool allowed = shape->rank == current->rank;
     for (int32_t axis = 0; allowed && axis < shape->rank; axis++)
         allowed = declared->open_axes >> axis & 1U || shape->dims[axis] == current->dims[axis];
@@ -153,14 +157,15 @@ ferry_status ferry_session_resize_input(ferry_session *session, int32_t index, f
     ferry_error cause;
     ferry_status status = shape_check(&shape, &cause);
     if (status != FERRY_OK)
-        return FAIL(error, status == FERRY_OVER_LIMIT ? status : FERRY_BAD_DATA, "input %d: %s", index,
-                    cause.message);
+        return FAIL(error, status == FERRY_OVER_LIMIT ? status : FERRY_BAD_DATA, "input %d: %s",
+                    index, cause.message);
     if (!allows(&input->tensor, &input->tensor.shape, &shape)) {
         ferry_shape pattern = input->tensor.shape;
         for (int32_t axis = 0; axis < pattern.rank; axis++)
             pattern.dims[axis] = input->tensor.open_axes >> axis & 1U ? -1 : pattern.dims[axis];
-        return FAIL(error, FERRY_BAD_DATA, "input %d (\"%.200s\") has the shape %s, and cannot be %s",
-                    index, input->tensor.name, shape_text(&pattern).text, shape_text(&shape).text);
+        return FAIL(error, FERRY_BAD_DATA,
+                    "input %d (\"%.200s\") has the shape %s, and cannot be %s", index,
+                    input->tensor.name, shape_text(&pattern).text, shape_text(&shape).text);
     }
     port_reshape(input, &shape);
     session->from_features = false;
@@ -178,8 +183,8 @@ ferry_status ferry_session_set_input(ferry_session *session, int32_t index, cons
     return FERRY_OK;
 }
 
-ferry_status ferry_session_set_output(ferry_session *session, int32_t index, void *data, size_t bytes,
-                                      ferry_error *error) {
+ferry_status ferry_session_set_output(ferry_session *session, int32_t index, void *data,
+                                      size_t bytes, ferry_error *error) {
     REQUIRE_SESSION(session, error);
     FERRY_TRY(port_check_index("output", index, session->graph->output_count, error));
     port *output = &session->outputs[index];

@@ -38,7 +38,8 @@ static ferry_status set_up(ferry_session *self, const ferry_options *options,
     FERRY_TRY(find_signature(self->model, set->settings.options.signature, &signature, error));
     shared->subgraph = signature ? signature->subgraph : 0;
     if (training) {
-        FERRY_TRY(training_prepare(self->model, shared->subgraph, training, &self->trainable, error));
+        FERRY_TRY(
+            training_prepare(self->model, shared->subgraph, training, &self->trainable, error));
         shared->model = self->trainable.model;
         shared->subgraph = self->trainable.subgraph;
         shared->trains = true;
@@ -163,7 +164,8 @@ static ferry_status plan_first_stage(ferry_session *self, plan_request request, 
         slots[self->graph->inputs[i]].shape = self->inputs[i].tensor.shape;
     FERRY_TRY(executor_plan(engine, engine->program.subgraph, request, NULL, slots, result, error));
     for (int32_t i = 0; i < self->graph->output_count; i++)
-        self->outputs[i].tensor.shape = plan_tensor_at(*result, self->graph->outputs[i])->tensor.shape;
+        self->outputs[i].tensor.shape =
+            plan_tensor_at(*result, self->graph->outputs[i])->tensor.shape;
     return executor_attach(engine, *result, error);
 }
 

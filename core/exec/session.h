@@ -32,13 +32,15 @@ struct ferry_session {
 
 /* Loads the backends for a session that is not prepared yet. `training` may be NULL. */
 ferry_status session_open(const ferry_model *model, const ferry_options *options,
-                          const ferry_training *training, ferry_session **result, ferry_error *error);
+                          const ferry_training *training, ferry_session **result,
+                          ferry_error *error);
 /* Prepares a new session, or destroys it and gives NULL. */
 ferry_status session_finish(ferry_session **session, ferry_status status, ferry_error *error);
 
 plan_request session_request(const ferry_session *self, plan_mode mode);
 /* The first stage's plan at the current shapes, ready to run. */
-ferry_status session_plan(ferry_session *self, plan_request request, plan **result, ferry_error *error);
+ferry_status session_plan(ferry_session *self, plan_request request, plan **result,
+                          ferry_error *error);
 /* Runs on the current inputs, and unless it trains or computes features, delivers the outputs. */
 ferry_status session_execute(ferry_session *self, plan_request request, ferry_error *error);
 

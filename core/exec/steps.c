@@ -8,7 +8,8 @@
 static ferry_status wait_for_devices(const plan *stage, ferry_error *error) {
     ferry_status first = FERRY_OK;
     for (int32_t i = 0; i < stage->devices.count; i++) {
-        ferry_status status = backend_wait(stage->devices.items[i], first == FERRY_OK ? error : NULL);
+        ferry_status status =
+            backend_wait(stage->devices.items[i], first == FERRY_OK ? error : NULL);
         first = first == FERRY_OK ? status : first;
     }
     return first;

@@ -21,8 +21,8 @@ static void write_event(const trace *self, json_t *event) {
 static int32_t track_of(trace *self, const backend *runner) {
     const backend_set *set = runner->set;
     for (; self->named_tracks < set->loaded.count; self->named_tracks++)
-        write_event(self, json_pack("{s:s, s:s, s:i, s:i, s:{s:s}}", "name", "thread_name", "ph", "M",
-                                    "pid", 1, "tid", self->named_tracks + 1, "args", "name",
+        write_event(self, json_pack("{s:s, s:s, s:i, s:i, s:{s:s}}", "name", "thread_name", "ph",
+                                    "M", "pid", 1, "tid", self->named_tracks + 1, "args", "name",
                                     set->loaded.items[self->named_tracks]->name));
     int32_t index = 0;
     while (set->loaded.items[index] != runner)
@@ -30,29 +30,34 @@ static int32_t track_of(trace *self, const backend *runner) {
     return index + 1;
 }
 
-void trace_step(trace *self, const plan *stage, const plan_step *step, uint64_t start, uint64_t end) {
+void trace_step(trace *self, const plan *stage, const plan_step *step, uint64_t start,
+                uint64_t end) {
     if (!self->file)
         return;
     const node *first = step ? (step->details->declared.node_count ? step->details->nodes[0] : NULL)
                              : &stage->operators[stage->end - stage->first];
     const char *kernel = step ? step->details->declared.kernel : first->kernel;
     const backend *runner = step ? step->backend : first->backend;
-    const ferry_operator *op = first && first->op ? stage->graph->operators[first->op->index] : NULL;
+    const ferry_operator *op =
+        first && first->op ? stage->graph->operators[first->op->index] : NULL;
     json_t *details = json_pack("{s:s, s:o*, s:i}", "backend", runner->name, "kernel",
                                 json_string(kernel), "subgraph", stage->subgraph);
     if (op)
         json_object_set_new(details, "operator", json_integer(op->index));
     if (op && op->output_count > 0)
-        json_object_set_new(details, "tensor", json_string(stage->graph->tensors[op->outputs[0]]->name));
+        json_object_set_new(details, "tensor",
+                            json_string(stage->graph->tensors[op->outputs[0]]->name));
     int32_t track = track_of(self, runner);
-    write_event(self, json_pack("{s:s, s:s, s:s, s:f, s:f, s:i, s:i, s:o}", "name",
-                                op ? ferry_operator_name(op->type) : kernel, "cat",
-                                step ? step_phase(step) : "forward", "ph", "X", "ts",
-                                (double)(start - self->origin) / 1e3, "dur", (double)(end - start) / 1e3,
-                                "pid", 1, "tid", track, "args", details));
+    write_event(self,
+                json_pack("{s:s, s:s, s:s, s:f, s:f, s:i, s:i, s:o}", "name",
+                          op ? ferry_operator_name(op->type) : kernel, "cat",
+                          step ? step_phase(step) : "forward", "ph", "X", "ts",
+                          (double)(start - self->origin) / 1e3, "dur", (double)(end - start) / 1e3,
+                          "pid", 1, "tid", track, "args", details));
 }
 #else
-void trace_step(trace *self, const plan *stage, const plan_step *step, uint64_t start, uint64_t end) {
+void trace_step(trace *self, const plan *stage, const plan_step *step, uint64_t start,
+                uint64_t end) {
     (void)self, (void)stage, (void)step, (void)start, (void)end;
 }
 #endif

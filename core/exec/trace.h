@@ -15,7 +15,8 @@ typedef struct trace {
 
 ferry_status trace_open(trace *self, const char *path, ferry_error *error);
 /* A NULL step stands for the stage's tail. Times are from clock_nanoseconds(). */
-void trace_step(trace *self, const plan *stage, const plan_step *step, uint64_t start, uint64_t end);
+void trace_step(trace *self, const plan *stage, const plan_step *step, uint64_t start,
+                uint64_t end);
 /* Leaves the file whole, in case the process never closes it. */
 void trace_flush(trace *self);
 void trace_close(trace *self);

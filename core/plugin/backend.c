@@ -49,8 +49,9 @@ static ferry_status adopt_tables(backend *self, ferry_error *error) {
     copy_sized(&self->registry, sizeof self->registry, self->tables.registry);
     size_t *alignment = &self->builder.alignment;
     if (*alignment & (*alignment - 1) || *alignment > MAX_BACKEND_ALIGNMENT)
-        return FAIL(error, FERRY_BACKEND_ERROR, "its alignment, %zu, is not a power of two up to %d",
-                    *alignment, MAX_BACKEND_ALIGNMENT);
+        return FAIL(error, FERRY_BACKEND_ERROR,
+                    "its alignment, %zu, is not a power of two up to %d", *alignment,
+                    MAX_BACKEND_ALIGNMENT);
     *alignment = *alignment > MEMORY_ALIGNMENT ? *alignment : MEMORY_ALIGNMENT;
     self->home = self->tables.builder ? self : self->set->builtin;
     return FERRY_OK;
@@ -102,8 +103,8 @@ ferry_status backend_load_named(backend_set *set, span name, backend **result, f
             error_prefix(error, "backend %s is not available: ", found->name);
         return status;
     }
-    error_write(error, FERRY_BAD_ARGUMENT, "there is no backend \"%.*s\"; there are:",
-                SPAN_ARGUMENTS(name));
+    error_write(error, FERRY_BAD_ARGUMENT,
+                "there is no backend \"%.*s\"; there are:", SPAN_ARGUMENTS(name));
     for (int32_t i = 0; i < set->catalog.entries.count; i++)
         error_append(error, " %s,", set->catalog.entries.items[i].name);
     error_append(error, " builtin");

@@ -115,7 +115,8 @@ static ferry_status add_installed(catalog *to, const settings *from, ferry_error
     if (!dladdr(&anchor, &self) || !self.dli_fname || !realpath(self.dli_fname, path))
         return FERRY_OK;
     const char *slash = strrchr(path, '/');
-    const char *folder = pool_format(from->memory, "%.*s/ferry/plugins.d", (int)(slash - path), path);
+    const char *folder =
+        pool_format(from->memory, "%.*s/ferry/plugins.d", (int)(slash - path), path);
     return folder ? add_folder(to, from, folder, FERRY_LOG_DEBUG, error) : FAIL_NO_MEMORY(error);
 }
 

@@ -32,7 +32,8 @@ static header header_of(const ferry_session *session) {
     memcpy(made.magic, magic, sizeof magic);
     for (int32_t i = 0; i < shared->weights.count; i++) {
         const ferry_tensor *tensor = shared->weights.items[i].declared;
-        made.weights = hash_bytes(made.weights, tensor->shape.dims, tensor->shape.rank * sizeof(int32_t));
+        made.weights =
+            hash_bytes(made.weights, tensor->shape.dims, tensor->shape.rank * sizeof(int32_t));
         made.weights = hash_bytes(made.weights, tensor->name, strlen(tensor->name));
     }
     return made;
@@ -45,7 +46,8 @@ static size_t file_bytes(const weight_set *weights) {
     return bytes;
 }
 
-static ferry_status transfer(ferry_session *session, float *values, bool saving, ferry_error *error) {
+static ferry_status transfer(ferry_session *session, float *values, bool saving,
+                             ferry_error *error) {
     const weight_set *weights = &session->executor.program.weights;
     weight *current = NULL;
     /* All that can run out of memory comes first, so that loading never stops half way for that. */
@@ -89,7 +91,8 @@ static const char *optimizer_text(const header *of) {
                                                  : "SGD without momentum";
 }
 
-static ferry_status check(const ferry_session *session, const file_mapping *file, ferry_error *error) {
+static ferry_status check(const ferry_session *session, const file_mapping *file,
+                          ferry_error *error) {
     const header *found = (const header *)file->data;
     if (file->bytes < sizeof magic || memcmp(found->magic, magic, sizeof magic) != 0)
         return FAIL(error, FERRY_BAD_DATA, "it is not a Ferry checkpoint");
@@ -97,11 +100,13 @@ static ferry_status check(const ferry_session *session, const file_mapping *file
     if (file->bytes < sizeof *found + sizeof checksum)
         return FAIL(error, FERRY_BAD_DATA, "the checkpoint is cut short");
     if (found->version != CHECKPOINT_VERSION)
-        return FAIL(error, FERRY_UNSUPPORTED, "the checkpoint has version %u, and this Ferry reads %d",
-                    found->version, CHECKPOINT_VERSION);
+        return FAIL(error, FERRY_UNSUPPORTED,
+                    "the checkpoint has version %u, and this Ferry reads %d", found->version,
+                    CHECKPOINT_VERSION);
     memcpy(&checksum, file->data + file->bytes - sizeof checksum, sizeof checksum);
     if (checksum != hash_bytes(0, file->data, file->bytes - sizeof checksum))
-        return FAIL(error, FERRY_BAD_DATA, "the checkpoint is damaged or cut short: its checksum is wrong");
+        return FAIL(error, FERRY_BAD_DATA,
+                    "the checkpoint is damaged or cut short: its checksum is wrong");
     header wanted = header_of(session);
     if (found->model != wanted.model)
         return FAIL(error, FERRY_BAD_DATA, "the checkpoint is of another model");

@@ -5,7 +5,8 @@
 
 static size_t batch_of(const plan *stage) {
     const ferry_graph *graph = stage->graph;
-    const ferry_shape *shape = graph->input_count ? &plan_tensor_at(stage, graph->inputs[0])->tensor.shape : NULL;
+    const ferry_shape *shape =
+        graph->input_count ? &plan_tensor_at(stage, graph->inputs[0])->tensor.shape : NULL;
     return shape && shape->rank ? (size_t)shape->dims[0] : 0;
 }
 
@@ -35,12 +36,14 @@ size_t ferry_session_feature_bytes(const ferry_session *session) {
     return 0;
 }
 
-static ferry_status plan_features(ferry_session *session, plan_request request, const void *features,
-                                  size_t bytes, plan **stage, ferry_error *error) {
+static ferry_status plan_features(ferry_session *session, plan_request request,
+                                  const void *features, size_t bytes, plan **stage,
+                                  ferry_error *error) {
     FERRY_TRY(session_plan(session, request, stage, error));
     size_t wanted = sample_bytes(*stage) * batch_of(*stage);
     if (wanted == 0)
-        return FAIL(error, FERRY_UNSUPPORTED, "the model has no frozen start with a row for each sample");
+        return FAIL(error, FERRY_UNSUPPORTED,
+                    "the model has no frozen start with a row for each sample");
     if (!features || bytes != wanted)
         return FAIL(error, FERRY_BAD_DATA, "a batch of features is %zu bytes, not %zu", wanted,
                     features ? bytes : 0);

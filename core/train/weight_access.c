@@ -7,7 +7,8 @@ ferry_status session_settle_weight(ferry_session *session, int32_t index, weight
     *result = &shared->weights.items[index];
     if ((*result)->owner)
         return FERRY_OK;
-    ferry_status status = weight_place(&shared->weights, *result, shared->backends.builtin, FERRY_NHWC, error);
+    ferry_status status =
+        weight_place(&shared->weights, *result, shared->backends.builtin, FERRY_NHWC, error);
     (*result)->committed = status == FERRY_OK;
     weights_roll_back(&shared->weights);
     return status;
@@ -26,7 +27,8 @@ static ferry_status reach(ferry_session *session, int32_t index, const float *va
                           weight **found, ferry_error *error) {
     FERRY_TRY(require_training(session, error));
     FERRY_TRY(port_check_index("weight", index, ferry_session_weight_count(session), error));
-    FERRY_TRY(port_check_buffer("weight", index, ferry_session_weight(session, index), values, bytes, error));
+    FERRY_TRY(port_check_buffer("weight", index, ferry_session_weight(session, index), values,
+                                bytes, error));
     return session_settle_weight(session, index, found, error);
 }
 

@@ -9,7 +9,8 @@ TEST(a_saved_array_has_the_bytes_that_numpy_writes) {
     write_array("a.npy", FERRY_INT16, FERRY_SHAPE(2), (int16_t[]){1, -2});
     size_t bytes;
     const char *file = read_file("a.npy", &bytes);
-    const char start[] = "\x93NUMPY\1\0\x76\0{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }  ";
+    const char start[] =
+        "\x93NUMPY\1\0\x76\0{'descr': '<i2', 'fortran_order': False, 'shape': (2,), }  ";
     ck_assert_uint_eq(bytes, 132);
     ck_assert_mem_eq(file, start, sizeof start - 1);
     ck_assert_mem_eq(file + 126, " \n\1\0\xfe\xff", 6);
@@ -23,16 +24,20 @@ static const struct {
     {"{'descr': '<f4', 'fortran_order': False, 'shape': (1, 2, 3), }", six, 24},
     {"{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }", six, 24},
     {"{\"shape\":(1L,1L,2L,3L),\"fortran_order\":False,\"descr\":\"=f4\"}", six, 24},
-    {"{'descr': '<f4', 'fortran_order': True, 'shape': (1, 2, 3), }", (const float[]){1, 4, 2, 5, 3, 6}, 24},
-    {"{'descr': '<f8', 'fortran_order': True, 'shape': (2, 3), }", (const double[]){1, 4, 2, 5, 3, 6}, 48},
-    {"{'descr': '>f2', 'fortran_order': False, 'shape': (2, 3), }", "\x3c\0\x40\0\x42\0\x44\0\x45\0\x46\0", 12},
+    {"{'descr': '<f4', 'fortran_order': True, 'shape': (1, 2, 3), }",
+     (const float[]){1, 4, 2, 5, 3, 6}, 24},
+    {"{'descr': '<f8', 'fortran_order': True, 'shape': (2, 3), }",
+     (const double[]){1, 4, 2, 5, 3, 6}, 48},
+    {"{'descr': '>f2', 'fortran_order': False, 'shape': (2, 3), }",
+     "\x3c\0\x40\0\x42\0\x44\0\x45\0\x46\0", 12},
     {"{'descr': '>f4', 'fortran_order': False, 'shape': (2, 3), }",
      "\x3f\x80\0\0\x40\0\0\0\x40\x40\0\0\x40\x80\0\0\x40\xa0\0\0\x40\xc0\0\0", 24},
 };
 
 TEST_LOOP(every_spelling_of_an_array_gives_the_same_input, COUNT_OF(spellings)) {
     save_identity("m.tflite", FERRY_FLOAT32, FERRY_SHAPE(1, 2, 3), 0, 0);
-    write_npy("x.npy", spellings[iteration].dictionary, spellings[iteration].data, spellings[iteration].bytes);
+    write_npy("x.npy", spellings[iteration].dictionary, spellings[iteration].data,
+              spellings[iteration].bytes);
     EXPECT("ferry run m.tflite -i x.npy -o out", 0, "");
     expect_output(FERRY_FLOAT32, FERRY_SHAPE(1, 2, 3), six);
 }
@@ -48,13 +53,15 @@ static const char *const refused[][2] = {
     {"{'descr': '<f4', 'fortran_order': False, 'shape': (-6,), }", "'shape'"},
     {"{'descr': '<f4', 'shape': (6,), }", "'fortran_order'"},
     {"{'descr': '<f4', 'fortran_order': False, 'shape': (1,1,1,1,1,1,1,1,6), }", "8 axes"},
-    {"{'descr': '<f4', 'fortran_order': False, 'shape': (2000000000, 2000000000, 8), }", "too large"},
+    {"{'descr': '<f4', 'fortran_order': False, 'shape': (2000000000, 2000000000, 8), }",
+     "too large"},
 };
 
 TEST_LOOP(a_bad_array_is_refused_with_its_cause, COUNT_OF(refused)) {
     save_identity("m.tflite", FERRY_FLOAT32, FERRY_SHAPE(1, 2, 3), 0, 0);
     write_npy("x.npy", refused[iteration][0], six, sizeof six);
-    ck_assert(strstr(EXPECT("ferry run m.tflite -i x.npy -o out", 1, refused[iteration][1]).err, "x.npy"));
+    ck_assert(strstr(EXPECT("ferry run m.tflite -i x.npy -o out", 1, refused[iteration][1]).err,
+                     "x.npy"));
     EXPECT("test ! -e out", 0, "");
 }
 
@@ -90,7 +97,8 @@ TEST(idx_bytes_are_pixels_plain_or_gzipped) {
 TEST(floats_are_quantised_and_results_dequantised) {
     save_identity("m.tflite", FERRY_INT8, FERRY_SHAPE(1, 4), 0.5F, -3);
     write_array("x.npy", FERRY_FLOAT32, FERRY_SHAPE(1, 4), (float[]){1, -0.8F, 1000, -1000});
-    ck_assert(strstr(EXPECT("ferry run m.tflite -i x.npy -o out", 0, "").err, "outside the input's range"));
+    ck_assert(strstr(EXPECT("ferry run m.tflite -i x.npy -o out", 0, "").err,
+                     "outside the input's range"));
     expect_output(FERRY_INT8, FERRY_SHAPE(1, 4), (int8_t[]){-1, -5, 127, -128});
     EXPECT("ferry run m.tflite -i out/output_0.npy", 0, "values 1 -1 65 -62.5");
     write_array("x.npy", FERRY_FLOAT32, FERRY_SHAPE(1, 4), (float[]){1, NAN, 0, 0});

@@ -19,8 +19,10 @@ TEST(a_personalised_model_classifies_pictures_it_has_not_seen) {
         write_stripes("down", width);
     }
     EXPECT("make_cnn cnn.tflite && personalise cnn.tflite mine.tflite 255 "
-           "0 across4.png 0 across8.png 1 down4.png 1 down8.png", 0, "step 200");
-    const char *lines = EXPECT("classify mine.tflite 255 across6.png down6.png", 0, "across6.png: class 0").out;
+           "0 across4.png 0 across8.png 1 down4.png 1 down8.png",
+           0, "step 200");
+    const char *lines =
+        EXPECT("classify mine.tflite 255 across6.png down6.png", 0, "across6.png: class 0").out;
     ck_assert(strstr(lines, "down6.png: class 1"));
     EXPECT("classify mine.tflite 255 missing.png", 1, "missing.png");
 }

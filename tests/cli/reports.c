@@ -2,13 +2,15 @@
 
 TEST(bench_reports_the_contracted_figures) {
     save_classifier("m.tflite", FERRY_SHAPE(1, 4), 3);
-    json_t *report = shell_json("ferry bench m.tflite --json --runs 7 --warmup 1 --profile --shape 64x4");
+    json_t *report =
+        shell_json("ferry bench m.tflite --json --runs 7 --warmup 1 --profile --shape 64x4");
     double median, min, p90, load, first;
     json_int_t arena, resident, runs;
     json_t *steps;
-    ck_assert(!json_unpack(report, "{sf sf sf sf sf sI sI sI so}", "median_ms", &median, "min_ms", &min,
-                           "p90_ms", &p90, "load_ms", &load, "first_run_ms", &first, "arena_bytes",
-                           &arena, "peak_rss_bytes", &resident, "runs", &runs, "steps", &steps));
+    ck_assert(!json_unpack(report, "{sf sf sf sf sf sI sI sI so}", "median_ms", &median, "min_ms",
+                           &min, "p90_ms", &p90, "load_ms", &load, "first_run_ms", &first,
+                           "arena_bytes", &arena, "peak_rss_bytes", &resident, "runs", &runs,
+                           "steps", &steps));
     ck_assert(0 < min && min <= median && median <= p90 && load > 0 && first > 0);
     ck_assert(arena >= 64 * 8 * 4 && resident > arena && runs == 7 && json_array_size(steps) > 0);
     json_decref(report);
@@ -18,27 +20,30 @@ TEST(bench_reports_the_contracted_figures) {
 /* The example backend takes the RELU, in its own memory and layout. */
 static void save_awkward_names(void) {
     ferry_builder *b = ferry_builder_create(NULL);
-    int32_t x = ferry_builder_input(b, "a\"b\\\n\033[2J\xff", FERRY_FLOAT32, FERRY_SHAPE(1, 2, 2, 3));
+    int32_t x =
+        ferry_builder_input(b, "a\"b\\\n\033[2J\xff", FERRY_FLOAT32, FERRY_SHAPE(1, 2, 2, 3));
     x = ferry_builder_apply(b, FERRY_OP_TANH, FERRY_LIST(x), NULL);
     save_model("m.tflite", b, ferry_builder_apply(b, FERRY_OP_RELU, FERRY_LIST(x), NULL));
 }
 
 TEST(plan_lists_operators_and_permutes) {
     save_awkward_names();
-    json_t *plan = shell_json("ferry plan m.tflite --json --backends 'cpu;example' --op-backend 1=example");
+    json_t *plan =
+        shell_json("ferry plan m.tflite --json --backends 'cpu;example' --op-backend 1=example");
     const char *type, *backend, *kernel, *reason, *from, *to, *from_layout, *to_layout;
     int index, tensor, bytes, backward, crossings = 0;
     json_t *candidates, *permutes = json_object_get(plan, "permutes");
-    ck_assert(!json_unpack(json_array_get(json_object_get(plan, "operators"), 1), "{si ss ss so ss ss}",
-                           "index", &index, "type", &type, "backend", &backend, "candidates",
-                           &candidates, "kernel", &kernel, "reason", &reason));
+    ck_assert(!json_unpack(json_array_get(json_object_get(plan, "operators"), 1),
+                           "{si ss ss so ss ss}", "index", &index, "type", &type, "backend",
+                           &backend, "candidates", &candidates, "kernel", &kernel, "reason",
+                           &reason));
     ck_assert(index == 1 && json_array_size(candidates) == 2 && *kernel && *reason);
     ck_assert_str_eq(type, "RELU");
     ck_assert_str_eq(backend, "example");
     for (size_t i = 0; i < json_array_size(permutes); i++) {
-        ck_assert(!json_unpack(json_array_get(permutes, i), "{si ss ss ss ss si sb}", "tensor", &tensor,
-                               "from", &from, "to", &to, "from_layout", &from_layout, "to_layout",
-                               &to_layout, "bytes", &bytes, "backward", &backward));
+        ck_assert(!json_unpack(json_array_get(permutes, i), "{si ss ss ss ss si sb}", "tensor",
+                               &tensor, "from", &from, "to", &to, "from_layout", &from_layout,
+                               "to_layout", &to_layout, "bytes", &bytes, "backward", &backward));
         crossings += strcmp(from, "cpu") == 0 && strcmp(to, "example") == 0 &&
                      strcmp(to_layout, "NCHW") == 0 && bytes == 48 && !backward;
     }
@@ -54,14 +59,16 @@ TEST(names_from_a_model_stay_text) {
     json_t *info = shell_json("ferry info m.tflite --json");
     const char *name;
     int relus;
-    ck_assert(!json_unpack(info, "{s[{ss}] s{si}}", "inputs", "name", &name, "operators", "RELU", &relus));
+    ck_assert(!json_unpack(info, "{s[{ss}] s{si}}", "inputs", "name", &name, "operators", "RELU",
+                           &relus));
     ck_assert_str_eq(name, "a\"b\\\n\033[2J?");
     ck_assert_int_eq(relus, 1);
     json_decref(info);
 }
 
 TEST(backends_says_why_one_is_not_available) {
-    write_text("plugins.d/gone.ini", "[backend]\nname = gone\nlibrary = libgone.so\npriority = 999\n");
+    write_text("plugins.d/gone.ini",
+               "[backend]\nname = gone\nlibrary = libgone.so\npriority = 999\n");
     json_t *list = shell_json("FERRY_PLUGIN_PATH=$PWD/plugins.d ferry backends --json");
     int seen = 0;
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -78,6 +85,7 @@ TEST(backends_says_why_one_is_not_available) {
 
 TEST(a_training_plan_needs_no_data) {
     save_classifier("m.tflite", FERRY_SHAPE(1, 4), 3);
-    const char *plan = EXPECT("ferry plan m.tflite --train --loss cce --trainable last:1", 0, "backward by").out;
+    const char *plan =
+        EXPECT("ferry plan m.tflite --train --loss cce --trainable last:1", 0, "backward by").out;
     ck_assert(strstr(plan, "[32, 3]") && strstr(plan, "cpu") && strstr(plan, "train"));
 }

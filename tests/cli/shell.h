@@ -33,7 +33,8 @@ void expect_output(ferry_type type, ferry_shape shape, const void *values);
 /* Finishes the builder with `output` as its last output, and saves the model. */
 void save_model(const char *name, ferry_builder *builder, int32_t output);
 /* A model whose output is its input "x". With a scale, that is quantised. */
-void save_identity(const char *name, ferry_type type, ferry_shape shape, float scale, int32_t zero_point);
+void save_identity(const char *name, ferry_type type, ferry_shape shape, float scale,
+                   int32_t zero_point);
 /* Fully connected layers from `shape`, with an open batch, through 8 units to a softmax. */
 void save_classifier(const char *name, ferry_shape shape, int32_t classes);
 

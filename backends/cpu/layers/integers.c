@@ -20,8 +20,7 @@ typedef struct integer_step {
 
 #define INTEGER_TYPES(X)                                                                           \
     X(FERRY_INT8, int8_t)                                                                          \
-    X(FERRY_UINT8, uint8_t) X(FERRY_INT16, int16_t) X(FERRY_INT32, int32_t)                        \
-        X(FERRY_INT64, int64_t)
+    X(FERRY_UINT8, uint8_t) X(FERRY_INT16, int16_t) X(FERRY_INT32, int32_t) X(FERRY_INT64, int64_t)
 
 #define FUNCTIONS(X)                                                                               \
     X(CAST, a)                                                                                     \

@@ -58,7 +58,8 @@ TEST(elementwise_functions_broadcast_in_the_models_order) {
     sketch g = start_sketch(4);
     int32_t x = input(&g, FERRY_SHAPE(2, 3, 7, 5)), positive = APPLY(&g, EXP, OF(x), 0);
     for (size_t i = 0; i < sizeof unary / sizeof *unary; i++) {
-        bool signs = unary[i] != FERRY_OP_SQRT && unary[i] != FERRY_OP_RSQRT && unary[i] != FERRY_OP_LOG;
+        bool signs =
+            unary[i] != FERRY_OP_SQRT && unary[i] != FERRY_OP_RSQRT && unary[i] != FERRY_OP_LOG;
         output(&g, ferry_builder_apply(g.builder, unary[i], OF(signs ? x : positive),
                                        FERRY_PARAMS(.alpha = 0.2F)));
     }
@@ -105,9 +106,9 @@ TEST(reductions_take_any_axes) {
     sketch g = start_sketch(6);
     int32_t x = input(&g, FERRY_SHAPE(2, 3, 7, 3));
     for (int32_t i = 0; i < 8; i++)
-        output(&g, ferry_builder_apply(g.builder, types[i % 4],
-                                       OF(x, INTEGERS(&g, i % 4, 1 + i / 3)),
-                                       FERRY_PARAMS(.keep_dims = i % 3 == 0)));
+        output(&g,
+               ferry_builder_apply(g.builder, types[i % 4], OF(x, INTEGERS(&g, i % 4, 1 + i / 3)),
+                                   FERRY_PARAMS(.keep_dims = i % 3 == 0)));
     output(&g, APPLY(&g, REDUCE_PROD, OF(x, INTEGERS(&g, 1)), 0));
     output(&g, APPLY(&g, AVERAGE_POOL_2D, OF(x), .filter_h = 3, .filter_w = 7,
                      .padding = FERRY_PADDING_VALID));
@@ -120,10 +121,11 @@ TEST(resizing_follows_each_convention) {
     sketch g = start_sketch(7);
     int32_t x = input(&g, FERRY_SHAPE(2, 4, 6, 3)), size = INTEGERS(&g, 7, 4);
     for (int i = 0; i < 6; i++)
-        output(&g, ferry_builder_apply(
-                       g.builder, i < 3 ? FERRY_OP_RESIZE_BILINEAR : FERRY_OP_RESIZE_NEAREST_NEIGHBOR,
-                       OF(x, size),
-                       FERRY_PARAMS(.align_corners = i % 3 == 1, .half_pixel_centers = i % 3 == 2)));
+        output(&g,
+               ferry_builder_apply(
+                   g.builder, i < 3 ? FERRY_OP_RESIZE_BILINEAR : FERRY_OP_RESIZE_NEAREST_NEIGHBOR,
+                   OF(x, size),
+                   FERRY_PARAMS(.align_corners = i % 3 == 1, .half_pixel_centers = i % 3 == 2)));
     expect_right(&g, NULL, TOLERANCE);
 }
 

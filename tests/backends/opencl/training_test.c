@@ -117,9 +117,9 @@ TEST(gradients_of_moves_and_reductions_match) {
 }
 
 static void add_classifier(sketch *g) {
-    int32_t hidden = APPLY(g, FULLY_CONNECTED,
-                           OF(trained_image(g, 3, 3, 2), weight(g, FERRY_SHAPE(19, 18))),
-                           .activation = FERRY_ACTIVATION_RELU);
+    int32_t hidden =
+        APPLY(g, FULLY_CONNECTED, OF(trained_image(g, 3, 3, 2), weight(g, FERRY_SHAPE(19, 18))),
+              .activation = FERRY_ACTIVATION_RELU);
     int32_t logits = APPLY(g, FULLY_CONNECTED, OF(hidden, weight(g, FERRY_SHAPE(5, 19))), 0);
     output(g, APPLY(g, SOFTMAX, OF(logits), 0));
 }
@@ -127,23 +127,25 @@ static void add_classifier(sketch *g) {
 TEST_LOOP(optimizers_follow_cross_entropy_alike, 2) {
     sketch g = start_sketch(3);
     add_classifier(&g);
-    expect_same_training(&g,
-                         FERRY_TRAINING(.loss = FERRY_LOSS_CCE, .learning_rate = 0.05F,
-                                        .optimizer = iteration ? FERRY_OPTIMIZER_ADAM
-                                                               : FERRY_OPTIMIZER_SGD,
-                                        .momentum = iteration ? 0 : 0.9F),
-                         3);
+    expect_same_training(
+        &g,
+        FERRY_TRAINING(.loss = FERRY_LOSS_CCE, .learning_rate = 0.05F,
+                       .optimizer = iteration ? FERRY_OPTIMIZER_ADAM : FERRY_OPTIMIZER_SGD,
+                       .momentum = iteration ? 0 : 0.9F),
+        3);
 }
 
 TEST(a_bad_label_or_input_changes_no_weight) {
     sketch g = start_sketch(4);
     add_classifier(&g);
     ferry_model *model = finish_model(g.builder, FERRY_NO_TENSOR);
-    ferry_session *session = open_training(model, "opencl", &FERRY_TRAINING(.loss = FERRY_LOSS_CCE));
+    ferry_session *session =
+        open_training(model, "opencl", &FERRY_TRAINING(.loss = FERRY_LOSS_CCE));
     const float *before = read_weight(session, 0);
     int32_t labels[] = {1, 5};
     float loss, pixels[36] = {NAN};
-    ASSERT_OK(ferry_session_set_target(session, 0, FERRY_INT32, labels, sizeof labels, &test_error));
+    ASSERT_OK(
+        ferry_session_set_target(session, 0, FERRY_INT32, labels, sizeof labels, &test_error));
     ASSERT_FAILS(ferry_session_train_step(session, &loss, &test_error), FERRY_BAD_DATA, "class");
     labels[1] = 4;
     ASSERT_OK(ferry_session_set_input(session, 0, pixels, sizeof pixels, &test_error));

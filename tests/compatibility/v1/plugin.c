@@ -14,18 +14,21 @@ static void release(void *context, void *memory) {
     free(memory);
 }
 
-static ferry_status map(void *context, const ferry_tensor *tensor, ferry_buffer buffer, ferry_access access, void **data) {
+static ferry_status map(void *context, const ferry_tensor *tensor, ferry_buffer buffer,
+                        ferry_access access, void **data) {
     (void)context, (void)tensor, (void)access;
     *data = (char *)buffer.memory + buffer.offset;
     return FERRY_OK;
 }
 
-static ferry_status unmap(void *context, const ferry_tensor *tensor, ferry_buffer buffer, ferry_access access, void *data) {
+static ferry_status unmap(void *context, const ferry_tensor *tensor, ferry_buffer buffer,
+                          ferry_access access, void *data) {
     (void)context, (void)tensor, (void)buffer, (void)access, (void)data;
     return FERRY_OK;
 }
 
-static bool claim(void *context, const ferry_node *node, const ferry_tensor *const *tensors, ferry_claim *wishes) {
+static bool claim(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
+                  ferry_claim *wishes) {
     (void)context;
     wishes->layout = FERRY_NCHW;
     return node->kind == FERRY_NODE_FORWARD && node->op->type == FERRY_OP_RELU &&
@@ -42,7 +45,8 @@ static ferry_status run(void *state, const ferry_call *call) {
     const ferry_backward *flow = self->node->backward;
     const float *input = ferry_call_data(call, self->node->op->inputs[0]);
     const float *from = flow ? ferry_call_data(call, flow->output_derivatives[0]) : input;
-    float *to = ferry_call_data(call, flow ? flow->input_derivatives[0] : self->node->op->outputs[0]);
+    float *to =
+        ferry_call_data(call, flow ? flow->input_derivatives[0] : self->node->op->outputs[0]);
     for (size_t i = 0; i < self->count; i++)
         to[i] = (flow && flow->accumulate[0] ? to[i] : 0) + (input[i] > 0 ? from[i] : 0);
     return FERRY_OK;
@@ -56,8 +60,9 @@ static ferry_status generate(void *context, ferry_partition *partition) {
         if (!self)
             return partition->host->fail(partition->host, FERRY_NO_MEMORY, "no memory");
         *self = (layer){node, ferry_tensor_elements(partition->tensors[node->op->inputs[0]])};
-        ferry_step step = {sizeof step, "relu", 1, node->read_count, node->write_count, &i, node->reads, node->writes,
-                           .state = self, .run = run};
+        ferry_step step = {sizeof step,       "relu",    1,           node->read_count,
+                           node->write_count, &i,        node->reads, node->writes,
+                           .state = self,     .run = run};
         FERRY_TRY(partition->add_step(partition, &step));
     }
     return FERRY_OK;

@@ -88,7 +88,8 @@ TEST(a_warm_cache_compiles_nothing_and_a_damaged_one_is_rebuilt) {
     ck_assert_int_eq(glob(test_path("cache/opencl-*"), 0, NULL, &files), 0);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         FILE *file = fopen(files.gl_pathv[i], "r+b");
-        ck_assert(file && !fseek(file, 20, SEEK_SET) && fputs("damage", file) >= 0 && !fclose(file));
+        ck_assert(file && !fseek(file, 20, SEEK_SET) && fputs("damage", file) >= 0 &&
+                  !fclose(file));
     }
     globfree(&files);
     expect_runs_on(options, "opencl");
@@ -159,7 +160,8 @@ TEST_LOOP(each_failing_call_gives_an_error_or_the_right_result_and_leaks_nothing
         driver.calls = 0;
         driver.failing_call = nth;
         test_error.message[0] = '\0';
-        ferry_status status = open_and_use(model, &options, iteration, &session, nth ? got : expected);
+        ferry_status status =
+            open_and_use(model, &options, iteration, &session, nth ? got : expected);
         ferry_session_destroy(session);
         ck_assert_msg(driver.live_objects == 0, "call %ld leaks an object", nth);
         if (status != FERRY_OK)
@@ -167,7 +169,8 @@ TEST_LOOP(each_failing_call_gives_an_error_or_the_right_result_and_leaks_nothing
         else if (nth)
             ASSERT_CLOSE(got, expected, 27, 1e-4);
         errors += status != FERRY_OK;
-        driver.calls += driver.calls == nth; /* the failing call was the last, but more may follow */
+        driver.calls +=
+            driver.calls == nth; /* the failing call was the last, but more may follow */
     }
     ck_assert_int_gt(errors, 10);
     ferry_model_destroy(model);

@@ -48,14 +48,15 @@ RELEASE(clReleaseProgram, cl_program)
 RELEASE(clReleaseKernel, cl_kernel)
 
 CALL(clGetDeviceIDs,
-     (cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id *ids, cl_uint *count),
+     (cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id *ids,
+      cl_uint *count),
      platform, type, room, ids, count)
 CALL(clBuildProgram,
      (cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
       void (*notify)(cl_program, void *), void *user),
      program, count, ids, options, notify, user)
-CALL(clGetProgramInfo, (cl_program program, cl_program_info name, ANSWER), program, name, room, value,
-     bytes)
+CALL(clGetProgramInfo, (cl_program program, cl_program_info name, ANSWER), program, name, room,
+     value, bytes)
 CALL(clGetKernelWorkGroupInfo,
      (cl_kernel kernel, cl_device_id id, cl_kernel_work_group_info name, ANSWER), kernel, id, name,
      room, value, bytes)
@@ -63,8 +64,8 @@ CALL(clSetKernelArg, (cl_kernel kernel, cl_uint index, size_t bytes, const void 
      index, bytes, value)
 CALL(clFlush, (cl_command_queue queue), queue)
 CALL(clEnqueueReadBuffer,
-     (cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset, size_t bytes, void *data,
-      EVENTS),
+     (cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset, size_t bytes,
+      void *data, EVENTS),
      queue, memory, blocks, offset, bytes, data, SAME_EVENTS)
 CALL(clEnqueueWriteBuffer,
      (cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset, size_t bytes,
@@ -81,7 +82,8 @@ CALL(clEnqueueFillBuffer,
 
 EXPORT cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *ids, cl_uint *count) {
     const cl_int no_platform = -1001;
-    return fails() || driver.has_no_platform ? no_platform : REAL(clGetPlatformIDs)(room, ids, count);
+    return fails() || driver.has_no_platform ? no_platform
+                                             : REAL(clGetPlatformIDs)(room, ids, count);
 }
 
 EXPORT cl_int clGetDeviceInfo(cl_device_id id, cl_device_info name, ANSWER) {
@@ -97,7 +99,8 @@ EXPORT cl_int clGetDeviceInfo(cl_device_id id, cl_device_info name, ANSWER) {
     return code;
 }
 
-/* These two do their work even when they fail, or the driver would be left holding the test's memory. */
+/* These two do their work even when they fail, or the driver would be left holding the test's
+ * memory. */
 EXPORT cl_int clFinish(cl_command_queue queue) {
     cl_int code = REAL(clFinish)(queue);
     driver.finishes++;
