@@ -1,6 +1,7 @@
 #include "conform/trial.h"
 
 #include "conform/values.h"
+#include "data/convert.h"
 #include "support.h"
 #include "text/format.h"
 
@@ -117,7 +118,7 @@ static double allowed_error(const test_case *of, const ferry_tensor *tensor, con
         return of->rounds && tensor->quantization.count > 0;
     double largest = 1;
     for (size_t i = 0; i < ferry_tensor_elements(tensor); i++)
-        largest = fmax(largest, fabs(stored_value(tensor->type, expected, i)));
+        largest = fmax(largest, fabs(element_as_stored(tensor->type, expected, i)));
     return largest * (coarse || of->quantizes_floats ? 3e-2 : 1e-4);
 }
 
@@ -142,8 +143,8 @@ ferry_status trial_compare(const trial *got, const trial *expected, bool coarse,
         const void *answers = ferry_session_output_data(expected->session, index);
         double allowed = allowed_error(got->of, output, answers, coarse);
         for (size_t i = 0; i < ferry_tensor_elements(output); i++) {
-            double value = stored_value(output->type, values, i);
-            double answer = stored_value(output->type, answers, i);
+            double value = element_as_stored(output->type, values, i);
+            double answer = element_as_stored(output->type, answers, i);
             if (value != answer && !(fabs(value - answer) <= allowed))
                 return FAIL(error, FERRY_BACKEND_ERROR,
                             "in run %d, output %d (%s) has %.7g at %s, but should have %.7g",

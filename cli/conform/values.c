@@ -27,20 +27,3 @@ void draw_values(uint64_t *state, const ferry_tensor *tensor, value_range range,
             memcpy(bytes + i * width, &value, width);
     }
 }
-
-double stored_value(ferry_type type, const void *data, size_t index) {
-    switch (type) {
-    case FERRY_FLOAT32:
-        return ((const float *)data)[index];
-    case FERRY_INT8:
-        return ((const int8_t *)data)[index];
-    case FERRY_INT16:
-        return ((const int16_t *)data)[index];
-    case FERRY_INT32:
-        return ((const int32_t *)data)[index];
-    case FERRY_INT64:
-        return (double)((const int64_t *)data)[index];
-    default:
-        return ((const uint8_t *)data)[index];
-    }
-}

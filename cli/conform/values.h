@@ -9,7 +9,5 @@ int32_t random_integer(uint64_t *state, int32_t low, int32_t high);
 double random_real(uint64_t *state, double low, double high);
 
 void draw_values(uint64_t *state, const ferry_tensor *tensor, value_range range, void *data);
-/* The stored value, with no scale applied. */
-double stored_value(ferry_type type, const void *data, size_t index);
 
 #endif

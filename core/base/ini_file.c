@@ -17,12 +17,31 @@ typedef struct ini_reading {
     ferry_error *error;
 } ini_reading;
 
+/* inih knows only ";" after a value, and only plain spaces. */
+static void tidy_line(char *line) {
+    for (char *at = line; (at = strstr(at, "\xC2\xA0"));)
+        if (at == line || strchr(" \t=:", at[-1]) || strchr(" \t=:\r\n", at[2]))
+            memset(at, ' ', 2);
+        else
+            at += 2;
+    for (char *at = line; (at = strchr(at, '#')); at++)
+        if (at > line && strchr(" \t", at[-1]) && strchr(" \t\r\n", at[1]))
+            *at = ';';
+}
+
 /* Drops the indent, with which inih would take a line as more of the value before it. */
 static char *read_line(char *line, int room, void *user) {
     ini_reading *reading = user;
     if (reading->status != FERRY_OK || !fgets(line, room, reading->file))
         return NULL;
     reading->line++;
+    tidy_line(line);
+    const char *carriage_return = strchr(line, '\r');
+    if (carriage_return && !strchr("\r\n", carriage_return[1])) {
+        reading->status = FAIL(reading->error, FERRY_BAD_ARGUMENT,
+                               "its lines end in CR alone; save the file with LF or CRLF");
+        return NULL;
+    }
     size_t length = strlen(line);
     size_t indent = strspn(line, " \t");
     if (!strchr(line, '\n') && !feof(reading->file)) {

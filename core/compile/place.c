@@ -154,25 +154,20 @@ static ferry_status check_tail_pin(compilation *self) {
                            wanted.backend->name, tail->reason));
 }
 
-static backend *producer_backend(const plan *made, int32_t before, int32_t id) {
-    while (before-- > 0) {
-        const node *at = made->nodes.items[before];
-        for (int32_t i = 0; i < at->output_count; i++)
-            if (at->outputs[i] == id)
-                return at->backend;
-    }
-    return NULL;
-}
-
 ferry_status place_nodes(compilation *self) {
     const plan *made = self->plan;
     ferry_error *error = self->error;
     ferry_error all = {.status = FERRY_OK};
+    backend **producers = POOL_NEW(&self->scratch, backend *, made->tensors.count);
+    if (!producers)
+        return FAIL_NO_MEMORY(error);
     for (int32_t i = 0; i < made->nodes.count && all.message[sizeof all.message / 2] == '\0'; i++) {
         node *target = made->nodes.items[i];
         FERRY_TRY(node_list_tensors(self, target));
-        backend *neighbour = target->loss ? producer_backend(made, i, target->inputs[0]) : NULL;
+        backend *neighbour = target->loss ? producers[target->inputs[0]] : NULL;
         ferry_status status = blame_node(self, target, place_node(self, target, neighbour));
+        for (int32_t j = 0; j < target->output_count; j++)
+            producers[target->outputs[j]] = target->backend;
         if (status != FERRY_OK && status != FERRY_UNSUPPORTED)
             return status;
         if (status != FERRY_OK) {

@@ -131,17 +131,33 @@ static ferry_status inherit(compilation *self) {
     return receive(self, tail->outputs, tail->output_count);
 }
 
+/* The first input's batch axis: its second if a time-major operator reads it. */
+static int32_t batch_axis_of(const ferry_graph *graph) {
+    for (int32_t i = 0; i < graph->operator_count; i++) {
+        const ferry_operator *op = graph->operators[i];
+        if (op->params.time_major && ferry_operator_input(op, 0) == graph->inputs[0])
+            return 1;
+    }
+    return 0;
+}
+
 /* Recurrent state has a row for each sample. */
-static void rebatch_variable(compilation *self, ferry_shape *shape) {
+static void rebatch_variables(compilation *self) {
     const ferry_graph *graph = self->plan->graph;
-    const ferry_tensor *input = graph->input_count ? graph->tensors[graph->inputs[0]] : NULL;
-    ferry_shape batched = *shape;
-    if (!input || !(self->plan->request.rebatched || input->open_axes & 1U) ||
-        input->shape.rank == 0 || shape->rank == 0 || shape->dims[0] != input->shape.dims[0])
+    const ferry_tensor *input = graph->tensors[graph->inputs[0]];
+    int32_t axis = batch_axis_of(graph);
+    if (axis >= input->shape.rank ||
+        !(self->plan->request.rebatched || input->open_axes >> axis & 1U))
         return;
-    batched.dims[0] = self->slots[graph->inputs[0]].shape.dims[0];
-    if (shape_check(&batched, NULL) == FERRY_OK)
-        *shape = batched;
+    for (int32_t id = 0; id < graph->tensor_count; id++) {
+        ferry_tensor *state = &tensor_at(self, id)->tensor;
+        ferry_shape batched = state->shape;
+        if (!state->is_variable || batched.rank == 0 || batched.dims[0] != input->shape.dims[axis])
+            continue;
+        batched.dims[0] = self->slots[graph->inputs[0]].shape.dims[axis];
+        if (shape_check(&batched, NULL) == FERRY_OK)
+            state->shape = batched;
+    }
 }
 
 ferry_status stage_begin_tensors(compilation *self) {
@@ -154,11 +170,10 @@ ferry_status stage_begin_tensors(compilation *self) {
     made->tensors.capacity = graph->tensor_count;
     if (!made->tensors.items)
         return FAIL_NO_MEMORY(self->error);
-    for (int32_t origin = 0, id = 0; origin < graph->tensor_count; origin++) {
+    for (int32_t origin = 0, id = 0; origin < graph->tensor_count; origin++)
         FERRY_TRY(take_tensor(self, origin, &id));
-        if (graph->tensors[origin]->is_variable)
-            rebatch_variable(self, &tensor_at(self, id)->tensor.shape);
-    }
+    if (graph->input_count > 0)
+        rebatch_variables(self);
     return receive(self, graph->inputs, graph->input_count);
 }
 

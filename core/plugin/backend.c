@@ -108,6 +108,10 @@ ferry_status backend_load_named(backend_set *set, span name, backend **result, f
     for (int32_t i = 0; i < set->catalog.entries.count; i++)
         error_append(error, " %s,", set->catalog.entries.items[i].name);
     error_append(error, " builtin");
+    /* The name may be an alias in a manifest that could not be read. */
+    for (int32_t i = 0; i < set->catalog.entries.count; i++)
+        if (set->catalog.entries.items[i].problem)
+            error_append(error, "; %s", set->catalog.entries.items[i].problem);
     return FERRY_BAD_ARGUMENT;
 }
 

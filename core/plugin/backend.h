@@ -34,10 +34,11 @@ typedef struct backend_set {
     catalog catalog;
     thread_pool *threads;
     backend *builtin;
-    LIST(backend *) loaded; /* builtin first */
-    LIST(backend *) listed; /* in the user's order */
-    uint64_t arena_moves;   /* counts up, so that a plan sees when to bind again */
-    ferry_error failure;    /* the last message given to host->fail() */
+    LIST(backend *) loaded;           /* builtin first */
+    LIST(backend *) listed;           /* in the user's order */
+    LIST(const char *) option_values; /* that backends have been given */
+    uint64_t arena_moves;             /* counts up, so that a plan sees when to bind again */
+    ferry_error failure;              /* the last message given to host->fail() */
 } backend_set;
 
 /* Reads the settings, finds the backends and loads builtin. Close the set even if this fails. */

@@ -67,6 +67,18 @@ static span manifest_option_value(const backend_set *set, const char *qualified_
     return span_of(NULL);
 }
 
+/* One copy of each text, so that a backend which asks in every plan does not make the session grow.
+ */
+static const char *keep_text(backend_set *set, span text) {
+    for (int32_t i = 0; i < set->option_values.count; i++) {
+        const char *known = set->option_values.items[i];
+        if (strlen(known) == text.length && memcmp(known, text.start, text.length) == 0)
+            return known;
+    }
+    const char *copy = pool_text(&set->memory, text.start, text.length);
+    return copy && LIST_PUSH(&set->memory, set->option_values, copy) ? copy : NULL;
+}
+
 static const char *option(const ferry_host *host, const char *key) {
     backend_set *set = set_of(host);
     char qualified[128];
@@ -78,7 +90,7 @@ static const char *option(const ferry_host *host, const char *key) {
         value = variable_option(set, qualified);
     if (!value.length)
         value = manifest_option_value(set, qualified);
-    return value.length ? pool_text(&set->memory, value.start, value.length) : NULL;
+    return value.length ? keep_text(set, value) : NULL;
 }
 
 static bool make_folders(char *path) {

@@ -215,3 +215,29 @@ TEST(all_unsupported_operators_are_listed_at_once) {
     ck_assert_ptr_nonnull(strstr(test_error.message, "without SELECT_TF_OPS"));
     ferry_model_destroy(model);
 }
+
+/* Each step adds its input to the state. */
+TEST_LOOP(recurrent_state_follows_the_batch_axis_and_not_the_time_axis, 2) {
+    bool time_major = iteration;
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(-1, -1, 1));
+    int32_t one = ferry_builder_constant(b, "", FERRY_FLOAT32, FERRY_SHAPE(1, 1), &(float){1});
+    int32_t zero = ferry_builder_constant(b, "", FERRY_FLOAT32, FERRY_SHAPE(1), &(float){0});
+    int32_t state =
+        ferry_builder_tensor(b, &(ferry_tensor){sizeof(ferry_tensor), "", .type = FERRY_FLOAT32,
+                                                .shape = FERRY_SHAPE(1, 1), .is_variable = true});
+    ferry_model *model =
+        finish_model(b, ferry_builder_apply(b, FERRY_OP_UNIDIRECTIONAL_SEQUENCE_RNN,
+                                            FERRY_LIST(x, one, one, zero, state),
+                                            FERRY_PARAMS(.time_major = time_major)));
+    ferry_options options = test_options("cpu");
+    ferry_session *session = open_session(model, &options);
+    const float input[] = {1, 2, 3, 4, 5, 6};
+    const float sums[2][6] = {{1, 3, 3, 7, 5, 11}, {1, 2, 4, 6, 9, 12}};
+    ASSERT_OK(ferry_session_resize_input(session, 0, FERRY_SHAPE(3, 2, 1), &test_error));
+    ASSERT_OK(ferry_session_set_input(session, 0, input, sizeof input, &test_error));
+    ASSERT_OK(ferry_session_run(session, &test_error));
+    ck_assert_mem_eq(ferry_session_output_data(session, 0), sums[time_major], sizeof input);
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}

@@ -2,19 +2,9 @@
 #include "support/graphs.h"
 #include "support/ledger.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static int count_entries(const char *folder) {
-    DIR *listing = opendir(folder);
-    int count = 0;
-    while (listing && readdir(listing))
-        count++;
-    ck_assert(listing && closedir(listing) == 0);
-    return count;
-}
 
 static ferry_model *tiny_model(const ferry_allocator *allocator) {
     test_random random = {1};

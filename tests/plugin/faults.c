@@ -5,8 +5,6 @@
 #include "support/graphs.h"
 #include "support/ledger.h"
 
-#include <dirent.h>
-
 typedef struct life {
     ferry_options options;
     const char *source, *export, *checkpoint;
@@ -170,15 +168,6 @@ TEST(every_plugin_call_may_fail) {
     ck_assert(recoveries > 10 && recoveries < calls);
 }
 
-static int count_files(const char *folder) {
-    DIR *listing = opendir(folder);
-    int count = 0;
-    while (listing && readdir(listing))
-        count++;
-    ck_assert(listing && closedir(listing) == 0);
-    return count;
-}
-
 TEST(every_write_may_fail_and_leaves_the_previous_files_whole) {
     life self = begin_life("cpu", NULL);
     ASSERT_OK(live(&self));
@@ -188,7 +177,7 @@ TEST(every_write_may_fail_and_leaves_the_previous_files_whole) {
     size_t sizes[2];
     for (int i = 0; i < 2; i++)
         ASSERT_OK(file_read(&memory, paths[i], 1 << 20, &before[i], &sizes[i], &test_error));
-    int files = count_files(test_path(""));
+    int files = count_entries(test_path(""));
     int32_t call = 1;
     for (;; call++) {
         file_fail_write(call);
@@ -196,7 +185,7 @@ TEST(every_write_may_fail_and_leaves_the_previous_files_whole) {
         if (file_fail_write(0))
             break;
         ck_assert_int_eq(status, FERRY_IO_ERROR);
-        ck_assert_int_eq(count_files(test_path("")), files);
+        ck_assert_int_eq(count_entries(test_path("")), files);
         for (int i = 0; i < 2; i++) {
             char *after = NULL;
             size_t bytes = 0;

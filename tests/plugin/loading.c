@@ -43,7 +43,7 @@ static void expect_words(const char *text, const char *words) {
     ck_assert_msg(strstr(text, words), "\"%s\" lacks \"%s\"", text, words);
 }
 
-TEST_LOOP(a_backend_that_does_not_load_is_explained_and_skipped, 7) {
+TEST_LOOP(a_backend_that_does_not_load_is_explained_and_skipped, 8) {
     static const struct {
         const char *manifest, *tables, *cause;
     } cases[] = {
@@ -52,6 +52,7 @@ TEST_LOOP(a_backend_that_does_not_load_is_explained_and_skipped, 7) {
          "ferry_backend_entry"},
         {"[backend]\nname = mock\n", "", "library"},
         {MANIFEST "priority = high\n", "", "high"},
+        {"[backend]\rname = mock\r", "", "CR alone"},
         {MANIFEST, "future", "ABI version 2"},
         {MANIFEST, "hole", "generator->generate"},
         {MANIFEST "[options]\nfault = device\n", "", "unplugged"},
@@ -86,10 +87,10 @@ TEST_LOOP(a_backend_that_fails_to_prepare_is_replaced_by_the_next, 5) {
 
 TEST(a_manifest_is_read_as_people_type_it) {
     ck_assert_int_eq(symlink(MOCK, test_path("lib mock.so")), 0);
-    ferry_options options =
-        with_manifest("\xEF\xBB\xBF# a vendor's\r\n\r\n[ Backend ]\r\n  Name : Mock "
-                      "\r\n\tlibrary=\"../lib mock.so\" ; relative\r\n"
-                      "PRIORITY = 99\r\naliases = npu; Other\r\n[OPTIONS]\r\nDevice = first");
+    ferry_options options = with_manifest(
+        "\xEF\xBB\xBF# a vendor's\r\n\r\n[ Backend ]\r\n  Name : Mock "
+        "\r\n\tlibrary=\"../lib mock.so\" ; relative\r\n"
+        "PRIORITY = 99 # high\r\naliases\xC2\xA0= npu; Other\r\n[OPTIONS]\r\nDevice = first");
     ASSERT_OK(ferry_list_backends(&options, keep_detail, NULL, &test_error));
     ck_assert_str_eq(detail, "available: first");
     options.backends = "OTHER";
@@ -107,6 +108,16 @@ TEST(a_backend_with_a_priority_below_zero_is_opened_only_when_named) {
     options.backends = "mock;cpu";
     ferry_session_destroy(open_session(model, &options));
     expect_words(warning, "absent.so");
+    ferry_model_destroy(model);
+}
+
+TEST(an_alias_in_a_broken_manifest_is_refused_with_the_manifest_s_fault) {
+    ferry_options options = with_manifest(MANIFEST "priority = high\naliases = npu\n");
+    ferry_model *model = small_classifier(1);
+    ferry_session *session = NULL;
+    options.backends = "npu";
+    ASSERT_FAILS(ferry_session_create(model, &options, &session, &test_error), FERRY_BAD_ARGUMENT,
+                 "mock.ini, line 4");
     ferry_model_destroy(model);
 }
 

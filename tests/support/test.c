@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 
+#include <dirent.h>
 #include <ftw.h>
 #include <math.h>
 #include <stdio.h>
@@ -112,6 +113,15 @@ const char *test_write_file(const char *name, const void *data, size_t bytes) {
     FILE *file = fopen(path, "wb");
     ck_assert(file && fwrite(data, 1, bytes, file) == bytes && fclose(file) == 0);
     return path;
+}
+
+int count_entries(const char *folder) {
+    DIR *listing = opendir(folder);
+    int count = 0;
+    while (listing && readdir(listing))
+        count++;
+    ck_assert(listing && closedir(listing) == 0);
+    return count;
 }
 
 int main(void) {

@@ -48,5 +48,7 @@ void *test_allocate(size_t bytes);
 const char *test_path(const char *name);
 /* Writes such a file, making the folders in its name, and returns its path. */
 const char *test_write_file(const char *name, const void *data, size_t bytes);
+/* With "." and "..". */
+int count_entries(const char *folder);
 
 #endif

@@ -56,7 +56,7 @@ FERRY_API ferry_status ferry_list_backends(const ferry_options *options,
                                            void *user, ferry_error *error);
 
 /* A placement file knows a device by its `detail`, up to one of these characters or this length. */
-#define FERRY_PLACEMENT_DEVICE_ENDS ";\"\r\n"
+#define FERRY_PLACEMENT_DEVICE_ENDS "#;\"\r\n"
 #define FERRY_PLACEMENT_DEVICE_LENGTH 120
 
 /* ---- Plans ---- */
