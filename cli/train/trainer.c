@@ -162,7 +162,7 @@ static ferry_status open_training_trial(trainer *t, ferry_error *error) {
         FERRY_TRY(trainer_load_batch(t, &t->training_set, 0, (size_t)t->batch, error));
     for (int32_t i = 0; !has_targets(t) && i < t->output_count; i++) {
         const ferry_tensor *output = ferry_session_output(t->work.session, i);
-        if (is_float(output->type) || output->quantization.count)
+        if (output->type == FERRY_FLOAT32)
             FERRY_TRY(invent_target(t, i, error));
     }
     return FERRY_OK;

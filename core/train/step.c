@@ -4,6 +4,10 @@
 #include "graph/operator_table.h"
 
 #include <math.h>
+#include <string.h>
+
+/* Each try is a compilation. */
+enum { MOST_OUTPUTS_TRIED = 32 };
 
 static ferry_status check_rate(float rate, ferry_error *error) {
     if (!isfinite(rate) || rate < 0)
@@ -84,6 +88,28 @@ static ferry_status change_batch(ferry_session *self, int32_t batch, ferry_error
     return FERRY_OK;
 }
 
+/* The app has not yet said which outputs get targets, so one that cannot be trained must not
+ * refuse the session while another can. */
+static ferry_status narrow_assumed_targets(ferry_session *self, ferry_error *error) {
+    int32_t count = self->graph->output_count;
+    uint8_t all[MOST_OUTPUTS_TRIED];
+    ferry_error cause;
+    if (count < 2 || count > MOST_OUTPUTS_TRIED)
+        return FERRY_OK;
+    memcpy(all, self->assumed_targets, (size_t)count);
+    ferry_status status = ferry_session_prepare(self, &cause);
+    bool refused = status == FERRY_UNSUPPORTED;
+    for (int32_t i = 0; refused && i < count && status != FERRY_OK && status != FERRY_NO_MEMORY;
+         i++) {
+        memset(self->assumed_targets, TARGET_NONE, (size_t)count);
+        self->assumed_targets[i] = all[i];
+        status = ferry_session_prepare(self, &cause);
+    }
+    if (status != FERRY_OK)
+        memcpy(self->assumed_targets, all, (size_t)count);
+    return status == FERRY_NO_MEMORY ? FAIL(error, status, "%s", cause.message) : FERRY_OK;
+}
+
 ferry_status ferry_session_create_for_training(const ferry_model *model,
                                                const ferry_options *options,
                                                const ferry_training *training,
@@ -98,6 +124,8 @@ ferry_status ferry_session_create_for_training(const ferry_model *model,
         status = adopt_weights(*session, error);
     if (status == FERRY_OK && chosen.batch != 0)
         status = change_batch(*session, chosen.batch, error);
+    if (status == FERRY_OK)
+        status = narrow_assumed_targets(*session, error);
     return session_finish(session, status, error);
 }
 

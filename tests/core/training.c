@@ -155,6 +155,32 @@ TEST(an_operator_without_a_backward_kernel_is_named_only_if_it_is_on_the_path) {
     ferry_model_destroy(model);
 }
 
+TEST(an_output_without_a_backward_path_matters_only_if_it_has_a_target) {
+    test_random random = {1};
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x =
+        add_dense(b, &random, ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 4)), 2);
+    ferry_builder_output(b, add_unary(b, FERRY_OP_FLOOR, x));
+    ferry_model *model = finish_model(b, x);
+    ferry_options options = test_options("cpu");
+    ferry_session *session =
+        open_training(model, &options, &FERRY_TRAINING(.loss = FERRY_LOSS_MSE));
+    const float target[] = {3, -3};
+    float losses[2];
+    set_random_inputs(session, 1);
+    ASSERT_OK(
+        ferry_session_set_target(session, 1, FERRY_FLOAT32, target, sizeof target, &test_error));
+    for (int step = 0; step < 2; step++)
+        ASSERT_OK(ferry_session_train_step(session, &losses[step], &test_error));
+    ck_assert_float_lt(losses[1], losses[0]);
+    ASSERT_OK(
+        ferry_session_set_target(session, 0, FERRY_FLOAT32, target, sizeof target, &test_error));
+    ASSERT_FAILS(ferry_session_train_step(session, NULL, &test_error), FERRY_UNSUPPORTED,
+                 "operator 1 (FLOOR");
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
 TEST(a_resumed_run_equals_an_unbroken_one_bit_for_bit) {
     ferry_session *unbroken = open_classifier(2, "cpu", ADAM());
     ferry_session *resumed = open_classifier(2, "cpu", ADAM());
