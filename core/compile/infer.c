@@ -4,7 +4,13 @@
 #include "base/half.h"
 
 /* Folding stops where it would bloat the model or hold up the start. */
-enum { ALWAYS_FOLDED_BYTES = 4 << 20, MOST_GROWTH = 8, MOST_FOLDED_PRODUCTS = 1 << 26 };
+enum {
+    ALWAYS_FOLDED_BYTES = 4 << 10, /* shapes and the like */
+    FREE_OPERATOR_BYTES = 4 << 20, /* one operator's results, whatever it reads */
+    FREE_STAGE_BYTES = 32 << 20,   /* and all of a stage's */
+    MOST_GROWTH = 8,
+    MOST_FOLDED_PRODUCTS = 1 << 26,
+};
 
 static ferry_status start_node(compilation *self, int32_t index, node *made) {
     const ferry_operator *source = self->plan->graph->operators[index];
@@ -45,7 +51,17 @@ static bool is_tail(const compilation *self, const node *candidate) {
     return info->traits & OPERATOR_CONTROL;
 }
 
-static bool is_cheap(const ferry_operands *operands) {
+static size_t folding_allowance(compilation *self) {
+    const ferry_graph *graph = self->plan->graph;
+    if (self->folding_allowance)
+        return self->folding_allowance;
+    size_t stored = 0;
+    for (int32_t id = 0; id < graph->tensor_count; id++)
+        stored += graph->tensors[id]->data ? ferry_tensor_bytes(graph->tensors[id]) : 0;
+    return self->folding_allowance = FREE_STAGE_BYTES + MOST_GROWTH * stored;
+}
+
+static bool is_cheap(compilation *self, const ferry_operands *operands) {
     const ferry_operator *op = operands->op;
     size_t read = 0;
     size_t written = 0;
@@ -53,7 +69,11 @@ static bool is_cheap(const ferry_operands *operands) {
         read += operands->inputs[i] ? ferry_tensor_bytes(operands->inputs[i]) : 0;
     for (int32_t i = 0; i < op->output_count; i++)
         written += ferry_tensor_bytes(operands->outputs[i]);
-    if (written > ALWAYS_FOLDED_BYTES && written / MOST_GROWTH > read)
+    if (written > FREE_OPERATOR_BYTES && written / MOST_GROWTH > read)
+        return false;
+    size_t total = self->folded_bytes + written;
+    if (written > ALWAYS_FOLDED_BYTES && total > FREE_STAGE_BYTES &&
+        total > folding_allowance(self))
         return false;
     const operator_info *info = operator_find(op->type);
     bool multiplies = op->type == FERRY_OP_CONV_2D || op->type == FERRY_OP_DEPTHWISE_CONV_2D ||
@@ -65,7 +85,7 @@ static bool is_cheap(const ferry_operands *operands) {
 }
 
 /* Whether the results follow from the constants and the shapes; `stable` if not from the shapes. */
-static bool can_fold(const compilation *self, const node *candidate, const plain_operator *plain,
+static bool can_fold(compilation *self, const node *candidate, const plain_operator *plain,
                      bool *stable) {
     *stable = false;
     if (candidate->custom)
@@ -80,7 +100,7 @@ static bool can_fold(const compilation *self, const node *candidate, const plain
             return false;
         *stable &= !input || input->stable;
     }
-    return is_cheap(&plain->operands);
+    return is_cheap(self, &plain->operands);
 }
 
 /* Whole models keep their weights in float16, which is worth more than the reference kernel. */
@@ -106,6 +126,7 @@ static ferry_status fold(compilation *self, const node *folded, plain_operator *
             pool_uninitialized(&self->scratch, ferry_tensor_bytes(&output->tensor));
         if (!plain->output_data[i])
             return FAIL_NO_MEMORY(self->error);
+        self->folded_bytes += ferry_tensor_bytes(&output->tensor);
         tensor_make_constant(output, plain->output_data[i], stable, true);
     }
     plain->operands.scratch = pool_uninitialized(&self->scratch, plain->scratch_bytes);

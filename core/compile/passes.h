@@ -16,8 +16,9 @@ typedef struct compilation {
     ferry_error *error;
     backend *const *failed; /* backends to leave out, since they failed at an earlier try */
     int32_t failed_count;
-    size_t packed_bytes;
-    backend *culprit; /* the backend that made this try fail */
+    size_t packed_bytes, folded_bytes;
+    size_t folding_allowance; /* 0 until it is needed */
+    backend *culprit;         /* the backend that made this try fail */
 } compilation;
 
 /* Shapes every tensor, folds constants, and finds where the stage ends. */

@@ -26,6 +26,23 @@ static interval *random_intervals(uint64_t seed, int32_t count, int32_t longest)
     return intervals;
 }
 
+TEST(a_small_file_cannot_fold_itself_into_much_memory) {
+    enum { ELEMENTS = 1 << 20, LINKS = 64 };
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t one = ferry_builder_constant(b, "", FERRY_FLOAT32, FERRY_SCALAR, &(float){1});
+    int32_t x = add_binary(b, FERRY_OP_FILL, ferry_builder_integers(b, FERRY_LIST(ELEMENTS)), one);
+    for (int i = 1; i < LINKS; i++)
+        x = add_unary(b, FERRY_OP_NEG, x);
+    ferry_model *model = finish_model(b, x);
+    ferry_options options =
+        FERRY_OPTIONS(.backends = "cpu", .memory_limit = 64 << 20, .ignore_environment = true);
+    ferry_session *session = open_session(model, &options);
+    ASSERT_OK(ferry_session_run(session, &test_error));
+    ck_assert_float_eq(((const float *)ferry_session_output_data(session, 0))[ELEMENTS - 1], -1);
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
 TEST_LOOP(tensors_that_are_alive_together_never_overlap_and_waste_little, 30) {
     arena_size size = plan_and_check(random_intervals((uint64_t)iteration, 120, 8), 120);
     ck_assert_uint_le(size.bytes, size.peak_live_bytes * 11 / 10);
