@@ -11,26 +11,24 @@ typedef struct column_span {
     bool b_adjacent, c_adjacent;
 } column_span;
 
-INLINE column_span locate_columns(const product_params *p, int batch, int first) {
-    column_span span;
+INLINE void locate_columns(const product_params *p, int batch, int first, column_span *span) {
     int_lanes y, x;
     const int b_start = p->b_start + travel(split_index(batch, p->batch_radix), p->b_batch);
-    span.count = clamp(p->columns - first, 0, VECTOR);
-    span.b_adjacent = span.c_adjacent = true;
+    span->count = clamp(p->columns - first, 0, VECTOR);
+    span->b_adjacent = span->c_adjacent = true;
     for (int lane = 0; lane < VECTOR; lane++) {
         digits column = split_index(min(first + lane, p->columns - 1), p->column_radix);
-        span.b_at.at[lane] = b_start + travel(column, p->b_column);
-        span.c_at.at[lane] = travel(column, p->c_column);
+        span->b_at.at[lane] = b_start + travel(column, p->b_column);
+        span->c_at.at[lane] = travel(column, p->c_column);
         y.at[lane] = p->y_start + travel(column, p->y_column);
         x.at[lane] = p->x_start + travel(column, p->x_column);
     }
-    for (int lane = 1; lane < span.count; lane++) {
-        span.b_adjacent &= span.b_at.at[lane] == span.b_at.at[0] + lane;
-        span.c_adjacent &= span.c_at.at[lane] == span.c_at.at[0] + lane;
+    for (int lane = 1; lane < span->count; lane++) {
+        span->b_adjacent &= span->b_at.at[lane] == span->b_at.at[0] + lane;
+        span->c_adjacent &= span->c_at.at[lane] == span->c_at.at[0] + lane;
     }
-    span.y = y.all;
-    span.x = x.all;
-    return span;
+    span->y = y.all;
+    span->x = x.all;
 }
 
 INLINE floats gather(const product_params *p, const global element *b, const column_span *span,
@@ -57,8 +55,9 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product_panel(PRODUCT
     const int split = (int)get_group_id(2) % p.splits, batch = (int)get_group_id(2) / p.splits;
     const int begin = split * p.split_depth, end = min(begin + p.split_depth, p.depth);
     const int a_start = p.a_start + travel(split_index(batch, p.batch_radix), p.a_batch);
-    const column_span spans[2] = {locate_columns(&p, batch, first_column),
-                                  locate_columns(&p, batch, first_column + VECTOR)};
+    column_span spans[2];
+    for (int part = 0; part < 2; part++)
+        locate_columns(&p, batch, first_column + part * VECTOR, &spans[part]);
 
     floats sums[MAX_ROW_BLOCK][2], panel[PANEL_DEPTH][2];
     int a_offsets[PANEL_DEPTH];

@@ -153,7 +153,9 @@ static int measure(draft *self, launcher *add, const void *user, int choices) {
         if (self->status == FERRY_OK)
             self->status = time_launches(owner, launches, &seconds);
         release_launches(owner, &launches);
-        if (seconds < fastest) {
+        if (choice > 0 && self->status == FERRY_BACKEND_ERROR) {
+            self->status = FERRY_OK; /* a way that the driver refuses is just not the fastest */
+        } else if (seconds < fastest) {
             fastest = choice == 0 ? seconds * MARGIN : seconds;
             best = choice;
         }
