@@ -160,7 +160,8 @@ static ferry_status open_training_trial(trainer *t, ferry_error *error) {
         fill_randomly(ferry_session_input(t->work.session, i), t->work.inputs[i], (uint64_t)i);
     if (t->data.count)
         FERRY_TRY(trainer_load_batch(t, &t->training_set, 0, (size_t)t->batch, error));
-    for (int32_t i = 0; !has_targets(t) && i < t->output_count; i++) {
+    bool invents = !has_targets(t);
+    for (int32_t i = 0; invents && i < t->output_count; i++) {
         const ferry_tensor *output = ferry_session_output(t->work.session, i);
         if (output->type == FERRY_FLOAT32)
             FERRY_TRY(invent_target(t, i, error));

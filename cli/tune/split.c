@@ -6,6 +6,8 @@
 #include <string.h>
 
 enum { MOST_SWEEPS = 8 };
+/* Moving one of more readers than this seldom saves a copy, and counting them all is quadratic. */
+enum { MOST_COUNTED_READERS = 256 };
 
 static bool takes(const choice *operator_choice, int32_t backend) {
     return operator_choice->candidates >> backend & 1U;
@@ -64,6 +66,8 @@ static void refine(const split_problem *problem, uint8_t *split, double caution)
     incidence *touching = allocate(problem->choice_count, sizeof *touching);
     for (const flow *moved = problem->flows; moved < problem->flows + problem->flow_count;
          moved++) {
+        if (moved->reader_count > MOST_COUNTED_READERS)
+            continue;
         attach(touching, moved->producer, moved);
         for (size_t i = 0; i < moved->reader_count; i++)
             attach(touching, moved->readers[i], moved);

@@ -77,6 +77,23 @@ TEST(shapes_that_keep_changing_do_not_pile_up_plans) {
     ferry_session_destroy(changing.session);
 }
 
+TEST(a_later_stage_that_runs_out_of_memory_leaks_nothing_and_can_run_again) {
+    ferry_status status = FERRY_NO_MEMORY;
+    int failures = 0;
+    for (; status != FERRY_OK; failures++) {
+        chain failing = {.stages = 4, .lengths = {1, 2, 0, 3}};
+        open_chain(&failing);
+        failing.account.failing_call = failing.account.calls + failures + 1;
+        status = ferry_session_run(failing.session, &test_error);
+        ck_assert(status == FERRY_OK || status == FERRY_NO_MEMORY);
+        failing.account.failing_call = 0;
+        run_chain(&failing, &(test_random){1});
+        ferry_session_destroy(failing.session);
+        ck_assert_int_eq(failing.account.blocks, 0);
+    }
+    ck_assert_int_gt(failures, 10);
+}
+
 static ferry_session *train_once(bool staged, float *loss) {
     static const float inputs[2][6] = {{2, 3, 4, 1, 0, -1}, {0, 1, 2, -1, -2, -3}};
     static const int32_t length = 2;

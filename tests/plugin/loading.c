@@ -1,3 +1,4 @@
+#include "plugin/backend.h"
 #include "support/graphs.h"
 
 #include <stdio.h>
@@ -30,10 +31,10 @@ static ferry_options with_manifest(const char *text) {
     return options;
 }
 
-static void expect_runs_on(const ferry_options *options, const char *backend) {
+static void expect_runs_on(const ferry_options *options, const char *name) {
     ferry_model *model = small_classifier(1);
     ferry_session *session = open_session(model, options);
-    ck_assert_str_eq(session_report(session)->operators[0]->backend, backend);
+    ck_assert_str_eq(session_report(session)->operators[0]->backend, name);
     ferry_session_destroy(session);
     expect_reference_results(model, options, 1, 1e-5);
     ferry_model_destroy(model);
@@ -130,6 +131,17 @@ TEST(an_option_comes_from_the_app_then_a_variable_then_the_manifest) {
     options.backend_options = "mock.device=app";
     ASSERT_OK(ferry_list_backends(&options, keep_detail, NULL, &test_error));
     ck_assert_str_eq(detail, "available: app");
+}
+
+TEST(an_option_that_is_read_again_takes_no_more_memory) {
+    ferry_options options = with_manifest(MANIFEST "[options]\ndevice = first\n");
+    backend_set set;
+    ASSERT_OK(backend_set_open(&set, &options, NULL, &test_error));
+    const ferry_host *host = &set.builtin->host;
+    const char *value = host->option(host, "mock.device");
+    ck_assert_str_eq(value, "first");
+    ck_assert_ptr_eq(host->option(host, "mock.device"), value);
+    backend_set_close(&set);
 }
 
 TEST(an_app_registers_a_plugin_by_path_alone) {
