@@ -10,7 +10,7 @@ typedef struct thread_pool thread_pool;
 int32_t usable_cores(void);
 
 /* The pool lies in `memory`, which must outlive thread_pool_stop(). */
-ferry_status thread_pool_start(pool *memory, int32_t threads, thread_pool **result,
+ferry_status thread_pool_start(pool *memory, int32_t count, thread_pool **result,
                                ferry_error *error);
 void thread_pool_stop(thread_pool *threads);
 /* While a run is in progress, idle workers spin for longer before they sleep. */

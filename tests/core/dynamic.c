@@ -126,8 +126,8 @@ TEST(the_branches_of_an_if_may_differ_in_shape) {
         ASSERT_OK(ferry_session_set_input(session, 0, &holds, 1, &test_error));
         ASSERT_OK(ferry_session_run(session, &test_error));
         ck_assert_int_eq(ferry_session_output(session, 0)->shape.dims[0], holds ? 2 : 4);
-        ck_assert_mem_eq(ferry_session_output_data(session, 0), ((float[]){-1, -2, -1, -2}),
-                         holds ? 8 : 16);
+        ASSERT_CLOSE(ferry_session_output_data(session, 0), ((float[]){-1, -2, -1, -2}),
+                     holds ? 2 : 4, 0);
     }
     ferry_session_destroy(session);
     options.op_backend = "IF=cpu";

@@ -25,7 +25,8 @@ TEST_LOOP(outputs_arrive_in_the_app_s_buffers_even_when_repeated_or_an_input, 2)
     for (int i = 0; i < 3; i++)
         ASSERT_OK(ferry_session_set_output(session, i, outputs[i], sizeof outputs[i], &test_error));
     ASSERT_OK(ferry_session_run(session, &test_error));
-    ck_assert_mem_eq(outputs, ((float[]){-1, -2, -3, -1, -2, -3, 1, 2, 3}), sizeof outputs);
+    for (int i = 0; i < 3; i++)
+        ASSERT_CLOSE(outputs[i], i < 2 ? ((float[]){-1, -2, -3}) : input, 3, 0);
     ck_assert_ptr_eq(ferry_session_output_data(session, 0), outputs[0]);
 
     for (int i = 0; i < 3; i++)

@@ -85,6 +85,7 @@ SIMD_INLINE void store_tile(int height, int vectors, vec sums[TALLEST][WIDEST], 
     if (at->addend)
         add_addend(height, vectors, sums, rows, at);
     const size_t step = at->sink->row_step, last_lanes = at->last_lanes;
+    (void)last_lanes; /* unread without free masks */
     if (at->sink->low > -INFINITY) {
         SIMD_UNROLL
         for (int i = 0; i < height * vectors; i++)

@@ -168,7 +168,7 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
     /* Few weights can be read for every few tiles, whose points then stay in level 1. */
     double weights = (double)cpu_packed_floats(&whole), fetch = fetch_cost(context, weights);
     size_t tile_bytes = w->points * (w->tile_step + w->packing.width) * sizeof(float);
-    size_t own = cpu_divide_up(w->tiles, w->grid.down);
+    size_t own = cpu_divide_up(w->tiles, cpu_max(w->grid.down, 1));
     size_t most = cpu_max(context->cache_bytes / 2 / tile_bytes, 24);
     size_t blocks = cpu_max(1, (own + most / 2) / most);
     w->in_series = weights * sizeof(float) <= (double)context->cache_bytes / 4;

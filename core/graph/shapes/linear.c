@@ -69,8 +69,13 @@ static ferry_status check_filter(inference *in, int32_t channel_axis, int32_t bi
     return check_bias(in, bias_position, filter->shape.dims[channel_axis]);
 }
 
+/* The operator table requires a filter. */
+static const int32_t *filter_dims(const inference *in) {
+    return in->operands->inputs[1]->shape.dims;
+}
+
 static ferry_status slide_filter(inference *in) {
-    const int32_t *filter = rule_input(in, 1)->shape.dims;
+    const int32_t *filter = filter_dims(in);
     const ferry_params *params = in->params;
     return slide_over_image(in, (window){filter[1], params->stride_h, params->dilation_h},
                             (window){filter[2], params->stride_w, params->dilation_w});
@@ -78,13 +83,13 @@ static ferry_status slide_filter(inference *in) {
 
 static ferry_status refuse_channels(inference *in) {
     return FAIL(in->error, FERRY_BAD_MODEL,
-                "the filter has %d input channels, but the input has %d",
-                rule_input(in, 1)->shape.dims[3], in->data->shape.dims[3]);
+                "the filter has %d input channels, but the input has %d", filter_dims(in)[3],
+                in->data->shape.dims[3]);
 }
 
 ferry_status infer_conv(inference *in) {
     FERRY_TRY(check_filter(in, 0, 2));
-    const int32_t *filter = rule_input(in, 1)->shape.dims;
+    const int32_t *filter = filter_dims(in);
     int32_t channels = in->data->shape.dims[3];
     if (channels % filter[3] != 0)
         return refuse_channels(in);
@@ -96,7 +101,7 @@ ferry_status infer_conv(inference *in) {
 
 ferry_status infer_depthwise_conv(inference *in) {
     FERRY_TRY(check_filter(in, 3, 2));
-    const int32_t *filter = rule_input(in, 1)->shape.dims;
+    const int32_t *filter = filter_dims(in);
     int32_t channels = in->data->shape.dims[3];
     REQUIRE(in, filter[0] == 1, "the filter's first axis has the length %d, not 1", filter[0]);
     REQUIRE(in, filter[3] % channels == 0,
@@ -131,7 +136,7 @@ static ferry_status spread(inference *in, int32_t axis, window along) {
 
 ferry_status infer_transpose_conv(inference *in) {
     FERRY_TRY(check_filter(in, 0, 3));
-    const int32_t *filter = rule_input(in, 1)->shape.dims;
+    const int32_t *filter = filter_dims(in);
     if (filter[3] != in->data->shape.dims[3])
         return refuse_channels(in);
     REQUIRE(in, in->dims[1] > 0 && in->dims[2] > 0, "the input has no pixels");
