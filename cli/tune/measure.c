@@ -10,7 +10,9 @@ ferry_status open_with_pins(const settings *given, const char *pins, workload *w
                             ferry_error *error) {
     FERRY_TRY(workload_open_model(given, work, error));
     work->options.op_backend = pins;
-    FERRY_TRY(workload_start_session(work, NULL, error));
+    ferry_status status = workload_start_session(work, NULL, error);
+    work->options.op_backend = NULL; /* the options outlive the pins */
+    FERRY_TRY(status);
     FERRY_TRY(workload_load_inputs(given, work, true, error));
     return ferry_session_run(work->session, error);
 }
