@@ -20,6 +20,12 @@ typedef struct job {
     bool accumulate;
 } job;
 
+typedef struct block {
+    const char *from;
+    char *to;
+    size_t rows, columns;
+} block;
+
 static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }
@@ -54,56 +60,79 @@ static void transpose_quads(const uint32_t *from, size_t from_stride, uint32_t *
     *(quad *)(to + 3 * to_stride) = __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7);
 }
 
-static inline __attribute__((always_inline)) void transpose_block(const char *from, size_t stride,
-                                                                  char *to, size_t rows,
-                                                                  size_t columns, size_t bytes) {
-    size_t quad_rows = bytes == 4 ? rows & ~(size_t)3 : 0;
-    size_t quad_columns = columns & ~(size_t)3;
-    for (size_t row = 0; row < quad_rows; row += 4)
-        for (size_t column = 0; column < quad_columns; column += 4)
-            transpose_quads((const uint32_t *)from + row * stride + column, stride,
-                            (uint32_t *)to + column * rows + row, rows);
-    for (size_t column = 0; column < columns; column++)
-        for (size_t row = column < quad_columns ? quad_rows : 0; row < rows; row++)
-            memcpy(to + (column * rows + row) * bytes, from + (row * stride + column) * bytes,
-                   bytes);
+/* Each four by four elements fetch one line of the next block's source and one of this block's
+ * destination. The processor's own prefetcher does not follow so many short runs. */
+static void transpose_words(const job *self, const block *at, const block *next, uint32_t *buffer) {
+    size_t rows = at->rows & ~(size_t)3;
+    size_t columns = at->columns & ~(size_t)3;
+    size_t from_stride = self->columns;
+    size_t to_stride = self->rows * self->to_bytes;
+    size_t buffer_stride = at->rows;
+    const uint32_t *from = (const uint32_t *)at->from;
+    for (size_t row = 0; row < rows; row += 4) {
+        const uint32_t *ahead = (const uint32_t *)next->from + row * from_stride;
+        char *to = at->to + row / 4 % 4 * to_stride + row * self->to_bytes;
+        for (size_t column = 0; column < columns; column += 4) {
+            __builtin_prefetch(ahead + column / 4 % 4 * from_stride + column, 0, 2);
+            __builtin_prefetch(to + column * to_stride, 1, 2);
+            transpose_quads(from + row * from_stride + column, from_stride,
+                            buffer + column * buffer_stride + row, buffer_stride);
+        }
+    }
 }
 
-static void fill_block(const job *self, const char *from, char *to, size_t rows, size_t columns) {
+static inline __attribute__((always_inline)) void transpose_rest(const job *self, block at,
+                                                                 char *buffer, size_t bytes) {
+    size_t done_rows = bytes == 4 ? at.rows & ~(size_t)3 : 0;
+    size_t done_columns = at.columns & ~(size_t)3;
+    size_t stride = self->columns;
+    for (size_t column = 0; column < at.columns; column++)
+        for (size_t row = column < done_columns ? done_rows : 0; row < at.rows; row++)
+            memcpy(buffer + (column * at.rows + row) * bytes,
+                   at.from + (row * stride + column) * bytes, bytes);
+}
+
+static void fill_buffer(const job *self, const block *at, const block *next, void *buffer) {
     switch (self->from_bytes) {
     case 1:
-        transpose_block(from, self->columns, to, rows, columns, 1);
+        transpose_rest(self, *at, buffer, 1);
         break;
     case 2:
-        transpose_block(from, self->columns, to, rows, columns, 2);
+        transpose_rest(self, *at, buffer, 2);
         break;
     case 4:
-        transpose_block(from, self->columns, to, rows, columns, 4);
+        transpose_words(self, at, next, buffer);
+        transpose_rest(self, *at, buffer, 4);
         break;
     default:
-        transpose_block(from, self->columns, to, rows, columns, 8);
+        transpose_rest(self, *at, buffer, 8);
     }
+}
+
+static block find_block(const job *self, size_t index) {
+    size_t per_matrix = self->row_blocks * self->column_blocks;
+    size_t matrix = index / per_matrix * self->rows * self->columns;
+    size_t row = index % per_matrix / self->column_blocks * self->block_rows;
+    size_t column = index % self->column_blocks * self->block_columns;
+    return (block){self->source + (matrix + row * self->columns + column) * self->from_bytes,
+                   self->destination + (matrix + column * self->rows + row) * self->to_bytes,
+                   smaller(self->block_rows, self->rows - row),
+                   smaller(self->block_columns, self->columns - column)};
 }
 
 static void transpose_blocks(void *user, size_t begin, size_t end, int32_t worker) {
     (void)worker;
     const job *self = user;
-    _Alignas(64) char block[BLOCK_ELEMENTS * sizeof(uint64_t)];
-    size_t per_matrix = self->row_blocks * self->column_blocks;
+    _Alignas(64) char buffer[BLOCK_ELEMENTS * sizeof(uint64_t)];
     for (size_t index = begin; index < end; index++) {
-        size_t matrix = index / per_matrix * self->rows * self->columns;
-        size_t row = index % per_matrix / self->column_blocks * self->block_rows;
-        size_t column = index % self->column_blocks * self->block_columns;
-        size_t rows = smaller(self->block_rows, self->rows - row);
-        size_t columns = smaller(self->block_columns, self->columns - column);
-        fill_block(self, self->source + (matrix + row * self->columns + column) * self->from_bytes,
-                   block, rows, columns);
-        char *to = self->destination + (matrix + column * self->rows + row) * self->to_bytes;
-        if (rows == self->rows)
-            store_run(self, to, block, rows * columns);
-        for (size_t i = 0; rows != self->rows && i < columns; i++)
-            store_run(self, to + i * self->rows * self->to_bytes,
-                      block + i * rows * self->from_bytes, rows);
+        block at = find_block(self, index);
+        block next = find_block(self, smaller(index + 1, end - 1));
+        fill_buffer(self, &at, &next, buffer);
+        if (at.rows == self->rows)
+            store_run(self, at.to, buffer, at.rows * at.columns);
+        for (size_t i = 0; at.rows != self->rows && i < at.columns; i++)
+            store_run(self, at.to + i * self->rows * self->to_bytes,
+                      buffer + i * at.rows * self->from_bytes, at.rows);
     }
 }
 
@@ -114,11 +143,12 @@ static void copy_range(void *user, size_t begin, size_t end, int32_t worker) {
               self->source + begin * self->from_bytes, end - begin);
 }
 
-/* The channels are the short side as a rule: a block takes many of them and a run of pixels. */
+/* The channels are the short side as a rule: a block takes many of them and a run of pixels. Short
+ * runs cost more to write than to read. */
 static void choose_blocks(job *self, bool rows_are_channels) {
     size_t channels = rows_are_channels ? self->rows : self->columns;
     size_t pixels = rows_are_channels ? self->columns : self->rows;
-    size_t block_channels = smaller(channels, 64);
+    size_t block_channels = smaller(channels, rows_are_channels ? 64 : 32);
     size_t block_pixels =
         smaller(pixels, BLOCK_ELEMENTS / block_channels / SHORTEST_SIDE * SHORTEST_SIDE);
     self->block_rows = rows_are_channels ? block_channels : block_pixels;
