@@ -36,8 +36,7 @@ ferry_status archive_open(archive *result, const uint8_t *data, size_t bytes, fe
     zip_error_t cause;
     zip_error_init(&cause);
     zip_source_t *source = zip_source_buffer_create(data + start, bytes - start, 0, &cause);
-    *result = (archive){source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL, bytes,
-                        FERRY_MAX_UNPACKED_BYTES};
+    *result = (archive){source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL, bytes};
     ferry_status status = FERRY_OK;
     if (!result->zip) {
         zip_source_free(source);
@@ -75,6 +74,11 @@ bool archive_peek(const archive *from, const char *name, void *start, size_t byt
     return is_read;
 }
 
+uint64_t archive_size(const archive *from, const char *name) {
+    zip_stat_t entry;
+    return zip_stat(from->zip, name, 0, &entry) == 0 ? entry.size : 0;
+}
+
 static ferry_status unpack(archive *from, const zip_stat_t *entry, void *data, ferry_error *error) {
     zip_file_t *file = zip_fopen_index(from->zip, entry->index, 0);
     if (!file)
@@ -97,14 +101,12 @@ ferry_status archive_read(archive *from, const char *name, uint64_t most_bytes, 
     zip_stat_t entry;
     if (zip_stat(from->zip, name, 0, &entry) != 0)
         return refuse(zip_get_error(from->zip), name, error);
-    most_bytes = most_bytes < from->unpacked_left ? most_bytes : from->unpacked_left;
     if (entry.size > most_bytes || entry.size > SIZE_MAX / 2)
         return FAIL(error, FERRY_OVER_LIMIT, "%.200s unpacks to %llu bytes, past the limit of %llu",
                     name, (unsigned long long)entry.size, (unsigned long long)most_bytes);
     if (entry.size / DEFLATE_BEST_RATIO > from->bytes)
         return FAIL(error, FERRY_BAD_MODEL, "%.200s claims %llu bytes, more than the zip can hold",
                     name, (unsigned long long)entry.size);
-    from->unpacked_left -= entry.size;
     void *data = pool_aligned(memory, (size_t)entry.size + 1);
     *result = (file_piece){data, (size_t)entry.size};
     return data ? unpack(from, &entry, data, error) : FAIL_NO_MEMORY(error);
@@ -128,6 +130,11 @@ const char *archive_find(const archive *from, const char *name) {
 bool archive_peek(const archive *from, const char *name, void *start, size_t bytes) {
     (void)from, (void)name, (void)start, (void)bytes;
     return false;
+}
+
+uint64_t archive_size(const archive *from, const char *name) {
+    (void)from, (void)name;
+    return 0;
 }
 
 ferry_status archive_read(archive *from, const char *name, uint64_t most_bytes, pool *memory,

@@ -7,7 +7,6 @@
 typedef struct archive {
     struct zip *zip;
     size_t bytes;
-    uint64_t unpacked_left;
 } archive;
 
 /* The zip may follow other bytes, as it does in a model with attached files. */
@@ -16,6 +15,8 @@ void archive_close(archive *from);
 
 /* The shortest name that is `name` or ends with a slash and `name`; or NULL. */
 const char *archive_find(const archive *from, const char *name);
+/* What a file says that it unpacks to; 0 if it is missing. */
+uint64_t archive_size(const archive *from, const char *name);
 /* Unpacks a whole file, with a terminator after it. */
 ferry_status archive_read(archive *from, const char *name, uint64_t most_bytes, pool *memory,
                           file_piece *result, ferry_error *error);

@@ -4,7 +4,6 @@
 #include "format/archive.h"
 #include "format/metadata.h"
 #include "format/reader.h"
-#include "graph/validate.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -64,44 +63,69 @@ static ferry_status in_file(package *from, const char *name, ferry_status status
     return status;
 }
 
-static ferry_status read_member(package *from, const char *name) {
+static ferry_status load_model_file(package *from, const char *name, file_piece *file) {
     const char *path = NULL;
     FERRY_TRY(locate(from, "", name, &path));
     if (!from->files.zip) {
         file_mapping mapping;
         FERRY_TRY(file_map(path, &mapping, from->error));
-        FERRY_TRY(model_keep_mapping(from->model, mapping, from->error));
-        return in_file(from, name,
-                       model_read(from->model, mapping.data, mapping.bytes, from->error));
+        *file = (file_piece){mapping.data, mapping.bytes};
+        return model_keep_mapping(from->model, mapping, from->error);
     }
     /* What is not a model is refused before it is unpacked. */
     uint8_t start[32];
     if (archive_peek(&from->files, path, start, sizeof start))
         FERRY_TRY(in_file(from, name, model_check_identifier(start, sizeof start, from->error)));
-    file_piece bytes;
-    FERRY_TRY(archive_read(&from->files, path, FERRY_MAX_UNPACKED_BYTES, &from->model->memory,
-                           &bytes, from->error));
-    return in_file(from, name, model_read(from->model, bytes.data, bytes.bytes, from->error));
+    return archive_read(&from->files, path, FERRY_MAX_UNPACKED_BYTES, &from->model->memory, file,
+                        from->error);
+}
+
+static ferry_status read_model(package *from, const char *name, file_piece file) {
+    return in_file(from, name, model_read(from->model, file.data, file.bytes, from->error));
+}
+
+static ferry_status check_unpacked_size(package *from, const package_manifest *manifest) {
+    uint64_t room = FERRY_MAX_UNPACKED_BYTES;
+    for (int32_t i = 0; from->files.zip && i < manifest->models.count; i++) {
+        const char *path = NULL;
+        FERRY_TRY(locate(from, "", manifest->models.items[i], &path));
+        uint64_t bytes = archive_size(&from->files, path);
+        if (bytes > room)
+            return FAIL(from->error, FERRY_OVER_LIMIT,
+                        "its models unpack past the limit of %llu bytes", FERRY_MAX_UNPACKED_BYTES);
+        room -= bytes;
+    }
+    return FERRY_OK;
+}
+
+/* The limits hold for the models together, and are checked before any of them is read. */
+static ferry_status load_model_files(package *from, const package_manifest *manifest,
+                                     file_piece *files) {
+    FERRY_TRY(check_unpacked_size(from, manifest));
+    model_counts total = {0};
+    for (int32_t i = 0; i < manifest->models.count; i++) {
+        const char *name = manifest->models.items[i];
+        FERRY_TRY(load_model_file(from, name, &files[i]));
+        FERRY_TRY(in_file(from, name,
+                          model_check_identifier(files[i].data, files[i].bytes, from->error)));
+        FERRY_TRY(model_count(&(flat_buffer){files[i].data, files[i].bytes}, &total, from->error));
+    }
+    return FERRY_OK;
 }
 
 static ferry_status read_connected(package *from, const package_manifest *manifest,
                                    ferry_model **model) {
     package_member *members =
         POOL_NEW(&from->model->memory, package_member, manifest->models.count);
-    if (!members)
+    file_piece *files = POOL_NEW(&from->model->memory, file_piece, manifest->models.count);
+    if (!members || !files)
         return FAIL_NO_MEMORY(from->error);
+    FERRY_TRY(load_model_files(from, manifest, files));
     size_t file_bytes = 0;
-    int64_t operators = 0;
-    int64_t tensors = 0;
     for (int32_t i = 0; i < manifest->models.count; i++) {
-        FERRY_TRY(read_member(from, manifest->models.items[i]));
+        FERRY_TRY(read_model(from, manifest->models.items[i], files[i]));
         members[i] = (package_member){from->model->graphs, from->model->graph_count};
-        file_bytes += from->model->file_bytes;
-        for (int32_t g = 0; g < members[i].graph_count; g++) {
-            operators += members[i].graphs[g]->operator_count;
-            tensors += members[i].graphs[g]->tensor_count;
-        }
-        FERRY_TRY(model_check_counts(operators, tensors, from->error));
+        file_bytes += files[i].bytes;
     }
     from->model->info = (ferry_model_info){
         .size = sizeof(ferry_model_info), .description = "", .file_bytes = file_bytes};
@@ -129,7 +153,9 @@ static ferry_status read_package(package *from, ferry_model **model) {
     if (manifest.links.count > 0) {
         FERRY_TRY(read_connected(from, &manifest, model));
     } else {
-        FERRY_TRY(read_member(from, manifest.models.items[0]));
+        file_piece file;
+        FERRY_TRY(load_model_file(from, manifest.models.items[0], &file));
+        FERRY_TRY(read_model(from, manifest.models.items[0], file));
         FERRY_TRY(metadata_read(from->model, from->error));
     }
     (*model)->info.format = "nnpackage";

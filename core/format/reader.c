@@ -146,14 +146,18 @@ static ferry_status read_graph(reader *in, flat_table table, ferry_graph *graph)
     return read_operators(in, flat_tables(table, SUBGRAPH_OPERATORS), tensors, graph);
 }
 
-static ferry_status read_graphs(reader *in, flat_vector tables) {
-    int64_t operators = 0;
-    int64_t tensors = 0;
-    for (int32_t i = 0; i < tables.count && !in->file.corrupt; i++) {
-        operators += flat_tables(flat_element_table(tables, i), SUBGRAPH_OPERATORS).count;
-        tensors += flat_tables(flat_element_table(tables, i), SUBGRAPH_TENSORS).count;
-        FERRY_TRY(model_check_counts(operators, tensors, in->error));
+ferry_status model_count(flat_buffer *file, model_counts *total, ferry_error *error) {
+    flat_vector graphs = flat_tables(flat_root(file), MODEL_SUBGRAPHS);
+    for (int32_t i = 0; i < graphs.count && !file->corrupt; i++) {
+        total->operators += flat_tables(flat_element_table(graphs, i), SUBGRAPH_OPERATORS).count;
+        total->tensors += flat_tables(flat_element_table(graphs, i), SUBGRAPH_TENSORS).count;
+        FERRY_TRY(model_check_counts(total->operators, total->tensors, error));
     }
+    return FERRY_OK;
+}
+
+static ferry_status read_graphs(reader *in, flat_vector tables) {
+    FERRY_TRY(model_count(&in->file, &(model_counts){0}, in->error));
     FERRY_TRY(in->file.corrupt ? FERRY_BAD_MODEL : FERRY_OK);
     ferry_graph *graphs = NULL;
     const ferry_graph **list = NULL;

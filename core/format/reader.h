@@ -9,6 +9,11 @@
 
 /* Fails, saying what they are if it can, unless the bytes start as such a file does. */
 ferry_status model_check_identifier(const void *data, size_t bytes, ferry_error *error);
+typedef struct model_counts {
+    int64_t operators, tensors;
+} model_counts;
+/* Adds the file's counts to `total` without reading its graphs, and fails past the limits. */
+ferry_status model_count(flat_buffer *file, model_counts *total, ferry_error *error);
 /* Fills an empty model, which keeps pointing into the bytes, and validates it. */
 ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferry_error *error);
 

@@ -147,6 +147,22 @@ TEST(a_link_cannot_leave_the_package) {
                  "without metadata/MANIFEST");
 }
 
+TEST(the_limit_on_unpacking_holds_for_the_models_together) {
+    file_piece zip = zipped(
+        (zip_entry[]){{"metadata/MANIFEST", text_piece("{" PORTS LINK("1:0:0", "0:0:0") "}")},
+                      {"first.tflite", scaling(3, false, false)},
+                      {"sub/second.circle", scaling(3, false, true)},
+                      {0}});
+    /* Each model's entry in the directory now claims over 2 GiB. */
+    uint8_t *entry = (uint8_t *)zip.data + zip.bytes - 22;
+    for (int found = 0; found < 2; entry--)
+        if (memcmp(entry, "PK\1\2", 4) == 0) {
+            entry[27] = 0x80;
+            found++;
+        }
+    ASSERT_FAILS(try_bytes(zip), FERRY_OVER_LIMIT, "its models unpack past the limit");
+}
+
 TEST(a_damaged_or_oversized_zip_is_refused) {
     const char *manifest = "{\"models\": [\"m\"]}";
     file_piece zip = zipped((zip_entry[]){
