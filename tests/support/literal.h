@@ -27,7 +27,6 @@ typedef struct literal {
 #define INT8S(shape, ...) LITERAL(FERRY_INT8, int8_t, shape, __VA_ARGS__)
 #define BOOLS(shape, ...) LITERAL(FERRY_BOOL, uint8_t, shape, __VA_ARGS__)
 #define STATE(shape) ((literal){LITERAL_STATE, FERRY_FLOAT32, shape})
-#define ABSENT ((literal){LITERAL_ABSENT})
 
 literal constant(literal values);
 literal scaled(literal values, float scale, int32_t zero_point);
