@@ -23,15 +23,6 @@ ferry_status within(ferry_status status, ferry_error *error, const char *context
     return status;
 }
 
-void warning(const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    fputs("ferry: warning: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
-    va_end(values);
-}
-
 static _Noreturn void out_of_memory(void) {
     fputs("ferry: out of memory\n", stderr);
     exit(1);

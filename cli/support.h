@@ -15,8 +15,6 @@ void set_error(ferry_error *error, ferry_status status, const char *format, ...)
 /* Puts "CONTEXT: " in front of the message, unless `status` is FERRY_OK. Returns `status`. */
 ferry_status within(ferry_status status, ferry_error *error, const char *context);
 
-void warning(const char *format, ...) FERRY_PRINTF(1, 2);
-
 /* Zeroed, aligned to 64 bytes, and released by free(). Without memory these end the program. */
 void *allocate(size_t count, size_t size);
 char *format_string(const char *format, ...) FERRY_PRINTF(1, 2);

@@ -1,8 +1,8 @@
 /* ferry run: one run, whose outputs are saved, summarised or shown as classes. */
 #include "commands/commands.h"
 #include "data/convert.h"
-#include "data/file.h"
 #include "data/labels.h"
+#include "data/write.h"
 #include "matching.h"
 #include "workload.h"
 

@@ -1,14 +1,13 @@
 /* ferry tune: finds the fastest split by measurement, and writes it as a placement file. */
 #include "commands/commands.h"
-#include "data/file.h"
+#include "data/path.h"
+#include "data/write.h"
 #include "text/format.h"
 #include "tune/measure.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Permutes cost more in a whole run than alone, so splits that avoid them are tried too. */
 static const double cautions[] = {1, 2, 6};
@@ -94,7 +93,7 @@ static void write_device(void *user, const ferry_backend_report *report) {
                     report->detail);
 }
 
-static ferry_status write_placement(contest *self, size_t winner, ferry_error *error) {
+static ferry_status print_placement(contest *self, size_t winner, ferry_error *error) {
     fprintf(self->file,
             "; Written by `ferry tune`: a run took %.4g ms.\n[model]\nfingerprint = %016" PRIx64
             "\nsubgraph = %d\n\n[devices]\n",
@@ -104,6 +103,20 @@ static ferry_status write_placement(contest *self, size_t winner, ferry_error *e
     fprintf(self->file, "\n[operators]\n%s", rules);
     free(rules);
     return FERRY_OK;
+}
+
+static ferry_status save_placement(contest *self, size_t winner, const char *path,
+                                   ferry_error *error) {
+    char *text = NULL;
+    size_t bytes = 0;
+    self->file = open_memstream(&text, &bytes);
+    ferry_status status = self->file ? print_placement(self, winner, error) : FERRY_OK;
+    if (!self->file || fclose(self->file) != 0)
+        status = FAIL(error, FERRY_NO_MEMORY, "out of memory");
+    if (status == FERRY_OK)
+        status = replace_file(path, NULL, 0, text, bytes, error);
+    free(text);
+    return status;
 }
 
 static void print_results(const contest *self, size_t winner, const char *path) {
@@ -122,24 +135,16 @@ static void print_results(const contest *self, size_t winner, const char *path) 
     printf("Wrote %s. Use it with --placement or FERRY_PLACEMENT.\n", path);
 }
 
-static ferry_status tune_into(const settings *given, const char *path, const char *draft,
-                              ferry_error *error) {
+static ferry_status tune_into(const settings *given, const char *path, ferry_error *error) {
     contest *self = allocate(1, sizeof *self);
     size_t winner = 0;
     ferry_status status = check_writable(path, error);
     if (status == FERRY_OK)
         status = hold(given, self, &winner, error);
-    if (status == FERRY_OK && !(self->file = fopen(draft, "wxe")))
-        status = FAIL(error, FERRY_IO_ERROR, "cannot write %s: %s", path, strerror(errno));
     if (status == FERRY_OK)
-        status = write_placement(self, winner, error);
-    bool closed = self->file && fclose(self->file) == 0;
-    if (status == FERRY_OK && (!closed || rename(draft, path) != 0))
-        status = FAIL(error, FERRY_IO_ERROR, "cannot write %s: %s", path, strerror(errno));
+        status = save_placement(self, winner, path, error);
     if (status == FERRY_OK)
         print_results(self, winner, path);
-    else if (self->file)
-        unlink(draft);
     for (size_t i = 0; i < self->count; i++) {
         workload_close(&self->works[i]);
         free(self->splits[i]);
@@ -154,12 +159,10 @@ ferry_status command_tune(const settings *given, ferry_error *error) {
         return FAIL(error, USAGE_ERROR, "tune chooses the pins itself, so it takes none");
     char *path = given->output ? format_string("%s", given->output)
                                : format_string("%s.placement", given->operand);
-    char *draft = format_string("%s.%d.tmp", path, (int)getpid());
     ferry_status status =
         is_same_file(path, given->operand)
             ? FAIL(error, FERRY_BAD_ARGUMENT, "%s is the model: choose another output", path)
-            : tune_into(given, path, draft, error);
-    free(draft);
+            : tune_into(given, path, error);
     free(path);
     return status;
 }

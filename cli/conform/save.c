@@ -2,7 +2,7 @@
 
 #include "conform/checks.h"
 #include "data/array.h"
-#include "data/file.h"
+#include "data/write.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,7 @@
 #include "data/convert.h"
 
 #include "data/picture.h"
+#include "text/format.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,14 +1,13 @@
 #include "data/file.h"
 
 #include "data/array.h"
+#include "data/write.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,17 +18,6 @@ enum { CHUNK_BYTES = MAX_HEADER_BYTES };
 
 static ferry_status system_failure(const char *action, ferry_error *error) {
     return FAIL(error, FERRY_IO_ERROR, "cannot %s: %s", action, strerror(errno));
-}
-
-static bool write_all(int descriptor, const void *data, size_t bytes) {
-    for (const char *at = data; bytes;) {
-        ssize_t written = write(descriptor, at, bytes);
-        if (written < 0)
-            return false;
-        at += written;
-        bytes -= (size_t)written;
-    }
-    return true;
 }
 
 static ferry_status open_temporary(int *descriptor, ferry_error *error) {
@@ -175,94 +163,4 @@ void unmap_file(mapped_file *file) {
     if (file->bytes)
         munmap(file->bytes, file->count);
     *file = (mapped_file){0};
-}
-
-/* Makes a new file beside `path`. The caller frees `*sibling`, whatever the result. */
-static int open_sibling(const char *path, char **sibling) {
-    *sibling = format_string("%s.%ld.part", path, (long)getpid());
-    unlink(*sibling);
-    return open(*sibling, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-}
-
-ferry_status replace_file(const char *path, const void *header, size_t header_bytes,
-                          const void *body, size_t body_bytes, ferry_error *error) {
-    char *sibling;
-    int descriptor = open_sibling(path, &sibling);
-    bool written = descriptor >= 0 && write_all(descriptor, header, header_bytes) &&
-                   write_all(descriptor, body, body_bytes);
-    if (descriptor >= 0 && close(descriptor) != 0)
-        written = false;
-    ferry_status status = FERRY_OK;
-    if (!written || rename(sibling, path) != 0) {
-        status = within(system_failure("write it", error), error, path);
-        unlink(sibling);
-    }
-    free(sibling);
-    return status;
-}
-
-ferry_status check_writable(const char *path, ferry_error *error) {
-    struct stat about;
-    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
-        return FAIL(error, FERRY_IO_ERROR, "%s: cannot write it: it is %s", path,
-                    S_ISDIR(about.st_mode) ? "a folder" : "not a regular file");
-    char *sibling;
-    int descriptor = open_sibling(path, &sibling);
-    ferry_status status = descriptor >= 0 && write_all(descriptor, "", 1)
-                              ? FERRY_OK
-                              : within(system_failure("write it", error), error, path);
-    if (descriptor >= 0) {
-        close(descriptor);
-        unlink(sibling);
-    }
-    free(sibling);
-    return status;
-}
-
-ferry_status make_folders(const char *path, ferry_error *error) {
-    char *prefix = format_string("%s/", path);
-    ferry_status status = FERRY_OK;
-    for (char *end = strchr(prefix + 1, '/'); end && status == FERRY_OK;
-         end = strchr(end + 1, '/')) {
-        *end = '\0';
-        if (!is_folder(prefix) && mkdir(prefix, 0777) != 0 &&
-            !(errno == EEXIST && is_folder(prefix)))
-            status = within(system_failure("make this folder", error), error, prefix);
-        *end = '/';
-    }
-    free(prefix);
-    return status;
-}
-
-bool is_folder(const char *path) {
-    struct stat about;
-    return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
-}
-
-static bool is_same_node(const char *a, const char *b, mode_t kind) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && (first.st_mode & S_IFMT) == kind &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-static const char *last_component(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-bool is_same_file(const char *a, const char *b) {
-    if (access(a, F_OK) == 0)
-        return is_same_node(a, b, S_IFREG);
-    const char *a_name = last_component(a), *b_name = last_component(b);
-    char *a_folder = format_string("%.*s.", (int)(a_name - a), a);
-    char *b_folder = format_string("%.*s.", (int)(b_name - b), b);
-    bool same = strcmp(a_name, b_name) == 0 && is_same_node(a_folder, b_folder, S_IFDIR);
-    free(a_folder);
-    free(b_folder);
-    return same;
-}
-
-bool has_suffix(const char *path, const char *suffix) {
-    size_t length = strlen(path), suffix_length = strlen(suffix);
-    return length >= suffix_length && strcasecmp(path + length - suffix_length, suffix) == 0;
 }

@@ -1,6 +1,6 @@
 /* NumPy's .npy, versions 1 to 3: a Python dictionary as text, and then the values. */
 #include "data/array.h"
-#include "data/file.h"
+#include "data/write.h"
 
 #include <ctype.h>
 #include <stdio.h>

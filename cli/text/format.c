@@ -2,6 +2,7 @@
 
 #include "support.h"
 
+#include <stdarg.h>
 #include <string.h>
 
 phrase dims_text(const ferry_shape *shape) {
@@ -96,8 +97,8 @@ phrase printable(const char *name) {
 
 void print_escaped(FILE *stream, const char *text) {
     while (*text) {
-        char character[5] = "\n";
-        text += *text == '\n' ? 1 : escape_character(text, character);
+        char character[5];
+        text += escape_character(text, character);
         fputs(character, stream);
     }
 }
@@ -106,4 +107,13 @@ void print_message(const char *prefix, const char *message) {
     fputs(prefix, stderr);
     print_escaped(stderr, message);
     fputc('\n', stderr);
+}
+
+void warning(const char *format, ...) {
+    ferry_error line;
+    va_list values;
+    va_start(values, format);
+    vsnprintf(line.message, sizeof line.message, format, values);
+    va_end(values);
+    print_message("ferry: warning: ", line.message);
 }

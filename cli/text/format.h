@@ -24,9 +24,10 @@ const char *plural(size_t count);
 size_t utf8_length(const char *text);
 /* A name from a file, with control characters and invalid bytes as \xNN, and cut short if long. */
 phrase printable(const char *name);
-/* The same for text of any length, which keeps its line breaks. */
+/* The same for text of any length. */
 void print_escaped(FILE *stream, const char *text);
 /* Writes a line, which may quote such names, to standard error. */
 void print_message(const char *prefix, const char *message);
+void warning(const char *format, ...) FERRY_PRINTF(1, 2);
 
 #endif

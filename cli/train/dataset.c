@@ -1,3 +1,4 @@
+#include "data/path.h"
 #include "matching.h"
 #include "train/trainer.h"
 

@@ -1,5 +1,7 @@
 #include "train/destinations.h"
 
+#include "data/path.h"
+#include "data/write.h"
 #include "text/json.h"
 
 #include <errno.h>
@@ -120,10 +122,10 @@ void rescue_checkpoint(const trainer *t, const ferry_progress *place, ferry_erro
     ferry_error error;
     if (ferry_session_save_checkpoint(t->work.session, path, place, &error) == FERRY_OK)
         set_error(cause, earlier.status,
-                  "%s\nSaved a checkpoint after step %llu. To go on, add --resume %s",
+                  "%s. Saved a checkpoint after step %llu. To go on, add --resume %s",
                   earlier.message, (unsigned long long)place->step, path);
     else
-        set_error(cause, earlier.status, "%s\nNo checkpoint could be saved: %s", earlier.message,
+        set_error(cause, earlier.status, "%s. No checkpoint could be saved: %s", earlier.message,
                   error.message);
     free(path);
 }

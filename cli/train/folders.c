@@ -1,6 +1,7 @@
 #include "train/folders.h"
 
 #include "data/file.h"
+#include "data/path.h"
 #include "data/picture.h"
 #include "text/format.h"
 

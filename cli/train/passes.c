@@ -1,5 +1,6 @@
 #include "train/passes.h"
 
+#include "text/format.h"
 #include "train/progress.h"
 
 #include <math.h>

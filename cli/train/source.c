@@ -1,5 +1,6 @@
 #include "train/source.h"
 
+#include "data/path.h"
 #include "matching.h"
 
 #include <string.h>

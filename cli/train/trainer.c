@@ -1,5 +1,7 @@
 #include "train/trainer.h"
 
+#include "text/format.h"
+
 #include <stdlib.h>
 #include <string.h>
 

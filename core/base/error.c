@@ -3,11 +3,26 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Messages quote names from files, whose control characters are written as \xNN. */
 static void append_list(ferry_error *error, const char *format, va_list list) {
-    size_t used = strlen(error->message);
-    size_t room = sizeof error->message - used;
-    if ((size_t)vsnprintf(error->message + used, room, format, list) >= room)
-        memcpy(error->message + sizeof error->message - sizeof "...", "...", sizeof "...");
+    char text[sizeof error->message];
+    if (vsnprintf(text, sizeof text, format, list) < 0)
+        return;
+    char *end = error->message + strlen(error->message);
+    char *last = error->message + sizeof error->message - sizeof "...";
+    for (const char *at = text; *at; at++) {
+        unsigned char letter = (unsigned char)*at;
+        bool is_control = letter < ' ' || letter == 0x7F;
+        if (last - end < (is_control ? 4 : 1)) {
+            memcpy(end < last ? end : last, "...", sizeof "...");
+            return;
+        }
+        if (is_control)
+            end += snprintf(end, sizeof "\\xNN", "\\x%02x", letter);
+        else
+            *end++ = *at;
+    }
+    *end = '\0';
 }
 
 void error_write_list(ferry_error *error, ferry_status status, const char *format, va_list list) {

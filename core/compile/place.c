@@ -171,7 +171,7 @@ ferry_status place_nodes(compilation *self) {
         if (status != FERRY_OK && status != FERRY_UNSUPPORTED)
             return status;
         if (status != FERRY_OK) {
-            error_append(&all, "%s%s", all.status == FERRY_OK ? "" : "\n", error->message);
+            error_append(&all, "%s%s", all.status == FERRY_OK ? "" : "; ", error->message);
             all.status = status;
         }
     }

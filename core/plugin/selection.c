@@ -34,7 +34,7 @@ static ferry_status list_named(backend_set *set, span name, bool skip_unknown, f
         return FAIL(error, status, "%s", cause.message);
     log_write(&set->settings, unknown ? FERRY_LOG_INFO : FERRY_LOG_WARN, "%s; skipping it",
               cause.message);
-    error_append(skipped, "\n  %s", cause.message);
+    error_append(skipped, "; %s", cause.message);
     return FERRY_OK;
 }
 
@@ -59,7 +59,7 @@ static ferry_status list_by_priority(backend_set *set, ferry_error *skipped, fer
             return FAIL(error, status, "%s", cause.message);
         log_write(&set->settings, status == FERRY_UNSUPPORTED ? FERRY_LOG_INFO : FERRY_LOG_WARN,
                   "%s; skipping it", cause.message);
-        error_append(skipped, "\n  %s", cause.message);
+        error_append(skipped, "; %s", cause.message);
     }
     return FERRY_OK;
 }
@@ -91,10 +91,9 @@ ferry_status backend_set_select(backend_set *set, bool training, ferry_error *er
         FERRY_TRY(list_named(set, span_of(TRAINING_BACKEND), true, &skipped, error));
     if (set->listed.count)
         return FERRY_OK;
-    return FAIL(error, FERRY_BACKEND_ERROR, "no backend is available%s%s",
-                skipped.message[0] ? ":"
-                                   : ": none is installed beside libferry or on FERRY_PLUGIN_PATH",
-                skipped.message);
+    return FAIL(error, FERRY_BACKEND_ERROR, "no backend is available%s",
+                skipped.message[0] ? skipped.message
+                                   : ": none is installed beside libferry or on FERRY_PLUGIN_PATH");
 }
 
 static ferry_status report_backend(backend_set *set, const manifest *entry,

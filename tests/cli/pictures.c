@@ -25,6 +25,18 @@ TEST(a_model_without_a_size_takes_the_pictures_own) {
     expect_output(FERRY_UINT8, FERRY_SHAPE(1, 2, 3, 1), pixels);
 }
 
+/* Planning before the picture is decoded also keeps a huge input from being filled in vain. */
+TEST(a_shape_past_a_limit_is_refused_before_the_picture_is_decoded) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, -1, -1, 1));
+    int32_t times =
+        ferry_builder_constant(b, "times", FERRY_INT32, FERRY_SHAPE(4), (int32_t[]){1, 1, 1, 4096});
+    save_model("m.tflite", b, ferry_builder_apply(b, FERRY_OP_TILE, FERRY_LIST(x, times), NULL));
+    write_png("x.png", 2, 3, 1, (uint8_t[6]){0});
+    EXPECT("head -c 45 x.png >cut.png; ferry run m.tflite -i cut.png --shape 1x1024x1024x1", 1,
+           "passes the limit");
+}
+
 /* Where Exif's orientations 1 to 8 show the stored corners: top left 0, top right 1, and so on. */
 static const int shown_corners[8][4] = {{0, 1, 2, 3}, {1, 0, 3, 2}, {3, 2, 1, 0}, {2, 3, 0, 1},
                                         {0, 2, 1, 3}, {2, 0, 3, 1}, {3, 1, 2, 0}, {1, 3, 0, 2}};

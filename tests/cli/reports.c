@@ -66,6 +66,12 @@ TEST(names_from_a_model_stay_text) {
     json_decref(info);
 }
 
+TEST(a_name_cannot_split_an_error_across_lines) {
+    save_awkward_names();
+    const char *message = EXPECT("ferry plan m.tflite --shape 1x3x3x3", 1, "b\\\\x0a\\x1b[2J").err;
+    ck_assert_str_eq(strchr(message, '\n'), "\n");
+}
+
 TEST(backends_says_why_one_is_not_available) {
     write_text("plugins.d/gone.ini",
                "[backend]\nname = gone\nlibrary = libgone.so\npriority = 999\n");

@@ -1,0 +1,13 @@
+/* Questions about paths. */
+#ifndef FERRY_CLI_DATA_PATH_H
+#define FERRY_CLI_DATA_PATH_H
+
+#include <stdbool.h>
+
+bool is_folder(const char *path);
+/* Whether both paths lead to one regular file, or would once it is made. */
+bool is_same_file(const char *a, const char *b);
+/* In any case. */
+bool has_suffix(const char *path, const char *suffix);
+
+#endif
