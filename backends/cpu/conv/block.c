@@ -5,6 +5,7 @@
 #include "cpu/conv/depthwise.h"
 #include "cpu/conv/direct.h"
 #include "cpu/conv/methods.h"
+#include "cpu/conv/pieces.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +20,7 @@ typedef struct block {
     cpu_depthwise_kernel *kernel;
     cpu_grid grid; /* lines, and channels */
     size_t channel_unit;
+    size_t cuts;       /* pieces in a worker's lines */
     size_t pixel_step; /* in the ring and the band */
     size_t band_lines, ring_lines;
     size_t ring_at, band_at, head_at, scratch_floats; /* in a worker's scratch, after the rows */
@@ -136,23 +138,24 @@ static const cpu_layer *first_layer(const block *b) {
     return b->has_head ? &b->head.layer : &b->middle;
 }
 
-static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
-    const cpu_job *job = user;
-    const block *b = job->state;
+static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces *pieces,
+                           size_t worker) {
+    const block *b = state;
     const size_t height = b->middle.down.output;
     pass p = {.block = b,
-              .call = job->call,
-              .input = ferry_call_data(job->call, first_layer(b)->input),
-              .scratch =
-                  (float *)ferry_call_scratch(job->call) + (size_t)worker * b->scratch_floats};
-    for (size_t part = begin; part < end; part++) {
-        cpu_range lines =
-            cpu_share(b->middle.batch * height, 1, part / b->grid.across, b->grid.down);
+              .call = call,
+              .input = ferry_call_data(call, first_layer(b)->input),
+              .scratch = (float *)ferry_call_scratch(call) + worker * b->scratch_floats};
+    for (size_t piece, next = 0; cpu_take_piece(pieces, &piece); next = piece + 1) {
+        cpu_range lines = cpu_piece(b->middle.batch * height, b->grid.down, b->cuts, b->band_lines,
+                                    piece / b->grid.across);
         p.channels =
-            cpu_share(b->middle.channels, b->channel_unit, part % b->grid.across, b->grid.across);
+            cpu_share(b->middle.channels, b->channel_unit, piece % b->grid.across, b->grid.across);
         for (p.image = lines.begin / height; p.image * height < lines.end; p.image++) {
             size_t top = p.image * height, last = cpu_min(lines.end - top, height);
-            p.filled = 0;
+            /* The ring is still good where this piece goes on from the one before. */
+            if (piece != next || piece % b->cuts == 0 || lines.begin <= top)
+                p.filled = 0;
             for (size_t y = cpu_max(lines.begin, top) - top; y < last; y += b->band_lines)
                 compute_band(&p, (cpu_range){y, cpu_min(y + b->band_lines, last)});
         }
@@ -161,7 +164,8 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
 
 static ferry_status run(void *state, const ferry_call *call) {
     const block *b = state;
-    return cpu_run_parts(b, call, b->grid.down * b->grid.across, compute_parts);
+    size_t workers = b->grid.down * b->grid.across;
+    return cpu_run_pieces(b, call, workers, workers * b->cuts, compute_pieces);
 }
 
 static bool same_image(const cpu_layer *before, const cpu_layer *after) {
@@ -201,7 +205,9 @@ static void share_work(const cpu_context *context, block *b) {
     double head = weights_of(&b->head, b->has_head), tail = weights_of(&b->tail, b->has_tail);
     double own = 2.0 * (double)(layer->down.taps * layer->across.taps * b->pixel_step);
     double head_pixels = (double)(layer->batch * layer->down.input * layer->across.input);
-    size_t workers = cpu_workers_for(context, head * head_pixels + (own + tail) * (double)pixels);
+    double work = head * head_pixels + (own + tail) * (double)pixels;
+    size_t workers = cpu_workers_for(context, work);
+    b->cuts = cpu_cuts_for(context, workers, work);
     b->channel_unit = b->has_head ? b->head.packing.width : 16;
     size_t units = cpu_divide_up(layer->channels, b->channel_unit);
     b->grid = (cpu_grid){cpu_min(workers, lines), 1};
@@ -209,6 +215,7 @@ static void share_work(const cpu_context *context, block *b) {
         pixels >= FEWEST_BAND_PIXELS * workers || (!b->has_head && b->has_tail && lines >= workers))
         return;
     b->grid = (cpu_grid){1, workers};
+    b->cuts = 1;
     b->has_tail = false;
 }
 
@@ -221,6 +228,9 @@ static void plan_scratch(block *b) {
         cpu_max(BAND_FLOATS / line_floats, cpu_divide_up(FEWEST_BAND_PIXELS, across->output));
     lines = cpu_round_up(lines, CPU_DEPTHWISE_LINES);
     b->band_lines = height <= lines + lines / 2 ? height : lines;
+    /* No piece may be empty, even in the shortest share. */
+    b->cuts =
+        cpu_min(b->cuts, cpu_divide_up(layer->batch * down->output / b->grid.down, b->band_lines));
     if (b->has_head || b->multiplier > 1)
         b->ring_lines = cpu_min(cpu_axis_span(down, b->band_lines), down->input);
     b->ring_at =

@@ -1,5 +1,6 @@
 #include "cpu/conv/direct.h"
 #include "cpu/conv/methods.h"
+#include "cpu/conv/pieces.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -150,32 +151,54 @@ void cpu_direct_compute(const cpu_direct *direct, const ferry_call *call, const 
 
 typedef struct direct_step {
     cpu_direct direct;
-    cpu_grid grid;
+    cpu_grid grid; /* of pieces */
+    size_t workers, tile_rows;
 } direct_step;
 
-static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
-    const cpu_job *job = user;
-    const direct_step *step = job->state;
+static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces *pieces,
+                           size_t worker) {
+    const direct_step *step = state;
     const cpu_direct *direct = &step->direct;
     const cpu_layer *layer = &direct->layer;
     float *scratch = NULL;
     if (direct->padded)
-        scratch = (float *)ferry_call_scratch(job->call) + (size_t)worker * direct->scratch_floats;
-    cpu_sink output = cpu_layer_output(layer, job->call);
-    for (size_t part = begin; part < end; part++) {
-        cpu_range pixels =
-            cpu_share(cpu_layer_pixels(layer), 1, part / step->grid.across, step->grid.down);
+        scratch = (float *)ferry_call_scratch(call) + worker * direct->scratch_floats;
+    cpu_sink output = cpu_layer_output(layer, call);
+    for (size_t part; cpu_take_piece(pieces, &part);) {
+        cpu_range pixels = cpu_share(cpu_layer_pixels(layer), step->tile_rows,
+                                     part / step->grid.across, step->grid.down);
         cpu_range channels = cpu_share(layer->channels, direct->packing.width,
                                        part % step->grid.across, step->grid.across);
         cpu_sink sink = cpu_sink_part(&output, pixels.begin, 0, layer->channels);
-        cpu_direct_compute(direct, job->call, ferry_call_data(job->call, layer->input),
-                           layer->input_channels, pixels, channels, &sink, scratch);
+        cpu_direct_compute(direct, call, ferry_call_data(call, layer->input), layer->input_channels,
+                           pixels, channels, &sink, scratch);
     }
 }
 
 static ferry_status run(void *state, const ferry_call *call) {
     const direct_step *step = state;
-    return cpu_run_parts(step, call, step->grid.down * step->grid.across, compute_parts);
+    return cpu_run_pieces(step, call, step->workers, step->grid.down * step->grid.across,
+                          compute_pieces);
+}
+
+/* Each piece reads all of the operand that is not cut, so the larger one is. */
+static void share_work(const cpu_context *context, direct_step *step) {
+    const cpu_layer *layer = &step->direct.layer;
+    const cpu_packing *packing = &step->direct.packing;
+    size_t pixels = cpu_layer_pixels(layer), weights = layer->groups * cpu_packed_floats(packing);
+    step->tile_rows = cpu_tile_rows(packing);
+    size_t tiles = cpu_divide_up(pixels, step->tile_rows);
+    double work = (double)pixels * (double)weights;
+    cpu_grid grid = layer->groups == 1
+                        ? cpu_choose_grid(context, packing, pixels, tiles, layer->input_channels)
+                        : (cpu_grid){cpu_min(cpu_workers_for(context, work), tiles), 1};
+    step->workers = grid.down * grid.across;
+    size_t cuts = cpu_cuts_for(context, step->workers, work), rows = pixels / grid.down;
+    if (layer->groups == 1 && (grid.across > 1 || rows * layer->input_channels < weights))
+        grid.across *= cpu_min(cuts, cpu_panel_count(packing) / grid.across);
+    else
+        grid.down *= cpu_min(cuts, cpu_max(rows / FEWEST_BAND_PIXELS, 1));
+    step->grid = grid;
 }
 
 ferry_status cpu_lower_direct(cpu_lowering *lowering, const cpu_layer *layer) {
@@ -186,22 +209,13 @@ ferry_status cpu_lower_direct(cpu_lowering *lowering, const cpu_layer *layer) {
     cpu_direct *direct = &step->direct;
     if (!cpu_direct_plan(context, layer, direct))
         return FERRY_OK;
-    size_t pixels = cpu_layer_pixels(layer);
-    size_t tiles = cpu_divide_up(pixels, cpu_tile_rows(&direct->packing));
-    if (layer->groups == 1) {
-        step->grid =
-            cpu_choose_grid(context, &direct->packing, pixels, tiles, layer->input_channels);
-    } else {
-        double work =
-            (double)pixels * (double)(layer->groups * cpu_packed_floats(&direct->packing));
-        step->grid = (cpu_grid){cpu_min(cpu_workers_for(context, work), tiles), 1};
-    }
+    share_work(context, step);
     FERRY_TRY(cpu_direct_pack(lowering, direct));
-    return cpu_layers_add_step(lowering, (const cpu_layer *[]){&direct->layer}, 1,
-                               (ferry_step){.kernel = direct->pointwise ? "gemm" : "conv_direct",
-                                            .scratch_bytes = step->grid.down * step->grid.across *
-                                                             direct->scratch_floats * sizeof(float),
-                                            .reusable_reads = 1,
-                                            .state = step,
-                                            .run = run});
+    return cpu_layers_add_step(
+        lowering, (const cpu_layer *[]){&direct->layer}, 1,
+        (ferry_step){.kernel = direct->pointwise ? "gemm" : "conv_direct",
+                     .scratch_bytes = step->workers * direct->scratch_floats * sizeof(float),
+                     .reusable_reads = 1,
+                     .state = step,
+                     .run = run});
 }

@@ -2,6 +2,7 @@
  * transforms a block of tiles, and then takes it through the output channels a panel at a time. */
 #include "cpu/conv/winograd.h"
 #include "cpu/conv/methods.h"
+#include "cpu/conv/pieces.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@ typedef struct winograd {
     size_t side, points; /* a tile's side in output pixels */
     size_t tiles_down, tiles_across, tiles;
     cpu_grid grid;
+    size_t workers, cuts; /* each of the grid's ranges of tiles is so many pieces */
     size_t block_tiles;
     bool in_series; /* a block is one tile of the product */
     size_t tile_step, input_plane, product_plane, scratch_floats;
@@ -90,12 +92,11 @@ static void multiply_points(const winograd *w, const float *points, size_t tiles
     }
 }
 
-static void compute_block(const winograd *w, const ferry_call *call, cpu_range tiles,
-                          cpu_range channels, float *scratch) {
+static void multiply_block(const winograd *w, const ferry_call *call, cpu_range tiles,
+                           cpu_range channels, float *scratch) {
     const cpu_packing *packing = &w->packing;
     const float *packed = ferry_call_data(call, w->layer.filter);
     float *products = scratch + w->points * w->input_plane;
-    transform_inputs(w, ferry_call_data(call, w->layer.input), tiles, scratch);
     for (size_t column = channels.begin; column < channels.end; column += packing->width) {
         cpu_range panel = {column, cpu_min(column + packing->width, channels.end)};
         size_t vectors = cpu_divide_up(panel.end - column, packing->kernels->lanes);
@@ -105,24 +106,30 @@ static void compute_block(const winograd *w, const ferry_call *call, cpu_range t
     }
 }
 
-static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
-    const cpu_job *job = user;
-    const winograd *w = job->state;
-    float *scratch = (float *)ferry_call_scratch(job->call) + (size_t)worker * w->scratch_floats;
-    for (size_t part = begin; part < end; part++) {
-        cpu_range tiles = cpu_share(w->tiles, 1, part / w->grid.across, w->grid.down);
+static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces *pieces,
+                           size_t worker) {
+    const winograd *w = state;
+    float *scratch = (float *)ferry_call_scratch(call) + worker * w->scratch_floats;
+    size_t transformed = SIZE_MAX; /* the block in the scratch starts at this tile */
+    for (size_t part; cpu_take_piece(pieces, &part);) {
+        cpu_range tiles =
+            cpu_piece(w->tiles, w->grid.down, w->cuts, w->block_tiles, part / w->grid.across);
         cpu_range channels =
             cpu_share(w->layer.channels, w->packing.width, part % w->grid.across, w->grid.across);
-        for (size_t tile = tiles.begin; tile < tiles.end; tile += w->block_tiles)
-            compute_block(w, job->call,
-                          (cpu_range){tile, cpu_min(tile + w->block_tiles, tiles.end)}, channels,
-                          scratch);
+        for (size_t tile = tiles.begin; tile < tiles.end; tile += w->block_tiles) {
+            cpu_range block = {tile, cpu_min(tile + w->block_tiles, tiles.end)};
+            if (tile != transformed)
+                transform_inputs(w, ferry_call_data(call, w->layer.input), block, scratch);
+            transformed = tile;
+            multiply_block(w, call, block, channels, scratch);
+        }
     }
 }
 
 static ferry_status run(void *state, const ferry_call *call) {
     const winograd *w = state;
-    return cpu_run_parts(w, call, w->grid.down * w->grid.across, compute_parts);
+    return cpu_run_pieces(w, call, w->workers, w->grid.down * w->cuts * w->grid.across,
+                          compute_pieces);
 }
 
 static void fill_panels(const void *user, const float *filter, cpu_range panels, float *packed) {
@@ -185,6 +192,18 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
            transform_cost * channels * (double)(w->points * w->tiles);
 }
 
+/* A share of one block is cut between panels, and one of many between blocks. */
+static void cut_shares(const cpu_context *context, winograd *w, double cost) {
+    w->workers = w->grid.down * w->grid.across;
+    w->cuts = 1;
+    size_t cuts = cpu_cuts_for(context, w->workers, cost);
+    size_t blocks = cpu_divide_up(w->tiles / w->grid.down, w->block_tiles);
+    if (cpu_divide_up(w->tiles, w->grid.down) <= w->block_tiles)
+        w->grid.across *= cpu_min(cuts, cpu_panel_count(&w->packing) / w->grid.across);
+    else if (w->grid.across == 1)
+        w->cuts = cpu_min(cuts, blocks);
+}
+
 static bool suits(const cpu_context *context, const cpu_layer *layer) {
     size_t multiple = cpu_winograd_kernels_for(context->isa)->channel_multiple;
     const cpu_axis *down = &layer->down, *across = &layer->across;
@@ -216,6 +235,7 @@ ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) 
     if (!w)
         return cpu_no_memory(lowering);
     *w = best;
+    cut_shares(lowering->context, w, least);
     char tag[96];
     snprintf(tag, sizeof tag, "winograd %zu %zu %zu %zu", w->side, w->packing.kernels->lanes,
              w->packing.width, w->packing.depth);
@@ -225,8 +245,7 @@ ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) 
     return cpu_layers_add_step(
         lowering, (const cpu_layer *[]){&w->layer}, 1,
         (ferry_step){.kernel = w->side == 2 ? "conv_winograd_2x2" : "conv_winograd_4x4",
-                     .scratch_bytes =
-                         w->grid.down * w->grid.across * w->scratch_floats * sizeof(float),
+                     .scratch_bytes = w->workers * w->scratch_floats * sizeof(float),
                      .reusable_reads = 1,
                      .state = w,
                      .run = run});

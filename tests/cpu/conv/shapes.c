@@ -168,3 +168,20 @@ TEST_LOOP(any_number_of_channels_is_right, 34) {
     int32_t channels = 4 * iteration + net_pick(&n, 1, 4);
     net_expect(&n, net_conv(&n, x, channels, 3, 2, FERRY_ACTIVATION_RELU6), "conv_direct");
 }
+
+/* Long enough for each worker's share to be several pieces: of pixels, panels, tiles and lines. */
+TEST_LOOP(a_long_layer_is_right_whoever_takes_its_pieces, 6) {
+    static const struct {
+        int32_t batch, height, depth, channels, side;
+    } cases[] = {{1, 41, 70, 60, 1},  {1, 5, 500, 530, 1}, {1, 31, 32, 48, 3},
+                 {1, 4, 128, 260, 3}, {1, 40, 16, 96, 0},  {3, 21, 16, 80, 0}};
+    net n = net_begin(iteration);
+    int32_t height = cases[iteration].height, depth = cases[iteration].depth;
+    int32_t side = cases[iteration].side;
+    int32_t y = net_input(&n, FERRY_SHAPE(cases[iteration].batch, height, height + 1, depth));
+    y = net_conv(&n, y, cases[iteration].channels, side ? side : 1, 1, FERRY_ACTIVATION_RELU);
+    if (!side)
+        y = net_conv(&n, net_depthwise(&n, y, 3, 1, FERRY_ACTIVATION_RELU), depth, 1, 1,
+                     FERRY_ACTIVATION_NONE);
+    net_expect(&n, y, NULL);
+}
