@@ -85,13 +85,13 @@ static void print_profile(const ferry_plan_report *plan, size_t runs) {
     double total_ms = 0;
     for (int32_t i = 0; i < plan->step_count; i++)
         total_ms += plan->steps[i]->subgraph == plan->subgraph ? plan->steps[i]->total_ms : 0;
-    printf("\n%9s %9s %6s  %-8s %-8s %-30s %s\n", "mean ms", "min ms", "share", "phase", "backend",
+    printf("\n%9s %9s %6s  %-9s %-8s %-30s %s\n", "mean ms", "min ms", "share", "phase", "backend",
            "kernel", "operators");
     for (int32_t i = 0; i < plan->step_count; i++) {
         const ferry_step_report *step = plan->steps[i];
         if (!step->timed_runs)
             continue;
-        printf("%9.4f %9.4f %5.1f%%  %-8s %-8s %-30s %s", step->total_ms / (double)runs,
+        printf("%9.4f %9.4f %5.1f%%  %-9s %-8s %-30s %s", step->total_ms / (double)runs,
                step->min_ms, total_ms > 0 ? 100 * step->total_ms / total_ms : 0, step->phase,
                printable(step->backend).text, printable(step->kernel).text,
                step_operators(plan, step).text);

@@ -5,6 +5,8 @@
 #include "text/format.h"
 #include "train/trainer.h"
 
+#include <string.h>
+
 const char *layout_name(ferry_layout layout) {
     return layout == FERRY_NCHW ? "NCHW" : "NHWC";
 }
@@ -45,6 +47,21 @@ static void print_permute(const ferry_plan_report *plan, const ferry_permute_rep
            permute->bytes ? bytes_text(permute->bytes).text : "shared");
 }
 
+static void print_recomputed_steps(const ferry_plan_report *plan) {
+    const char *heading = "\nsteps that run again in the backward pass, to fit the memory limit\n";
+    for (int32_t i = 0; i < plan->step_count; i++) {
+        const ferry_step_report *step = plan->steps[i];
+        if (strcmp(step->phase, "recompute") != 0)
+            continue;
+        printf("%s  step %-5d %-8s %-28s operator%s", heading, i, printable(step->backend).text,
+               printable(step->kernel).text, plural((size_t)step->operator_count));
+        for (int32_t j = 0; j < step->operator_count; j++)
+            printf(" %d", step->operators[j]);
+        putchar('\n');
+        heading = "";
+    }
+}
+
 void print_plan_text(const ferry_plan_report *plan) {
     printf("%5s  %-20s %-20s %-8s %-28s %s\n", "index", "operator", "output", "backend", "kernel",
            "reason");
@@ -59,6 +76,7 @@ void print_plan_text(const ferry_plan_report *plan) {
     puts(plan->permute_count ? "\npermutes" : "\nno permutes");
     for (int32_t i = 0; i < plan->permute_count; i++)
         print_permute(plan, plan->permutes[i]);
+    print_recomputed_steps(plan);
     printf("\n%-10s %12s %14s %12s %12s\n", "memory", "arena", "alive at once", "constants",
            "state");
     for (int32_t i = 0; i < plan->memory_count; i++) {

@@ -17,18 +17,20 @@ void budget_refund(budget *account, size_t bytes) {
     account->used -= bytes;
 }
 
-/* Each block remembers its size in front of itself. */
+/* Each block remembers its charge in front of itself. */
 static void *counted_allocate(void *user, size_t bytes, size_t alignment) {
     (void)alignment;
     budget *account = user;
-    if (!budget_charge(account, bytes))
+    size_t charge = bytes > account->prepaid ? bytes - account->prepaid : 0;
+    if (!budget_charge(account, charge))
         return NULL;
     char *block = memory_allocate(&account->source, MEMORY_ALIGNMENT + bytes);
     if (!block) {
-        budget_refund(account, bytes);
+        budget_refund(account, charge);
         return NULL;
     }
-    memcpy(block, &bytes, sizeof bytes);
+    account->prepaid -= bytes - charge;
+    memcpy(block, &charge, sizeof charge);
     return block + MEMORY_ALIGNMENT;
 }
 

@@ -8,6 +8,7 @@ typedef struct budget {
     ferry_allocator source;
     size_t limit; /* 0 for none */
     size_t used;
+    size_t prepaid; /* charged already, for blocks that a backend may be about to allocate */
     size_t refused; /* the size of a request that the limit turned down, until it is explained */
 } budget;
 

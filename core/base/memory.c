@@ -53,6 +53,7 @@ static char *add_block(pool *memory, size_t bytes) {
         return NULL;
     block->previous = memory->blocks;
     memory->blocks = block;
+    memory->bytes += bytes;
     return (char *)block + MEMORY_ALIGNMENT;
 }
 

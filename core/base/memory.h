@@ -26,6 +26,7 @@ typedef struct pool {
     struct pool_block *blocks;
     char *next;
     size_t room, block_bytes;
+    size_t bytes; /* of all its blocks */
 } pool;
 
 /* Aligned to 16 bytes; NULL on failure or overflow, never for a count of 0. */

@@ -118,7 +118,7 @@ ferry_status append_backward(compilation *self) {
     if (!walk.derivatives || !walk.first_readers)
         return FAIL_NO_MEMORY(self->error);
     int32_t known = made->tensors.count;
-    int32_t forward_count = made->nodes.count;
+    int32_t forward_count = self->forward_count = made->nodes.count;
     for (int32_t index = 0; index < forward_count; index++) {
         node *at = made->nodes.items[index];
         if (at->loss && at->abi.differentiated)

@@ -12,17 +12,39 @@ static void forget_transients(plan *made) {
             plan_tensor_at(made, id)->tensor.data = NULL;
 }
 
-static ferry_status run_passes(compilation *self) {
+/* `accepted` is false for a sound plan that is too large for the memory limit. */
+static ferry_status run_passes(compilation *self, bool *accepted) {
     static ferry_status (*const passes[])(compilation *) = {
-        infer_stage,     select_nodes,    mark_trainable, place_nodes, schedule_nodes,
-        insert_permutes, append_backward, generate_steps, plan_memory};
+        infer_stage,     select_nodes,    mark_trainable,        place_nodes,    schedule_nodes,
+        insert_permutes, append_backward, recompute_activations, generate_steps, plan_memory};
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         FERRY_TRY(passes[i](self));
+    *accepted = recompute_accepts_plan(self);
+    if (!*accepted)
+        return FERRY_OK;
     forget_transients(self->plan);
     pool_release(&self->scratch);
     if (self->packed_bytes >= WORTH_TRIMMING_BYTES)
         model_trim(self->program->model);
     return plan_bind(self->plan, &self->culprit, self->error);
+}
+
+/* Makes a plan with the backends that have not failed. The weights stay placed between tries. */
+static ferry_status make_plan(compilation *self, int32_t subgraph, plan_request request) {
+    const compilation start = *self;
+    for (;; *self = start) {
+        bool accepted = false;
+        self->plan = plan_create(self->program, subgraph, request);
+        if (!self->plan)
+            return FAIL_NO_MEMORY(self->error);
+        ferry_status status = run_passes(self, &accepted);
+        pool_release(&self->scratch);
+        if (status == FERRY_OK && accepted)
+            return FERRY_OK;
+        plan_destroy(self->plan);
+        if (status != FERRY_OK && !recompute_survives_failure(self, status))
+            return status;
+    }
 }
 
 bool backend_has_failed(const compilation *self, const backend *asked) {
@@ -50,27 +72,24 @@ ferry_status compile_stage(program *owner, int32_t subgraph, plan_request reques
     ferry_error first_cause;
     *result = NULL;
     for (int32_t failed_count = 0;; failed_count++) {
-        compilation self = {.plan = plan_create(owner, subgraph, request),
-                            .program = owner,
+        level_search search = {0};
+        compilation self = {.program = owner,
                             .builtin = owner->backends.builtin,
                             .previous = previous,
                             .slots = slots,
                             .scratch = {.allocator = owner->backends.memory.allocator},
                             .error = &cause,
                             .failed = failed,
-                            .failed_count = failed_count};
-        if (!self.plan)
-            return FAIL_NO_MEMORY(error);
+                            .failed_count = failed_count,
+                            .search = &search};
         uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
-        ferry_status status = run_passes(&self);
+        ferry_status status = make_plan(&self, subgraph, request);
         float_mode_swap(float_mode);
-        pool_release(&self.scratch);
         if (status == FERRY_OK) {
             weights_commit(&owner->weights);
             *result = self.plan;
             return FERRY_OK;
         }
-        plan_destroy(self.plan);
         weights_roll_back(&owner->weights);
         if (self.culprit && self.culprit != self.builtin)
             error_prefix(&cause, "backend %s failed: ", self.culprit->name);

@@ -6,6 +6,14 @@
 #include "compile/compile.h"
 #include "graph/operator_table.h"
 
+/* How far the tries at fitting a training plan into the memory limit have come. */
+typedef struct level_search {
+    int32_t level; /* 0 recomputes nothing, and each one after it aims at less memory */
+    int32_t leanest_level;
+    uint64_t leanest_bytes; /* the least that a try needed; 0 until one did not fit */
+    bool settled;           /* this is the last try */
+} level_search;
+
 typedef struct compilation {
     plan *plan;
     program *program;
@@ -19,6 +27,8 @@ typedef struct compilation {
     size_t packed_bytes, folded_bytes;
     size_t folding_allowance; /* 0 until it is needed */
     backend *culprit;         /* the backend that made this try fail */
+    int32_t forward_count;    /* the nodes before the backward pass; 0 without one */
+    level_search *search;
 } compilation;
 
 /* Shapes every tensor, folds constants, and finds where the stage ends. */
@@ -32,8 +42,15 @@ ferry_status place_nodes(compilation *self);
 ferry_status schedule_nodes(compilation *self);
 ferry_status insert_permutes(compilation *self);
 ferry_status append_backward(compilation *self);
+/* Runs forward nodes again in the backward pass, as many as the search's level asks for. */
+ferry_status recompute_activations(compilation *self);
 ferry_status generate_steps(compilation *self);
 ferry_status plan_memory(compilation *self);
+
+/* After the passes. If the plan does not fit the memory limit, the search moves to another try. */
+bool recompute_accepts_plan(const compilation *self);
+/* Whether the search has another try. If the limit has ended it, the message says what it takes. */
+bool recompute_survives_failure(const compilation *self, ferry_status status);
 
 /* ---- What the passes share ---- */
 

@@ -117,6 +117,8 @@ const char *step_phase(const plan_step *step) {
     static const char *const phases[] = {"forward", "backward", "loss", "apply"};
     const step_details *details = step->details;
     const node *first = details->declared.node_count ? details->nodes[0] : NULL;
+    if (first && first->repeats)
+        return "recompute";
     return !first ? "forward" : first->permute ? "permute" : phases[first->abi.kind];
 }
 

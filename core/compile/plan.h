@@ -74,6 +74,7 @@ typedef struct node {
     const ferry_custom_operator *custom;
     struct node *forward; /* of a BACKWARD node */
     bool runs, pinned, computed;
+    bool repeats; /* a FORWARD node that computes again what an earlier one did */
     int32_t round, partition;
     uint32_t candidates; /* bit i: listed backend i could take it */
     const char *reason, *kernel, *backward_kernel;

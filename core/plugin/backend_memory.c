@@ -10,7 +10,10 @@ ferry_status backend_allocate(backend *home, size_t bytes, void **memory, ferry_
     size_t charge = backend_in_host_memory(home) ? 0 : bytes;
     if (!budget_charge(&home->set->budget, charge))
         return FAIL_NO_MEMORY(error);
+    /* A backend may take its own memory from the host, and must not pay for it twice. */
+    home->set->budget.prepaid = charge;
     ferry_status status = home->builder.allocate(home->context, bytes ? bytes : 1, memory);
+    home->set->budget.prepaid = 0;
     if (status != FERRY_OK) {
         *memory = NULL;
         budget_refund(&home->set->budget, charge);

@@ -109,20 +109,33 @@ static int32_t grow(growth *self) {
 }
 
 ferry_model *random_graph(uint64_t seed) {
+    return deep_random_graph(seed, 1, 1);
+}
+
+ferry_model *deep_random_graph(uint64_t seed, int32_t parts, int32_t scale) {
     growth self = {.builder = ferry_builder_create(NULL), .random = {seed}};
     ferry_builder *b = self.builder;
     int32_t channels = random_between(&self.random, 1, 6);
     ferry_shape shape =
         FERRY_SHAPE(random_between(&self.random, 1, 2), random_between(&self.random, 1, 5),
                     random_between(&self.random, 2, 6), channels);
+    shape.dims[1] *= scale;
+    shape.dims[2] *= scale;
     self.shared_filter =
         random_constant(b, &self.random, "shared", FERRY_SHAPE(channels, 1, 1, channels), 0.5F);
     self.shared_constant = random_constant(b, &self.random, "offset", shape, 1);
     int32_t input = self.values[self.count++] = ferry_builder_input(b, "x", FERRY_FLOAT32, shape);
     int32_t first = self.values[self.count++] = add_conv(b, &self.random, input, channels, 3);
-    for (int32_t total = random_between(&self.random, 6, MOST_VALUES); self.count < total;) {
-        int32_t grown = grow(&self);
-        self.values[self.count++] = grown;
+    for (int32_t part = 0; part < parts; part++) {
+        if (part > 0) {
+            int32_t joined = add_binary(b, FERRY_OP_ADD, pick(&self), self.values[self.count - 1]);
+            self.values[0] = add_unary(b, FERRY_OP_TANH, joined);
+            self.count = 1;
+        }
+        for (int32_t total = random_between(&self.random, 6, MOST_VALUES); self.count < total;) {
+            int32_t grown = grow(&self);
+            self.values[self.count++] = grown;
+        }
     }
     ferry_builder_output(b, add_binary(b, FERRY_OP_ADD, first, self.values[self.count - 1]));
     ferry_builder_output(b, pick(&self));

@@ -17,6 +17,8 @@ int32_t add_reshape(ferry_builder *builder, int32_t input, ferry_shape shape);
 ferry_model *small_classifier(int32_t batch);
 /* Branches that split and join, shared constants, and outputs that are also read. */
 ferry_model *random_graph(uint64_t seed);
+/* Several such parts in a row, on pictures `scale` times as high and as wide. */
+ferry_model *deep_random_graph(uint64_t seed, int32_t parts, int32_t scale);
 /* Pins each operator to one of its candidates under `options`, chosen by the seed. */
 const char *random_pins(const ferry_model *model, const ferry_options *options,
                         const ferry_training *training, uint64_t seed);

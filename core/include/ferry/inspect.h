@@ -98,7 +98,7 @@ typedef struct ferry_step_report {
     size_t size;
     int32_t subgraph;
     const char *backend, *kernel;
-    const char *phase; /* "forward", "backward", "loss", "apply" or "permute" */
+    const char *phase; /* "forward", "backward", "loss", "apply", "permute" or "recompute" */
     int32_t operator_count;
     const int32_t *operators; /* indices in the subgraph */
     uint64_t timed_runs;      /* while profiling was on */
