@@ -85,3 +85,16 @@ TEST(resizing_places_its_samples_as_the_options_say) {
                     ALL(FLOATS(wide, 0, 3, 9, 12)));
     expect_operator(OPERATOR(RESIZE_NEAREST_NEIGHBOR, 0), inputs, ALL(FLOATS(wide, 0, 0, 12, 12)));
 }
+
+TEST(where_lists_the_true_positions) {
+    expect_operator(OPERATOR(WHERE, 0), ALL(BOOLS(S(2, 2), 0, 1, 1, 0)),
+                    ALL(LITERAL(FERRY_INT64, int64_t, S(2, 2), 0, 1, 1, 0)));
+}
+
+TEST(shapes_become_values) {
+    literal x = FLOATS(S(1, 3), 7, 8, 9);
+    expect_operator(OPERATOR(SHAPE, .out_type = FERRY_INT32), ALL(x), ALL(INT32S(S(2), 1, 3)));
+    expect_operator(OPERATOR(RANK, 0), ALL(x), ALL(INT32S(FERRY_SCALAR, 2)));
+    expect_operator(OPERATOR(BROADCAST_ARGS, 0), ALL(INT32S(S(3), 4, 1, 3), INT32S(S(2), 5, 1)),
+                    ALL(INT32S(S(3), 4, 5, 3)));
+}
