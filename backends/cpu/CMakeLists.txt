@@ -1,32 +1,37 @@
 # A file's suffix says for which instruction sets it is compiled, once each:
 #   _simd.c  every base level      _dot.c  those, and the levels with int8 dot products
+#   _float.c  the base levels, and the one with bfloat16 dot products
 #   _amx.c, _i8mm.c  that level alone
 # Any other file is compiled once, for the baseline.
 function(ferry_add_cpu_sources target)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(simd portable avx2 avx512)
     set(dot ${simd} avxvnni avx512vnni)
+    set(float ${simd} avx512bf16)
     set(amx amx)
   elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set(simd portable neon)
     set(dot ${simd} neondot)
+    set(float ${simd})
     set(i8mm i8mm)
   else()
     set(simd portable)
     set(dot portable)
+    set(float portable)
   endif()
   set(flags_portable -DCPU_PORTABLE)
   set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
   set(flags_avxvnni ${flags_avx2} -mavxvnni)
   set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   set(flags_avx512vnni ${flags_avx512} -mavx512vnni)
+  set(flags_avx512bf16 ${flags_avx512} -mavx512bf16 -DCPU_BF16)
   set(flags_amx ${flags_avx512vnni} -mamx-tile -mamx-int8 -mamx-bf16)
   set(flags_neondot -march=armv8.2-a+dotprod)
   set(flags_i8mm -march=armv8.2-a+dotprod+i8mm)
 
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/backends)
   foreach(source ${ARGN})
-    if(NOT source MATCHES "_(simd|dot|amx|i8mm)\\.c$")
+    if(NOT source MATCHES "_(simd|dot|float|amx|i8mm)\\.c$")
       target_sources(${target} PRIVATE ${source})
       continue()
     endif()

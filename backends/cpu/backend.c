@@ -44,7 +44,7 @@ static const ferry_backend backend = {
     FERRY_BACKEND_HEADER,
     .name = "cpu",
     .version = "0.1.0",
-    .create = ferry_cpu_context_create,
+    .create = cpu_inference_context_create,
     .destroy = ferry_cpu_context_destroy,
     .describe = ferry_cpu_context_describe,
     .generator = &generator,

@@ -36,18 +36,40 @@ static ferry_status choose_provider(const ferry_host *host, cpu_provider *chosen
                       "cpu.provider is \"%s\"; use auto, ferry, onednn or openblas", wanted);
 }
 
-ferry_status ferry_cpu_context_create(const ferry_host *host, void **context) {
+static ferry_status choose_precision(const ferry_host *host, cpu_context *context) {
+    const char *wanted = host->option(host, "cpu.precision");
+    if (is_automatic(wanted) || strcasecmp(wanted, "f32") == 0 ||
+        strcasecmp(wanted, "float32") == 0)
+        return FERRY_OK;
+    if (strcasecmp(wanted, "bf16") != 0 && strcasecmp(wanted, "bfloat16") != 0)
+        return host->fail(host, FERRY_BAD_ARGUMENT, "cpu.precision is \"%s\"; use f32 or bf16",
+                          wanted);
+    context->bf16 = ferry_cpu_isa_has_bf16(context->isa);
+    return FERRY_OK;
+}
+
+static ferry_status create(const ferry_host *host, bool inference, void **context) {
     cpu_context made = {.host = host, .cache_bytes = cpu_detect_cache_bytes()};
     *context = NULL;
     FERRY_TRY(choose_isa(host, &made.isa));
     FERRY_TRY(choose_provider(host, &made.provider));
-    snprintf(made.description, sizeof made.description, "%s, %zu KiB of L2 cache per core",
-             ferry_cpu_isa_name(made.isa), made.cache_bytes / 1024);
+    if (inference)
+        FERRY_TRY(choose_precision(host, &made));
+    snprintf(made.description, sizeof made.description, "%s%s, %zu KiB of L2 cache per core",
+             ferry_cpu_isa_name(made.isa), made.bf16 ? " with bf16" : "", made.cache_bytes / 1024);
     *context = host->allocate(host, sizeof made);
     if (!*context)
         return host->fail(host, FERRY_NO_MEMORY, "out of memory for the cpu backend's context");
     *(cpu_context *)*context = made;
     return FERRY_OK;
+}
+
+ferry_status ferry_cpu_context_create(const ferry_host *host, void **context) {
+    return create(host, false, context);
+}
+
+ferry_status cpu_inference_context_create(const ferry_host *host, void **context) {
+    return create(host, true, context);
 }
 
 const char *ferry_cpu_context_describe(void *context) {

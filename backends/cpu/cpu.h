@@ -25,6 +25,7 @@ typedef struct cpu_context {
     const ferry_host *host;
     cpu_isa isa;
     cpu_provider provider;
+    bool bf16;                 /* products may round their factors to bfloat16 */
     size_t cache_bytes;        /* of one core's second level */
     struct cpu_onednn *onednn; /* NULL until a layer uses it */
     struct cpu_openblas *openblas;
@@ -33,6 +34,8 @@ typedef struct cpu_context {
 
 /* Reads the options cpu.isa and cpu.provider. Steps may outlive neither it nor the host. */
 FERRY_API ferry_status ferry_cpu_context_create(const ferry_host *host, void **context);
+/* The same, and also reads cpu.precision, which training does not follow. */
+ferry_status cpu_inference_context_create(const ferry_host *host, void **context);
 FERRY_API const char *ferry_cpu_context_describe(void *context);
 FERRY_API void ferry_cpu_context_destroy(void *context);
 

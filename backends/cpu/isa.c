@@ -81,6 +81,10 @@ bool ferry_cpu_isa_supported(cpu_isa isa) {
     }
 }
 
+bool ferry_cpu_isa_has_bf16(cpu_isa isa) {
+    return ferry_cpu_isa_base(isa) == CPU_ISA_AVX512 && __builtin_cpu_supports("avx512bf16");
+}
+
 size_t cpu_detect_cache_bytes(void) {
     size_t bytes = (size_t)(read_leaf(0x80000006, 0).ecx >> 16) * 1024;
 #ifdef _SC_LEVEL2_CACHE_SIZE
@@ -109,6 +113,11 @@ bool ferry_cpu_isa_supported(cpu_isa isa) {
     return isa == CPU_ISA_PORTABLE;
 }
 #endif
+
+bool ferry_cpu_isa_has_bf16(cpu_isa isa) {
+    (void)isa;
+    return false;
+}
 
 size_t cpu_detect_cache_bytes(void) {
     return GUESSED_CACHE_BYTES;

@@ -20,6 +20,8 @@ typedef enum cpu_isa {
 FERRY_API const char *ferry_cpu_isa_name(cpu_isa isa);
 /* Whether both the processor and the operating system allow it. */
 FERRY_API bool ferry_cpu_isa_supported(cpu_isa isa);
+/* Whether the processor multiplies bfloat16 in the vectors of a level that it supports. */
+FERRY_API bool ferry_cpu_isa_has_bf16(cpu_isa isa);
 /* The level without its int8 extensions: portable, AVX2, AVX-512 or NEON. */
 FERRY_API cpu_isa ferry_cpu_isa_base(cpu_isa isa);
 /* The size of one core's second-level cache, or a cautious guess. */
@@ -27,7 +29,9 @@ size_t cpu_detect_cache_bytes(void);
 
 /* A family is a struct of micro-kernels. After `CPU_FAMILY(cpu_pool_kernels)` in its header,
  * `cpu_pool_kernels_for(isa)` gives the table that its _simd.c file defines with
- * `CPU_TABLE(cpu_pool_kernels) = {...}`. CPU_DOT_FAMILY does the same for a _dot.c file. */
+ * `CPU_TABLE(cpu_pool_kernels) = {...}`. CPU_DOT_FAMILY does the same for a _dot.c file.
+ * CPU_FLOAT_FAMILY, for a _float.c file, adds `family_bf16()`, which is for processors that have
+ * it. */
 #define CPU_TABLE(family) CPU_TABLE_AT(family, CPU_LEVEL)
 #define CPU_TABLE_AT(family, level) CPU_TABLE_NAMED(family, level)
 #define CPU_TABLE_NAMED(family, level) const family ferry_##family##_##level
@@ -47,6 +51,12 @@ size_t cpu_detect_cache_bytes(void);
 #define CPU_DOT_LEVELS(X, family)
 #endif
 
+#if defined(__x86_64__)
+#define CPU_BF16_LEVELS(X, family) X(family, avx512bf16, true)
+#else
+#define CPU_BF16_LEVELS(X, family)
+#endif
+
 #define CPU_DECLARE_LEVEL(family, level, suits) extern FERRY_API CPU_TABLE_NAMED(family, level);
 #define CPU_TRY_LEVEL(family, level, suits)                                                        \
     if (suits)                                                                                     \
@@ -61,5 +71,12 @@ size_t cpu_detect_cache_bytes(void);
     }
 #define CPU_FAMILY(family) CPU_FAMILY_OF(CPU_BASE_LEVELS, family)
 #define CPU_DOT_FAMILY(family) CPU_FAMILY_OF(CPU_DOT_LEVELS, family)
+#define CPU_FLOAT_FAMILY(family)                                                                   \
+    CPU_FAMILY(family)                                                                             \
+    CPU_BF16_LEVELS(CPU_DECLARE_LEVEL, family)                                                     \
+    static inline const family *family##_bf16(void) {                                              \
+        CPU_BF16_LEVELS(CPU_TRY_LEVEL, family)                                                     \
+        return NULL;                                                                               \
+    }
 
 #endif

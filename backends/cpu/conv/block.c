@@ -23,7 +23,7 @@ typedef struct block {
     size_t cuts;       /* pieces in a worker's lines */
     size_t pixel_step; /* in the ring and the band */
     size_t band_lines, ring_lines;
-    size_t ring_at, band_at, head_at, scratch_floats; /* in a worker's scratch, after the rows */
+    size_t ring_at, band_at, copy_at, scratch_floats; /* in a worker's scratch, after the rows */
 } block;
 
 /* One worker's part. */
@@ -63,7 +63,7 @@ static void fill_ring(pass *p, cpu_range lines) {
         if (b->has_head) {
             cpu_sink sink = cpu_layer_sink(&b->head.layer, p->call, to, b->pixel_step);
             cpu_direct_compute(&b->head, p->call, p->input, b->head.layer.input_channels, pixels,
-                               p->channels, &sink, p->scratch + b->head_at);
+                               p->channels, &sink, p->scratch + b->copy_at);
         } else {
             repeat_channels(p, pixels, to);
         }
@@ -131,7 +131,7 @@ static void compute_band(pass *p, cpu_range lines) {
     cpu_sink sink = cpu_sink_part(&output, first, 0, output.columns);
     cpu_direct_compute(&b->tail, p->call, band, b->pixel_step,
                        (cpu_range){0, (lines.end - lines.begin) * width},
-                       (cpu_range){0, output.columns}, &sink, NULL);
+                       (cpu_range){0, output.columns}, &sink, p->scratch + b->copy_at);
 }
 
 static const cpu_layer *first_layer(const block *b) {
@@ -236,8 +236,9 @@ static void plan_scratch(block *b) {
     b->ring_at =
         cpu_whole_lines(CPU_DEPTHWISE_LINES * down->taps * sizeof(float *) / sizeof(float));
     b->band_at = b->ring_at + cpu_whole_lines(b->ring_lines * across->input * b->pixel_step);
-    b->head_at = b->band_at + (b->has_tail ? cpu_whole_lines(b->band_lines * line_floats) : 0);
-    b->scratch_floats = b->head_at + (b->has_head ? b->head.scratch_floats : 0);
+    b->copy_at = b->band_at + (b->has_tail ? cpu_whole_lines(b->band_lines * line_floats) : 0);
+    b->scratch_floats = b->copy_at + cpu_max(b->has_head ? b->head.scratch_floats : 0,
+                                             b->has_tail ? b->tail.scratch_floats : 0);
 }
 
 static void fill_taps(const void *user, const float *filter, cpu_range taps, float *packed) {
@@ -259,8 +260,13 @@ static cpu_depthwise_kernel *choose_kernel(const cpu_context *context, const cpu
 }
 
 static ferry_status add_step(cpu_lowering *lowering, block *b) {
-    static const char names[2][2][24] = {{"depthwise", "depthwise+gemm"},
-                                         {"conv+depthwise", "conv+depthwise+gemm"}};
+    /* By head and by tail: none, float32, bfloat16. */
+    static const char names[3][3][32] = {
+        {"depthwise", "depthwise+gemm", "depthwise+gemm_bf16"},
+        {"conv+depthwise", "conv+depthwise+gemm", "conv+depthwise+gemm_bf16"},
+        {"conv_bf16+depthwise", "conv_bf16+depthwise+gemm", "conv_bf16+depthwise+gemm_bf16"}};
+    const char *name =
+        names[b->has_head ? 1 + b->head.narrow : 0][b->has_tail ? 1 + b->tail.narrow : 0];
     size_t taps = b->middle.down.taps * b->middle.across.taps;
     char tag[48];
     snprintf(tag, sizeof tag, "depthwise %zu", b->middle.channels);
@@ -273,7 +279,7 @@ static ferry_status add_step(cpu_lowering *lowering, block *b) {
     const cpu_layer *layers[] = {&b->head.layer, &b->middle, &b->tail.layer};
     return cpu_layers_add_step(lowering, layers + !b->has_head,
                                1 + (size_t)b->has_head + (size_t)b->has_tail,
-                               (ferry_step){.kernel = names[b->has_head][b->has_tail],
+                               (ferry_step){.kernel = name,
                                             .scratch_bytes = b->grid.down * b->grid.across *
                                                              b->scratch_floats * sizeof(float),
                                             .reusable_reads = 1,

@@ -8,28 +8,41 @@
 /* Results that a curve will pass over are made in pieces of this size. */
 enum { PIECE_FLOATS = 16384, BAND_FLOATS = 6144, FEWEST_BAND_PIXELS = 96 };
 
-bool cpu_direct_plan(const cpu_context *context, const cpu_layer *layer, cpu_direct *direct) {
+double cpu_direct_narrow_share(const cpu_layer *layer) {
+    /* In multiplications: to narrow a value, to start on a pixel, and to start at all. Pixels of an
+     * odd length are narrowed one by one. */
+    const double value_cost = 4, pixel_cost = layer->input_channels % 2 ? 96 : 32;
+    const double layer_cost = 1024, worthwhile = 0.85;
+    if (!layer->may_narrow || layer->groups > 1)
+        return 1;
+    const size_t depth = layer->input_channels;
+    double inputs = (double)(layer->batch * layer->down.input * layer->across.input);
+    double sums = (double)cpu_layer_pixels(layer) *
+                  (double)(layer->down.taps * layer->across.taps) *
+                  (double)cpu_round_up(layer->channels, 8);
+    double cost = sums * (double)cpu_bf16_floats(depth) +
+                  inputs * (value_cost * (double)depth + pixel_cost) + layer_cost;
+    double share = cost / (sums * (double)depth);
+    return share < worthwhile ? share : 1;
+}
+
+static bool plan_band(const cpu_context *context, cpu_direct *direct) {
+    const cpu_layer *layer = &direct->layer;
     const cpu_axis *down = &layer->down, *across = &layer->across;
-    size_t depth = down->taps * across->taps * (layer->input_channels / layer->groups);
-    *direct = (cpu_direct){
-        .layer = *layer,
-        .packing = ferry_cpu_packing(context, depth, layer->channels / layer->groups),
-        .pointwise = cpu_layer_is_pointwise(layer),
-        .padded = cpu_axis_is_padded(down) || cpu_axis_is_padded(across),
-        .band_lines = down->output,
-    };
-    if (cpu_layer_pixels(layer) > 1 && across->dilation == 1 && layer->groups == 1)
-        cpu_pair_last_panel(&direct->packing, across->taps * layer->input_channels);
-    if (!direct->padded)
+    /* Many weights are worth a taller band, as each band reads them all. */
+    size_t room = cpu_max(BAND_FLOATS, cpu_min(cpu_packed_floats(&direct->packing),
+                                               context->cache_bytes / 4 / sizeof(float)));
+    if (direct->pointwise) {
+        size_t pixels = cpu_round_up(cpu_divide_up(room, direct->pixel_floats), FEWEST_BAND_PIXELS);
+        direct->band_lines = cpu_min(pixels, cpu_layer_pixels(layer));
+        direct->scratch_floats = cpu_whole_lines(direct->band_lines * direct->pixel_floats);
         return true;
+    }
     size_t width = cpu_axis_span(across, across->output);
     double padded = (double)cpu_axis_span(down, down->output) * (double)width;
     if (padded > 16.0 * (double)(down->input * across->input) + 65536)
         return false;
-    size_t line = width * layer->input_channels;
-    /* Many weights are worth a taller band, as each band reads them all. */
-    size_t room = cpu_max(BAND_FLOATS, cpu_min(cpu_packed_floats(&direct->packing),
-                                               context->cache_bytes / 4 / sizeof(float)));
+    size_t line = width * direct->pixel_floats;
     size_t lines =
         cpu_max(room / (line * down->stride), cpu_divide_up(FEWEST_BAND_PIXELS, across->output));
     lines = cpu_max(lines, cpu_axis_span(down, 1) / down->stride);
@@ -38,15 +51,41 @@ bool cpu_direct_plan(const cpu_context *context, const cpu_layer *layer, cpu_dir
     return true;
 }
 
+bool cpu_direct_plan(const cpu_context *context, const cpu_layer *layer, cpu_direct *direct) {
+    const cpu_axis *down = &layer->down, *across = &layer->across;
+    bool narrow = cpu_direct_narrow_share(layer) < 1;
+    size_t pixel = narrow ? cpu_bf16_floats(layer->input_channels) : layer->input_channels;
+    size_t depth = down->taps * across->taps * (pixel / layer->groups);
+    *direct = (cpu_direct){
+        .layer = *layer,
+        .packing = ferry_cpu_packing(context, depth, layer->channels / layer->groups),
+        .pointwise = cpu_layer_is_pointwise(layer),
+        .narrow = narrow,
+        .pixel_floats = pixel,
+        .band_lines = down->output,
+    };
+    if (narrow)
+        direct->packing.kernels = cpu_gemm_kernels_bf16();
+    /* The end of an odd run halves its weights, which a pair of bfloat16 does not allow. */
+    if (cpu_layer_pixels(layer) > 1 && across->dilation == 1 && layer->groups == 1 &&
+        !(narrow && pixel % 2))
+        cpu_pair_last_panel(&direct->packing, across->taps * pixel);
+    bool copies = narrow || cpu_axis_is_padded(down) || cpu_axis_is_padded(across);
+    return !copies || plan_band(context, direct);
+}
+
 static void fill_panels(const void *user, const float *filter, cpu_range units, float *packed) {
-    const cpu_packing *packing = user;
+    const cpu_direct *direct = user;
+    const cpu_packing *packing = &direct->packing;
     size_t panels = cpu_panel_count(packing);
     for (size_t unit = units.begin; unit < units.end; unit++) {
         size_t group = unit / panels;
+        cpu_range panel = cpu_share(packing->columns, packing->width, unit % panels, panels);
         cpu_matrix from = {filter + group * packing->columns * packing->depth, 1, packing->depth};
-        ferry_cpu_pack(packing, from,
-                       cpu_share(packing->columns, packing->width, unit % panels, panels),
-                       packed + group * cpu_packed_floats(packing));
+        if (direct->narrow)
+            cpu_pack_bf16(packing, filter, direct->layer.input_channels, panel, packed);
+        else
+            ferry_cpu_pack(packing, from, panel, packed + group * cpu_packed_floats(packing));
     }
 }
 
@@ -54,18 +93,20 @@ ferry_status cpu_direct_pack(cpu_lowering *lowering, cpu_direct *direct) {
     const cpu_packing *packing = &direct->packing;
     size_t groups = direct->layer.groups;
     char tag[96];
-    snprintf(tag, sizeof tag, "panels %zu %zu %zu %zu", packing->kernels->lanes, packing->width,
-             packing->paired_run, groups);
+    snprintf(tag, sizeof tag, "%s %zu %zu %zu %zu", direct->narrow ? "bf16" : "panels",
+             packing->kernels->lanes, packing->width, packing->paired_run, groups);
     cpu_filter_form form = {tag, groups * cpu_packed_floats(packing),
-                            groups * cpu_panel_count(packing), fill_panels, packing};
+                            groups * cpu_panel_count(packing), fill_panels, direct};
     return cpu_layer_pack(lowering, &direct->layer, &form);
 }
 
 /* Copies the padded image's lines from `first` on. */
-static void copy_band(const cpu_layer *layer, const float *image, size_t first, size_t lines,
+static void copy_band(const cpu_direct *direct, const float *image, size_t first, size_t lines,
                       float *to) {
+    const cpu_layer *layer = &direct->layer;
     const cpu_axis *across = &layer->across;
-    size_t pixel = layer->input_channels, width = cpu_axis_span(across, across->output);
+    size_t channels = layer->input_channels, pixel = direct->pixel_floats;
+    size_t width = cpu_axis_span(across, across->output);
     size_t left = cpu_min(across->before, width), inside = cpu_min(across->input, width - left);
     for (size_t line = first; line < first + lines; line++, to += width * pixel) {
         size_t y = line - layer->down.before;
@@ -74,15 +115,20 @@ static void copy_band(const cpu_layer *layer, const float *image, size_t first, 
             continue;
         }
         memset(to, 0, left * pixel * sizeof *to);
-        memcpy(to + left * pixel, image + y * across->input * pixel, inside * pixel * sizeof *to);
+        const float *from = image + y * across->input * channels;
+        if (direct->narrow)
+            direct->packing.kernels->narrow(from, channels, inside, channels, to + left * pixel);
+        else
+            memcpy(to + left * pixel, from, inside * pixel * sizeof *to);
         memset(to + (left + inside) * pixel, 0, (width - left - inside) * pixel * sizeof *to);
     }
 }
 
 /* The windows of an image whose lines are `width` pixels long, from `corner` on. */
-static cpu_walk walk_windows(const cpu_layer *layer, const float *corner, size_t width) {
+static cpu_walk walk_windows(const cpu_direct *direct, const float *corner, size_t width) {
+    const cpu_layer *layer = &direct->layer;
     const cpu_axis *down = &layer->down, *across = &layer->across;
-    size_t pixel = layer->input_channels;
+    size_t pixel = direct->pixel_floats;
     cpu_walk walk = cpu_walk_rows(corner, 0, across->stride * pixel, pixel / layer->groups);
     walk.line_rows = across->output;
     walk.line_step = down->stride * width * pixel;
@@ -103,6 +149,15 @@ static cpu_walk walk_pixels(const cpu_direct *direct, const float *input, size_t
     const cpu_layer *layer = &direct->layer;
     const cpu_axis *down = &layer->down, *across = &layer->across;
     size_t count = pixels.end - pixels.begin;
+    if (direct->pointwise && direct->narrow) {
+        /* A few pixels left over would read all the weights again. */
+        if (count > direct->band_lines && count < 2 * direct->band_lines)
+            count = cpu_round_up(count / 2, cpu_tile_rows(&direct->packing));
+        count = cpu_min(count, direct->band_lines);
+        direct->packing.kernels->narrow(input + pixels.begin * input_step, input_step, count,
+                                        layer->input_channels, scratch);
+        return cpu_walk_rows(scratch, count, direct->pixel_floats, direct->pixel_floats);
+    }
     if (direct->pointwise)
         return cpu_walk_rows(input + pixels.begin * input_step, count, input_step,
                              direct->packing.depth);
@@ -112,11 +167,11 @@ static cpu_walk walk_pixels(const cpu_direct *direct, const float *input, size_t
                            cpu_divide_up(x + count, across->output));
     const float *image = input + line / down->output * down->input * line_floats;
     cpu_walk walk;
-    if (direct->padded) {
-        copy_band(layer, image, y * down->stride, cpu_axis_span(down, lines), scratch);
-        walk = walk_windows(layer, scratch, cpu_axis_span(across, across->output));
+    if (direct->scratch_floats) {
+        copy_band(direct, image, y * down->stride, cpu_axis_span(down, lines), scratch);
+        walk = walk_windows(direct, scratch, cpu_axis_span(across, across->output));
     } else {
-        walk = walk_windows(layer, image + y * down->stride * line_floats, across->input);
+        walk = walk_windows(direct, image + y * down->stride * line_floats, across->input);
     }
     walk.first_row = x;
     walk.rows = cpu_min(count, lines * across->output - x);
@@ -161,7 +216,7 @@ static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces
     const cpu_direct *direct = &step->direct;
     const cpu_layer *layer = &direct->layer;
     float *scratch = NULL;
-    if (direct->padded)
+    if (direct->scratch_floats)
         scratch = (float *)ferry_call_scratch(call) + worker * direct->scratch_floats;
     cpu_sink output = cpu_layer_output(layer, call);
     for (size_t part; cpu_take_piece(pieces, &part);) {
@@ -202,6 +257,8 @@ static void share_work(const cpu_context *context, direct_step *step) {
 }
 
 ferry_status cpu_lower_direct(cpu_lowering *lowering, const cpu_layer *layer) {
+    static const char names[2][2][20] = {{"conv_direct", "conv_direct_bf16"},
+                                         {"gemm", "gemm_bf16"}};
     const cpu_context *context = lowering->context;
     direct_step *step = cpu_allocate(lowering, sizeof *step);
     if (!step)
@@ -213,7 +270,7 @@ ferry_status cpu_lower_direct(cpu_lowering *lowering, const cpu_layer *layer) {
     FERRY_TRY(cpu_direct_pack(lowering, direct));
     return cpu_layers_add_step(
         lowering, (const cpu_layer *[]){&direct->layer}, 1,
-        (ferry_step){.kernel = direct->pointwise ? "gemm" : "conv_direct",
+        (ferry_step){.kernel = names[direct->pointwise][direct->narrow],
                      .scratch_bytes = step->workers * direct->scratch_floats * sizeof(float),
                      .reusable_reads = 1,
                      .state = step,

@@ -39,31 +39,63 @@ static bool is_paired(const cpu_packing *packing, size_t column) {
     return packing->paired_run && column + packing->width >= packing->columns;
 }
 
-/* The last value of an odd run is read into both places of a pair, so each has half its weight. */
-static void pack_pairs(const cpu_packing *packing, cpu_matrix from, size_t columns, float *to) {
-    size_t run = packing->paired_run, padded = cpu_round_up(columns, packing->kernels->lanes / 2);
-    for (size_t start = 0; start < packing->depth; start += run) {
+/* The last value of an odd run is read into both places of a pair, so each has half its weight.
+ * The others are copied untouched, as they may be bfloat16. */
+static void pack_pairs(const cpu_packing *packing, cpu_matrix from, size_t depth, size_t columns,
+                       float *to) {
+    size_t run = cpu_min(packing->paired_run, depth);
+    size_t padded = cpu_round_up(columns, packing->kernels->lanes / 2);
+    for (size_t start = 0; start < depth; start += run) {
         for (size_t k = 0; k < run; k += 2) {
-            const float *first = from.data + (start + k) * from.row_step;
-            const float *second = k + 1 < run ? first + from.row_step : first;
-            float share = k + 1 < run ? 1 : 0.5F;
-            for (size_t n = 0; n < padded; n++) {
-                *to++ = n < columns ? share * first[n * from.column_step] : 0;
-                *to++ = n < columns ? share * second[n * from.column_step] : 0;
+            const float *row = from.data + (start + k) * from.row_step;
+            for (size_t n = 0; n < padded; n++, to += 2) {
+                if (n >= columns)
+                    to[0] = to[1] = 0;
+                else if (k + 1 == run)
+                    to[0] = to[1] = 0.5F * row[n * from.column_step];
+                else
+                    to[0] = row[n * from.column_step],
+                    to[1] = row[n * from.column_step + from.row_step];
             }
         }
     }
 }
 
+/* `from` starts at the first of some rows of a panel. */
+static void pack_rows(const cpu_packing *packing, cpu_matrix from, cpu_range rows, cpu_range panel,
+                      float *packed) {
+    size_t lanes = packing->kernels->lanes, count = panel.end - panel.begin;
+    bool paired = is_paired(packing, panel.begin);
+    size_t step = cpu_round_up(count, paired ? lanes / 2 : lanes);
+    float *to = packed + panel.begin * packing->depth + rows.begin * step;
+    if (paired)
+        pack_pairs(packing, from, rows.end - rows.begin, count, to);
+    else
+        packing->kernels->pack(from, rows.end - rows.begin, count, to, step);
+}
+
 void ferry_cpu_pack(const cpu_packing *packing, cpu_matrix from, cpu_range columns, float *packed) {
     for (size_t column = columns.begin; column < columns.end; column += packing->width) {
-        size_t count = cpu_min(packing->width, columns.end - column);
         cpu_matrix part = {from.data + column * from.column_step, from.row_step, from.column_step};
-        if (is_paired(packing, column))
-            pack_pairs(packing, part, count, packed + column * packing->depth);
-        else
-            packing->kernels->pack(part, packing->depth, count, packed + column * packing->depth,
-                                   cpu_vectors_in(packing, count) * packing->kernels->lanes);
+        pack_rows(packing, part, (cpu_range){0, packing->depth},
+                  (cpu_range){column, cpu_min(column + packing->width, columns.end)}, packed);
+    }
+}
+
+void cpu_pack_bf16(const cpu_packing *packing, const float *from, size_t run, cpu_range panel,
+                   float *packed) {
+    enum { ROWS = 64, WIDEST_COLUMNS = CPU_WIDEST_PANEL * 16 };
+    float narrowed[ROWS * WIDEST_COLUMNS];
+    size_t run_rows = cpu_bf16_floats(run), runs = packing->depth / run_rows;
+    from += panel.begin * runs * run;
+    for (size_t i = 0; i < runs; i++, from += run) {
+        for (size_t k = 0; k < run_rows; k += ROWS) {
+            size_t rows = cpu_min(ROWS, run_rows - k), first = i * run_rows + k;
+            packing->kernels->narrow(from + 2 * k, runs * run, panel.end - panel.begin,
+                                     cpu_min(2 * rows, run - 2 * k), narrowed);
+            pack_rows(packing, (cpu_matrix){narrowed, 1, rows}, (cpu_range){first, first + rows},
+                      panel, packed);
+        }
     }
 }
 

@@ -2,7 +2,10 @@
  *
  * The right operand is packed in panels of a few vectors' width, each holding its rows one after
  * another. The left operand is read where it lies, through a walk that can also describe the
- * windows of a convolution. */
+ * windows of a convolution.
+ *
+ * The bfloat16 kernels are the same, but in both operands each float's place holds two values that
+ * are neighbours in depth. So the depth is halved, and no loop needs to know. */
 #ifndef FERRY_CPU_CONV_GEMM_H
 #define FERRY_CPU_CONV_GEMM_H
 
@@ -98,8 +101,16 @@ typedef struct cpu_gemm_kernels {
     /* Copies `depth` rows of `columns`, filling each with zeros up to a whole vector. One of the
      * matrix's steps is 1. */
     void (*pack)(cpu_matrix from, size_t depth, size_t columns, float *panel, size_t step);
+    /* The bfloat16 kernels have this instead of `series`. It rounds rows of `count` floats, and
+     * stores one after another, each with a zero after it if `count` is odd. */
+    void (*narrow)(const float *from, size_t row_step, size_t rows, size_t count, float *to);
 } cpu_gemm_kernels;
-CPU_FAMILY(cpu_gemm_kernels)
+CPU_FLOAT_FAMILY(cpu_gemm_kernels)
+
+/* The room that so many bfloat16 values take. */
+static inline size_t cpu_bf16_floats(size_t values) {
+    return (values + 1) / 2;
+}
 
 /* How a matrix of `depth` rows is cut into panels. The panel that starts at a column lies
  * `column * depth` floats into the packed matrix. */
@@ -153,6 +164,11 @@ FERRY_API void ferry_cpu_pack(const cpu_packing *packing, cpu_matrix from, cpu_r
                               float *packed);
 FERRY_API void ferry_cpu_multiply(const cpu_packing *packing, const cpu_walk *left,
                                   const float *packed, cpu_range columns, const cpu_sink *sink);
+
+/* Packs one panel for the bfloat16 kernels, from a matrix that lies column by column. Each column
+ * is runs of `run` floats, which are narrowed one by one. */
+void cpu_pack_bf16(const cpu_packing *packing, const float *from, size_t run, cpu_range panel,
+                   float *packed);
 
 /* How workers share a product: each takes one range of rows and one of columns. */
 typedef struct cpu_grid {

@@ -61,6 +61,7 @@ static void describe_alone(const cpu_lowering *lowering, const ferry_operator *o
                          .low = -INFINITY,
                          .high = INFINITY,
                          .curves = cpu_curve_kernels_for(lowering->context->isa)};
+    layer->may_narrow = lowering->context->bf16 && cpu_tensor(lowering, layer->filter)->data;
     measure(lowering, layer);
 }
 

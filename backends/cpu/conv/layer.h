@@ -29,6 +29,7 @@ typedef struct cpu_layer {
     size_t input_channels, channels, groups;
     int32_t input, filter, bias, addend, slopes, output; /* tensors */
     size_t addend_step, addend_channels;
+    bool may_narrow; /* its factors may be rounded to bfloat16 */
     float low, high, slope;
     cpu_curve curve;
     const cpu_curve_kernels *curves;

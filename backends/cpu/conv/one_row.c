@@ -7,7 +7,7 @@
 typedef struct one_row {
     cpu_direct direct;
     const cpu_one_row_kernels *kernels;
-    size_t parts, sums_at, scratch_floats;
+    size_t parts, sums_at, narrowed_at, scratch_floats;
 } one_row;
 
 static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
@@ -19,6 +19,11 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     float *scratch = (float *)ferry_call_scratch(call) + (size_t)worker * step->scratch_floats;
     float *sums = scratch + step->sums_at;
     cpu_sparse_row row = {ferry_call_data(call, layer->input), (uint32_t *)scratch};
+    if (step->direct.narrow) {
+        packing->kernels->narrow(row.values, 0, 1, layer->input_channels,
+                                 scratch + step->narrowed_at);
+        row.values = scratch + step->narrowed_at;
+    }
     row.count = step->kernels->list(row.values, packing->depth, (uint32_t *)scratch);
     cpu_range columns = {0, packing->columns};
     if (step->parts > 1)
@@ -47,14 +52,16 @@ ferry_status cpu_lower_one_row(cpu_lowering *lowering, const cpu_layer *layer) {
     if (!step)
         return cpu_no_memory(lowering);
     cpu_direct_plan(context, layer, &step->direct);
-    step->kernels = cpu_one_row_kernels_for(context->isa);
+    bool narrow = step->direct.narrow;
+    step->kernels = narrow ? cpu_one_row_kernels_bf16() : cpu_one_row_kernels_for(context->isa);
     step->parts = cpu_choose_grid(context, &step->direct.packing, 1, 1, 0).across;
     step->sums_at = cpu_whole_lines(layer->input_channels + 16);
-    step->scratch_floats = step->sums_at + cpu_whole_lines(layer->channels);
+    step->narrowed_at = step->sums_at + cpu_whole_lines(layer->channels);
+    step->scratch_floats = step->narrowed_at + step->direct.scratch_floats;
     FERRY_TRY(cpu_direct_pack(lowering, &step->direct));
     return cpu_layers_add_step(
         lowering, (const cpu_layer *[]){&step->direct.layer}, 1,
-        (ferry_step){.kernel = "gemm_one_row",
+        (ferry_step){.kernel = narrow ? "gemm_one_row_bf16" : "gemm_one_row",
                      .scratch_bytes = step->parts * step->scratch_floats * sizeof(float),
                      .state = step,
                      .run = run});

@@ -17,6 +17,6 @@ typedef struct cpu_one_row_kernels {
     /* By the panel's vectors, less one. Stores whole vectors. */
     void (*multiply[CPU_WIDEST_PANEL])(const cpu_sparse_row *row, const float *panel, float *sums);
 } cpu_one_row_kernels;
-CPU_FAMILY(cpu_one_row_kernels)
+CPU_FLOAT_FAMILY(cpu_one_row_kernels)
 
 #endif

@@ -1,6 +1,7 @@
 /* 3 x 3 convolutions with a stride of 1, in up to four times fewer multiplications. A worker
  * transforms a block of tiles, and then takes it through the output channels a panel at a time. */
 #include "cpu/conv/winograd.h"
+#include "cpu/conv/direct.h"
 #include "cpu/conv/methods.h"
 #include "cpu/conv/pieces.h"
 
@@ -222,8 +223,9 @@ ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) 
     cpu_packing direct =
         ferry_cpu_packing(lowering->context, 9 * layer->input_channels, layer->channels);
     double weights = (double)cpu_packed_floats(&direct);
-    double least =
-        weights * ((double)cpu_layer_pixels(layer) + fetch_cost(lowering->context, weights));
+    /* Bfloat16 does not suit this method, whose sums cancel, so the two are rivals. */
+    double least = cpu_direct_narrow_share(layer) * weights *
+                   ((double)cpu_layer_pixels(layer) + fetch_cost(lowering->context, weights));
     for (size_t side = 2; side <= 4; side += 2) {
         double cost = plan(lowering, layer, side, &tried);
         if (cost < least * margin)

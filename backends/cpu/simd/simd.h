@@ -84,6 +84,15 @@ SIMD_INLINE void vec_store_up_to(float *to, vec v, size_t count) {
         vec_store_partial(to, v, count);
 }
 
+/* One step of a matrix product. Under CPU_BF16, each lane of a factor is two bfloat16 values. */
+SIMD_INLINE vec vec_add_products(vec a, vec b, vec sum) {
+#ifdef CPU_BF16
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+#else
+    return vec_fma(a, b, sum);
+#endif
+}
+
 /* Keeps a NaN. */
 SIMD_INLINE vec vec_clamp(vec v, vec low, vec high) {
     return vec_min(high, vec_max(low, v));

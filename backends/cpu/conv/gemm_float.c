@@ -1,4 +1,5 @@
-/* The matrix product's micro-kernels: one template, for each panel width and tile height. */
+/* The matrix product's micro-kernels: one template, for each panel width and tile height, and for
+ * floats and pairs of bfloat16 alike. */
 #include "cpu/conv/gemm_tile.h"
 
 SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
@@ -42,7 +43,7 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
                 vec x = vec_splat(starts[r][k]);
                 SIMD_UNROLL
                 for (int v = 0; v < vectors; v++)
-                    sums[r][v] = vec_fma(w[v], x, sums[r][v]);
+                    sums[r][v] = vec_add_products(w[v], x, sums[r][v]);
             }
             k += depth_step;
             weights += step;
@@ -84,7 +85,7 @@ SIMD_INLINE void add_pairs(int halves, bool odd_end, const float *const starts[T
         vec x = odd_end ? vec_splat(starts[r][k]) : vec_splat_pair(starts[r] + k);
         SIMD_UNROLL
         for (int h = 0; h < halves; h++)
-            pairs[r][h] = vec_fma(w[h], x, pairs[r][h]);
+            pairs[r][h] = vec_add_products(w[h], x, pairs[r][h]);
     }
 }
 
@@ -134,6 +135,31 @@ DEFINE_PAIRS(3)
 
 #endif
 
+#ifdef CPU_BF16
+
+SIMD_INLINE vec narrow_vectors(vec first, vec second) {
+    return (vec)_mm512_cvtne2ps_pbh(second, first);
+}
+
+static void narrow(const float *from, size_t row_step, size_t rows, size_t count, float *to) {
+    if (row_step == count && count % 2 == 0)
+        count *= rows, rows = 1;
+    const size_t rest = count % (2 * VEC_LANES), whole = count - rest;
+    const size_t first = cpu_min(rest, VEC_LANES), pairs = cpu_bf16_floats(rest);
+    for (; rows; rows--, from += row_step, to += pairs) {
+        for (size_t k = 0; k < whole; k += 2 * VEC_LANES, to += VEC_LANES)
+            vec_store(to, narrow_vectors(vec_load(from + k), vec_load(from + k + VEC_LANES)));
+        if (rest) {
+            vec second =
+                rest > first ? vec_load_partial(from + whole + first, rest - first) : vec_zero();
+            vec_store_partial(to, narrow_vectors(vec_load_partial(from + whole, first), second),
+                              pairs);
+        }
+    }
+}
+
+#else
+
 SIMD_INLINE void multiply_series(int vectors, const cpu_series *series) {
     const int height = TILE_ROWS(vectors);
     const float *starts[TALLEST], *weights = series->right;
@@ -166,12 +192,22 @@ SIMD_INLINE void multiply_series(int vectors, const cpu_series *series) {
     }
 }
 
+#define DEFINE_SERIES(vectors)                                                                     \
+    static void series_##vectors(const cpu_series *series) {                                       \
+        multiply_series(vectors, series);                                                          \
+    }
+DEFINE_SERIES(1)
+DEFINE_SERIES(2)
+#if WIDEST == 4
+DEFINE_SERIES(3)
+DEFINE_SERIES(4)
+#endif
+
+#endif
+
 #define DEFINE_MULTIPLY(vectors)                                                                   \
     static void multiply_##vectors(const cpu_walk *left, cpu_panel right, const cpu_sink *sink) {  \
         multiply(vectors, left, right, sink);                                                      \
-    }                                                                                              \
-    static void series_##vectors(const cpu_series *series) {                                       \
-        multiply_series(vectors, series);                                                          \
     }
 DEFINE_MULTIPLY(1)
 DEFINE_MULTIPLY(2)
@@ -219,9 +255,14 @@ CPU_TABLE(cpu_gemm_kernels) = {
     .tile_rows = {TILE_ROWS(1), TILE_ROWS(2), TILE_ROWS(3), TILE_ROWS(4)},
 #if WIDEST == 4
     .multiply = {multiply_1, multiply_2, multiply_3, multiply_4},
-    .series = {series_1, series_2, series_3, series_4},
 #else
     .multiply = {multiply_1, multiply_2},
+#endif
+#if defined(CPU_BF16)
+    .narrow = narrow,
+#elif WIDEST == 4
+    .series = {series_1, series_2, series_3, series_4},
+#else
     .series = {series_1, series_2},
 #endif
 #if VEC_LANES == 16

@@ -6,7 +6,9 @@ static size_t list(const float *values, size_t depth, uint32_t *positions) {
 #if VEC_LANES == 16
     ivec ahead = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     for (; k + VEC_LANES <= depth; k += VEC_LANES, ahead += VEC_LANES) {
-        vmask set = (vmask)~vec_equal(vec_load(values + k), vec_zero());
+        /* By its bits, as a pair of bfloat16 can look like a denormal. */
+        vmask set =
+            _mm512_test_epi32_mask((__m512i)vec_load(values + k), (__m512i)ivec_splat(INT32_MAX));
         _mm512_storeu_si512(positions + count, _mm512_maskz_compress_epi32(set, (__m512i)ahead));
         count += (size_t)__builtin_popcount(set);
     }
@@ -27,7 +29,7 @@ SIMD_INLINE void add_term(int vectors, const cpu_sparse_row *row, size_t term, c
     const float *weights = panel + k * (size_t)vectors * VEC_LANES;
     SIMD_UNROLL
     for (int v = 0; v < vectors; v++)
-        sums[v] = vec_fma(x, vec_load(weights + v * VEC_LANES), sums[v]);
+        sums[v] = vec_add_products(x, vec_load(weights + v * VEC_LANES), sums[v]);
 }
 
 /* Several sets of sums hide the latency of an addition. */

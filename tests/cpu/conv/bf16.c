@@ -1,0 +1,191 @@
+/* The option cpu.precision. Without the instruction, the same checks hold for float32. */
+#include "layers.h"
+
+#include "cpu/isa.h"
+
+#include <math.h>
+
+typedef enum values {
+    WHOLE,      /* -1, 0 and 1: bfloat16 holds them and the small sums that they make */
+    SIGNED,     /* any float in [-1, 1] */
+    MAGNITUDES, /* the same without their signs, so that a layer gives the sum of |x w| */
+} values;
+
+typedef enum form { DENSE, ONE_ROW, POINTWISE, WINDOW, BLOCK, FORMS } form;
+
+static float *draw(net *n, values kind, size_t count) {
+    float *data = test_allocate(count * sizeof *data);
+    random_floats(&n->random, data, count, -1, 1);
+    for (size_t i = 0; kind != SIGNED && i < count; i++)
+        data[i] = kind == WHOLE ? roundf(data[i]) : fabsf(data[i]);
+    return data;
+}
+
+static int32_t add_layer(net *n, values kind, ferry_operator_type type, int32_t x,
+                         ferry_shape shape, const ferry_params *params) {
+    int32_t channels = shape.dims[type == FERRY_OP_DEPTHWISE_CONV_2D ? 3 : 0];
+    int32_t filter = ferry_builder_constant(n->builder, "", FERRY_FLOAT32, shape,
+                                            draw(n, kind, ferry_shape_elements(&shape)));
+    int32_t bias = ferry_builder_constant(n->builder, "", FERRY_FLOAT32, FERRY_SHAPE(channels),
+                                          draw(n, kind, (size_t)channels));
+    return ferry_builder_apply(n->builder, type, FERRY_LIST(x, filter, bias), params);
+}
+
+/* Its activations keep whole numbers small enough for bfloat16. */
+static int32_t add_block(net *n, values kind, int32_t x, int32_t channels) {
+    int32_t wide = net_pick(n, 40, 150), stride = net_pick(n, 1, 2);
+    x = add_layer(n, kind, FERRY_OP_CONV_2D, x, FERRY_SHAPE(wide, 1, 1, net_channels(n, x)),
+                  FERRY_PARAMS(.activation = FERRY_ACTIVATION_RELU6));
+    x = add_layer(
+        n, kind, FERRY_OP_DEPTHWISE_CONV_2D, x, FERRY_SHAPE(1, 3, 3, wide),
+        FERRY_PARAMS(.stride_h = stride, .stride_w = stride, .activation = FERRY_ACTIVATION_RELU6));
+    return add_layer(n, kind, FERRY_OP_CONV_2D, x, FERRY_SHAPE(channels, 1, 1, wide), NULL);
+}
+
+/* Never 3 x 3, which might go to Winograd's method and not be exact. */
+static int32_t add_window(net *n, values kind, int32_t x, int32_t channels) {
+    ferry_params params = {.size = sizeof params};
+    params.padding = (ferry_padding)net_pick(n, 0, 1);
+    params.stride_h = net_pick(n, 1, 2);
+    params.stride_w = net_pick(n, 1, 2);
+    params.dilation_h = net_pick(n, 1, 2);
+    params.dilation_w = net_pick(n, 0, 3) ? 1 : 2;
+    int32_t rows = 2 * net_pick(n, 1, 2), columns = net_pick(n, 2, 3);
+    return add_layer(n, kind, FERRY_OP_CONV_2D, x,
+                     FERRY_SHAPE(channels, rows, columns, net_channels(n, x)), &params);
+}
+
+static ferry_model *build(net *n, values kind, form shape) {
+    int32_t channels = net_pick(n, 20, 140), depth = net_pick(n, 32, 300);
+    if (shape == DENSE || shape == ONE_ROW) {
+        /* The deep ones are summed in slices. */
+        depth += net_pick(n, 0, 5) ? 200 : 9000;
+        int32_t x = net_input(n, FERRY_SHAPE(shape == DENSE ? net_pick(n, 2, 20) : 1, depth));
+        return finish_model(n->builder, add_layer(n, kind, FERRY_OP_FULLY_CONNECTED, x,
+                                                  FERRY_SHAPE(channels, depth), NULL));
+    }
+    int32_t height = net_pick(n, 7, 16), width = net_pick(n, 7, 16);
+    depth = shape == POINTWISE ? depth : net_pick(n, 6, 36);
+    int32_t x = net_input(n, FERRY_SHAPE(net_pick(n, 1, 2), height, width, depth));
+    if (shape == POINTWISE)
+        x = add_layer(n, kind, FERRY_OP_CONV_2D, x, FERRY_SHAPE(channels, 1, 1, depth), NULL);
+    else
+        x = (shape == WINDOW ? add_window : add_block)(n, kind, x, channels);
+    return finish_model(n->builder, x);
+}
+
+typedef struct result {
+    float *data;
+    size_t count;
+    bool narrow;
+} result;
+
+static bool has_narrow_step(ferry_session *session) {
+    const ferry_plan_report *report = session_report(session);
+    bool found = false;
+    for (int32_t i = 0; i < report->step_count; i++)
+        found |= strstr(report->steps[i]->kernel, "_bf16") != NULL;
+    return found;
+}
+
+static ferry_session *open_with(const ferry_model *model, const char *backends, const char *way,
+                                int32_t threads) {
+    ferry_options options = test_options(backends);
+    options.backend_options = way;
+    options.threads = threads;
+    return open_session(model, &options);
+}
+
+static result compute(int seed, form shape, values kind, const char *backends) {
+    net n = net_begin(seed);
+    ferry_model *model = build(&n, kind, shape);
+    ferry_session *session =
+        open_with(model, backends, "cpu.provider=ferry;cpu.precision=bf16", 1 + seed % 3);
+    bool narrow = has_narrow_step(session);
+    size_t inputs = ferry_tensor_elements(ferry_session_input(session, 0));
+    ASSERT_OK(ferry_session_set_input(session, 0, draw(&n, kind, inputs), inputs * sizeof(float),
+                                      &test_error));
+    ASSERT_OK(ferry_session_run(session, &test_error));
+    size_t count = ferry_tensor_elements(ferry_session_output(session, 0));
+    result made = {test_allocate(count * sizeof(float)), count, narrow};
+    memcpy(made.data, ferry_session_output_data(session, 0), count * sizeof(float));
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+    return made;
+}
+
+static bool has_bf16(void) {
+    return ferry_cpu_isa_supported(CPU_ISA_AVX512) && ferry_cpu_isa_has_bf16(CPU_ISA_AVX512);
+}
+
+TEST_LOOP(bfloat16_is_exact_on_values_that_it_holds, 12 * FORMS) {
+    form shape = (form)(iteration % FORMS);
+    result got = compute(iteration, shape, WHOLE, "cpu");
+    ck_assert_int_eq(got.narrow, has_bf16());
+    ASSERT_CLOSE(got.data, compute(iteration, shape, WHOLE, "builtin").data, got.count, 0);
+}
+
+/* With 8 bits, a factor is off by at most u = 2^-8 of itself, and a product by 2u + u^2. Each
+ * addition in float32 adds at most 2^-24 of the sum of magnitudes, on both sides. */
+TEST_LOOP(bfloat16_stays_within_its_rounding, 4 * BLOCK) {
+    const double u = 0x1p-8, most_terms = 9300, bound = 2 * u + u * u + 2 * most_terms * 0x1p-24;
+    form shape = (form)(iteration % BLOCK);
+    result got = compute(iteration, shape, SIGNED, "cpu");
+    result right = compute(iteration, shape, SIGNED, "builtin");
+    result sums = compute(iteration, shape, MAGNITUDES, "builtin");
+    for (size_t i = 0; i < got.count; i++)
+        if (!(fabsf(got.data[i] - right.data[i]) <= bound * sums.data[i]))
+            ck_abort_msg("value %zu is %g, not %g", i, got.data[i], right.data[i]);
+    /* Cutting bits off instead of rounding would lose about 2u / 3 of a sum of positive terms. */
+    if (shape != WINDOW)
+        ASSERT_CLOSE(compute(iteration, shape, MAGNITUDES, "cpu").data, sums.data, sums.count,
+                     u / 2);
+}
+
+static ferry_model *one_layer(bool changing, int32_t depth) {
+    net n = net_begin(0);
+    n.changing = changing;
+    int32_t x = net_input(&n, FERRY_SHAPE(1, 6, 6, depth));
+    return finish_model(n.builder, net_conv(&n, x, 64, 1, 1, FERRY_ACTIVATION_NONE));
+}
+
+TEST_LOOP(bfloat16_is_used_only_where_it_is_asked_for_and_pays, 7) {
+    static const struct {
+        const char *backends, *way;
+        bool changing;
+        int32_t depth;
+        bool narrow;
+    } cases[] = {
+        {"cpu", "", false, 64, false},
+        {"cpu", "cpu.precision=F32", false, 64, false},
+        {"cpu", "cpu.precision = BF16 ", false, 64, true},
+        {"cpu", "cpu.precision=bfloat16", false, 64, true},
+        {"cpu", "cpu.precision=bf16", true, 64, false},
+        {"cpu", "cpu.precision=bf16", false, 1, false},
+        {"train", "cpu.precision=bf16", false, 64, false},
+    };
+    ferry_model *model = one_layer(cases[iteration].changing, cases[iteration].depth);
+    ferry_session *session = open_with(model, cases[iteration].backends, cases[iteration].way, 1);
+    ck_assert_int_eq(has_narrow_step(session), cases[iteration].narrow && has_bf16());
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
+TEST(sessions_of_both_precisions_share_a_model) {
+    ferry_model *model = one_layer(false, 64);
+    ferry_session *narrow = open_with(model, "cpu", "cpu.precision=bf16", 1);
+    ferry_options options = test_options("cpu");
+    expect_reference_results(model, &options, 1, 1e-5);
+    ferry_session_destroy(narrow);
+    ferry_model_destroy(model);
+}
+
+TEST(an_unknown_precision_is_named) {
+    ferry_model *model = one_layer(false, 8);
+    ferry_options options = test_options("cpu");
+    options.backend_options = "cpu.precision=f16";
+    ferry_session *session = NULL;
+    ASSERT_FAILS(ferry_session_create(model, &options, &session, &test_error), FERRY_BAD_ARGUMENT,
+                 "\"f16\"; use f32 or bf16");
+    ferry_model_destroy(model);
+}
