@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -89,13 +90,13 @@ def ferry(build: Path) -> Loader:
             call("session_resize_input", session, index, FerryShape(values.ndim, values.shape))
             data, size = ctypes.c_void_p(values.ctypes.data), ctypes.c_size_t(values.nbytes)
             call("session_set_input", session, index, data, size)
-        session_run = library.ferry_session_run
 
-        def run() -> None:
-            if session_run(session, error_pointer):
+        def outputs() -> Arrays:
+            if error.status:  # checked here, so that a run has no Python frame, as in LiteRT
                 raise RuntimeError(error.message.decode(errors="replace"))
+            return ferry_outputs(library, session)
 
-        return Loaded(run, lambda: ferry_outputs(library, session), inputs)
+        return Loaded(partial(library.ferry_session_run, session, error_pointer), outputs, inputs)
 
     return load
 

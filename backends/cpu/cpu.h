@@ -123,6 +123,12 @@ static inline const ferry_tensor *cpu_output(const cpu_lowering *lowering, int32
     return cpu_tensor(lowering, lowering->op->outputs[position]);
 }
 
+/* What a step's task gets as its `user`. */
+typedef struct cpu_job {
+    const void *state;
+    const ferry_call *call;
+} cpu_job;
+
 static inline size_t cpu_min(size_t a, size_t b) {
     return a < b ? a : b;
 }

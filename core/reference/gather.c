@@ -1,6 +1,8 @@
 /* Operators that move elements to or from places that the data decides. */
 #include "reference/product.h"
 
+#include <string.h>
+
 static ferry_status read_index(const kernel_call *call, const operand *indices, size_t position,
                                const ferry_shape *shape, int32_t axis, size_t *index) {
     long long value = get_integer(indices, position);
@@ -63,12 +65,12 @@ ferry_status reference_scatter_nd(const kernel_call *call) {
     operand indices = call_input(call, 0);
     int32_t depth = (int32_t)length_of(&indices, -1);
     size_t inner = shape_span(&y->shape, depth, y->shape.rank);
-    for (size_t i = 0; i < y->count; i++)
-        set_real(y, i, 0);
-    for (size_t i = 0; i < call->x.count; i++) {
-        size_t slice = 0;
-        FERRY_TRY(read_slice(call, &indices, i / inner, depth, &y->shape, &slice));
-        size_t to = slice * inner + i % inner;
+    memset(y->data, 0, ferry_tensor_bytes(y->tensor));
+    for (size_t i = 0, to = 0; i < call->x.count; i++, to++) {
+        if (i % inner == 0) {
+            FERRY_TRY(read_slice(call, &indices, i / inner, depth, &y->shape, &to));
+            to *= inner;
+        }
         if (is_integral(y))
             set_integer(
                 y, to,

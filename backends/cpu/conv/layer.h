@@ -90,12 +90,6 @@ static inline void cpu_layer_bend(const cpu_layer *layer, const ferry_call *call
     layer->curves->bend(layer->curve, part, pixels, slopes ? slopes + channel : NULL, layer->slope);
 }
 
-/* What a step's tasks are given. */
-typedef struct cpu_job {
-    const void *state;
-    const ferry_call *call;
-} cpu_job;
-
 /* Runs `task` for each of `parts`, on as many workers. */
 static inline ferry_status cpu_run_parts(const void *state, const ferry_call *call, size_t parts,
                                          ferry_range_task *task) {

@@ -1,7 +1,11 @@
-/* Elementwise operators on plain integers, and casts to them. A run of each input is widened to 64
- * bits, so one loop for each function serves every type. Overflow wraps around. */
+/* Elementwise operators on plain integers, casts to them, and comparisons and choices of quantised
+ * values. A run of each input is widened to 64 bits, so one loop for each function serves every
+ * type. Overflow wraps around. */
 #include "cpu/layers/layers.h"
 #include "cpu/layers/view.h"
+#include "cpu/quant/quant.h"
+
+#include <stdlib.h>
 
 enum { RUN = 256, MOST_INPUTS = 3 };
 
@@ -9,6 +13,7 @@ typedef struct integer_input {
     int32_t tensor;
     ferry_type type;
     cpu_access access;
+    int64_t zero, factor; /* with a factor, a quantised value is compared as a real number */
 } integer_input;
 
 typedef struct integer_step {
@@ -21,6 +26,11 @@ typedef struct integer_step {
 #define INTEGER_TYPES(X)                                                                           \
     X(FERRY_INT8, int8_t)                                                                          \
     X(FERRY_UINT8, uint8_t) X(FERRY_INT16, int16_t) X(FERRY_INT32, int32_t) X(FERRY_INT64, int64_t)
+
+/* Without a branch, which the data would mislead. */
+static inline int64_t choose(int64_t condition, int64_t if_set, int64_t if_clear) {
+    return if_clear ^ ((if_set ^ if_clear) & -(int64_t)(condition != 0));
+}
 
 #define FUNCTIONS(X)                                                                               \
     X(CAST, a)                                                                                     \
@@ -35,19 +45,24 @@ typedef struct integer_step {
     X(LESS_EQUAL, a <= b)                                                                          \
     X(GREATER, a > b)                                                                              \
     X(GREATER_EQUAL, a >= b)                                                                       \
-    X(SELECT_V2, a ? b : runs[2][i])
+    X(SELECT, choose(a, b, runs[2][i]))                                                            \
+    X(SELECT_V2, choose(a, b, runs[2][i]))
 
 /* Towards zero, and within the result's range; NaN gives 0. */
-static int64_t truncate_float(float value, int64_t largest) {
-    if (fabsf(value) < (float)largest)
-        return (int64_t)value;
-    return value > 0 ? largest : value < 0 ? -largest - 1 : 0;
+static int64_t truncate_float(float value, int64_t least, int64_t largest) {
+    if (!(fabsf(value) < (float)INT64_MAX))
+        return value > 0 ? largest : value < 0 ? least : 0;
+    int64_t whole = (int64_t)value;
+    whole = whole > least ? whole : least;
+    return whole < largest ? whole : largest;
 }
 
 static void widen(const integer_step *s, const integer_input *input, const void *data,
                   ptrdiff_t first, size_t count, int64_t *run) {
     const ptrdiff_t stride = input->access.strides[s->space.rank - 1];
-    const int64_t largest = s->result_type == FERRY_INT64 ? INT64_MAX : INT32_MAX;
+    const bool is_unsigned = s->result_type == FERRY_UINT8;
+    const int64_t largest = INT64_MAX >> (64 - ferry_type_bits(s->result_type) - is_unsigned);
+    const int64_t least = is_unsigned ? 0 : -largest - 1;
 #define WIDEN(id, type)                                                                            \
     case id:                                                                                       \
         for (size_t i = 0; i < count; i++, first += stride)                                        \
@@ -57,8 +72,10 @@ static void widen(const integer_step *s, const integer_input *input, const void 
         INTEGER_TYPES(WIDEN)
     default:
         for (size_t i = 0; i < count; i++, first += stride)
-            run[i] = truncate_float(((const float *)data)[first], largest);
+            run[i] = truncate_float(((const float *)data)[first], least, largest);
     }
+    for (size_t i = 0; input->factor && i < count; i++)
+        run[i] = (run[i] - input->zero) * input->factor;
 }
 
 static void narrow(ferry_type result_type, void *data, size_t first, size_t count,
@@ -124,13 +141,37 @@ static bool is_plain_integer(const ferry_tensor *tensor) {
                                   !tensor->quantization.count);
 }
 
+/* Gives two quantised inputs a common unit, in which both are exact and fit. */
+static bool find_factors(const cpu_lowering *lowering, integer_input inputs[2]) {
+    enum { SCALE_BITS = 24, MOST_SHIFT = 21 };
+    int exponents[2];
+    for (int i = 0; i < 2; i++) {
+        quant_format format;
+        if (!quant_format_of(cpu_input(lowering, i), &format))
+            return false;
+        inputs[i].zero = format.zero - format.flip;
+        inputs[i].factor = (int64_t)ldexpf(frexpf(format.scale, &exponents[i]), SCALE_BITS);
+    }
+    int shift = abs(exponents[0] - exponents[1]);
+    if (shift > MOST_SHIFT)
+        return false;
+    inputs[exponents[1] > exponents[0]].factor <<= shift;
+    return true;
+}
+
 static bool takes_integers(const cpu_lowering *lowering) {
     const ferry_operator *op = lowering->op;
     const ferry_tensor *output = cpu_output(lowering, 0);
+    /* SELECT's condition may also go with the first axis, which is no broadcast. */
+    if (op->type == FERRY_OP_SELECT &&
+        !ferry_shape_equal(&cpu_input(lowering, 0)->shape, &output->shape))
+        return false;
+    if (op->type == FERRY_OP_SELECT || op->type == FERRY_OP_SELECT_V2)
+        return is_plain_integer(output) || quant_format_of(output, &(quant_format){0});
     if (!is_plain_integer(output) || op->params.activation != FERRY_ACTIVATION_NONE)
         return false;
     if (op->type == FERRY_OP_CAST && cpu_input(lowering, 0)->type == FERRY_FLOAT32)
-        return output->type == FERRY_INT32 || output->type == FERRY_INT64;
+        return output->type != FERRY_BOOL;
     for (int32_t i = 0; i < op->input_count; i++)
         if (!is_plain_integer(cpu_input(lowering, i)))
             return false;
@@ -138,9 +179,11 @@ static bool takes_integers(const cpu_lowering *lowering) {
 }
 
 ferry_status cpu_lower_integers(cpu_lowering *lowering) {
-    if (!takes_integers(lowering))
-        return FERRY_OK;
     const ferry_tensor *output = cpu_output(lowering, 0);
+    integer_input inputs[MOST_INPUTS] = {0};
+    bool compares = output->type == FERRY_BOOL && lowering->op->input_count == 2;
+    if (!takes_integers(lowering) && !(compares && find_factors(lowering, inputs)))
+        return FERRY_OK;
     integer_step *s = cpu_allocate(lowering, sizeof *s);
     if (!s)
         return cpu_no_memory(lowering);
@@ -150,7 +193,8 @@ ferry_status cpu_lower_integers(cpu_lowering *lowering) {
         const ferry_tensor *input = cpu_input(lowering, i);
         cpu_view view = cpu_broadcast_view(&input->shape, &output->shape);
         cpu_view_simplify(&view);
-        s->inputs[i] = (integer_input){s->op->inputs[i], input->type, cpu_dense_access(&s->space)};
+        s->inputs[i] = (integer_input){s->op->inputs[i], input->type, cpu_dense_access(&s->space),
+                                       inputs[i].zero, inputs[i].factor};
         i = cpu_compose(&s->space, &view, &s->inputs[i].access) == CPU_SPACE_SPLIT ? 0 : i + 1;
     }
     return ferry_cpu_add_step(lowering,

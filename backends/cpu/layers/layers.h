@@ -21,12 +21,6 @@ ferry_status cpu_lower_pool(cpu_lowering *lowering);
 ferry_status cpu_lower_reduce(cpu_lowering *lowering);
 ferry_status cpu_lower_resize(cpu_lowering *lowering);
 
-/* What a step's task gets as its `user`. */
-typedef struct cpu_job {
-    const void *state;
-    const ferry_call *call;
-} cpu_job;
-
 /* Spreads `count` items, each about as costly as adding `cost` floats, over as many threads as
  * repay being woken. */
 static inline ferry_status cpu_run_job(const void *state, const ferry_call *call, size_t count,

@@ -1,9 +1,11 @@
 /* Operators that go along the middle axis of [outer, length, inner], one line at a time: ARG_MAX,
  * ARG_MIN, TOPK_V2 and CUMSUM. */
 #include "cpu/layers/tile.h"
+#include "cpu/quant/values.h"
 
 typedef struct lines {
     const cpu_tile_kernels *kernels;
+    const quant_value_kernels *bytes;
     const ferry_operator *op;
     ferry_range_task *task;
     ferry_type type, result_type;
@@ -74,14 +76,26 @@ static void sift_down(const float *values, int32_t *heap, size_t count, size_t p
     heap[parent] = sinking;
 }
 
+/* Bytes are ranked as floats, in the worker's scratch. */
+static const float *line_as_floats(const cpu_job *job, size_t line, int32_t worker) {
+    const lines *l = job->state;
+    const void *input = ferry_call_data(job->call, l->op->inputs[0]);
+    if (l->type == FERRY_FLOAT32)
+        return (const float *)input + line * l->length;
+    float *values = cpu_worker_scratch(job->call, l->length, worker);
+    quant_format format = {.scale = 1, .flip = l->type == FERRY_UINT8 ? INT8_MIN : 0, .bytes = 1};
+    l->bytes->dequantize(values, (const int8_t *)input + line * l->length, l->length, &format);
+    return values;
+}
+
 static void find_top(void *user, size_t begin, size_t end, int32_t worker) {
-    (void)worker;
     const cpu_job *job = user;
     const lines *l = job->state;
     const size_t kept = l->kept, length = l->length;
+    const uint8_t *input = ferry_call_data(job->call, l->op->inputs[0]);
+    void *top = ferry_call_data(job->call, l->op->outputs[0]);
     for (size_t line = begin; line < end; line++) {
-        const float *values = (float *)ferry_call_data(job->call, l->op->inputs[0]) + line * length;
-        float *top = (float *)ferry_call_data(job->call, l->op->outputs[0]) + line * kept;
+        const float *values = line_as_floats(job, line, worker);
         int32_t *heap = (int32_t *)ferry_call_data(job->call, l->op->outputs[1]) + line * kept;
         for (size_t i = kept; i-- > 0;) {
             heap[i] = (int32_t)i;
@@ -100,7 +114,10 @@ static void find_top(void *user, size_t begin, size_t end, int32_t worker) {
             heap[0] = heap[left];
             sift_down(values, heap, left, 0);
             heap[left] = index;
-            top[left] = values[index];
+            if (l->type == FERRY_FLOAT32)
+                ((float *)top)[line * kept + left] = values[index];
+            else
+                ((uint8_t *)top)[line * kept + left] = input[line * length + (size_t)index];
         }
     }
 }
@@ -135,13 +152,14 @@ ferry_status cpu_lower_lines(cpu_lowering *lowering) {
     bool searches = op->type == FERRY_OP_ARG_MAX || op->type == FERRY_OP_ARG_MIN;
     bool ranks = op->type == FERRY_OP_TOPK_V2;
     if (input->type != FERRY_FLOAT32 &&
-        !(searches && (input->type == FERRY_INT8 || input->type == FERRY_UINT8)))
+        !((searches || ranks) && (input->type == FERRY_INT8 || input->type == FERRY_UINT8)))
         return FERRY_OK;
     lines *l = cpu_allocate(lowering, sizeof *l);
     if (!l)
         return cpu_no_memory(lowering);
     size_t length = (size_t)input->shape.dims[op->geometry.axis];
     *l = (lines){.kernels = cpu_tile_kernels_for(lowering->context->isa),
+                 .bytes = quant_value_kernels_for(lowering->context->isa),
                  .op = op,
                  .task = searches ? find_extremes
                          : ranks  ? find_top
@@ -154,6 +172,10 @@ ferry_status cpu_lower_lines(cpu_lowering *lowering) {
                      cpu_axes_elements(&input->shape, op->geometry.axis + 1, input->shape.rank)};
     l->kept = ferry_tensor_elements(output) / l->count;
     const char *kernel = searches ? "arg_extreme" : ranks ? "top_k" : "cumsum";
+    size_t floats = ranks && l->type != FERRY_FLOAT32 ? length : 0;
     return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = kernel, .state = l, .run = run_lines});
+                              (ferry_step){.kernel = kernel,
+                                           .scratch_bytes = cpu_scratch_bytes(lowering, floats),
+                                           .state = l,
+                                           .run = run_lines});
 }

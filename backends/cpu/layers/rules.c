@@ -34,6 +34,7 @@ const cpu_rule cpu_layer_rules[] = {
     RULE(LESS_EQUAL, integers),
     RULE(GREATER, integers),
     RULE(GREATER_EQUAL, integers),
+    RULE(SELECT, integers),
     RULE(SELECT_V2, integers),
     RULE(INSTANCE_NORM, norm),
     RULE(LOCAL_RESPONSE_NORMALIZATION, norm),

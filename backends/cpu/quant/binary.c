@@ -152,6 +152,8 @@ static quant_operation operation_of(ferry_operator_type type) {
     switch (type) {
     case FERRY_OP_MUL:
         return QUANT_MULTIPLY;
+    case FERRY_OP_DIV:
+        return QUANT_DIVIDE;
     case FERRY_OP_SQUARED_DIFFERENCE:
         return QUANT_SQUARED_DIFFERENCE;
     case FERRY_OP_MAXIMUM:

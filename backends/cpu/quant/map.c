@@ -53,6 +53,10 @@ static double evaluate(const ferry_operator *op, double x, bool *known) {
         return sqrt(x);
     case FERRY_OP_RSQRT:
         return 1 / sqrt(x);
+    case FERRY_OP_SIN:
+        return sin(x);
+    case FERRY_OP_COS:
+        return cos(x);
     default:
         *known = false;
         return 0;

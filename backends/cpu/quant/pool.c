@@ -8,6 +8,7 @@ typedef enum pool_kind { POOL_AVERAGE, POOL_SUM, POOL_MAX, POOL_MIN } pool_kind;
 typedef struct pool {
     const quant_value_kernels *values;
     pool_kind kind;
+    bool reduces_rows;
     quant_format from, to;
     int32_t input, output;
     size_t batch, channels;
@@ -38,31 +39,18 @@ static void extreme_of_words(const pool *p, const quant_window *w, int16_t *to) 
     }
 }
 
-/* A single channel's values lie side by side: they are summed as a row of lanes, and then across.
- */
-static int32_t sum_line(const pool *p, const quant_window *w, int32_t *sums) {
-    enum { WIDTH = 16 };
-    quant_window lines = {w->first, 1, w->columns / WIDTH, WIDTH, 0, WIDTH * p->from.bytes};
-    quant_window rest = {w->first + lines.columns * lines.column_stride, 1, 1, w->columns % WIDTH};
-    p->values->sum_window(sums, &lines, &p->from, 0);
-    p->values->sum_window(sums + WIDTH, &rest, &p->from, 0);
-    int32_t sum = 0;
-    for (size_t i = 0; i < WIDTH + rest.channels; i++)
-        sum += sums[i];
-    return sum;
+static float scale_of_sum(const pool *p, int32_t count) {
+    return p->from.scale / p->to.scale / (p->kind == POOL_AVERAGE ? (float)count : 1);
 }
 
 static void sum_of_window(const pool *p, quant_window w, size_t channels, char *to) {
     _Alignas(64) int32_t sums[CHUNK];
     int32_t count = (int32_t)(w.rows * w.columns), start = -count * p->from.zero;
-    float scale = p->from.scale / p->to.scale / (p->kind == POOL_AVERAGE ? (float)count : 1);
     for (size_t done = 0; done < channels; done += CHUNK, w.first += CHUNK * p->from.bytes) {
         w.channels = cpu_min(CHUNK, channels - done);
-        if (channels == 1 && w.rows == 1)
-            sums[0] = sum_line(p, &w, sums) + start;
-        else
-            p->values->sum_window(sums, &w, &p->from, start);
-        p->values->scale_sums(to + done * p->to.bytes, sums, w.channels, scale, &p->to);
+        p->values->sum_window(sums, &w, &p->from, start);
+        p->values->scale_sums(to + done * p->to.bytes, sums, w.channels, scale_of_sum(p, count),
+                              &p->to);
     }
 }
 
@@ -97,12 +85,36 @@ static void pool_pixels(void *user, size_t begin, size_t end, int32_t worker) {
     }
 }
 
+/* A reduction of the last axes, whose values lie side by side. */
+static void reduce_rows(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const cpu_job *job = user;
+    const pool *p = job->state;
+    const int8_t *input = ferry_call_data(job->call, p->input);
+    int8_t *output = ferry_call_data(job->call, p->output);
+    size_t length = p->across.input;
+    _Alignas(64) int32_t sums[CHUNK];
+    for (size_t row = begin; row < end; row += CHUNK) {
+        size_t rows = cpu_min(CHUNK, end - row);
+        const int8_t *from = input + row * length;
+        if (p->kind == POOL_MAX || p->kind == POOL_MIN) {
+            p->values->max_rows(output + row, from, rows, length, &p->to,
+                                p->kind == POOL_MIN ? -1 : 0);
+            continue;
+        }
+        p->values->sum_rows(sums, from, rows, length, &p->from, -(int32_t)length * p->from.zero);
+        p->values->scale_sums(output + row, sums, rows, scale_of_sum(p, (int32_t)length), &p->to);
+    }
+}
+
 static size_t largest_window(const pool *p) {
     return cpu_min(p->down.taps, p->down.input) * cpu_min(p->across.taps, p->across.input);
 }
 
 static ferry_status run(void *state, const ferry_call *call) {
     const pool *p = state;
+    if (p->reduces_rows && p->from.bytes == 1 && p->across.input <= UINT16_MAX)
+        return quant_run(p, call, p->batch, p->across.input / 4 + 16, reduce_rows);
     return quant_run(p, call, p->batch * p->down.output * p->across.output,
                      largest_window(p) * cpu_divide_up(p->channels, 16) + 32, pool_pixels);
 }
@@ -161,6 +173,7 @@ ferry_status quant_lower_reduce(cpu_lowering *lowering) {
                       : op->type == FERRY_OP_SUM        ? POOL_SUM
                       : op->type == FERRY_OP_REDUCE_MAX ? POOL_MAX
                                                         : POOL_MIN,
+              .reduces_rows = lengths[2] == 1,
               .batch = lengths[0],
               .channels = lengths[2],
               .down = {1, 1, 1, 1, 1, 0},

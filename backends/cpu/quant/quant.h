@@ -15,6 +15,13 @@ static inline bool quant_same_format(const quant_format *a, const quant_format *
     return a->scale == b->scale && a->zero == b->zero && a->flip == b->flip && a->bytes == b->bytes;
 }
 
+/* `bytes` is the format's, given apart so that it can be a constant. */
+static inline int32_t quant_value_at(const void *values, size_t index, const quant_format *format,
+                                     size_t bytes) {
+    return bytes == 1 ? ((const int8_t *)values)[index] ^ format->flip
+                      : ((const int16_t *)values)[index];
+}
+
 /* Describes an ADD, a SUB or a MUL of two 8-bit tensors with the output's type. */
 bool quant_arithmetic_of(const cpu_lowering *lowering, const ferry_operator *op,
                          quant_arithmetic *arithmetic);
@@ -37,6 +44,9 @@ ferry_status quant_lower_binary(cpu_lowering *lowering);
 ferry_status quant_lower_pool(cpu_lowering *lowering);
 ferry_status quant_lower_reduce(cpu_lowering *lowering);
 ferry_status quant_lower_softmax(cpu_lowering *lowering);
+ferry_status quant_lower_l2_norm(cpu_lowering *lowering);
+ferry_status quant_lower_resize(cpu_lowering *lowering);
+ferry_status quant_lower_join(cpu_lowering *lowering);
 ferry_status quant_lower_lstm(cpu_lowering *lowering);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef FERRY_CPU_QUANT_VALUES_H
 #define FERRY_CPU_QUANT_VALUES_H
 
-#include "cpu/isa.h"
+#include "cpu/layers/window.h"
 
 /* How a tensor's integers stand for reals. uint8 is described as the int8 that it becomes when its
  * top bit is flipped, so that one kernel serves both. */
@@ -61,6 +61,7 @@ typedef struct quant_window {
 typedef enum quant_operation {
     QUANT_ADD,
     QUANT_MULTIPLY,
+    QUANT_DIVIDE,
     QUANT_SQUARED_DIFFERENCE,
     QUANT_MAXIMUM,
     QUANT_MINIMUM,
@@ -94,6 +95,15 @@ typedef struct quant_value_kernels {
     /* Each channel's greatest 8-bit value, clamped. With `invert` -1 instead of 0, its least. */
     void (*max_window)(int8_t *to, const quant_window *window, const quant_format *format,
                        int32_t invert);
+    /* The sum of each of `rows` rows of 8-bit values plus `start`. A row has under 2^16 values. */
+    void (*sum_rows)(int32_t *sums, const int8_t *from, size_t rows, size_t length,
+                     const quant_format *format, int32_t start);
+    /* Each row's greatest or least 8-bit value, as for max_window. */
+    void (*max_rows)(int8_t *to, const int8_t *from, size_t rows, size_t length,
+                     const quant_format *format, int32_t invert);
+    /* Makes `count` pixels, each from two of those at `from`. */
+    void (*blend)(const cpu_blend *blends, size_t count, size_t channels, float *to,
+                  const float *from);
     void (*look_up)(int8_t *to, const int8_t *from, size_t count, const int8_t table[256]);
     /* An LSTM's parts, in whole vectors. The logistic function or tanh, of values within a limit.
      */

@@ -229,6 +229,8 @@ SIMD_INLINE vec combine_vectors(vec a, vec b, quant_operation operation) {
         return a + b;
     case QUANT_MULTIPLY:
         return a * b;
+    case QUANT_DIVIDE:
+        return a / b;
     case QUANT_SQUARED_DIFFERENCE:
         return (a - b) * (a - b);
     case QUANT_MAXIMUM:
@@ -296,6 +298,54 @@ static void max_window(int8_t *to, const quant_window *window, const quant_forma
     }
 }
 
+static void sum_rows(int32_t *sums, const int8_t *from, size_t rows, size_t length,
+                     const quant_format *given, int32_t start) {
+    quant_format format = *given;
+    size_t rest = length % VEC_LANES;
+    start -=
+        rest ? (int32_t)(VEC_LANES - rest) * format.flip : 0; /* absent lanes are flipped too */
+    for (size_t row = 0; row < rows; row++, from += length) {
+        ivec total = rest ? load_bytes(from + length - rest, rest, &format) : (ivec){0};
+        for (size_t i = 0; i + VEC_LANES <= length; i += VEC_LANES)
+            total += load_bytes(from + i, VEC_LANES, &format);
+        sums[row] = (int32_t)vec_sum(vec_from_int(total)) + start;
+    }
+}
+
+static void max_rows(int8_t *to, const int8_t *from, size_t rows, size_t length,
+                     const quant_format *format, int32_t invert) {
+    int32_t order = format->flip ^ invert;
+    for (size_t row = 0; row < rows; row++, from += length) {
+        int32_t best = INT8_MIN;
+        if (length >= VEC_LANES) {
+            ivec lanes = piece_widen(from + length - VEC_LANES, VEC_LANES) ^ order;
+            for (size_t i = 0; i + VEC_LANES < length; i += VEC_LANES)
+                lanes = ivec_max(lanes, piece_widen(from + i, VEC_LANES) ^ order);
+            best = (int32_t)vec_largest(vec_from_int(lanes));
+        }
+        for (size_t i = 0; length < VEC_LANES && i < length; i++)
+            best = (from[i] ^ order) > best ? from[i] ^ order : best;
+        to[row] = (int8_t)(best ^ order);
+    }
+}
+
+static void blend(const cpu_blend *blends, size_t count, size_t channels, float *to,
+                  const float *from) {
+    for (size_t i = 0; i < count; i++, to += channels) {
+        const float *a = from + (size_t)blends[i].first * channels;
+        const float *b = from + (size_t)blends[i].second * channels;
+        float share = blends[i].share;
+        size_t c = 0;
+        for (; c + VEC_LANES <= channels || (VEC_FREE_MASKS && c + 1 < channels); c += VEC_LANES) {
+            vec first = vec_load_up_to(a + c, channels - c);
+            vec_store_up_to(to + c, first + (vec_load_up_to(b + c, channels - c) - first) * share,
+                            channels - c);
+        }
+        for (; c < channels; c++)
+            to[c] = a[c] + (b[c] - a[c]) * share;
+    }
+}
+
 static void look_up(int8_t *to, const int8_t *from, size_t count, const int8_t table[256]) {
     for (size_t i = 0; i < count; i += VEC_BYTES)
         bytes_store(to + i, bytes_look_up(table, bytes_load(from + i, count - i)), count - i);
@@ -329,7 +379,8 @@ static void blend_cell(float *cell, const float *kept, const float *taken, const
 }
 
 CPU_TABLE(quant_value_kernels) = {
-    requantize, lower_rows, add_to_totals,   requantize_totals, sums_to_floats, quantize,
-    dequantize, find_range, add_or_multiply, combine,           sum_window,     scale_sums,
-    max_window, look_up,    squash,          blend_cell,
+    requantize, lower_rows, add_to_totals, requantize_totals, sums_to_floats,
+    quantize,   dequantize, find_range,    add_or_multiply,   combine,
+    sum_window, scale_sums, max_window,    sum_rows,          max_rows,
+    blend,      look_up,    squash,        blend_cell,
 };

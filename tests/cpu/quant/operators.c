@@ -8,8 +8,8 @@ static graph begin(int iteration) {
 }
 
 static const ferry_operator_type binaries[] = {
-    FERRY_OP_ADD,     FERRY_OP_SUB,     FERRY_OP_MUL,  FERRY_OP_SQUARED_DIFFERENCE,
-    FERRY_OP_MAXIMUM, FERRY_OP_MINIMUM, FERRY_OP_PRELU};
+    FERRY_OP_ADD,     FERRY_OP_SUB,     FERRY_OP_MUL,   FERRY_OP_SQUARED_DIFFERENCE,
+    FERRY_OP_MAXIMUM, FERRY_OP_MINIMUM, FERRY_OP_PRELU, FERRY_OP_DIV};
 
 TEST_LOOP(binary_operators_broadcast, 12 * COUNT(binaries)) {
     graph g = begin(iteration);
@@ -39,7 +39,7 @@ static const ferry_operator_type maps[] = {
     FERRY_OP_LEAKY_RELU, FERRY_OP_HARD_SWISH, FERRY_OP_LOGISTIC,    FERRY_OP_TANH,
     FERRY_OP_ELU,        FERRY_OP_GELU,       FERRY_OP_ABS,         FERRY_OP_EXP,
     FERRY_OP_LOG,        FERRY_OP_SQRT,       FERRY_OP_RSQRT,       FERRY_OP_SQUARE,
-    FERRY_OP_NEG};
+    FERRY_OP_NEG,        FERRY_OP_SIN,        FERRY_OP_COS};
 
 TEST_LOOP(functions_of_one_value_use_tables, 3 * COUNT(maps)) {
     graph g = begin(iteration);
@@ -95,6 +95,78 @@ TEST_LOOP(reductions_cover_neighbouring_axes, 48) {
     int32_t list = ferry_builder_integers(g.builder, axes, pick(&g, 1, 4 - first));
     int32_t y = ferry_builder_apply(g.builder, types[iteration % 4], FERRY_LIST(x, list), NULL);
     graph_expect(&g, iteration % 4 < 2 ? spanning(&g, y, iteration % 4 ? 30 : 1) : y, "quant_pool");
+}
+
+TEST_LOOP(reductions_of_many_rows_keep_each_row_apart, 24) {
+    static const ferry_operator_type types[] = {FERRY_OP_MEAN, FERRY_OP_SUM, FERRY_OP_REDUCE_MAX,
+                                                FERRY_OP_REDUCE_MIN};
+    graph g = begin(iteration);
+    int32_t x = graph_input(&g, FERRY_SHAPE(pick(&g, 250, 600), pick(&g, 2, 40)));
+    int32_t last = ferry_builder_integers(g.builder, FERRY_LIST(1));
+    int32_t y = ferry_builder_apply(g.builder, types[iteration % 4], FERRY_LIST(x, last), NULL);
+    graph_expect(&g, iteration % 4 < 2 ? spanning(&g, y, iteration % 4 ? 10 : 1) : y, "quant_pool");
+}
+
+TEST_LOOP(bilinear_resizes_grow_and_shrink, 36) {
+    graph g = begin(iteration);
+    int32_t x = graph_input(&g, FERRY_SHAPE(pick(&g, 1, 2), pick(&g, 1, 12), pick(&g, 1, 12),
+                                            pick(&g, 1, iteration % 2 ? 4 : 40)));
+    int32_t size = ferry_builder_integers(g.builder, FERRY_LIST(pick(&g, 1, 30), pick(&g, 1, 30)));
+    int32_t mode = pick(&g, 0, 2);
+    ferry_params *params =
+        FERRY_PARAMS(.align_corners = mode == 1, .half_pixel_centers = mode == 2);
+    graph_expect(
+        &g, ferry_builder_apply(g.builder, FERRY_OP_RESIZE_BILINEAR, FERRY_LIST(x, size), params),
+        "quant_resize");
+}
+
+TEST_LOOP(a_concatenation_rescales_its_parts, 8) {
+    graph g = graph_begin(iteration, LEGACY_UINT8);
+    int32_t axis = iteration % 2, parts[3];
+    for (int i = 0; i < 3; i++) {
+        ferry_shape shape = FERRY_SHAPE(7, 90);
+        shape.dims[axis] = pick(&g, 1, 100);
+        parts[i] = spanning(&g, graph_input(&g, shape), (float)(1 + i));
+    }
+    int32_t y = ferry_builder_apply(g.builder, FERRY_OP_CONCATENATION, parts, 3,
+                                    FERRY_PARAMS(.axis = axis));
+    graph_expect(&g, iteration % 4 < 2 ? y : spanning(&g, y, 2), "quant_join");
+}
+
+TEST_LOOP(rows_are_normalised, 18) {
+    graph g = begin(iteration);
+    bool l2 = iteration % 2;
+    int32_t x =
+        graph_input(&g, FERRY_SHAPE(pick(&g, 1, 60), pick(&g, 1, iteration < 9 ? 12 : 700)));
+    spanning(&g, x, (float)pick(&g, 1, 20));
+    int32_t y = ferry_builder_apply(
+        g.builder, l2 ? FERRY_OP_L2_NORMALIZATION : FERRY_OP_LOG_SOFTMAX, FERRY_LIST(x), NULL);
+    graph_expect(&g, spanning(&g, y, l2 ? 1 : 16), l2 ? "quant_l2_norm" : "quant_softmax");
+}
+
+TEST_LOOP(values_on_two_grids_are_compared_and_chosen, 18) {
+    static const ferry_operator_type types[] = {FERRY_OP_LESS, FERRY_OP_GREATER_EQUAL,
+                                                FERRY_OP_EQUAL};
+    graph g = begin(iteration);
+    ferry_shape shape = FERRY_SHAPE(pick(&g, 1, 9), 400);
+    int32_t a = graph_input(&g, shape), b = graph_input(&g, shape), other = graph_input(&g, shape);
+    int32_t zero = g.scheme == LEGACY_UINT8 ? 120 : 0;
+    set_grid(&g, a, 0.01F, zero);
+    set_grid(&g, other, 0.01F, zero);
+    set_grid(&g, b, iteration < 9 ? 0.02F : 0.003F, zero);
+    int32_t holds =
+        ferry_builder_apply(g.builder, types[iteration / 3 % 3], FERRY_LIST(a, b), NULL);
+    ferry_operator_type select = iteration % 2 ? FERRY_OP_SELECT : FERRY_OP_SELECT_V2;
+    graph_expect(&g, ferry_builder_apply(g.builder, select, FERRY_LIST(holds, a, other), NULL),
+                 "integers");
+}
+
+TEST_LOOP(the_top_bytes_are_found, 4) {
+    graph g = graph_begin(iteration, iteration % 2 ? LEGACY_UINT8 : INT8_PER_TENSOR);
+    int32_t x = graph_input(&g, FERRY_SHAPE(3, pick(&g, 20, 900)));
+    int32_t k = ferry_builder_integers(g.builder, FERRY_LIST(pick(&g, 1, 20)));
+    graph_expect(&g, ferry_builder_apply(g.builder, FERRY_OP_TOPK_V2, FERRY_LIST(x, k), NULL),
+                 "top_k");
 }
 
 TEST_LOOP(softmax_matches_the_reference, 18) {
