@@ -4,6 +4,8 @@
 build_packages="gcc libc6-dev make cmake pkgconf libinih-dev libjansson-dev libzip-dev libstb-dev
     zlib1g-dev libdnnl-dev libopenblas-serial-dev ocl-icd-opencl-dev"
 test_packages="check libsimde-dev pocl-opencl-icd"
+arm_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user check:arm64 libinih-dev:arm64
+    libjansson-dev:arm64 libzip-dev:arm64 libstb-dev:arm64 zlib1g-dev:arm64"
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi

@@ -7,10 +7,7 @@ cd "$(dirname "$0")/.."
 preset=${1:-release}
 [ $# -eq 0 ] || shift
 
-arm_packages=
-[ "$preset" != aarch64 ] || arm_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-    check:arm64 libinih-dev:arm64 libjansson-dev:arm64 libzip-dev:arm64 libstb-dev:arm64
-    zlib1g-dev:arm64"
+[ "$preset" = aarch64 ] || arm_packages=
 # shellcheck disable=SC2086
 install_missing $build_packages $test_packages $arm_packages
 
