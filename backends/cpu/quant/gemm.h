@@ -42,5 +42,8 @@ typedef struct quant_gemm_layer {
 } quant_gemm_layer;
 
 ferry_status quant_gemm_run(void *state, const ferry_call *call);
+/* For one row of 8-bit results on one worker, where cutting tiles would take a fifth of the time.
+ */
+ferry_status quant_gemm_run_row(void *state, const ferry_call *call);
 
 #endif

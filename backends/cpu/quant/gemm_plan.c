@@ -227,6 +227,12 @@ static void fill(const void *user, const quant_weights *weights, const void *bia
     }
 }
 
+static bool is_one_row(const quant_gemm_layer *g) {
+    return g->images * g->down.input * g->across.input == 1 && is_pointwise(&g->down) &&
+           is_pointwise(&g->across) && !g->transposed && g->part_count == 1 &&
+           g->share_count == 1 && quant_layer_is_direct(&g->layer) && !g->layer.weights.zero;
+}
+
 static size_t variant_of(const quant_gemm_layer *g) {
     size_t strides = g->transposed ? g->layer.down.stride << 12 | g->layer.across.stride : 0;
     return (g->transposed ? strides : g->part_count) << 2 | (size_t)(g->across.dilation == 1) << 1 |
@@ -262,9 +268,10 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
     quant_packing packing = {"quant_gemm", variant_of(g), g->matrices * g->matrix_bytes, fill, g};
     FERRY_TRY(quant_layer_pack(lowering, &g->layer, &packing));
     static const char *const names[] = {"int8_gemm", "int16_gemm", "dynamic_range_gemm"};
-    return quant_layer_add_step(lowering, &g->layer,
-                                (ferry_step){.kernel = names[layer->kind],
-                                             .scratch_bytes = g->share_count * g->worker_bytes,
-                                             .state = g,
-                                             .run = quant_gemm_run});
+    return quant_layer_add_step(
+        lowering, &g->layer,
+        (ferry_step){.kernel = names[layer->kind],
+                     .scratch_bytes = g->share_count * g->worker_bytes,
+                     .state = g,
+                     .run = is_one_row(g) ? quant_gemm_run_row : quant_gemm_run});
 }

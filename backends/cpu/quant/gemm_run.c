@@ -169,3 +169,20 @@ ferry_status quant_gemm_run(void *state, const ferry_call *call) {
     const quant_gemm_layer *g = state;
     return cpu_run_parts(g, call, g->share_count, compute_shares);
 }
+
+ferry_status quant_gemm_run_row(void *state, const ferry_call *call) {
+    const quant_gemm_layer *g = state;
+    const quant_layer *layer = &g->layer;
+    int8_t *staged = ferry_call_scratch(call), *packed = ferry_call_data(call, layer->packed);
+    quant_channels channels = quant_channels_at(packed, g->padded_columns);
+    g->kernels.stage(staged, ferry_call_data(call, layer->input),
+                     &(quant_row){.count = layer->input_channels, .flip = layer->from.flip});
+    g->kernels.multiply(
+        &(quant_gemm){staged, g->row_offsets, g->parts->step_offsets,
+                      packed + g->padded_columns * quant_channel_bytes(layer), channels.starts, 1,
+                      g->parts->steps, g->columns, quant_panel_bytes(&g->kernels, g->parts->steps),
+                      (quant_sink){ferry_call_data(call, layer->output), layer->channels,
+                                   channels.scales, quant_rounding_of(&layer->to)}});
+    quant_layer_finish(layer, call, &(quant_patch){0, 1, 1, 0, layer->channels});
+    return FERRY_OK;
+}
