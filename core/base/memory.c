@@ -139,14 +139,15 @@ void pool_release(pool *memory) {
     }
 }
 
-bool pool_grow(pool *memory, void *items_pointer, int32_t count, int32_t *capacity,
-               size_t element_bytes) {
-    if (count < *capacity)
+bool pool_reserve(pool *memory, void *items_pointer, int32_t count, int32_t *capacity,
+                  int32_t larger, size_t element_bytes) {
+    if (larger <= *capacity)
         return true;
-    if (count > INT32_MAX / 2)
-        return false;
-    int32_t larger = count < 4 ? 8 : 2 * count;
-    void *items = pool_array(memory, (size_t)larger, element_bytes);
+    size_t bytes = 0;
+    /* Not zeroed, so that the pages past the last item are never touched. */
+    void *items = __builtin_mul_overflow((size_t)larger, element_bytes, &bytes)
+                      ? NULL
+                      : take(memory, bytes, POOL_ALIGNMENT);
     if (!items)
         return false;
     void *old_items = NULL;
@@ -156,4 +157,11 @@ bool pool_grow(pool *memory, void *items_pointer, int32_t count, int32_t *capaci
     memcpy(items_pointer, &items, sizeof items);
     *capacity = larger;
     return true;
+}
+
+bool pool_grow(pool *memory, void *items_pointer, int32_t count, int32_t *capacity,
+               size_t element_bytes) {
+    return count < *capacity ||
+           (count <= INT32_MAX / 2 && pool_reserve(memory, items_pointer, count, capacity,
+                                                   count < 4 ? 8 : 2 * count, element_bytes));
 }

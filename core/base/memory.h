@@ -54,6 +54,13 @@ void pool_release(pool *memory);
                sizeof(__typeof__(*(list).items))) &&                                               \
      ((list).items[(list).count] = (__VA_ARGS__), ++(list).count))
 
+/* Makes room for `total` items, where that many are expected. False without memory. */
+#define LIST_RESERVE(memory, list, total)                                                          \
+    pool_reserve(memory, &(list).items, (list).count, &(list).capacity, total,                     \
+                 sizeof(__typeof__(*(list).items)))
+
+bool pool_reserve(pool *memory, void *items_pointer, int32_t count, int32_t *capacity,
+                  int32_t larger, size_t element_bytes);
 bool pool_grow(pool *memory, void *items_pointer, int32_t count, int32_t *capacity,
                size_t element_bytes);
 

@@ -106,7 +106,8 @@ static ferry_status apply_finished(reversal *self, const node *forward, int32_t 
 
 static ferry_status list_tensors(compilation *self, int32_t first) {
     for (int32_t index = first; index < self->plan->nodes.count; index++)
-        FERRY_TRY(node_list_tensors(self, self->plan->nodes.items[index]));
+        if (!self->plan->nodes.items[index]->abi.reads)
+            FERRY_TRY(node_list_tensors(self, self->plan->nodes.items[index]));
     return FERRY_OK;
 }
 

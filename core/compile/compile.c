@@ -22,7 +22,8 @@ static ferry_status run_passes(compilation *self, bool *accepted) {
     *accepted = recompute_accepts_plan(self);
     if (!*accepted)
         return FERRY_OK;
-    forget_transients(self->plan);
+    if (self->folded_bytes)
+        forget_transients(self->plan);
     pool_release(&self->scratch);
     if (self->packed_bytes >= WORTH_TRIMMING_BYTES)
         model_trim(self->program->model);

@@ -8,16 +8,21 @@
 #include <string.h>
 
 typedef struct cached_constant {
-    struct cached_constant *next;
     uint64_t hash;
     const char *key;
     size_t key_bytes;
     device_block block;
 } cached_constant;
 
+/* The hash is here too, since entries lie far apart, between the constants themselves. */
+typedef struct bucket {
+    uint64_t hash;
+    const cached_constant *entry; /* NULL if it is free */
+} bucket;
+
 typedef struct constant_cache {
-    cached_constant **buckets;
-    size_t bucket_count, count;
+    bucket *buckets;
+    size_t mask, count;
 } constant_cache;
 
 /* What to make. Without `fill`, it is the tensor's own data. */
@@ -28,45 +33,50 @@ typedef struct recipe {
     cached_constant entry;
 } recipe;
 
-static const cached_constant *cache_find(const constant_cache *cache, const cached_constant *like) {
-    const cached_constant *entry = cache ? cache->buckets[like->hash % cache->bucket_count] : NULL;
-    while (entry && (entry->hash != like->hash || entry->key_bytes != like->key_bytes ||
-                     memcmp(entry->key, like->key, like->key_bytes) != 0))
-        entry = entry->next;
-    return entry;
+static bool holds(const bucket *at, const cached_constant *like) {
+    return at->hash == like->hash && at->entry->key_bytes == like->key_bytes &&
+           memcmp(at->entry->key, like->key, like->key_bytes) == 0;
 }
 
-static void link_entry(constant_cache *cache, cached_constant *entry) {
-    cached_constant **bucket = &cache->buckets[entry->hash % cache->bucket_count];
-    entry->next = *bucket;
-    *bucket = entry;
+static const cached_constant *cache_find(const constant_cache *cache, const cached_constant *like) {
+    if (!cache)
+        return NULL;
+    size_t index = like->hash & cache->mask;
+    while (cache->buckets[index].entry && !holds(&cache->buckets[index], like))
+        index = (index + 1) & cache->mask;
+    return cache->buckets[index].entry;
+}
+
+static void cache_insert(constant_cache *cache, bucket added) {
+    size_t index = added.hash & cache->mask;
+    while (cache->buckets[index].entry)
+        index = (index + 1) & cache->mask;
+    cache->buckets[index] = added;
+    cache->count++;
 }
 
 static bool cache_grow(constant_cache **cache, pool *memory) {
     const constant_cache *old = *cache;
     constant_cache *larger = POOL_NEW(memory, constant_cache, 1);
-    size_t bucket_count = old ? 4 * old->bucket_count : 64;
-    cached_constant **buckets = POOL_NEW(memory, cached_constant *, bucket_count);
+    size_t bucket_count = old ? 2 * (old->mask + 1) : 64;
+    bucket *buckets = POOL_NEW(memory, bucket, bucket_count);
     if (!larger || !buckets)
         return false;
-    *larger = (constant_cache){buckets, bucket_count, old ? old->count : 0};
-    for (size_t i = 0; old && i < old->bucket_count; i++)
-        for (cached_constant *entry = old->buckets[i], *next; entry; entry = next) {
-            next = entry->next;
-            link_entry(larger, entry);
-        }
+    *larger = (constant_cache){buckets, bucket_count - 1};
+    for (size_t i = 0; old && i <= old->mask; i++)
+        if (old->buckets[i].entry)
+            cache_insert(larger, old->buckets[i]);
     *cache = larger;
     return true;
 }
 
 static bool cache_add(constant_cache **cache, pool *memory, const cached_constant *like) {
-    if ((!*cache || (*cache)->count >= (*cache)->bucket_count) && !cache_grow(cache, memory))
+    if ((!*cache || (*cache)->count > (*cache)->mask / 4 * 3) && !cache_grow(cache, memory))
         return false;
     cached_constant *entry = pool_copy(memory, like, sizeof *like);
     if (!entry || !(entry->key = pool_copy(memory, like->key, like->key_bytes)))
         return false;
-    link_entry(*cache, entry);
-    (*cache)->count++;
+    cache_insert(*cache, (bucket){entry->hash, entry});
     return true;
 }
 
@@ -133,7 +143,8 @@ static ferry_status make_in_model(recipe *self) {
     pthread_mutex_lock(&model->packed_lock);
     ferry_status status = find_or_make_in_model(self, model);
     pthread_mutex_unlock(&model->packed_lock);
-    if (status == FERRY_OK && !cache_add(&owner->constants, &owner->backends.memory, &self->entry))
+    if (status == FERRY_OK && owner->backends.budget.limit &&
+        !cache_add(&owner->constants, &owner->backends.memory, &self->entry))
         status = FAIL_NO_MEMORY(self->compilation->error);
     if (status != FERRY_OK)
         budget_refund(&owner->backends.budget, self->entry.block.bytes);
@@ -202,9 +213,10 @@ ferry_status constant_materialize(compilation *self, int32_t id) {
 
 void program_release_constants(program *self) {
     const constant_cache *cache = self->constants;
-    for (size_t i = 0; cache && i < cache->bucket_count; i++)
-        for (const cached_constant *entry = cache->buckets[i]; entry; entry = entry->next)
-            if (!backend_in_host_memory(entry->block.home))
-                backend_release(entry->block.home, entry->block.memory, entry->block.bytes);
+    for (size_t i = 0; cache && i <= cache->mask; i++) {
+        const cached_constant *entry = cache->buckets[i].entry;
+        if (entry && !backend_in_host_memory(entry->block.home))
+            backend_release(entry->block.home, entry->block.memory, entry->block.bytes);
+    }
     self->constants = NULL;
 }

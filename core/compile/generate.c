@@ -315,7 +315,7 @@ static ferry_status note_device(compilation *self, backend *used) {
 }
 
 static int32_t find_first_change(const plan *made) {
-    for (int32_t i = 0; i < made->steps.count; i++) {
+    for (int32_t i = 0; made->request.mode == MODE_TRAIN && i < made->steps.count; i++) {
         const step_details *details = made->steps.items[i].details;
         for (int32_t j = 0; j < details->declared.node_count; j++)
             if (details->nodes[j]->abi.kind == FERRY_NODE_APPLY)
@@ -328,7 +328,7 @@ ferry_status generate_steps(compilation *self) {
     plan *made = self->plan;
     partition current = {
         .compilation = self, .usages = count_usages(self), .usage_count = made->tensors.count};
-    if (!current.usages)
+    if (!current.usages || !LIST_RESERVE(&made->memory, made->steps, made->nodes.count))
         return FAIL_NO_MEMORY(self->error);
     int32_t number = 0;
     for (int32_t end = 0; current.first < made->nodes.count; current.first = end) {

@@ -193,7 +193,10 @@ ferry_status infer_stage(compilation *self) {
     int32_t count = made->graph->operator_count;
     made->first = self->previous ? self->previous->end + 1 : 0;
     FERRY_TRY(stage_begin_tensors(self));
+    /* A first stage is most often the whole graph. A later one is gathered, and then copied. */
     LIST(node) operators = {0};
+    if (!self->previous && !LIST_RESERVE(&made->memory, operators, count + 1))
+        return FAIL_NO_MEMORY(self->error);
     for (made->end = made->first; made->end < count; made->end++) {
         if (!LIST_PUSH(&self->scratch, operators, (node){0}))
             return FAIL_NO_MEMORY(self->error);
@@ -203,7 +206,9 @@ ferry_status infer_stage(compilation *self) {
             break;
         FERRY_TRY(blame_node(self, current, infer_node(self, current)));
     }
-    made->operators = pool_copy(&made->memory, operators.items, operators.count * sizeof(node));
+    made->operators =
+        !self->previous ? operators.items
+                        : pool_copy(&made->memory, operators.items, operators.count * sizeof(node));
     if (!made->operators)
         return FAIL_NO_MEMORY(self->error);
     FERRY_TRY(stage_end_tensors(self));

@@ -8,7 +8,8 @@
 typedef struct lifetimes {
     compilation *compilation;
     int32_t *first, *last;
-    LIST(int32_t) born; /* in the order of `first` */
+    LIST(int32_t) born;    /* those in an arena, in the order of `first` */
+    LIST(int32_t) slotted; /* the tensors that lie in a slot, aliases too */
 } lifetimes;
 
 static ferry_status touch(lifetimes *self, int32_t id, int32_t step, bool written) {
@@ -25,7 +26,7 @@ static ferry_status touch(lifetimes *self, int32_t id, int32_t step, bool writte
     }
     if (self->first[root] < 0) {
         self->first[root] = held->born_at = step;
-        if (!LIST_PUSH(&c->scratch, self->born, root))
+        if (held->storage == STORAGE_ARENA && !LIST_PUSH(&c->scratch, self->born, root))
             return FAIL_NO_MEMORY(c->error);
     }
     self->last[root] = step;
@@ -47,16 +48,21 @@ static ferry_status find_lifetimes(lifetimes *self) {
 }
 
 /* A tensor takes the room of the largest of its aliases. */
-static void measure_tensors(const plan *made) {
+static ferry_status measure_tensors(lifetimes *self) {
+    compilation *c = self->compilation;
+    const plan *made = c->plan;
     for (int32_t id = 0; id < made->tensors.count; id++) {
         const plan_tensor *held = plan_tensor_at(made, id);
         plan_tensor *root = plan_tensor_at(made, plan_root(made, id));
+        if (root->storage >= STORAGE_GIVEN && !LIST_PUSH(&c->scratch, self->slotted, id))
+            return FAIL_NO_MEMORY(c->error);
         if (root->storage != STORAGE_ARENA)
             continue;
         size_t bytes =
             held->bytes ? held->bytes : backend_tensor_bytes(held->owner->home, &held->tensor);
         root->bytes = bytes > root->bytes ? bytes : root->bytes;
     }
+    return FERRY_OK;
 }
 
 static bool is_listed(const plan *made, const int32_t *ids, int32_t from, int32_t to,
@@ -101,7 +107,7 @@ static ferry_status plan_arena(lifetimes *self, backend *home) {
     for (int32_t i = 0; i < self->born.count; i++) {
         int32_t id = self->born.items[i];
         plan_tensor *held = members[count] = tensor_at(c, id);
-        if (held->storage != STORAGE_ARENA || held->alias >= 0 || held->owner->home != home)
+        if (held->alias >= 0 || held->owner->home != home)
             continue;
         size_t bytes =
             held->bytes <= FERRY_MAX_ARENA_BYTES ? held->bytes : FERRY_MAX_ARENA_BYTES + 1;
@@ -127,11 +133,11 @@ static ferry_status plan_arena(lifetimes *self, backend *home) {
 static ferry_status list_slots(lifetimes *self, bool aliases) {
     compilation *c = self->compilation;
     plan *made = c->plan;
-    for (int32_t id = 0; id < made->tensors.count; id++) {
+    for (int32_t i = 0; i < self->slotted.count; i++) {
+        int32_t id = self->slotted.items[i];
         int32_t root = plan_root(made, id);
         const plan_tensor *held = tensor_at(c, root);
-        if ((root != id) != aliases || held->storage < STORAGE_GIVEN ||
-            (held->storage == STORAGE_GIVEN && self->first[root] < 0))
+        if ((root != id) != aliases || (held->storage == STORAGE_GIVEN && self->first[root] < 0))
             continue;
         if (held->storage == STORAGE_RESULT && self->first[root] < 0) {
             c->culprit = held->owner;
@@ -152,7 +158,7 @@ ferry_status plan_memory(compilation *self) {
     if (!lives.first || !lives.last || !made->buffers)
         return FAIL_NO_MEMORY(self->error);
     FERRY_TRY(find_lifetimes(&lives));
-    measure_tensors(made);
+    FERRY_TRY(measure_tensors(&lives));
     for (int32_t index = 0; index < made->steps.count; index++) {
         const ferry_step *step = &made->steps.items[index].details->declared;
         if (step->reusable_reads > 0 && step->write_count > 0 && step->writes[0] >= 0)

@@ -27,6 +27,7 @@ typedef struct compilation {
     size_t packed_bytes, folded_bytes;
     size_t folding_allowance; /* 0 until it is needed */
     backend *culprit;         /* the backend that made this try fail */
+    bool is_split;            /* the nodes are on several backends */
     int32_t forward_count;    /* the nodes before the backward pass; 0 without one */
     level_search *search;
 } compilation;

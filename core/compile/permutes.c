@@ -24,11 +24,11 @@ typedef struct wiring {
     use **uses;
 } wiring;
 
-static form wanted_form(const node *user, const ferry_tensor *declared, bool row_major) {
-    bool permutable = declared->shape.rank == 4 && !row_major;
-    bool halved = declared->type == FERRY_FLOAT32 && user->claim.float_type == FERRY_FLOAT16;
+static form wanted_form(const node *user, const plan_tensor *held, bool row_major) {
+    bool permutable = held->tensor.shape.rank == 4 && !row_major;
+    bool halved = held->declared_type == FERRY_FLOAT32 && user->claim.float_type == FERRY_FLOAT16;
     return (form){user->backend, permutable ? user->claim.layout : FERRY_NHWC,
-                  halved ? FERRY_FLOAT16 : declared->type};
+                  halved ? FERRY_FLOAT16 : held->declared_type};
 }
 
 static bool has_form(const plan_tensor *held, form wanted) {
@@ -40,16 +40,6 @@ static void take_form(plan_tensor *held, form wanted) {
     held->owner = wanted.owner;
     held->tensor.layout = wanted.layout;
     held->tensor.type = wanted.type;
-}
-
-/* The tensor as the model has it, whatever form its producer gave it. */
-static ferry_tensor declared_tensor(const compilation *self, int32_t id) {
-    const plan_tensor *held = tensor_at(self, id);
-    ferry_tensor declared = held->tensor;
-    declared.layout = FERRY_NHWC;
-    if (held->origin != FERRY_NO_TENSOR)
-        declared.type = self->plan->graph->tensors[held->origin]->type;
-    return declared;
 }
 
 static ferry_status add_copy(compilation *self, int32_t source, form wanted, int32_t *id) {
@@ -129,16 +119,16 @@ static ferry_status wire_input(wiring *self, node *user, int32_t position, node 
     compilation *c = self->compilation;
     int32_t id = user->inputs[position];
     const plan_tensor *source = tensor_at(c, id);
-    ferry_tensor declared = declared_tensor(c, id);
-    form wanted =
-        wanted_form(user, &declared, user->claim.row_major_inputs & position_bit(position));
+    form wanted = wanted_form(user, source, user->claim.row_major_inputs & position_bit(position));
     if (source->storage == STORAGE_CONSTANT || source->tensor.is_variable)
-        wanted = (form){user->backend, FERRY_NHWC, declared.type};
+        wanted = (form){user->backend, FERRY_NHWC, source->declared_type};
     if (source->weight && !source->buffer.memory)
         FERRY_TRY(settle_weight(c, id, wanted));
     use *found = NULL;
     FERRY_TRY(add_use(self, id, wanted, layer, &found));
     user->inputs[position] = found->id;
+    if (found->id != id)
+        user->abi.reads = NULL; /* to be listed again */
     if (!source->wanted || !user->abi.differentiated || found->passes_back)
         return FERRY_OK;
     found->passes_back = true;
@@ -178,7 +168,7 @@ static ferry_status wire_round(wiring *self, node *const *nodes, int32_t count) 
 /* When backends are checked, results go through the arena, where they have guards. */
 static ferry_status deliver(compilation *self, int32_t id, node **layer) {
     plan_tensor *held = tensor_at(self, id);
-    form plain = {self->builtin, FERRY_NHWC, declared_tensor(self, id).type};
+    form plain = {self->builtin, FERRY_NHWC, held->declared_type};
     if (held->weight && !held->buffer.memory)
         FERRY_TRY(settle_weight(self, id, plain));
     int32_t result = id;
@@ -194,28 +184,46 @@ static ferry_status deliver(compilation *self, int32_t id, node **layer) {
     return FERRY_OK;
 }
 
-ferry_status insert_permutes(compilation *self) {
-    plan *made = self->plan;
-    wiring wires = {self, made->tensors.count, tensor_table(self),
-                    POOL_NEW(&self->scratch, use *, made->tensors.count)};
-    if (!wires.rounds || !wires.uses)
-        return FAIL_NO_MEMORY(self->error);
+static ferry_status wire_nodes(wiring *self) {
+    plan *made = self->compilation->plan;
     node *const *nodes = made->nodes.items;
     int32_t count = made->nodes.count;
     made->nodes.items = NULL;
     made->nodes.count = made->nodes.capacity = 0;
-    for (int32_t index = 0; index < count; index++)
-        for (int32_t i = 0; i < nodes[index]->output_count; i++) {
-            int32_t id = nodes[index]->outputs[i];
-            plan_tensor *output = tensor_at(self, id);
-            take_form(output, wanted_form(nodes[index], &output->tensor, false));
-            wires.rounds[id] = nodes[index]->round;
-        }
+    self->uses = POOL_NEW(&self->compilation->scratch, use *, self->known);
+    if (!self->uses)
+        return FAIL_NO_MEMORY(self->compilation->error);
     for (int32_t first = 0, end = 0; first < count; first = end) {
         while (end < count && nodes[end]->round == nodes[first]->round)
             end++;
-        FERRY_TRY(wire_round(&wires, nodes + first, end - first));
+        FERRY_TRY(wire_round(self, nodes + first, end - first));
     }
+    return FERRY_OK;
+}
+
+/* Such a node reads the app's tensors, the constants and its own backend's results as they are. */
+static bool is_plain(const node *user) {
+    return backend_in_host_memory(user->backend) && user->claim.layout == FERRY_NHWC &&
+           user->claim.float_type == FERRY_FLOAT32;
+}
+
+ferry_status insert_permutes(compilation *self) {
+    plan *made = self->plan;
+    wiring wires = {self, made->tensors.count, tensor_table(self)};
+    if (!wires.rounds)
+        return FAIL_NO_MEMORY(self->error);
+    bool needs_wiring = self->is_split || self->program->trains;
+    for (int32_t index = 0; index < made->nodes.count; index++) {
+        const node *at = made->nodes.items[index];
+        needs_wiring |= !is_plain(at);
+        for (int32_t i = 0; i < at->output_count; i++) {
+            plan_tensor *output = tensor_at(self, at->outputs[i]);
+            take_form(output, wanted_form(at, output, false));
+            wires.rounds[at->outputs[i]] = at->round;
+        }
+    }
+    if (needs_wiring)
+        FERRY_TRY(wire_nodes(&wires));
     node *layer = NULL;
     for (int32_t id = 0; id < wires.known; id++) {
         const plan_tensor *held = tensor_at(self, id);

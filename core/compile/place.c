@@ -168,6 +168,7 @@ ferry_status place_nodes(compilation *self) {
         ferry_status status = blame_node(self, target, place_node(self, target, neighbour));
         for (int32_t j = 0; j < target->output_count; j++)
             producers[target->outputs[j]] = target->backend;
+        self->is_split |= target->backend != made->nodes.items[0]->backend;
         if (status != FERRY_OK && status != FERRY_UNSUPPORTED)
             return status;
         if (status != FERRY_OK) {
@@ -179,7 +180,7 @@ ferry_status place_nodes(compilation *self) {
         return FAIL(error, all.status, "%s", all.message);
     if (made->tail)
         FERRY_TRY(check_tail_pin(self));
-    return join_stranded_nodes(self);
+    return self->is_split ? join_stranded_nodes(self) : FERRY_OK;
 }
 
 ferry_status choose_weight_owner(compilation *self, int32_t tensor, backend *preferred,

@@ -47,13 +47,30 @@ void plan_cache_clear(plan_cache *cache) {
         plan_destroy(cache->plans[--cache->count]);
 }
 
+static plan_tensor *take_spare_tensor(plan *self) {
+    if (self->spare_tensor_count == 0) {
+        int32_t count = 1 + self->tensors.count / 8;
+        self->spare_tensors =
+            pool_uninitialized(&self->memory, (size_t)count * sizeof(plan_tensor));
+        if (!self->spare_tensors)
+            return NULL;
+        self->spare_tensor_count = count;
+    }
+    self->spare_tensor_count--;
+    return self->spare_tensors++;
+}
+
 ferry_status plan_add_tensor(plan *self, const ferry_tensor *like, backend *owner, int32_t origin,
                              int32_t *id, ferry_error *error) {
-    plan_tensor *made = POOL_NEW(&self->memory, plan_tensor, 1);
+    plan_tensor *made = take_spare_tensor(self);
     if (!made || !LIST_PUSH(&self->memory, self->tensors, made))
         return FAIL_NO_MEMORY(error);
-    *made = (plan_tensor){
-        .tensor = *like, .owner = owner, .origin = origin, .slot = -1, .alias = FERRY_NO_TENSOR};
+    *made = (plan_tensor){.tensor = *like,
+                          .declared_type = like->type,
+                          .owner = owner,
+                          .origin = origin,
+                          .slot = -1,
+                          .alias = FERRY_NO_TENSOR};
     made->tensor.is_variable = false;
     *id = self->tensors.count - 1;
     return FERRY_OK;

@@ -47,18 +47,19 @@ typedef enum tensor_storage {
 typedef struct plan_tensor {
     ferry_tensor tensor; /* first, so that a list of them serves as a list of tensors */
     tensor_storage storage;
-    backend *owner;      /* whose home holds it */
-    int32_t origin;      /* the graph's tensor that it stands for, or FERRY_NO_TENSOR */
-    int32_t slot;        /* in the frame */
-    weight *weight;      /* if it is one that is being trained */
-    bool stable;         /* a constant that is the same in every plan of the model */
-    bool transient;      /* a constant whose data ends with the compilation */
-    bool escapes;        /* it is needed after this stage */
-    bool wanted;         /* it has a derivative */
-    int32_t alias;       /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
-    int32_t born_at;     /* the first step that touches it */
-    size_t bytes;        /* in its home */
-    ferry_buffer buffer; /* in the arena, only the offset */
+    ferry_type declared_type; /* before a backend gave it a form */
+    backend *owner;           /* whose home holds it */
+    int32_t origin;           /* the graph's tensor that it stands for, or FERRY_NO_TENSOR */
+    int32_t slot;             /* in the frame */
+    weight *weight;           /* if it is one that is being trained */
+    bool stable;              /* a constant that is the same in every plan of the model */
+    bool transient;           /* a constant whose data ends with the compilation */
+    bool escapes;             /* it is needed after this stage */
+    bool wanted;              /* it has a derivative */
+    int32_t alias;            /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
+    int32_t born_at;          /* the first step that touches it */
+    size_t bytes;             /* in its home */
+    ferry_buffer buffer;      /* in the arena, only the offset */
 } plan_tensor;
 
 /* An operator of the stage, a loss, or what training and partitioning add to them. */
@@ -139,6 +140,8 @@ typedef struct plan {
     node *operators;    /* from `first` on, the tail included */
 
     LIST(plan_tensor *) tensors;
+    plan_tensor *spare_tensors; /* they are made many at a time, to lie together */
+    int32_t spare_tensor_count;
     int32_t received_count;
     int32_t *received;  /* the graph's inputs, or the outputs of the tail before */
     int32_t *outputs;   /* the graph's; NULL before the last stage */

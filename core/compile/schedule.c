@@ -27,6 +27,8 @@ static int compare(const void *left, const void *right) {
 
 ferry_status schedule_nodes(compilation *self) {
     const plan *made = self->plan;
+    if (!self->is_split)
+        return FERRY_OK;
     int32_t *writers = tensor_table(self);
     ranked *order = POOL_NEW(&self->scratch, ranked, made->nodes.count);
     if (!writers || !order)

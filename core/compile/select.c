@@ -188,10 +188,11 @@ static ferry_status drop_dead_operators(compilation *self, node *const *losses) 
 ferry_status select_nodes(compilation *self) {
     plan *made = self->plan;
     node **losses = POOL_NEW(&self->scratch, node *, made->graph->output_count);
-    const int32_t *producers = find_producers(self);
-    if (!losses || !producers)
+    bool only_runs = made->request.mode == MODE_RUN;
+    const int32_t *producers = only_runs ? NULL : find_producers(self);
+    if (!losses || (!only_runs && !producers))
         return FAIL_NO_MEMORY(self->error);
-    if (made->request.mode != MODE_RUN && !made->tail && !self->previous)
+    if (!only_runs && !made->tail && !self->previous)
         FERRY_TRY(find_features(self, producers));
     choose_results(self);
     for (int32_t i = 0; has_loss(made->request) && !made->tail && i < made->graph->output_count;

@@ -3,6 +3,8 @@
  * no more than its size. */
 #include "compile/passes.h"
 
+enum { LOOKAHEAD = 16 };
+
 typedef struct tensor_use {
     int32_t writer, last_reader; /* operators, or -1; the graph's outputs are read after the last */
     int32_t id;                  /* in the plan that took it last */
@@ -145,6 +147,8 @@ static int32_t batch_axis_of(const ferry_graph *graph) {
 static void rebatch_variables(compilation *self) {
     const ferry_graph *graph = self->plan->graph;
     const ferry_tensor *input = graph->tensors[graph->inputs[0]];
+    if (!self->plan->request.rebatched && !input->open_axes)
+        return;
     int32_t axis = batch_axis_of(graph);
     if (axis >= input->shape.rank ||
         !(self->plan->request.rebatched || input->open_axes >> axis & 1U))
@@ -166,12 +170,16 @@ ferry_status stage_begin_tensors(compilation *self) {
     FERRY_TRY(find_uses(self));
     if (self->previous)
         return inherit(self);
-    made->tensors.items = POOL_NEW(&made->memory, plan_tensor *, graph->tensor_count);
-    made->tensors.capacity = graph->tensor_count;
-    if (!made->tensors.items)
+    if (!LIST_RESERVE(&made->memory, made->tensors, graph->tensor_count))
         return FAIL_NO_MEMORY(self->error);
-    for (int32_t origin = 0, id = 0; origin < graph->tensor_count; origin++)
+    for (int32_t origin = 0, id = 0; origin < graph->tensor_count; origin++) {
+        /* A built model's tensors lie between their data, where no prefetcher finds them. */
+        if (origin + LOOKAHEAD < graph->tensor_count) {
+            __builtin_prefetch(graph->tensors[origin + LOOKAHEAD]);
+            __builtin_prefetch(&graph->tensors[origin + LOOKAHEAD]->data);
+        }
         FERRY_TRY(take_tensor(self, origin, &id));
+    }
     if (graph->input_count > 0)
         rebatch_variables(self);
     return receive(self, graph->inputs, graph->input_count);
