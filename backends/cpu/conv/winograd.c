@@ -198,11 +198,11 @@ static void cut_shares(const cpu_context *context, winograd *w, double cost) {
     w->workers = w->grid.down * w->grid.across;
     w->cuts = 1;
     size_t cuts = cpu_cuts_for(context, w->workers, cost);
-    size_t blocks = cpu_divide_up(w->tiles / w->grid.down, w->block_tiles);
-    if (cpu_divide_up(w->tiles, w->grid.down) <= w->block_tiles)
+    size_t shares = cpu_max(w->grid.down, 1), block = cpu_max(w->block_tiles, 1);
+    if (cpu_divide_up(w->tiles, shares) <= block)
         w->grid.across *= cpu_min(cuts, cpu_panel_count(&w->packing) / w->grid.across);
     else if (w->grid.across == 1)
-        w->cuts = cpu_min(cuts, blocks);
+        w->cuts = cpu_min(cuts, cpu_divide_up(w->tiles / shares, block));
 }
 
 static bool suits(const cpu_context *context, const cpu_layer *layer) {
