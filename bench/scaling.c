@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CHANNELS = 24, WIDE = 96, ROUNDS = 9 };
+enum { CHANNELS = 24, WIDE = 96, ROUNDS = 9, RUNS = 3, FACTOR = 10 };
 
 typedef struct size {
     int32_t batch, height, width, blocks;
@@ -21,7 +21,6 @@ typedef struct subject {
     ferry_model *model;
     ferry_session *session;
     float *input;
-    double compile_ms, run_ms; /* the least of all rounds */
 } subject;
 
 static int32_t add_layer(ferry_builder *b, ferry_operator_type type, int32_t x, ferry_shape filter,
@@ -56,45 +55,67 @@ static ferry_status build(subject *s, ferry_error *error) {
     return ferry_builder_finish(b, &s->model, error);
 }
 
-static void keep_least(double *least_ms, double start) {
-    double ms = (now_seconds() - start) * 1e3;
-    *least_ms = *least_ms == 0 || ms < *least_ms ? ms : *least_ms;
-}
-
-/* The model is new in each round, since a model keeps its packed weights. */
-static ferry_status time_round(subject *s, const ferry_options *options, ferry_error *error) {
+/* Adds to the times of a compile and of a run. The model is new in each turn, since a model keeps
+ * its packed weights. */
+static ferry_status time_turn(subject *s, const ferry_options *options, double ms[2],
+                              ferry_error *error) {
     FERRY_TRY(build(s, error));
 #ifdef __GLIBC__
     malloc_trim(0); /* or only the smaller model would find its pages still mapped */
 #endif
     double start = now_seconds();
     FERRY_TRY(ferry_session_create(s->model, options, &s->session, error));
-    keep_least(&s->compile_ms, start);
+    ms[0] += (now_seconds() - start) * 1e3;
     FERRY_TRY(ferry_session_set_input(
         s->session, 0, s->input, ferry_tensor_bytes(ferry_session_input(s->session, 0)), error));
-    for (int run = 0; run < 4; run++) {
-        start = now_seconds();
+    FERRY_TRY(ferry_session_run(s->session, error));
+    start = now_seconds();
+    for (int run = 0; run < RUNS; run++)
         FERRY_TRY(ferry_session_run(s->session, error));
-        keep_least(&s->run_ms, start);
-    }
+    ms[1] += (now_seconds() - start) * 1e3 / RUNS;
     return FERRY_OK;
 }
 
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double values[ROUNDS]) {
+    qsort(values, ROUNDS, sizeof *values, ascending);
+    return values[ROUNDS / 2];
+}
+
+static void print_figures(double ms[ROUNDS][2][2], int phase) {
+    double small[ROUNDS], large[ROUNDS], ratios[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        small[round] = ms[round][0][phase] / FACTOR;
+        large[round] = ms[round][1][phase];
+        ratios[round] = large[round] / small[round];
+    }
+    printf(" %.3g | %.3g | %.1f× |", median(small), median(large), median(ratios));
+}
+
+/* In a round the small model takes ten turns around one of the large, so that both are exposed to
+ * the machine's noise for equally long. */
 static ferry_status compare(const char *what, size small, size large, const ferry_options *options,
                             ferry_error *error) {
     subject pair[2] = {{.of = small}, {.of = large}};
+    double ms[ROUNDS][2][2] = {0};
     ferry_status status = FERRY_OK;
-    for (int turn = 0; status == FERRY_OK && turn < 2 * ROUNDS; turn++) {
-        subject *s = &pair[turn % 2];
+    for (int turn = 0; status == FERRY_OK && turn < ROUNDS * (FACTOR + 1); turn++) {
+        bool is_large = turn % (FACTOR + 1) == FACTOR / 2;
+        subject *s = &pair[is_large];
         s->session = NULL;
-        status = time_round(s, options, error);
+        status = time_turn(s, options, ms[turn / (FACTOR + 1)][is_large], error);
         ferry_session_destroy(s->session);
         ferry_model_destroy(s->model);
     }
-    if (status == FERRY_OK)
-        printf("| %s | %.3g | %.3g | %.1f× | %.3g | %.3g | %.1f× |\n", what, pair[0].compile_ms,
-               pair[1].compile_ms, pair[1].compile_ms / pair[0].compile_ms, pair[0].run_ms,
-               pair[1].run_ms, pair[1].run_ms / pair[0].run_ms);
+    if (status == FERRY_OK) {
+        printf("| %s |", what);
+        print_figures(ms, 0);
+        print_figures(ms, 1);
+        putchar('\n');
+    }
     free(pair[0].input);
     free(pair[1].input);
     return status;

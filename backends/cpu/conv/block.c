@@ -18,6 +18,7 @@ typedef struct block {
     bool has_head, has_tail;
     size_t multiplier; /* above 1, the ring holds the input with each channel repeated */
     cpu_depthwise_kernel *kernel;
+    size_t phases; /* a dilated filter is a plain one on the pixels that lie this far apart */
     cpu_grid grid; /* lines, and channels */
     size_t channel_unit;
     size_t cuts;       /* pieces in a worker's lines */
@@ -71,6 +72,29 @@ static void fill_ring(pass *p, cpu_range lines) {
     }
 }
 
+static void convolve_phases(const block *b, cpu_depthwise_strip whole) {
+    const size_t phases = b->phases, row_count = whole.lines * whole.filter_rows;
+    const float *rows[CPU_DEPTHWISE_LINES * CPU_WIDEST_SQUARE];
+    for (size_t phase = 0; phase < phases; phase++) {
+        cpu_depthwise_strip strip = whole;
+        size_t before = (whole.across.before + phases - 1 - phase) / phases;
+        size_t first = phase + before * phases - whole.across.before;
+        strip.across = (cpu_axis){cpu_divide_up(whole.across.input - first, phases),
+                                  cpu_divide_up(whole.across.output - phase, phases),
+                                  whole.across.taps,
+                                  1,
+                                  1,
+                                  before};
+        for (size_t i = 0; i < row_count; i++)
+            rows[i] = whole.rows[i] ? whole.rows[i] + first * whole.input_step : NULL;
+        strip.rows = rows;
+        strip.input_step *= phases;
+        strip.output += phase * whole.output_step;
+        strip.output_step *= phases;
+        b->kernel(&strip);
+    }
+}
+
 static void convolve_lines(const pass *p, cpu_range lines, float *to, size_t step) {
     const block *b = p->block;
     const cpu_layer *layer = &b->middle;
@@ -87,8 +111,8 @@ static void convolve_lines(const pass *p, cpu_range lines, float *to, size_t ste
                                  .filter = filter + channel,
                                  .bias = bias ? bias + channel : NULL,
                                  .filter_step = b->pixel_step,
-                                 .output = to + channel,
                                  .output_step = step,
+                                 .output_line_step = b->phases * across->output * step,
                                  .low = layer->low,
                                  .high = layer->high};
     const size_t line_floats = across->input * strip.input_step;
@@ -97,21 +121,26 @@ static void convolve_lines(const pass *p, cpu_range lines, float *to, size_t ste
     /* The ring holds no line that is a whole turn before the last one filled. */
     const size_t turn =
         b->ring_lines && p->filled ? (p->filled - 1) / b->ring_lines * b->ring_lines : 0;
-    for (size_t y = lines.begin; y < lines.end; y += strip.lines) {
-        size_t left = lines.end - y;
-        strip.lines = left == 5 || left == 6 ? 3 : cpu_min(left, CPU_DEPTHWISE_LINES);
-        for (size_t line = 0, i = 0; line < strip.lines; line++) {
-            size_t row = (y + line) * down->stride - down->before;
-            for (size_t tap = 0; tap < down->taps; tap++, row += down->dilation) {
-                size_t slot = row - turn + (row < turn ? b->ring_lines : 0);
-                rows[i++] = row < down->input ? source + slot * line_floats + channel : NULL;
+    for (size_t phase = 0; phase < b->phases; phase++) {
+        for (size_t y = lines.begin + phase; y < lines.end; y += strip.lines * b->phases) {
+            size_t left = b->phases == 1 ? lines.end - y : cpu_divide_up(lines.end - y, b->phases);
+            strip.lines = left == 5 || left == 6 ? 3 : cpu_min(left, CPU_DEPTHWISE_LINES);
+            strip.output = to + (y - lines.begin) * across->output * step + channel;
+            for (size_t line = 0, i = 0; line < strip.lines; line++) {
+                size_t row = (y + line * b->phases) * down->stride - down->before;
+                for (size_t tap = 0; tap < down->taps; tap++, row += down->dilation) {
+                    size_t slot = row - turn + (row < turn ? b->ring_lines : 0);
+                    rows[i++] = row < down->input ? source + slot * line_floats + channel : NULL;
+                }
             }
+            if (b->phases == 1)
+                b->kernel(&strip);
+            else
+                convolve_phases(b, strip);
         }
-        b->kernel(&strip);
-        cpu_sink done = cpu_sink_rows(strip.output, step, strip.channels);
-        cpu_layer_bend(layer, p->call, &done, strip.lines * across->output, channel);
-        strip.output += strip.lines * across->output * step;
     }
+    cpu_sink done = cpu_sink_rows(to + channel, step, strip.channels);
+    cpu_layer_bend(layer, p->call, &done, (lines.end - lines.begin) * across->output, channel);
 }
 
 static void compute_band(pass *p, cpu_range lines) {
@@ -226,7 +255,7 @@ static void plan_scratch(block *b) {
     size_t height = cpu_min(down->output, cpu_divide_up(layer->batch * down->output, b->grid.down));
     size_t lines =
         cpu_max(BAND_FLOATS / line_floats, cpu_divide_up(FEWEST_BAND_PIXELS, across->output));
-    lines = cpu_round_up(lines, CPU_DEPTHWISE_LINES);
+    lines = cpu_round_up(lines, CPU_DEPTHWISE_LINES * b->phases);
     b->band_lines = height <= lines + lines / 2 ? height : lines;
     /* No piece may be empty, even in the shortest share. */
     b->cuts =
@@ -250,13 +279,18 @@ static void fill_taps(const void *user, const float *filter, cpu_range taps, flo
     }
 }
 
-static cpu_depthwise_kernel *choose_kernel(const cpu_context *context, const cpu_layer *layer) {
+static void choose_kernel(const cpu_context *context, block *b) {
+    enum { SHORTEST_PHASE = 6 };
     const cpu_depthwise_kernels *kernels = cpu_depthwise_kernels_for(context->isa);
-    const cpu_axis *down = &layer->down, *across = &layer->across;
-    if (down->taps != across->taps || (down->taps != 3 && down->taps != 5) ||
-        down->stride != across->stride || down->stride > 2 || down->dilation * across->dilation > 1)
-        return kernels->any;
-    return kernels->square[down->taps == 5][down->stride - 1];
+    const cpu_axis *down = &b->middle.down, *across = &b->middle.across;
+    bool square = down->taps == across->taps && (down->taps == 3 || down->taps == 5) &&
+                  down->stride == across->stride && down->stride <= 2 &&
+                  down->dilation == across->dilation;
+    if (across->dilation > 1)
+        square &= across->stride == 1 &&
+                  cpu_min(across->input, across->output) >= SHORTEST_PHASE * across->dilation;
+    b->phases = square ? across->dilation : 1;
+    b->kernel = square ? kernels->square[down->taps == 5][down->stride - 1] : kernels->any;
 }
 
 static ferry_status add_step(cpu_lowering *lowering, block *b) {
@@ -296,7 +330,7 @@ ferry_status cpu_lower_block(cpu_lowering *lowering, const cpu_layer *layer) {
     made.has_tail = find_tail(lowering, &made);
     made.multiplier = made.middle.channels / made.middle.input_channels;
     made.pixel_step = cpu_round_up(made.middle.channels, cpu_gemm_kernels_for(context->isa)->lanes);
-    made.kernel = choose_kernel(context, &made.middle);
+    choose_kernel(context, &made);
     share_work(context, &made);
     if (!made.has_tail)
         lowering->node_count = without_tail;

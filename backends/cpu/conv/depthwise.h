@@ -4,7 +4,7 @@
 
 #include "cpu/conv/layer.h"
 
-enum { CPU_DEPTHWISE_LINES = 4 };
+enum { CPU_DEPTHWISE_LINES = 4, CPU_WIDEST_SQUARE = 5 };
 
 /* Up to that many lines of output. Distances are in floats. */
 typedef struct cpu_depthwise_strip {
@@ -17,7 +17,7 @@ typedef struct cpu_depthwise_strip {
     const float *filter, *bias; /* the bias may be NULL */
     size_t filter_step;         /* a whole number of vectors */
     float *output;
-    size_t output_step;
+    size_t output_step, output_line_step;
     float low, high;
 } cpu_depthwise_strip;
 

@@ -4,7 +4,7 @@
 #include "cpu/conv/depthwise.h"
 #include "cpu/simd/simd.h"
 
-enum { TILE = 8, WIDEST_FILTER = 5, RUN = 3 };
+enum { TILE = 8, WIDEST_FILTER = CPU_WIDEST_SQUARE, RUN = 3 };
 
 SIMD_INLINE vec load(bool partial, const float *from, size_t lanes) {
     return partial ? vec_load_partial(from, lanes) : vec_load(from);
@@ -95,7 +95,7 @@ SIMD_INLINE void convolve_tile(int taps, int stride, bool partial, const cpu_dep
     }
     const vec low = vec_splat(s->low), high = vec_splat(s->high);
     const size_t output_step = s->output_step;
-    float *to = s->output + (line * across->output + x) * output_step + channel;
+    float *to = s->output + line * s->output_line_step + x * output_step + channel;
     SIMD_UNROLL
     for (size_t i = 0; i < TILE; i++, to += output_step) {
         if (i >= pixels)
@@ -201,7 +201,7 @@ SIMD_INLINE void slide_vector(int side, int stride, int lines, const cpu_depthwi
         }
         if (__builtin_expect(x >= 0, 1)) {
             const vec low = vec_splat(s->low), high = vec_splat(s->high);
-            const size_t output_step = s->output_step, line_step = s->across.output * output_step;
+            const size_t output_step = s->output_step, line_step = s->output_line_step;
             SIMD_UNROLL
             for (int line = 0; line < LINES; line++)
                 if (line < lines)

@@ -61,6 +61,25 @@ TEST_LOOP(depthwise_convolutions_match_the_reference, 60) {
                "depthwise");
 }
 
+TEST_LOOP(dilated_depthwise_layers_match_alone_and_in_a_block, 16) {
+    net n = net_begin(iteration);
+    int32_t side = iteration % 3 ? 3 : 5, dilation = net_pick(&n, 2, 4);
+    int32_t span = (side - 1) * dilation, channels = net_pick(&n, 1, 40);
+    int32_t x = net_input(&n, FERRY_SHAPE(net_pick(&n, 1, 2), span + net_pick(&n, 1, 30),
+                                          span + 6 * dilation + net_pick(&n, 0, 5), channels));
+    if (iteration % 2)
+        x = net_conv(&n, x, channels, 1, 1, FERRY_ACTIVATION_RELU6);
+    int32_t filter = net_weights(&n, FERRY_SHAPE(1, side, side, channels), 1);
+    x = ferry_builder_apply(n.builder, FERRY_OP_DEPTHWISE_CONV_2D,
+                            FERRY_LIST(x, filter, perhaps_bias(&n, channels)),
+                            FERRY_PARAMS(.padding = (ferry_padding)net_pick(&n, 0, 1),
+                                         .dilation_h = dilation, .dilation_w = dilation));
+    x = net_apply(&n, FERRY_OP_HARD_SWISH, FERRY_LIST(x));
+    if (iteration % 4 < 2)
+        x = net_conv(&n, x, 8, 1, 1, FERRY_ACTIVATION_NONE);
+    net_expect(&n, x, iteration % 2 ? "conv+depthwise" : "depthwise");
+}
+
 TEST_LOOP(transposed_convolutions_match_the_reference, 30) {
     net n = net_begin(iteration);
     n.changing = iteration % 4 == 0;
