@@ -173,27 +173,14 @@ static bool list_rows(const cpu_lowering *lowering, quant_gemm_layer *g) {
     return offset;
 }
 
-/* Which of an operand's matrices is broadcast to a matrix of the result. */
-static uint32_t source_matrix(const ferry_shape *operand, const ferry_shape *result, size_t index) {
-    size_t source = 0, stride = 1;
-    for (int32_t back = 3; back <= operand->rank; back++) {
-        size_t length = (size_t)operand->dims[operand->rank - back];
-        size_t result_length = (size_t)result->dims[result->rank - back];
-        source += index % result_length % length * stride;
-        stride *= length;
-        index /= result_length;
-    }
-    return (uint32_t)source;
-}
-
 static bool list_sources(const cpu_lowering *lowering, quant_gemm_layer *g) {
     const ferry_operator *op = g->layer.op;
     g->sources = cpu_allocate(lowering, g->images * sizeof *g->sources);
     for (size_t image = 0; g->sources && image < g->images; image++)
         for (int i = 0; i < 2; i++)
             g->sources[image][i] =
-                source_matrix(&cpu_tensor(lowering, op->inputs[i])->shape,
-                              &cpu_tensor(lowering, op->outputs[0])->shape, image);
+                (uint32_t)quant_source_matrix(&cpu_tensor(lowering, op->inputs[i])->shape,
+                                              &cpu_tensor(lowering, op->outputs[0])->shape, image);
     return g->sources;
 }
 

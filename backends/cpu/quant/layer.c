@@ -48,10 +48,7 @@ float quant_layer_scale(const quant_layer *layer, size_t channel) {
     if (layer->kind != QUANT_WORDS ||
         (layer->bias_tensor && layer->bias_tensor->type == FERRY_INT32))
         return (float)scale;
-    /* LiteRT keeps 15 bits of the multiplier for 64-bit sums, which can be worth a step. */
-    int exponent;
-    double fraction = fmin(round(frexp(scale, &exponent) * 0x1p15), INT16_MAX);
-    return (float)ldexp(fraction, exponent - 15);
+    return quant_coarse_scale(scale);
 }
 
 /* The rows of a matrix become the pixels of a line. */

@@ -9,6 +9,7 @@ const cpu_rule cpu_quant_rules[] = {
     RULE(TRANSPOSE_CONV, layer),
     RULE(FULLY_CONNECTED, layer),
     RULE(BATCH_MATMUL, layer),
+    RULE(BATCH_MATMUL, word_product),
     RULE(PAD, layer),
     RULE(ADD, binary),
     RULE(SUB, binary),

@@ -68,6 +68,8 @@ typedef enum quant_operation {
     QUANT_PRELU,
 } quant_operation;
 
+enum { QUANT_WORD_COLUMNS = 32 };
+
 typedef struct quant_value_kernels {
     /* Scales sums to 8-bit results. */
     void (*requantize)(const quant_block *block, const quant_format *format);
@@ -75,6 +77,9 @@ typedef struct quant_value_kernels {
     void (*lower_rows)(int32_t *sums, size_t rows, size_t stride, const int32_t *amounts);
     /* 16-bit results need more than int32: sums are added to totals, and those are scaled. */
     void (*add_to_totals)(double *totals, const int32_t *sums, size_t count);
+    /* A row, whose values are `step` apart, times a panel of QUANT_WORD_COLUMNS columns. */
+    void (*multiply_words)(double *totals, const int16_t *row, size_t step, const double *panel,
+                           size_t depth);
     void (*requantize_totals)(const quant_block *block, const double *totals, const double *biases,
                               const quant_format *format);
     void (*sums_to_floats)(const quant_block *block, const quant_to_float *how);

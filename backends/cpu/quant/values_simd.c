@@ -78,6 +78,21 @@ static void add_to_totals(double *totals, const int32_t *sums, size_t count) {
         *(dvec *)(totals + i) += __builtin_convertvector(ivec_load(sums + i), dvec);
 }
 
+static void multiply_words(double *totals, const int16_t *row, size_t step, const double *panel,
+                           size_t depth) {
+    typedef double doubles __attribute__((vector_size(sizeof(vec)), aligned(8), may_alias));
+    enum { VECTORS = QUANT_WORD_COLUMNS * sizeof(double) / sizeof(doubles) };
+    doubles sums[VECTORS] = {0};
+    for (size_t k = 0; k < depth; k++, panel += QUANT_WORD_COLUMNS) {
+        SIMD_UNROLL
+        for (int v = 0; v < VECTORS; v++)
+            sums[v] += ((const doubles *)panel)[v] * (double)row[k * step];
+    }
+    SIMD_UNROLL
+    for (int v = 0; v < VECTORS; v++)
+        ((doubles *)totals)[v] = sums[v];
+}
+
 static void requantize_totals(const quant_block *given, const double *totals, const double *biases,
                               const quant_format *format) {
     quant_block block = *given;
@@ -379,8 +394,8 @@ static void blend_cell(float *cell, const float *kept, const float *taken, const
 }
 
 CPU_TABLE(quant_value_kernels) = {
-    requantize, lower_rows, add_to_totals, requantize_totals, sums_to_floats,
-    quantize,   dequantize, find_range,    add_or_multiply,   combine,
-    sum_window, scale_sums, max_window,    sum_rows,          max_rows,
-    blend,      look_up,    squash,        blend_cell,
+    requantize,     lower_rows, add_to_totals, multiply_words, requantize_totals,
+    sums_to_floats, quantize,   dequantize,    find_range,     add_or_multiply,
+    combine,        sum_window, scale_sums,    max_window,     sum_rows,
+    max_rows,       blend,      look_up,       squash,         blend_cell,
 };

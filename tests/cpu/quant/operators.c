@@ -107,6 +107,19 @@ TEST_LOOP(reductions_of_many_rows_keep_each_row_apart, 24) {
     graph_expect(&g, iteration % 4 < 2 ? spanning(&g, y, iteration % 4 ? 10 : 1) : y, "quant_pool");
 }
 
+TEST_LOOP(two_int16_stacks_are_multiplied, 12) {
+    graph g = graph_begin(iteration, INT16_BY_8);
+    int32_t rows = pick(&g, 1, 20), depth = pick(&g, 1, 80), columns = pick(&g, 1, 100);
+    bool adjoint_x = iteration & 1, adjoint_y = iteration & 2;
+    int32_t x = graph_input(
+        &g, FERRY_SHAPE(pick(&g, 1, 2), 1, adjoint_x ? depth : rows, adjoint_x ? rows : depth));
+    int32_t y = graph_input(
+        &g, FERRY_SHAPE(pick(&g, 1, 3), adjoint_y ? columns : depth, adjoint_y ? depth : columns));
+    int32_t z = ferry_builder_apply(g.builder, FERRY_OP_BATCH_MATMUL, FERRY_LIST(x, y),
+                                    FERRY_PARAMS(.adjoint_x = adjoint_x, .adjoint_y = adjoint_y));
+    graph_expect(&g, spanning(&g, z, 8), "int16_product");
+}
+
 TEST_LOOP(bilinear_resizes_grow_and_shrink, 36) {
     graph g = begin(iteration);
     int32_t x = graph_input(&g, FERRY_SHAPE(pick(&g, 1, 2), pick(&g, 1, 12), pick(&g, 1, 12),
