@@ -61,8 +61,9 @@ static void place_samples(const cpu_lowering *lowering, size_t from, size_t to, 
 }
 
 ferry_status quant_lower_resize(cpu_lowering *lowering) {
-    const int32_t *from = cpu_input(lowering, 0)->shape.dims;
-    const int32_t *to = cpu_output(lowering, 0)->shape.dims;
+    const ferry_tensor *const *tensors = lowering->partition->tensors;
+    const int32_t *from = tensors[lowering->op->inputs[0]]->shape.dims;
+    const int32_t *to = tensors[lowering->op->outputs[0]]->shape.dims;
     quant_format formats[2];
     if (!quant_format_of(cpu_input(lowering, 0), &formats[0]) ||
         !quant_format_of(cpu_output(lowering, 0), &formats[1]))
