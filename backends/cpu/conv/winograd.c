@@ -200,7 +200,7 @@ static void cut_shares(const cpu_context *context, winograd *w, double cost) {
     size_t cuts = cpu_cuts_for(context, w->workers, cost);
     size_t shares = cpu_max(w->grid.down, 1), block = cpu_max(w->block_tiles, 1);
     if (cpu_divide_up(w->tiles, shares) <= block)
-        w->grid.across *= cpu_min(cuts, cpu_panel_count(&w->packing) / w->grid.across);
+        w->grid.across *= cpu_min(cuts, cpu_panel_count(&w->packing) / cpu_max(w->grid.across, 1));
     else if (w->grid.across == 1)
         w->cuts = cpu_min(cuts, cpu_divide_up(w->tiles / shares, block));
 }
