@@ -17,6 +17,8 @@ target_link_libraries(ferry_cli PRIVATE ferry_cli_parts ferry)
 get_property(backends GLOBAL PROPERTY FERRY_BACKEND_TARGETS)
 add_dependencies(ferry_cli ${backends})
 file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry INSTALL_RPATH $ORIGIN/${library_folder})
+# One run path serves the build tree and an installed one, so that CMake adds no empty entry.
+set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry BUILD_WITH_INSTALL_RPATH ON
+  INSTALL_RPATH "$ORIGIN/${library_folder};$ORIGIN/../lib")
 install(TARGETS ferry_cli)
 install(FILES ferry.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

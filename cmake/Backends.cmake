@@ -25,8 +25,9 @@ function(ferry_add_backend name)
   if(NOT FERRY_SANITIZE)
     target_link_options(${target} PRIVATE LINKER:--no-undefined)
   endif()
-  set_target_properties(${target} PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${FERRY_PLUGIN_FOLDER} INSTALL_RPATH $ORIGIN)
+  # CMake pads a run path that it will rewrite with empty entries, which mean the working folder.
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${FERRY_PLUGIN_FOLDER}
+    INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
   configure_file(${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini ${FERRY_PLUGIN_FOLDER}/${name}.ini COPYONLY)
   install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d
           COMPONENT runtime)

@@ -95,3 +95,12 @@ TEST(a_training_plan_needs_no_data) {
         EXPECT("ferry plan m.tflite --train --loss cce --trainable last:1", 0, "backward by").out;
     ck_assert(strstr(plan, "[32, 3]") && strstr(plan, "cpu") && strstr(plan, "train"));
 }
+
+TEST(no_library_comes_from_the_working_folder) {
+    save_classifier("m.tflite", FERRY_SHAPE(1, 4), 3);
+    write_text("libjansson.so.4", "not a library");
+    write_text("libopenblas.so.0", "not a library");
+    EXPECT("ferry plan m.tflite --train --loss cce", 0, "train");
+    const char *complaint = shell("ferry plan m.tflite --backend-option cpu.provider=openblas").err;
+    ck_assert_msg(!strstr(complaint, "too short"), "%s", complaint);
+}

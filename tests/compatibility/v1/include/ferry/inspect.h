@@ -56,7 +56,7 @@ FERRY_API ferry_status ferry_list_backends(const ferry_options *options,
                                            void *user, ferry_error *error);
 
 /* A placement file knows a device by its `detail`, up to one of these characters or this length. */
-#define FERRY_PLACEMENT_DEVICE_ENDS ";\"\r\n"
+#define FERRY_PLACEMENT_DEVICE_ENDS "#;\"\r\n"
 #define FERRY_PLACEMENT_DEVICE_LENGTH 120
 
 /* ---- Plans ---- */
@@ -98,7 +98,7 @@ typedef struct ferry_step_report {
     size_t size;
     int32_t subgraph;
     const char *backend, *kernel;
-    const char *phase; /* "forward", "backward", "loss", "apply" or "permute" */
+    const char *phase; /* "forward", "backward", "loss", "apply", "permute" or "recompute" */
     int32_t operator_count;
     const int32_t *operators; /* indices in the subgraph */
     uint64_t timed_runs;      /* while profiling was on */

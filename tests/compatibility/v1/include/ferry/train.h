@@ -68,7 +68,7 @@ FERRY_API size_t ferry_session_feature_bytes(const ferry_session *session);
 FERRY_API ferry_status ferry_session_compute_features(ferry_session *session, void *features,
                                                       size_t bytes, ferry_error *error);
 /* Copies one batch of features. Training steps and evaluations then start from them, until an
- * input is set again. */
+ * input is set again or the session runs. */
 FERRY_API ferry_status ferry_session_set_features(ferry_session *session, const void *features,
                                                   size_t bytes, ferry_error *error);
 

@@ -41,7 +41,7 @@ typedef enum ferry_status {
 /* Filled by a call that fails, and left alone by one that succeeds. Every call accepts NULL. */
 typedef struct ferry_error {
     ferry_status status;
-    char message[2044];
+    char message[2044]; /* one line, with any control character as \xNN */
 } ferry_error;
 
 /* Returns `status` from the calling function unless it is FERRY_OK. */
