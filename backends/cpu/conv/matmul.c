@@ -1,11 +1,11 @@
 /* BATCH_MATMUL. A constant right operand is packed once; any other by the worker that needs it. */
 #include "cpu/conv/matmul.h"
 #include "cpu/conv/methods.h"
+#include "cpu/layers/layers.h"
 
 #include <stdio.h>
 
-cpu_batches cpu_batches_of(const cpu_lowering *lowering, const cpu_layer *layer) {
-    const ferry_operator *op = layer->op;
+cpu_batches cpu_batches_of(const cpu_lowering *lowering, const ferry_operator *op) {
     const ferry_shape *result = &cpu_tensor(lowering, op->outputs[0])->shape;
     cpu_batches made = {.rank = result->rank - 2,
                         .rows = (size_t)result->dims[result->rank - 2],
@@ -26,8 +26,8 @@ cpu_batches cpu_batches_of(const cpu_lowering *lowering, const cpu_layer *layer)
     made.right_count = counts[1];
     /* With one right matrix, the left ones are simply more rows. */
     if (made.right_count == 1 && !made.left_transposed)
-        made.rows = layer->batch, made.rank = 0;
-    made.count = layer->batch / made.rows;
+        made.rows *= counts[0], made.rank = 0;
+    made.count = cpu_axes_elements(result, 0, made.rank);
     return made;
 }
 
@@ -119,7 +119,7 @@ ferry_status cpu_lower_matmul(cpu_lowering *lowering, const cpu_layer *layer) {
     if (!m)
         return cpu_no_memory(lowering);
     m->layer = *layer;
-    m->batches = cpu_batches_of(lowering, layer);
+    m->batches = cpu_batches_of(lowering, layer->op);
     m->packing = ferry_cpu_packing(context, layer->input_channels, layer->channels);
     size_t floats = cpu_packed_floats(&m->packing), matrices = m->batches.right_count;
     size_t workers = cpu_workers_for(context, (double)layer->batch * (double)floats);

@@ -13,7 +13,7 @@ typedef struct cpu_batches {
     size_t steps[2][FERRY_MAX_RANK]; /* in matrices, for each operand; 0 where it is broadcast */
 } cpu_batches;
 
-cpu_batches cpu_batches_of(const cpu_lowering *lowering, const cpu_layer *layer);
+cpu_batches cpu_batches_of(const cpu_lowering *lowering, const ferry_operator *op);
 /* Which of an operand's matrices goes into a result. */
 size_t cpu_batches_find(const cpu_batches *batches, int operand, size_t result);
 

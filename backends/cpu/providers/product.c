@@ -119,7 +119,7 @@ static ferry_status lower(cpu_lowering *lowering, const cpu_layer *layer,
                            .block_rows = cpu_min(BLOCK_ROWS, rows),
                            .failed = failed};
     if (layer->op->type == FERRY_OP_BATCH_MATMUL)
-        step->batches = cpu_batches_of(lowering, layer);
+        step->batches = cpu_batches_of(lowering, layer->op);
     if (!cpu_layer_is_pointwise(layer) || layer->groups > 1) {
         step->block_rows = cpu_min(step->block_rows, cpu_divide_up(MOST_WINDOW_FLOATS, depth));
         step->scratch_floats = cpu_whole_lines(step->block_rows * depth);

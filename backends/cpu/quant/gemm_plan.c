@@ -1,4 +1,5 @@
 /* Cuts a layer into products, tiles and workers' shares, and packs its filter. */
+#include "cpu/conv/matmul.h"
 #include "cpu/quant/gemm.h"
 
 #include <string.h>
@@ -174,13 +175,11 @@ static bool list_rows(const cpu_lowering *lowering, quant_gemm_layer *g) {
 }
 
 static bool list_sources(const cpu_lowering *lowering, quant_gemm_layer *g) {
-    const ferry_operator *op = g->layer.op;
+    cpu_batches batches = cpu_batches_of(lowering, g->layer.op);
     g->sources = cpu_allocate(lowering, g->images * sizeof *g->sources);
     for (size_t image = 0; g->sources && image < g->images; image++)
         for (int i = 0; i < 2; i++)
-            g->sources[image][i] =
-                (uint32_t)quant_source_matrix(&cpu_tensor(lowering, op->inputs[i])->shape,
-                                              &cpu_tensor(lowering, op->outputs[0])->shape, image);
+            g->sources[image][i] = (uint32_t)cpu_batches_find(&batches, i, image);
     return g->sources;
 }
 

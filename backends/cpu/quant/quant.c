@@ -43,18 +43,6 @@ size_t quant_workers(const cpu_lowering *lowering, double cost) {
     return (size_t)fmax(1, fmin(lowering->context->host->threads, cost / WORKER_COST));
 }
 
-size_t quant_source_matrix(const ferry_shape *operand, const ferry_shape *result, size_t index) {
-    size_t source = 0, stride = 1;
-    for (int32_t back = 3; back <= operand->rank; back++) {
-        size_t length = (size_t)operand->dims[operand->rank - back];
-        size_t result_length = (size_t)result->dims[result->rank - back];
-        source += index % result_length % length * stride;
-        stride *= length;
-        index /= result_length;
-    }
-    return source;
-}
-
 float quant_coarse_scale(double scale) {
     int exponent;
     double fraction = fmin(round(frexp(scale, &exponent) * 0x1p15), INT16_MAX);

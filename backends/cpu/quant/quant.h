@@ -24,8 +24,6 @@ static inline int32_t quant_value_at(const void *values, size_t index, const qua
 
 /* LiteRT keeps 15 bits of the multiplier for 64-bit sums, which can be worth a step. */
 float quant_coarse_scale(double scale);
-/* Which of an operand's matrices is broadcast to a matrix of the result. */
-size_t quant_source_matrix(const ferry_shape *operand, const ferry_shape *result, size_t index);
 
 /* Describes an ADD, a SUB or a MUL of two 8-bit tensors with the output's type. */
 bool quant_arithmetic_of(const cpu_lowering *lowering, const ferry_operator *op,

@@ -1,5 +1,6 @@
 /* BATCH_MATMUL of two int16 tensors, as in a 16x8 model's attention. Its sums need more than int32,
  * and are exact in double. */
+#include "cpu/conv/matmul.h"
 #include "cpu/quant/quant.h"
 
 enum { COLUMNS = QUANT_WORD_COLUMNS, DEEPEST = 1 << 22 };
@@ -9,9 +10,9 @@ typedef struct word_product {
     float scales[COLUMNS];
     const quant_value_kernels *values;
     const ferry_operator *op;
-    const ferry_shape *shapes[3]; /* of both operands and the result */
+    cpu_batches batches;
     quant_format to;
-    size_t matrices, rows, columns, depth, panels;
+    size_t columns, depth, panels;
 } word_product;
 
 static void fill_panel(const word_product *p, const int16_t *matrix, size_t first, double *panel) {
@@ -33,16 +34,16 @@ static void multiply_panels(void *user, size_t begin, size_t end, int32_t worker
     for (size_t task = begin; task < end; task++) {
         size_t matrix = task / p->panels, first = task % p->panels * COLUMNS;
         const int16_t *left =
-            x + quant_source_matrix(p->shapes[0], p->shapes[2], matrix) * p->rows * p->depth;
-        fill_panel(
-            p, y + quant_source_matrix(p->shapes[1], p->shapes[2], matrix) * p->depth * p->columns,
-            first, panel);
-        for (size_t row = 0; row < p->rows; row++) {
+            x + cpu_batches_find(&p->batches, 0, matrix) * p->batches.rows * p->depth;
+        fill_panel(p, y + cpu_batches_find(&p->batches, 1, matrix) * p->depth * p->columns, first,
+                   panel);
+        for (size_t row = 0; row < p->batches.rows; row++) {
             double totals[COLUMNS];
             p->values->multiply_words(totals, left + row * (adjoint ? 1 : p->depth),
-                                      adjoint ? p->rows : 1, panel, p->depth);
+                                      adjoint ? p->batches.rows : 1, panel, p->depth);
             quant_block block = {.scales = p->scales,
-                                 .output = output + (matrix * p->rows + row) * p->columns + first,
+                                 .output =
+                                     output + (matrix * p->batches.rows + row) * p->columns + first,
                                  .rows = 1,
                                  .columns = cpu_min(COLUMNS, p->columns - first)};
             p->values->requantize_totals(&block, totals, p->no_biases, &p->to);
@@ -52,7 +53,7 @@ static void multiply_panels(void *user, size_t begin, size_t end, int32_t worker
 
 static ferry_status run(void *state, const ferry_call *call) {
     const word_product *p = state;
-    return quant_run(p, call, p->matrices * p->panels, (p->rows + 8) * p->depth * 8,
+    return quant_run(p, call, p->batches.count * p->panels, (p->batches.rows + 8) * p->depth * 8,
                      multiply_panels);
 }
 
@@ -73,10 +74,8 @@ ferry_status quant_lower_word_product(cpu_lowering *lowering) {
         return cpu_no_memory(lowering);
     *p = (word_product){.values = quant_value_kernels_for(lowering->context->isa),
                         .op = lowering->op,
-                        .shapes = {&x->shape, &y->shape, result},
+                        .batches = cpu_batches_of(lowering, lowering->op),
                         .to = to,
-                        .matrices = cpu_axes_elements(result, 0, result->rank - 2),
-                        .rows = (size_t)result->dims[result->rank - 2],
                         .columns = (size_t)result->dims[result->rank - 1],
                         .depth = depth};
     p->panels = cpu_divide_up(p->columns, COLUMNS);
