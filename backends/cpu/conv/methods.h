@@ -7,7 +7,7 @@
 typedef ferry_status cpu_method(cpu_lowering *lowering, const cpu_layer *layer);
 
 /* For CONV_2D and FULLY_CONNECTED. */
-cpu_method cpu_lower_direct, cpu_lower_one_row;
+cpu_method cpu_lower_direct, cpu_lower_one_row, cpu_lower_swapped;
 /* For CONV_2D, where it saves time. */
 cpu_method cpu_lower_winograd;
 /* For DEPTHWISE_CONV_2D, and for a CONV_2D that one follows. */

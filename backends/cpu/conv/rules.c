@@ -22,6 +22,7 @@ static const struct {
     {CPU_PROVIDER_FERRY, CONV, cpu_lower_winograd},
     {CPU_PROVIDER_FERRY, CONV | DEPTHWISE, cpu_lower_block},
     {CPU_PROVIDER_FERRY, CONV | DENSE, cpu_lower_one_row},
+    {CPU_PROVIDER_FERRY, CONV | DENSE, cpu_lower_swapped},
     {CPU_PROVIDER_FERRY, CONV | DENSE, cpu_lower_direct},
     {CPU_PROVIDER_FERRY, TRANSPOSED, cpu_lower_transposed},
     {CPU_PROVIDER_FERRY, MATMUL, cpu_lower_matmul},

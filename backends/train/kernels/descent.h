@@ -22,10 +22,22 @@ typedef struct train_weights {
     float *values, *slots[2]; /* Adam has both slots, SGD one or none */
 } train_weights;
 
+enum { TRAIN_DESCENT_COLUMNS = 128, TRAIN_DESCENT_SAMPLES = 64 };
+
+/* Updates some rows of a fully connected layer's filter by their gradient. */
+typedef struct train_dense_descent {
+    size_t rows, inputs, outputs, samples; /* TRAIN_DESCENT_SAMPLES at most */
+    const float *input;
+    const float *derivative; /* from the first row's output on */
+    train_weights weights;   /* from the first row on, without a count or a gradient */
+    float *panel;            /* room for TRAIN_DESCENT_COLUMNS of each sample */
+} train_dense_descent;
+
 typedef struct train_descent_kernels {
     float (*squared_error)(const train_loss_row *row);
     float (*cross_entropy)(const train_loss_row *row);
     void (*update)(const train_weights *weights, const ferry_update *update);
+    void (*descend)(const train_dense_descent *job, const ferry_update *update);
 } train_descent_kernels;
 
 CPU_FAMILY(train_descent_kernels)

@@ -2,13 +2,10 @@
 
 #include "cpu/simd/math.h"
 
-/* The probabilities of wrong classes and the moments of idle weights decay towards the denormals,
- * on which some processors are a hundred times slower. Long before that they cease to matter. */
-#define NEGLIGIBLE_PROBABILITY 1e-20F
-#define NEGLIGIBLE_MOMENT 1e-30F
-
-SIMD_INLINE vec flush(vec values, float negligible) {
-    return vec_select(vec_less(vec_abs(values), vec_splat(negligible)), vec_zero(), values);
+/* The probabilities of wrong classes decay towards the denormals, and so would all that they
+ * multiply. Long before that they cease to matter. */
+SIMD_INLINE vec flush(vec probabilities) {
+    return vec_select(vec_less(probabilities, vec_splat(1e-20F)), vec_zero(), probabilities);
 }
 
 SIMD_INLINE void put_derivative(const train_loss_row *row, size_t i, vec values) {
@@ -58,7 +55,7 @@ static float cross_entropy(const train_loss_row *row) {
                              : peak - row->prediction[row->label] * row->logit_scale + log_total;
 
     for (size_t i = 0; row->derivative && i < row->count; i += VEC_LANES) {
-        vec power = flush(vec_exp_nonpositive(load_logits(row, i) - peak), NEGLIGIBLE_PROBABILITY);
+        vec power = flush(vec_exp_nonpositive(load_logits(row, i) - peak));
         vec target = row->target ? vec_load_up_to(row->target + i, row->count - i) : vec_zero();
         if (!row->target && row->label - i < VEC_LANES)
             target[row->label - i] = 1;
@@ -67,22 +64,31 @@ static float cross_entropy(const train_loss_row *row) {
     return loss;
 }
 
-SIMD_INLINE void update_vector(const train_weights *weights, const ferry_update *update, size_t i,
-                               size_t lanes) {
-    vec gradient = vec_load_up_to(weights->gradient + i, lanes);
-    vec change = gradient * -update->rate;
+/* The share of the gradient that each of Adam's moments takes in, and the rate with its sign. */
+typedef struct rates {
+    vec rate, momentum, mean, square, epsilon;
+} rates;
+
+SIMD_INLINE rates rates_of(const ferry_update *update) {
+    return (rates){vec_splat(-update->rate), vec_splat(update->momentum),
+                   vec_splat(1 - update->beta1), vec_splat(1 - update->beta2),
+                   vec_splat(update->epsilon)};
+}
+
+SIMD_INLINE void update_vector(const train_weights *weights, const rates *by, vec gradient,
+                               size_t i, size_t lanes) {
+    vec change = gradient * by->rate;
     if (weights->slots[1]) {
         vec mean = vec_load_up_to(weights->slots[0] + i, lanes);
         vec square = vec_load_up_to(weights->slots[1] + i, lanes);
-        mean = flush(mean + (gradient - mean) * (1 - update->beta1), NEGLIGIBLE_MOMENT);
-        square += (gradient * gradient - square) * (1 - update->beta2);
-        square = flush(square, NEGLIGIBLE_MOMENT);
+        mean += (gradient - mean) * by->mean;
+        square += (gradient * gradient - square) * by->square;
         vec_store_up_to(weights->slots[0] + i, mean, lanes);
         vec_store_up_to(weights->slots[1] + i, square, lanes);
-        change = mean * -update->rate / (vec_sqrt(square) + update->epsilon);
+        change = mean * by->rate / (vec_sqrt(square) + by->epsilon);
     } else if (weights->slots[0]) {
-        change += vec_load_up_to(weights->slots[0] + i, lanes) * update->momentum;
-        vec_store_up_to(weights->slots[0] + i, flush(change, NEGLIGIBLE_MOMENT), lanes);
+        change += vec_load_up_to(weights->slots[0] + i, lanes) * by->momentum;
+        vec_store_up_to(weights->slots[0] + i, change, lanes);
     }
     vec_store_up_to(weights->values + i, vec_load_up_to(weights->values + i, lanes) + change,
                     lanes);
@@ -90,16 +96,87 @@ SIMD_INLINE void update_vector(const train_weights *weights, const ferry_update 
 
 static void update(const train_weights *job, const ferry_update *numbers) {
     const train_weights weights = *job;
-    const ferry_update update = *numbers;
+    const rates by = rates_of(numbers);
     size_t i = 0;
     for (; i + VEC_LANES <= weights.count; i += VEC_LANES)
-        update_vector(&weights, &update, i, VEC_LANES);
+        update_vector(&weights, &by, vec_load(weights.gradient + i), i, VEC_LANES);
     if (i < weights.count)
-        update_vector(&weights, &update, i, weights.count % VEC_LANES);
+        update_vector(&weights, &by, vec_load_up_to(weights.gradient + i, weights.count - i), i,
+                      weights.count % VEC_LANES);
+}
+
+enum { WIDEST = TRAIN_DESCENT_COLUMNS / 16 };
+
+/* For each of a vector of rows, a bit for every one of up to 32 samples whose derivative is not 0.
+ */
+static ivec find_samples(const train_dense_descent *job, size_t row, size_t first) {
+    ivec found = {0};
+    for (size_t i = 0; i < 32 && first + i < job->samples; i++) {
+        vec values =
+            vec_load_up_to(job->derivative + (first + i) * job->outputs + row, job->rows - row);
+        vec bit = vec_from_bits(ivec_splat((int32_t)(1U << i)));
+        found |= vec_bits(vec_select(vec_equal(values, vec_zero()), vec_zero(), bit));
+    }
+    return found;
+}
+
+/* The samples' columns are copied side by side, where they stay in level 1 for all the rows. */
+SIMD_INLINE void descend_columns(int vectors, size_t lanes, const train_dense_descent *job,
+                                 size_t column, const ferry_update *numbers) {
+    const train_weights weights = job->weights;
+    const rates by = rates_of(numbers);
+    const size_t inputs = job->inputs;
+    float *panel = job->panel;
+    for (size_t sample = 0; sample < job->samples; sample++) {
+        const float *from = job->input + sample * inputs + column;
+        SIMD_UNROLL
+        for (int v = 0; v < vectors; v++)
+            vec_store(panel + (sample * (size_t)vectors + (size_t)v) * VEC_LANES,
+                      vec_load_up_to(from + v * VEC_LANES, lanes));
+    }
+    int32_t found[2][VEC_LANES];
+    for (size_t row = 0, at = column; row < job->rows; row++, at += inputs) {
+        for (size_t half = 0; row % VEC_LANES == 0 && half < 2; half++)
+            ivec_store(found[half], find_samples(job, row, 32 * half));
+        const float *arrays[] = {weights.values, weights.slots[0], weights.slots[1]};
+        SIMD_UNROLL
+        for (int i = 0; i < 3; i++) {
+            SIMD_UNROLL
+            for (size_t line = 0; line < (size_t)vectors * VEC_LANES; line += 16)
+                if (arrays[i])
+                    simd_fetch((uintptr_t)arrays[i] + (at + 2 * inputs + line) * sizeof(float));
+        }
+        vec sums[WIDEST] = {0};
+        uint64_t left = (uint32_t)found[0][row % VEC_LANES] | (uint64_t)found[1][row % VEC_LANES]
+                                                                  << 32U;
+        for (; left; left &= left - 1) {
+            size_t k = (size_t)__builtin_ctzll(left);
+            vec factor = vec_splat(job->derivative[k * job->outputs + row]);
+            const float *sample = panel + k * (size_t)vectors * VEC_LANES;
+            SIMD_KEEP_SCALAR(sample);
+            SIMD_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[v] = vec_fma(factor, vec_load(sample + v * VEC_LANES), sums[v]);
+        }
+        SIMD_UNROLL
+        for (int v = 0; v < vectors; v++)
+            update_vector(&weights, &by, sums[v], at + (size_t)v * VEC_LANES, lanes);
+    }
+}
+
+static void descend(const train_dense_descent *job, const ferry_update *numbers) {
+    size_t column = 0;
+    for (; column + WIDEST * VEC_LANES <= job->inputs; column += WIDEST * VEC_LANES)
+        descend_columns(WIDEST, VEC_LANES, job, column, numbers);
+    for (; column + 3 * VEC_LANES <= job->inputs; column += 3 * VEC_LANES)
+        descend_columns(3, VEC_LANES, job, column, numbers);
+    for (; column < job->inputs; column += VEC_LANES)
+        descend_columns(1, job->inputs - column, job, column, numbers);
 }
 
 CPU_TABLE(train_descent_kernels) = {
     .squared_error = squared_error,
     .cross_entropy = cross_entropy,
     .update = update,
+    .descend = descend,
 };

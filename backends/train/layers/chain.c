@@ -31,13 +31,6 @@ static bool is_even(size_t samples, size_t workers) {
     return samples % workers == 0 || samples >= 4 * workers;
 }
 
-static size_t workers_for(const cpu_context *context, const train_layer *layer) {
-    const double worthwhile_multiplications = 2e5;
-    double work = (double)(layer->images * train_output_floats(layer)) *
-                  (double)(train_filter_depth(layer) + 16);
-    return work < worthwhile_multiplications ? 1 : (size_t)context->host->threads;
-}
-
 /* Whether each worker has enough pixels to repay a gradient of its own. */
 static bool repays_own_sums(const train_layer *layer, size_t workers) {
     enum { LEAST_PIXELS = 96 };
@@ -46,7 +39,7 @@ static bool repays_own_sums(const train_layer *layer, size_t workers) {
 }
 
 train_chain train_chain_begin(const cpu_context *context, const train_layer *layer, size_t batch) {
-    train_chain chain = {.workers = workers_for(context, layer),
+    train_chain chain = {.workers = train_workers_for(context, layer),
                          .samples = layer->images / cpu_max(layer->method.image_multiple, 1),
                          .stage_count = 1,
                          .stages = {stage_of(layer)}};
@@ -62,8 +55,9 @@ bool train_chain_extend(const cpu_context *context, train_chain *chain, const tr
     const size_t cache_floats = context->cache_bytes / sizeof(float);
     size_t count = chain->stage_count, passed = layer->images * train_output_floats(layer);
     if (count == TRAIN_MOST_STAGES || chain->teams != chain->workers ||
-        workers_for(context, layer) != chain->workers || layer->images % chain->samples != 0 ||
-        !repays_own_sums(layer, chain->workers) || passed / chain->workers < cache_floats / 8)
+        train_workers_for(context, layer) != chain->workers ||
+        layer->images % chain->samples != 0 || !repays_own_sums(layer, chain->workers) ||
+        passed / chain->workers < cache_floats / 8)
         return false;
     chain->stages[count] = stage_of(layer);
     size_t samples = 1, largest = 0, weights = 0;

@@ -99,6 +99,13 @@ static inline int32_t train_data_position(const ferry_operator *op) {
     return op->type == FERRY_OP_TRANSPOSE_CONV ? 2 : 0;
 }
 
+static inline size_t train_workers_for(const cpu_context *context, const train_layer *layer) {
+    const double worthwhile_multiplications = 2e5;
+    double work = (double)(layer->images * train_output_floats(layer)) *
+                  (double)(train_filter_depth(layer) + 16);
+    return work < worthwhile_multiplications ? 1 : (size_t)context->host->threads;
+}
+
 /* Unasked, oneDNN gets the long, strided convolutions whose filters overflow the cache. */
 static inline bool train_prefers_onednn(const cpu_context *context, const train_layer *layer) {
     const double long_multiplications = 2e8;
@@ -122,5 +129,12 @@ ferry_status train_layer_choose_method(const train_node *node, train_layer *laye
 typedef ferry_status train_method_rule(const train_node *node, train_layer *layer);
 train_method_rule train_pool_method, train_onednn_method, train_dense_method,
     train_depthwise_method, train_first_method, train_winograd_method, train_convolution_method;
+
+/* The position of the filter's APPLY node if it pays to make the gradient inside it, or -1. */
+int32_t train_applier_to_fuse(const train_node *node, const train_layer *layer);
+/* The layer's derivative has been through the activation, and its other results have their steps.
+ */
+ferry_status train_add_dense_update(const train_node *node, const train_layer *layer,
+                                    int32_t applier);
 
 #endif

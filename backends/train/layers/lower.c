@@ -64,6 +64,16 @@ static ferry_status add_in_turn(const train_node *node, const train_layer *layer
     return FERRY_OK;
 }
 
+static ferry_status add_with_applier(train_node *node, train_layer *layer, int32_t applier) {
+    if (layer->output >= 0)
+        FERRY_TRY(train_undo_activation(node, FERRY_NO_TENSOR));
+    layer->output = layer->gradient.tensor = FERRY_NO_TENSOR;
+    layer->derivative = node->derivative;
+    if (layer->result.tensor >= 0 || layer->bias_gradient.tensor >= 0)
+        FERRY_TRY(add_steps(node, *layer));
+    return train_add_dense_update(node, layer, applier);
+}
+
 static bool coincide(train_target a, train_target b) {
     return a.tensor >= 0 && a.tensor == b.tensor;
 }
@@ -125,6 +135,9 @@ ferry_status train_chain_of_layers(train_node *node) {
     FERRY_TRY(train_layer_describe(node, &layer));
     if (has_shared_roles(&layer))
         return add_in_turn(node, &layer);
+    int32_t applier = train_applier_to_fuse(node, &layer);
+    if (applier >= 0)
+        return add_with_applier(node, &layer, applier);
     /* A library's primitives are each a step of their own, which ends them. */
     if (is_multiplied(node, &layer) || train_prefers_onednn(node->lowering->context, &layer))
         return add_steps(node, layer);

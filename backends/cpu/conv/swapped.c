@@ -1,0 +1,74 @@
+/* A fully connected layer whose filter changes between runs, on a few samples. It computes the
+ * transposed product, so that the samples are packed and the filter is read where it lies. */
+#include "cpu/conv/methods.h"
+
+enum { BLOCK_CHANNELS = 48 };
+
+typedef struct swapped {
+    cpu_layer layer;
+    cpu_packing packing; /* of the samples, which are one panel */
+    size_t parts, products_at, turned_at, scratch_floats;
+} swapped;
+
+static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
+    const ferry_call *call = ((const cpu_job *)user)->call;
+    const swapped *step = ((const cpu_job *)user)->state;
+    const cpu_layer *layer = &step->layer;
+    const cpu_packing *packing = &step->packing;
+    const size_t depth = packing->depth, samples = packing->columns, width = packing->width;
+    const float *filter = ferry_call_data(call, layer->filter);
+    float *packed = (float *)ferry_call_scratch(call) + (size_t)worker * step->scratch_floats;
+    float *products = packed + step->products_at, *turned = packed + step->turned_at;
+    ferry_cpu_pack(packing, (cpu_matrix){ferry_call_data(call, layer->input), 1, depth},
+                   (cpu_range){0, samples}, packed);
+    const cpu_sink output = cpu_layer_output(layer, call);
+    const cpu_sink bare = cpu_sink_rows(products, width, width);
+    size_t channel = cpu_share(layer->channels, 16, begin, step->parts).begin;
+    size_t last = cpu_share(layer->channels, 16, end - 1, step->parts).end;
+    for (; channel < last; channel += BLOCK_CHANNELS) {
+        size_t count = cpu_min(BLOCK_CHANNELS, last - channel);
+        cpu_walk rows = cpu_walk_rows(filter + channel * depth, count, depth, depth);
+        packing->kernels->multiply[cpu_vectors_in(packing, width) - 1](
+            &rows, (cpu_panel){packed, width}, &bare);
+        packing->kernels->pack((cpu_matrix){products, 1, width}, samples, count, turned,
+                               BLOCK_CHANNELS);
+        cpu_sink sink = cpu_sink_part(&output, 0, channel, count);
+        layer->curves->drain(turned, BLOCK_CHANNELS, samples, &sink);
+        cpu_layer_bend(layer, call, &sink, samples, channel);
+    }
+}
+
+static ferry_status run(void *state, const ferry_call *call) {
+    return cpu_run_parts(state, call, ((swapped *)state)->parts, compute_parts);
+}
+
+ferry_status cpu_lower_swapped(cpu_lowering *lowering, const cpu_layer *layer) {
+    /* In multiplications, for each value that is transposed. */
+    const double turn_cost = 8;
+    const cpu_context *context = lowering->context;
+    const size_t samples = cpu_layer_pixels(layer), depth = layer->input_channels;
+    if (cpu_tensor(lowering, layer->filter)->data || !cpu_layer_is_pointwise(layer) ||
+        layer->groups > 1)
+        return FERRY_OK;
+    cpu_packing packing = ferry_cpu_packing(context, depth, samples);
+    double weights = (double)depth * (double)layer->channels;
+    double cost = weights * (double)packing.width +
+                  turn_cost * (double)packing.width * (double)(depth + 2 * layer->channels);
+    if (cpu_panel_count(&packing) > 1 || cost >= weights * ((double)samples + turn_cost) ||
+        cpu_packed_floats(&packing) * sizeof(float) > context->cache_bytes / 2)
+        return FERRY_OK;
+    swapped *step = cpu_allocate(lowering, sizeof *step);
+    if (!step)
+        return cpu_no_memory(lowering);
+    *step = (swapped){*layer, packing,
+                      cpu_min(cpu_workers_for(context, cost), cpu_divide_up(layer->channels, 16))};
+    step->products_at = cpu_whole_lines(cpu_packed_floats(&packing));
+    step->turned_at = step->products_at + BLOCK_CHANNELS * packing.width;
+    step->scratch_floats = step->turned_at + BLOCK_CHANNELS * packing.width;
+    return cpu_layers_add_step(
+        lowering, (const cpu_layer *[]){&step->layer}, 1,
+        (ferry_step){.kernel = "gemm_swapped",
+                     .scratch_bytes = step->parts * step->scratch_floats * sizeof(float),
+                     .state = step,
+                     .run = run});
+}
