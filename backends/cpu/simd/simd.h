@@ -84,11 +84,6 @@ SIMD_INLINE void vec_store_up_to(float *to, vec v, size_t count) {
         vec_store_partial(to, v, count);
 }
 
-/* Starts to bring a line into the cache. Any address will do, as none can fault. */
-SIMD_INLINE void simd_fetch(uintptr_t address) {
-    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
-}
-
 /* One step of a matrix product. Under CPU_BF16, each lane of a factor is two bfloat16 values. */
 SIMD_INLINE vec vec_add_products(vec a, vec b, vec sum) {
 #ifdef CPU_BF16

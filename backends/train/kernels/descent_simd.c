@@ -1,5 +1,6 @@
 #include "train/kernels/descent.h"
 
+#include "cpu/conv/lookahead.h"
 #include "cpu/simd/math.h"
 
 /* The probabilities of wrong classes decay towards the denormals, and so would all that they
@@ -144,7 +145,7 @@ SIMD_INLINE void descend_columns(int vectors, size_t lanes, const train_dense_de
             SIMD_UNROLL
             for (size_t line = 0; line < (size_t)vectors * VEC_LANES; line += 16)
                 if (arrays[i])
-                    simd_fetch((uintptr_t)arrays[i] + (at + 2 * inputs + line) * sizeof(float));
+                    cpu_fetch_line((uintptr_t)arrays[i] + (at + 2 * inputs + line) * sizeof(float));
         }
         vec sums[WIDEST] = {0};
         uint64_t left = (uint32_t)found[0][row % VEC_LANES] | (uint64_t)found[1][row % VEC_LANES]

@@ -2,7 +2,9 @@
 #ifndef FERRY_TRAIN_KERNELS_FORMULA_H
 #define FERRY_TRAIN_KERNELS_FORMULA_H
 
+#include "cpu/conv/lookahead.h"
 #include "cpu/isa.h"
+#include "train/kernels/inlet.h"
 
 /* Each is a function of a derivative d and of up to two values, a and b. */
 typedef enum train_formula_kind {
@@ -72,6 +74,8 @@ typedef struct train_windows {
     const float *input, *derivative;
     float *result;
     bool accumulate;
+    train_inlet inlet; /* only with an input, which it is taken to be */
+    cpu_lookahead *lookahead;
 } train_windows;
 
 typedef struct train_formula_kernels {

@@ -1,14 +1,7 @@
 #include "train/kernels/formula.h"
 
 #include "cpu/simd/math.h"
-
-SIMD_INLINE vec where(vmask condition, vec value) {
-    return vec_select(condition, value, vec_zero());
-}
-
-SIMD_INLINE vec between(vec value, float low, float high, vec d) {
-    return where(vec_less(vec_splat(low), value), where(vec_less(value, vec_splat(high)), d));
-}
+#include "train/kernels/lanes.h"
 
 static vec gelu_slope(vec x) {
     const float inverse_root_two_pi = 0.398942280F;
@@ -197,14 +190,18 @@ static void gate(const train_gate *job) {
     }
 }
 
-SIMD_INLINE void route_vector(const train_windows *w, size_t rows, size_t columns, size_t corner,
-                              vec unplaced, size_t lanes) {
+/* Returns what passed the inlet. */
+SIMD_INLINE vec route_vector(const train_windows *w, size_t rows, size_t columns, size_t corner,
+                             vec unplaced, size_t lanes) {
     vec maximum = vec_splat(-INFINITY);
     for (size_t row = 0; w->input && row < rows; row++) {
         const float *input = w->input + corner + row * w->row_stride;
         for (size_t column = 0; column < columns; column++)
             maximum = vec_max(maximum, vec_load_up_to(input + column * w->channels, lanes));
     }
+    if (w->inlet.input)
+        unplaced = between(maximum, w->inlet.low, w->inlet.high, unplaced);
+    const vec passed = unplaced;
     for (size_t row = 0; row < rows; row++) {
         for (size_t column = 0; column < columns; column++) {
             size_t at = corner + row * w->row_stride + column * w->channels;
@@ -219,19 +216,30 @@ SIMD_INLINE void route_vector(const train_windows *w, size_t rows, size_t column
             vec_store_up_to(w->result + at, placed, lanes);
         }
     }
+    return passed;
+}
+
+SIMD_INLINE void route_channels(const train_windows *w, size_t rows, size_t columns, size_t channel,
+                                size_t lanes) {
+    float share = w->input ? 1 : 1 / (float)(rows * columns);
+    cpu_fetcher ahead = cpu_begin_fetching(w->lookahead, w->count, 8 * rows * columns, w->result);
+    vec total = vec_zero();
+    for (size_t window = 0; window < w->count; window++) {
+        cpu_fetch(&ahead);
+        vec derivative = load_lanes(w->derivative + window * w->channels + channel, lanes);
+        total +=
+            route_vector(w, rows, columns, window * w->step + channel, derivative * share, lanes);
+    }
+    if (w->inlet.input)
+        put_lanes(w->inlet.sums + channel, total, lanes, true);
 }
 
 SIMD_INLINE void route_windows(const train_windows *w, size_t rows, size_t columns) {
-    float share = w->input ? 1 : 1 / (float)(rows * columns);
-    for (size_t window = 0; window < w->count; window++) {
-        const float *derivative = w->derivative + window * w->channels;
-        size_t corner = window * w->step, i = 0, rest = w->channels % VEC_LANES;
-        for (; i + VEC_LANES <= w->channels; i += VEC_LANES)
-            route_vector(w, rows, columns, corner + i, vec_load(derivative + i) * share, VEC_LANES);
-        if (rest)
-            route_vector(w, rows, columns, corner + i,
-                         vec_load_partial(derivative + i, rest) * share, rest);
-    }
+    size_t channel = 0;
+    for (; channel + VEC_LANES <= w->channels; channel += VEC_LANES)
+        route_channels(w, rows, columns, channel, VEC_LANES);
+    if (channel < w->channels)
+        route_channels(w, rows, columns, channel, w->channels % VEC_LANES);
 }
 
 static void route(const train_windows *job) {

@@ -3,20 +3,14 @@
 #ifndef FERRY_TRAIN_KERNELS_PRODUCT_H
 #define FERRY_TRAIN_KERNELS_PRODUCT_H
 
+#include "cpu/conv/lookahead.h"
 #include "cpu/isa.h"
+#include "train/kernels/inlet.h"
 
 /* Offsets into two arrays, in elements like all offsets and strides here. */
 typedef struct train_term {
     int64_t a, b;
 } train_term;
-
-/* Memory that will be read next. Kernels fetch it into the cache bit by bit as they compute. */
-typedef struct train_lookahead {
-    size_t count;
-    struct {
-        uintptr_t at, end;
-    } ranges[3]; /* the last one goes first */
-} train_lookahead;
 
 /* A sum of matrix products, one for each term:
  * c[row * c_row + column] = sum of a[term.a + row * a_row + k * a_step] *
@@ -29,7 +23,8 @@ typedef struct train_product {
     const train_term *terms;
     size_t term_count;
     bool accumulate;
-    train_lookahead *lookahead; /* or NULL */
+    cpu_lookahead *lookahead; /* or NULL */
+    train_inlet inlet;
 } train_product;
 
 typedef struct train_block {
@@ -40,22 +35,6 @@ typedef struct train_block {
     bool accumulate;
 } train_block;
 
-/* Both results of a depthwise convolution, for a grid of input pixels that meet the same taps. A
- * term's `a` leads from a pixel's place in the derivative to a tap's, and `b` to its weights. */
-typedef struct train_depthwise {
-    size_t counts[3], input_steps[3], derivative_steps[3]; /* images, lines and pixels */
-    size_t channels;
-    const float *derivative;
-    const float *input; /* with `gradient`, which is added to; or both NULL */
-    float *gradient;
-    const float *filter; /* with `result`, which is laid out like the input; or both NULL */
-    float *result;
-    const train_term *terms;
-    size_t term_count;
-    bool accumulate;
-    train_lookahead *lookahead;
-} train_depthwise;
-
 enum { TRAIN_WINDOW_ROWS = 9 };
 
 typedef struct train_product_kernels {
@@ -65,7 +44,6 @@ typedef struct train_product_kernels {
     /* The same with a's rows at `row_offsets`, of which there is a multiple of TRAIN_WINDOW_ROWS.
      */
     void (*multiply_windows)(const train_product *product, const size_t *row_offsets);
-    void (*depthwise)(const train_depthwise *job);
     void (*copy)(const train_block *block);
     void (*transpose)(const train_block *block);
 } train_product_kernels;

@@ -1,59 +1,63 @@
 #include "train/kernels/product.h"
 
-#include "cpu/simd/simd.h"
+#include "train/kernels/lanes.h"
 
 #define MOST_ROWS 8
+#define TALLEST 16
 #define MOST_VECTORS (VEC_REGISTERS == 32 ? 4 : 2)
 /* The sums leave registers for a row of b and a value of a. */
 #define ROWS_WITH(vectors) ((vectors) == MOST_VECTORS ? 6 : MOST_ROWS)
 
-SIMD_INLINE vec load_lanes(const float *from, size_t lanes) {
-    return lanes == VEC_LANES ? vec_load(from) : vec_load_partial(from, lanes);
-}
-
-SIMD_INLINE void put_lanes(float *to, vec sum, size_t lanes, bool accumulate) {
-    if (accumulate)
-        sum += load_lanes(to, lanes);
-    vec_store_up_to(to, sum, lanes);
-}
-
-typedef struct fetcher {
-    uintptr_t at, step;
-} fetcher;
-
-/* Takes what a loop of so many turns will fetch. With nothing left, it stays on `idle`. */
-SIMD_INLINE fetcher begin_fetching(train_lookahead *lookahead, size_t turns, size_t step,
-                                   const void *idle) {
-    if (!lookahead || lookahead->count == 0 || turns == 0)
-        return (fetcher){(uintptr_t)idle, 0};
-    size_t last = lookahead->count - 1;
-    fetcher made = {lookahead->ranges[last].at, step};
-    size_t left = lookahead->ranges[last].end - made.at;
-    lookahead->ranges[last].at += turns * step;
-    if (turns * step >= left) {
-        made.step = left / turns;
-        lookahead->count--;
+SIMD_INLINE void store_tile(const train_product *product, size_t row, size_t column, int rows,
+                            int vectors, size_t lanes, vec sums[TALLEST][MOST_VECTORS]) {
+    const size_t step = product->c_row, corner = row * step + column;
+    float *c = product->c + corner;
+    if (product->accumulate) {
+        const float *earlier = c;
+        SIMD_UNROLL
+        for (int r = 0; r < rows; r++, earlier += step) {
+            SIMD_KEEP_SCALAR(earlier);
+            SIMD_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] += load_lanes(earlier + v * VEC_LANES, lanes);
+        }
     }
-    return made;
-}
-
-SIMD_INLINE void fetch(fetcher *f) {
-    __builtin_prefetch((const void *)f->at, 0, 2); // NOLINT(performance-no-int-to-ptr)
-    f->at += f->step;
+    if (product->inlet.input) {
+        const train_inlet inlet = train_inlet_part(product->inlet, corner, column);
+        SIMD_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            const float *input = inlet.input + v * VEC_LANES;
+            vec totals[2] = {0};
+            SIMD_UNROLL
+            for (int r = 0; r < rows; r++, input += step) {
+                SIMD_KEEP_SCALAR(input);
+                sums[r][v] = between(load_lanes(input, lanes), inlet.low, inlet.high, sums[r][v]);
+                totals[r % 2] += sums[r][v];
+            }
+            put_lanes(inlet.sums + v * VEC_LANES, totals[0] + totals[1], lanes, true);
+        }
+    }
+    SIMD_UNROLL
+    for (int r = 0; r < rows; r++, c += step) {
+        SIMD_KEEP_SCALAR(c);
+        SIMD_UNROLL
+        for (int v = 0; v < vectors; v++)
+            vec_store_up_to(c + v * VEC_LANES, sums[r][v], lanes);
+    }
 }
 
 SIMD_INLINE void multiply_tile(const train_product *product, size_t row, size_t column, int rows,
                                int vectors, size_t lanes, const size_t *row_offsets) {
-    vec sums[TRAIN_WINDOW_ROWS][MOST_VECTORS] = {0};
+    vec sums[TALLEST][MOST_VECTORS] = {0};
     size_t a_row = product->a_row, a_step = product->a_step, b_step = product->b_step;
-    fetcher ahead = begin_fetching(product->lookahead, product->term_count * product->depth,
-                                   rows * vectors >= 16 ? 64 : 32, product->b);
+    cpu_fetcher ahead = cpu_begin_fetching(product->lookahead, product->term_count * product->depth,
+                                           (size_t)rows * (size_t)vectors, product->b);
     for (size_t term = 0; term < product->term_count; term++) {
         const float *a = product->a + product->terms[term].a + row * a_row;
         const float *b = product->b + product->terms[term].b + column;
         for (size_t k = product->depth; k > 0; k--, a += a_step, b += b_step) {
             vec right[MOST_VECTORS];
-            fetch(&ahead);
+            cpu_fetch(&ahead);
             SIMD_UNROLL
             for (int v = 0; v < vectors; v++)
                 right[v] = load_lanes(b + v * VEC_LANES, lanes);
@@ -66,15 +70,7 @@ SIMD_INLINE void multiply_tile(const train_product *product, size_t row, size_t 
             }
         }
     }
-    size_t c_row = product->c_row;
-    float *c = product->c + row * c_row + column;
-    bool accumulate = product->accumulate;
-    SIMD_UNROLL
-    for (int r = 0; r < rows; r++) {
-        SIMD_UNROLL
-        for (int v = 0; v < vectors; v++)
-            put_lanes(c + r * c_row + v * VEC_LANES, sums[r][v], lanes, accumulate);
-    }
+    store_tile(product, row, column, rows, vectors, lanes, sums);
 }
 
 typedef void tile_kernel(const train_product *product, size_t row, size_t column);
@@ -128,78 +124,6 @@ static void multiply_windows(const train_product *product, const size_t *row_off
     }
 }
 
-enum { MOST_TAPS = 9 };
-
-SIMD_INLINE void depthwise_vector(const train_depthwise *job, int taps, size_t channel,
-                                  size_t lanes) {
-    const train_depthwise j = *job;
-    vec weights[MOST_TAPS], sums[MOST_TAPS] = {0};
-    int64_t offsets[MOST_TAPS];
-    SIMD_UNROLL
-    for (int t = 0; t < taps; t++) {
-        offsets[t] = j.terms[t].a;
-        weights[t] = j.result ? load_lanes(j.filter + j.terms[t].b + channel, lanes) : vec_zero();
-    }
-    fetcher ahead = begin_fetching(j.lookahead, j.counts[0] * j.counts[1] * j.counts[2],
-                                   sizeof(vec), j.derivative);
-    for (size_t image = 0; image < j.counts[0]; image++) {
-        for (size_t line = 0; line < j.counts[1]; line++) {
-            size_t at = image * j.input_steps[0] + line * j.input_steps[1] + channel;
-            const float *d = j.derivative + image * j.derivative_steps[0] +
-                             line * j.derivative_steps[1] + channel;
-            for (size_t left = j.counts[2]; left > 0;
-                 left--, at += j.input_steps[2], d += j.derivative_steps[2]) {
-                vec x = j.input ? load_lanes(j.input + at, lanes) : vec_zero(), total[2] = {0};
-                const vec *weight = weights;
-                /* With few registers, the sums must have them rather than the weights. */
-                if (VEC_REGISTERS < 32 && taps == MOST_TAPS)
-                    SIMD_KEEP_SCALAR(weight);
-                fetch(&ahead);
-                SIMD_UNROLL
-                for (int t = 0; t < taps; t++) {
-                    vec value = load_lanes(d + offsets[t], lanes);
-                    SIMD_KEEP_IN_REGISTER(value);
-                    sums[t] = vec_fma(value, x, sums[t]);
-                    total[t % 2] = vec_fma(value, weight[t], total[t % 2]);
-                }
-                if (j.result)
-                    put_lanes(j.result + at, total[0] + total[1], lanes, j.accumulate);
-            }
-        }
-    }
-    SIMD_UNROLL
-    for (int t = 0; t < taps; t++)
-        if (j.gradient)
-            put_lanes(j.gradient + j.terms[t].b + channel, sums[t], lanes, true);
-}
-
-SIMD_INLINE void depthwise_taps(train_depthwise *job, int taps) {
-    size_t channel = 0;
-    for (; channel + VEC_LANES <= job->channels; channel += VEC_LANES)
-        depthwise_vector(job, taps, channel, VEC_LANES);
-    if (channel < job->channels)
-        depthwise_vector(job, taps, channel, job->channels % VEC_LANES);
-    job->terms += taps;
-    job->term_count -= (size_t)taps;
-    job->accumulate = true;
-}
-
-static void depthwise(const train_depthwise *whole) {
-    train_depthwise job = *whole;
-    do {
-        if (job.term_count >= MOST_TAPS)
-            depthwise_taps(&job, MOST_TAPS);
-        else if (job.term_count >= 4)
-            depthwise_taps(&job, 4);
-        else if (job.term_count >= 2)
-            depthwise_taps(&job, 2);
-        else if (job.term_count == 1)
-            depthwise_taps(&job, 1);
-        else
-            depthwise_taps(&job, 0);
-    } while (job.term_count > 0);
-}
-
 static void copy(const train_block *block) {
     const train_block job = *block;
     size_t whole = job.columns / VEC_LANES * VEC_LANES;
@@ -248,7 +172,6 @@ CPU_TABLE(train_product_kernels) = {
     .panel = (size_t)MOST_VECTORS * VEC_LANES,
     .multiply = multiply,
     .multiply_windows = multiply_windows,
-    .depthwise = depthwise,
     .copy = copy,
     .transpose = transpose,
 };

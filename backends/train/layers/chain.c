@@ -1,6 +1,7 @@
 /* Decides how a chain is sliced and shared, and lays out its scratch. */
 #include "train/layers/chain.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -74,7 +75,10 @@ bool train_chain_extend(const cpu_context *context, train_chain *chain, const tr
     size_t own = cpu_divide_up(chain->samples, chain->teams);
     chain->slice_samples = cpu_divide_up(own, cpu_divide_up(own, samples));
     chain->between_floats = cpu_round_up(chain->slice_samples * largest, 16);
-    chain->stage_count++;
+    train_stage *added = &chain->stages[chain->stage_count++];
+    added->passed =
+        added[-1].layer.method.takes_inlet && layer->output >= 0 && !layer->method.has_margins;
+    added->copies &= !added->passed;
     return true;
 }
 
@@ -114,6 +118,26 @@ static void lay_out(train_chain *chain) {
     }
 }
 
+/* Fetching goes a little faster than memory is needed on average, so that it stays ahead. */
+static void plan_lookahead(const cpu_context *context, train_chain *chain) {
+    const double haste = 1.5;
+    double floats = 0, multiplications = 0;
+    for (size_t i = 0; i < chain->stage_count; i++) {
+        const train_layer *layer = &chain->stages[i].layer;
+        double inputs = (double)(layer->images * train_input_floats(layer));
+        double outputs = (double)(layer->images * train_output_floats(layer));
+        int results = (layer->result.tensor >= 0) + (layer->gradient.tensor >= 0);
+        floats += inputs * ((layer->input >= 0) +
+                            (i + 1 == chain->stage_count && layer->result.tensor >= 0));
+        floats += i == 0 ? outputs * (1 + (layer->output >= 0)) : 0;
+        multiplications +=
+            outputs * (double)train_filter_depth(layer) * results / fmax(layer->method.saving, 1);
+    }
+    double vectors = multiplications / (double)train_product_kernels_for(context->isa)->lanes;
+    chain->pace = (size_t)fmin(ceil(haste * 16 * sizeof(float) * floats / fmax(vectors, 1)), 1024);
+    chain->reach = context->cache_bytes / 8 / sizeof(float);
+}
+
 static void destroy(void *state) {
     const train_method *method = &((train_chain *)state)->stages[0].layer.method;
     method->destroy(method->plan);
@@ -121,6 +145,7 @@ static void destroy(void *state) {
 
 ferry_status train_chain_add_step(cpu_lowering *lowering, train_chain *chain) {
     lay_out(chain);
+    plan_lookahead(lowering->context, chain);
     const train_layer *first = &chain->stages[0].layer;
     char kernel[TRAIN_MOST_STAGES * 32] = "";
     train_step step = {kernel,

@@ -18,6 +18,7 @@ _Static_assert(TRAIN_MOST_READS > 3 * TRAIN_MOST_STAGES &&
 typedef struct train_stage {
     train_layer layer;
     size_t slice_images;
+    bool passed;   /* the stage before has taken the derivative through the activation */
     bool copies;   /* the derivative, as it passes the activation */
     size_t period; /* of the bias's sums: whole pixels, and if it can be, whole vectors */
     size_t gradient_floats;
@@ -31,6 +32,7 @@ typedef struct train_chain {
     /* The scratch has a common part, one for each team and one for each worker. A team's starts
      * with room for the derivatives between layers, and a worker's with that for the methods. */
     size_t common_floats, team_floats, worker_floats, between_floats;
+    size_t pace, reach; /* of fetching ahead, as in cpu_lookahead; and how far, in floats */
     size_t stage_count;
     train_stage stages[TRAIN_MOST_STAGES];
 } train_chain;

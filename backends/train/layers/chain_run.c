@@ -77,82 +77,135 @@ static const float *pass_activation(const worker *w, const train_stage *stage, s
     return stage->copies ? copy : derivative;
 }
 
-static void look_ahead(const worker *w, train_lookahead *lookahead, int32_t tensor,
-                       cpu_range images, size_t floats) {
-    if (tensor < 0 || images.begin >= images.end || w->parts > 1)
-        return;
-    lookahead->ranges[lookahead->count].at = (uintptr_t)data_from(w, tensor, images.begin * floats);
-    lookahead->ranges[lookahead->count++].end =
-        (uintptr_t)data_from(w, tensor, images.end * floats);
-}
+/* One call of a method: some images of one stage, in a slice of samples. */
+typedef struct turn {
+    cpu_range samples, images;
+    size_t stage, number;
+    size_t first_image; /* of the slice */
+} turn;
 
-/* What comes from memory after a stage's slice that ends at `image`, of `images` in all. */
-static train_lookahead next_reads(const worker *w, const train_stage *stage, cpu_range images,
-                                  size_t image) {
-    const train_chain *chain = w->chain;
+static void begin_turns(const train_chain *chain, turn *at) {
+    const train_stage *stage = &chain->stages[at->stage];
     size_t each = stage->layer.images / chain->samples;
-    if (image == images.end) {
-        bool last = stage == &chain->stages[chain->stage_count - 1];
-        size_t sample = (last ? images.end : images.begin) / each;
-        stage = last ? chain->stages : stage + 1;
-        each = stage->layer.images / chain->samples;
-        image = sample * each;
-        images.end = cpu_min(sample + chain->slice_samples, w->samples.end) * each;
-    }
-    const train_layer *layer = &stage->layer;
-    cpu_range next = {image, cpu_min(image + stage->slice_images, images.end)};
-    train_lookahead lookahead = {0};
-    look_ahead(w, &lookahead, layer->input, next, train_input_floats(layer));
-    if (stage == chain->stages) {
-        look_ahead(w, &lookahead, layer->output, next, train_output_floats(layer));
-        look_ahead(w, &lookahead, layer->derivative, next, train_output_floats(layer));
-    }
-    return lookahead;
+    at->first_image = at->samples.begin * each;
+    at->images = (cpu_range){
+        at->first_image, cpu_min(at->first_image + stage->slice_images, at->samples.end * each)};
 }
 
-/* `derivative` and `result` start at the first of the images. */
-static void run_stage(const worker *w, const train_stage *stage, cpu_range images, bool first,
-                      const float *derivative, float *result) {
+static turn first_turn(const worker *w, size_t sample, size_t number) {
+    turn made = {{sample, cpu_min(sample + w->chain->slice_samples, w->samples.end)},
+                 .number = number};
+    begin_turns(w->chain, &made);
+    return made;
+}
+
+static bool is_past_end(const turn *at) {
+    return at->samples.begin >= at->samples.end;
+}
+
+static void advance(const worker *w, turn *at) {
+    const train_stage *stage = &w->chain->stages[at->stage];
+    size_t end = at->samples.end * (stage->layer.images / w->chain->samples);
+    at->number++;
+    if (at->images.end < end)
+        at->images =
+            (cpu_range){at->images.end, cpu_min(at->images.end + stage->slice_images, end)};
+    else if (++at->stage < w->chain->stage_count)
+        begin_turns(w->chain, at);
+    else
+        *at = first_turn(w, at->samples.end, at->number);
+}
+
+/* The memory of the turns to come. */
+typedef struct foresight {
+    cpu_lookahead lookahead;
+    turn next;             /* the first that is not listed */
+    size_t oldest, floats; /* the first range of a turn to come, and the size of all from it on */
+    struct {
+        size_t turn, floats;
+    } notes[CPU_LOOKAHEAD_RANGES];
+} foresight;
+
+static void expect(const worker *w, foresight *f, int32_t tensor, size_t image_floats) {
+    cpu_range images = f->next.images;
+    if (tensor < 0)
+        return;
+    size_t floats = cpu_min((images.end - images.begin) * image_floats, w->chain->reach);
+    f->notes[f->lookahead.end % CPU_LOOKAHEAD_RANGES].turn = f->next.number;
+    f->notes[f->lookahead.end % CPU_LOOKAHEAD_RANGES].floats = floats;
+    f->floats += floats;
+    cpu_expect(&f->lookahead, data_from(w, tensor, images.begin * image_floats), floats);
+}
+
+static void look_ahead(const worker *w, foresight *f, const turn *now) {
+    enum { MOST_PER_TURN = 4 };
+    cpu_lookahead *lookahead = &f->lookahead;
+    for (; f->oldest < lookahead->end &&
+           f->notes[f->oldest % CPU_LOOKAHEAD_RANGES].turn <= now->number;
+         f->oldest++)
+        f->floats -= f->notes[f->oldest % CPU_LOOKAHEAD_RANGES].floats;
+    lookahead->first = cpu_max(lookahead->first, f->oldest);
+    if (f->next.number == now->number)
+        advance(w, &f->next);
+    for (; !is_past_end(&f->next) && f->floats < w->chain->reach &&
+           lookahead->end - f->oldest + MOST_PER_TURN <= CPU_LOOKAHEAD_RANGES;
+         advance(w, &f->next)) {
+        const train_layer *layer = &w->chain->stages[f->next.stage].layer;
+        if (f->next.stage == 0) {
+            expect(w, f, layer->derivative, train_output_floats(layer));
+            expect(w, f, layer->output, train_output_floats(layer));
+        }
+        expect(w, f, layer->input, train_input_floats(layer));
+        if (f->next.stage + 1 == w->chain->stage_count)
+            expect(w, f, layer->result.tensor, train_input_floats(layer));
+    }
+}
+
+/* The derivatives between stages take turns in two places. */
+static float *between_stages(const worker *w, size_t stage, size_t offset) {
+    return team_scratch(w, w->team) + stage % 2 * w->chain->between_floats + offset;
+}
+
+static void take_turn(const worker *w, const turn *now, cpu_lookahead *lookahead) {
+    const train_stage *stage = &w->chain->stages[now->stage];
     const train_layer *layer = &stage->layer;
+    const size_t image = now->images.begin, done = image - now->first_image;
+    const size_t inputs = train_input_floats(layer), outputs = train_output_floats(layer);
+    bool last = now->stage + 1 == w->chain->stage_count;
+    bool first = done == 0 && now->samples.begin == w->samples.begin;
     bool direct = w->team == 0 && !layer->method.finish;
-    train_lookahead lookahead;
-    train_slice slice = {.lookahead = &lookahead,
+    train_slice slice = {.images = now->images.end - image,
                          .part = w->part,
                          .parts = w->parts,
                          .worker = w->index,
+                         .input = data_from(w, layer->input, image * inputs),
                          .filter = train_prepares_filter(layer) ? prepared_filter(w, stage)
                                                                 : data_from(w, layer->filter, 0),
+                         .derivative = now->stage == 0
+                                           ? data_from(w, layer->derivative, image * outputs)
+                                           : between_stages(w, now->stage - 1, done * outputs),
+                         .result = last ? data_from(w, layer->result.tensor, image * inputs)
+                                        : between_stages(w, now->stage, done * inputs),
                          .gradient = gradient_sums(w, stage, w->team),
                          .adds_to_gradient = !first || (direct && layer->gradient.accumulate),
+                         .lookahead = lookahead,
                          .scratch = worker_scratch(w, w->index)};
-    for (size_t image = images.begin; image < images.end; image += slice.images) {
-        size_t done = image - images.begin;
-        slice.images = cpu_min(stage->slice_images, images.end - image);
-        slice.input = data_from(w, layer->input, image * train_input_floats(layer));
-        slice.result = result ? result + done * train_input_floats(layer) : NULL;
-        slice.derivative = pass_activation(w, stage, image, slice.images,
-                                           derivative + done * train_output_floats(layer));
-        lookahead = next_reads(w, stage, images, image + slice.images);
-        layer->method.compute(layer, &slice);
-        slice.adds_to_gradient = true;
-    }
+    if (!last && stage[1].passed)
+        slice.inlet = (train_inlet){data_from(w, stage[1].layer.output, image * inputs),
+                                    worker_scratch(w, w->index) + stage[1].bias_sums,
+                                    stage[1].layer.low, stage[1].layer.high};
+    if (!stage->passed)
+        slice.derivative = pass_activation(w, stage, image, slice.images, slice.derivative);
+    layer->method.compute(layer, &slice);
 }
 
-static void run_slice(const worker *w, cpu_range samples, bool first) {
-    const train_chain *chain = w->chain;
-    const float *derivative = NULL;
-    for (size_t i = 0; i < chain->stage_count; i++) {
-        const train_layer *layer = &chain->stages[i].layer;
-        size_t each = layer->images / chain->samples;
-        cpu_range images = {samples.begin * each, samples.end * each};
-        if (i == 0)
-            derivative = data_from(w, layer->derivative, images.begin * train_output_floats(layer));
-        float *result =
-            i + 1 < chain->stage_count
-                ? team_scratch(w, w->team) + i % 2 * chain->between_floats
-                : data_from(w, layer->result.tensor, images.begin * train_input_floats(layer));
-        run_stage(w, &chain->stages[i], images, first, derivative, result);
-        derivative = result;
+static void take_turns(const worker *w) {
+    turn now = first_turn(w, w->samples.begin, 0);
+    foresight ahead = {.lookahead.pace = w->chain->pace, .next = now};
+    for (; !is_past_end(&now); advance(w, &now)) {
+        if (w->parts == 1)
+            look_ahead(w, &ahead, &now);
+        take_turn(w, &now, &ahead.lookahead);
     }
 }
 
@@ -195,10 +248,7 @@ static void work(void *user, int32_t index, int32_t count) {
     const train_stage *end = chain->stages + chain->stage_count;
     for (const train_stage *stage = chain->stages; stage < end; stage++)
         begin_stage(&w, stage);
-    cpu_range own = w.samples;
-    for (size_t sample = own.begin; sample < own.end; sample += chain->slice_samples)
-        run_slice(&w, (cpu_range){sample, cpu_min(sample + chain->slice_samples, own.end)},
-                  sample == own.begin);
+    take_turns(&w);
     meet(&w, chain->teams);
     for (const train_stage *stage = chain->stages; stage < end; stage++) {
         if (stage->layer.bias_gradient.tensor >= 0 && w.index == chain->teams - 1)

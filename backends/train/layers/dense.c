@@ -14,7 +14,7 @@ static void compute(const train_layer *layer, const train_slice *slice) {
         train_multiply(&layer->multiplier,
                        (train_gemm){slice->images, inputs, outputs, derivative,
                                     train_rows(slice->filter, inputs), slice->result, inputs,
-                                    layer->result.accumulate, slice->lookahead},
+                                    layer->result.accumulate, slice->lookahead, slice->inlet},
                        slice->part, slice->parts, slice->scratch);
 }
 
@@ -26,6 +26,7 @@ ferry_status train_dense_method(const train_node *node, train_layer *layer) {
     /* Each slice passes over the filter and its gradient, which takes many rows to repay. */
     layer->method =
         (train_method){.kernel = train_product_kernel(&layer->multiplier, "dense_backward"),
+                       .takes_inlet = !layer->multiplier.library,
                        .scratch_floats = TRAIN_PANEL_FLOATS,
                        .slice_pixels = layer->multiplier.library ? 1024 : 128,
                        .compute = compute};

@@ -34,7 +34,8 @@ typedef struct train_slice {
     const float *derivative; /* past the margins */
     float *result, *gradient;
     bool adds_to_gradient;
-    train_lookahead *lookahead;
+    train_inlet inlet; /* from the first image on */
+    cpu_lookahead *lookahead;
     float *scratch; /* this worker's own */
 } train_slice;
 
@@ -42,8 +43,10 @@ typedef struct train_layer train_layer;
 
 typedef struct train_method {
     const char *kernel;
-    void *plan; /* the method's own */
-    bool has_margins;
+    void *plan; /* the method's own, like the next */
+    const void *kernels;
+    bool has_margins, takes_inlet;
+    double saving; /* if not 0, how many times fewer multiplications than the plain sums it takes */
     size_t scratch_floats;
     size_t slice_pixels;   /* of input: how much it likes at once, if an image is less */
     size_t image_multiple; /* if not 0, slices have a multiple of so many images */

@@ -33,12 +33,14 @@ static void take_share(train_gemm *gemm, size_t panel, size_t part, size_t parts
         gemm->columns = columns.end - columns.begin;
         gemm->b.data += columns.begin;
         gemm->c += columns.begin;
+        gemm->inlet = train_inlet_part(gemm->inlet, columns.begin, columns.begin);
         return;
     }
     cpu_range rows = cpu_share(gemm->rows, 1, part, parts);
     gemm->rows = rows.end - rows.begin;
     gemm->a.data += rows.begin * gemm->a.row_step;
     gemm->c += rows.begin * gemm->c_row;
+    gemm->inlet = train_inlet_part(gemm->inlet, rows.begin * gemm->c_row, 0);
 }
 
 /* Rows of b that lie far apart compete for a few sets of the cache, so many rows of a repay a copy.
@@ -87,6 +89,9 @@ void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t 
                 size_t left = gemm.columns - column;
                 product.columns = left < 2 * kernels->panel ? left : kernels->panel;
                 product.c = gemm.c + row * gemm.c_row + column;
+                product.inlet =
+                    train_inlet_part(k + depth < gemm.depth ? (train_inlet){0} : gemm.inlet,
+                                     row * gemm.c_row + column, column);
                 cpu_matrix b = gemm.b;
                 b.data += k * b.row_step + column * b.column_step;
                 place_panel(kernels, b, &product, panel);

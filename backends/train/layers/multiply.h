@@ -15,7 +15,8 @@ typedef struct train_gemm {
     float *c;
     size_t c_row;
     bool accumulate;
-    train_lookahead *lookahead;
+    cpu_lookahead *lookahead;
+    train_inlet inlet; /* not with a library */
 } train_gemm;
 
 typedef struct train_multiplier {
@@ -24,11 +25,15 @@ typedef struct train_multiplier {
 } train_multiplier;
 
 /* Whole vectors of half the width are faster than half-empty ones. */
-static inline const train_product_kernels *train_kernels_for_columns(const cpu_context *context,
-                                                                     size_t columns) {
+static inline cpu_isa train_isa_for_columns(const cpu_context *context, size_t columns) {
     bool halves = ferry_cpu_isa_base(context->isa) == CPU_ISA_AVX512 && columns == 8 &&
                   ferry_cpu_isa_supported(CPU_ISA_AVX2);
-    return train_product_kernels_for(halves ? CPU_ISA_AVX2 : context->isa);
+    return halves ? CPU_ISA_AVX2 : context->isa;
+}
+
+static inline const train_product_kernels *train_kernels_for_columns(const cpu_context *context,
+                                                                     size_t columns) {
+    return train_product_kernels_for(train_isa_for_columns(context, columns));
 }
 
 /* For products of so many multiplications. */

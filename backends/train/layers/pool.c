@@ -32,7 +32,9 @@ static void route_image(const train_layer *layer, const train_slice *slice, size
                              .step = across->input_step * pixel,
                              .row_stride = across->input * pixel,
                              .derivative = slice->derivative + image * layer->image_floats,
-                             .accumulate = layer->result.accumulate || !tiled};
+                             .accumulate = layer->result.accumulate || !tiled,
+                             .inlet = slice->inlet,
+                             .lookahead = slice->lookahead};
     if (!layer->result.accumulate)
         clear_uncovered(layer, tiled, slice->result + corner);
     for (size_t y = 0; y < layer->down.output; y++) {
@@ -65,6 +67,7 @@ ferry_status train_pool_method(const train_node *node, train_layer *layer) {
         layer->method =
             (train_method){.kernel = layer->type == FERRY_OP_MAX_POOL_2D ? "max_pool_backward"
                                                                          : "average_pool_backward",
+                           .takes_inlet = layer->type == FERRY_OP_MAX_POOL_2D,
                            .compute = compute};
     return FERRY_OK;
 }

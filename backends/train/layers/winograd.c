@@ -230,6 +230,7 @@ ferry_status train_winograd_method(const train_node *node, train_layer *layer) {
     layer->method = (train_method){
         .kernel = w->side == 2 ? "conv_backward_winograd_2x2" : "conv_backward_winograd_4x4",
         .plan = w,
+        .saving = 9.0 * (double)(w->side * w->side) / (double)w->points,
         .scratch_floats = w->points * (w->derivative_plane + w->input_plane),
         .slice_pixels = w->block_tiles * w->side * w->side,
         .compute = compute,

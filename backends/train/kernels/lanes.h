@@ -1,0 +1,25 @@
+/* What the backward kernels' loops have in common. */
+#ifndef FERRY_TRAIN_KERNELS_LANES_H
+#define FERRY_TRAIN_KERNELS_LANES_H
+
+#include "cpu/simd/simd.h"
+
+SIMD_INLINE vec load_lanes(const float *from, size_t lanes) {
+    return lanes == VEC_LANES ? vec_load(from) : vec_load_partial(from, lanes);
+}
+
+SIMD_INLINE void put_lanes(float *to, vec sum, size_t lanes, bool accumulate) {
+    if (accumulate)
+        sum += load_lanes(to, lanes);
+    vec_store_up_to(to, sum, lanes);
+}
+
+SIMD_INLINE vec where(vmask condition, vec value) {
+    return vec_select(condition, value, vec_zero());
+}
+
+SIMD_INLINE vec between(vec value, float low, float high, vec d) {
+    return where(vec_less(vec_splat(low), value), where(vec_less(value, vec_splat(high)), d));
+}
+
+#endif
