@@ -1,6 +1,7 @@
 #include "cpu/conv/direct.h"
 #include "cpu/conv/methods.h"
 #include "cpu/conv/pieces.h"
+#include "cpu/conv/streaming.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -207,8 +208,30 @@ void cpu_direct_compute(const cpu_direct *direct, const ferry_call *call, const 
 typedef struct direct_step {
     cpu_direct direct;
     cpu_grid grid; /* of pieces */
-    size_t workers, tile_rows;
+    size_t workers, tile_rows, pace;
 } direct_step;
+
+static void compute_streaming(const direct_step *step, const ferry_call *call, cpu_range pixels,
+                              const cpu_sink *output, float *scratch) {
+    const cpu_direct *direct = &step->direct;
+    const cpu_layer *layer = &direct->layer;
+    const size_t width = layer->across.output, height = layer->down.output;
+    const size_t lines = direct->scratch_floats
+                             ? direct->band_lines
+                             : cpu_divide_up(BAND_FLOATS, width * layer->channels);
+    cpu_lookahead lookahead;
+    for (cpu_range band = pixels; band.begin < pixels.end; band.begin = band.end) {
+        size_t line = band.begin / width, next = line + cpu_min(lines, height - line % height);
+        band.end = cpu_min(next * width, pixels.end);
+        cpu_sink sink = cpu_sink_part(output, band.begin, 0, layer->channels);
+        sink.lookahead = cpu_lookahead_begin(&lookahead, step->pace);
+        cpu_layer_expect(layer, call,
+                         (cpu_range){next, next + cpu_min(lines, height - next % height)}, true,
+                         &lookahead);
+        cpu_direct_compute(direct, call, ferry_call_data(call, layer->input), layer->input_channels,
+                           band, (cpu_range){0, layer->channels}, &sink, scratch);
+    }
+}
 
 static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces *pieces,
                            size_t worker) {
@@ -222,6 +245,10 @@ static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces
     for (size_t part; cpu_take_piece(pieces, &part);) {
         cpu_range pixels = cpu_share(cpu_layer_pixels(layer), step->tile_rows,
                                      part / step->grid.across, step->grid.down);
+        if (step->pace) {
+            compute_streaming(step, call, pixels, &output, scratch);
+            continue;
+        }
         cpu_range channels = cpu_share(layer->channels, direct->packing.width,
                                        part % step->grid.across, step->grid.across);
         cpu_sink sink = cpu_sink_part(&output, pixels.begin, 0, layer->channels);
@@ -254,6 +281,9 @@ static void share_work(const cpu_context *context, direct_step *step) {
     else
         grid.down *= cpu_min(cuts, cpu_max(rows / FEWEST_BAND_PIXELS, 1));
     step->grid = grid;
+    /* The processor foresees a pointwise layer's rows by itself. */
+    if (grid.across == 1 && !step->direct.pointwise)
+        step->pace = cpu_streaming_pace(context, cpu_layer_traffic(layer), (double)weights, work);
 }
 
 ferry_status cpu_lower_direct(cpu_lowering *lowering, const cpu_layer *layer) {

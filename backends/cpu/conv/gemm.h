@@ -9,6 +9,7 @@
 #ifndef FERRY_CPU_CONV_GEMM_H
 #define FERRY_CPU_CONV_GEMM_H
 
+#include "cpu/conv/lookahead.h"
 #include "cpu/cpu.h"
 
 /* Distances are in floats. Rows come in lines, as an image's pixels do, and a row is
@@ -40,6 +41,7 @@ typedef struct cpu_sink {
     const float *bias, *addend; /* either may be NULL */
     size_t addend_step, addend_columns;
     float low, high;
+    cpu_lookahead *lookahead; /* if not NULL, it is fetched rather than the next panel */
 } cpu_sink;
 
 static inline cpu_sink cpu_sink_rows(float *data, size_t row_step, size_t columns) {
@@ -86,6 +88,7 @@ typedef struct cpu_series {
     size_t row_step, left_step;
     float *products;
     size_t product_step;
+    cpu_lookahead *lookahead; /* or NULL */
 } cpu_series;
 
 enum { CPU_WIDEST_PANEL = 4 };

@@ -13,6 +13,8 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
                 __builtin_prefetch(addend + column);
         }
     }
+    const bool fetches = height > 2 && vectors > 1;
+    look_ahead(height * vectors, fetches, at);
     find_rows(height, at, starts);
     vec sums[TALLEST][WIDEST];
     SIMD_UNROLL
@@ -23,7 +25,7 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
     const float *weights = at->weights;
     for (;;) {
         SIMD_FORGET(at);
-        const char *ahead = at->ahead;
+        uintptr_t ahead = at->ahead;
         const size_t depth_step = at->left->depth_step, step = at->weight_step;
         const float *end = weights + at->run_floats;
         size_t k = at->run;
@@ -32,10 +34,10 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
             SIMD_UNROLL
             for (int v = 0; v < vectors; v++)
                 w[v] = vec_load(weights + v * VEC_LANES);
-            if (height > 2 && vectors > 1) {
-                __builtin_prefetch(ahead, 0, 2);
+            if (fetches) {
+                cpu_fetch_line(ahead);
                 if (vectors * VEC_LANES > 32)
-                    __builtin_prefetch(ahead + 64, 0, 2);
+                    cpu_fetch_line(ahead + CPU_LINE_BYTES);
                 ahead += at->ahead_step;
             }
             SIMD_UNROLL
@@ -98,6 +100,7 @@ SIMD_INLINE void multiply_pairs(int halves, const cpu_walk *left, cpu_panel righ
     while (at.rows_left) {
         const float *starts[TALLEST];
         SIMD_FORGET(&at);
+        look_ahead(TALLEST * halves / 2, false, &at);
         find_rows(TALLEST, &at, starts);
         vec sums[TALLEST][WIDEST];
         SIMD_UNROLL
@@ -168,6 +171,7 @@ SIMD_INLINE void multiply_series(int vectors, const cpu_series *series) {
         starts[r] = series->left + cpu_min(r, series->rows - 1) * series->row_step;
     float *to = series->products;
     for (size_t k = 0; k < series->count * series->left_step;) {
+        cpu_fetch_for(series->lookahead, (size_t)(height * vectors) * series->depth);
         vec sums[TALLEST * WIDEST] = {0};
         size_t end = k + series->depth;
         do {

@@ -28,7 +28,7 @@ typedef struct progress {
     const float *weights, *weights_end;
     size_t weight_step, run_floats;
     size_t run, runs_left_across, down_run;
-    const char *ahead; /* in the next panel, which the tiles fetch between them */
+    uintptr_t ahead; /* in the next panel, which the tiles fetch between them */
     size_t ahead_step;
     float *output;
     const float *addend;
@@ -143,6 +143,19 @@ SIMD_INLINE void find_rows(int height, progress *at, const float *starts[TALLEST
     at->rows_left_in_line = in_line;
 }
 
+SIMD_INLINE void look_ahead(int multiplications, bool in_loop, progress *at) {
+    cpu_lookahead *lookahead = at->sink->lookahead;
+    if (__builtin_expect(!lookahead, 1))
+        return;
+    size_t turns = at->left->depth * at->left->runs_across * at->left->runs_down;
+    if (in_loop) {
+        cpu_fetcher ahead = cpu_begin_fetching(lookahead, turns, (size_t)multiplications, at);
+        at->ahead = ahead.at, at->ahead_step = ahead.step;
+    } else {
+        cpu_fetch_for(lookahead, turns * (size_t)multiplications);
+    }
+}
+
 SIMD_INLINE void next_run(progress *at) {
     at->run += at->left->across_step;
     if (--at->runs_left_across == 0) {
@@ -164,7 +177,7 @@ SIMD_INLINE void begin(int vectors, const cpu_walk *left, cpu_panel right, const
     at->weight_step = right.step;
     at->run_floats = left->depth * right.step;
     at->weights_end = right.data + at->run_floats * left->runs_across * left->runs_down;
-    at->ahead = (const char *)(right.data + right.ahead);
+    at->ahead = (uintptr_t)(right.data + right.ahead);
     size_t tiles =
         cpu_min(left->rows / TILE_ROWS(vectors) + (left->rows % TILE_ROWS(vectors) > 2), 255);
     at->ahead_step =

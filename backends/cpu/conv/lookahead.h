@@ -19,6 +19,20 @@ typedef struct cpu_lookahead {
     cpu_span ranges[CPU_LOOKAHEAD_RANGES];
 } cpu_lookahead;
 
+/* For moving so many floats during so many multiplications of vectors, with time to spare. */
+static inline size_t cpu_pace(double floats, double multiplications) {
+    const double haste = 1.5, most = 1024;
+    double pace = haste * 16 * sizeof(float) * floats / (multiplications + 1);
+    return (size_t)(pace < most ? pace : most) + 1;
+}
+
+/* Empties the queue. It is NULL without a pace. */
+static inline cpu_lookahead *cpu_lookahead_begin(cpu_lookahead *lookahead, size_t pace) {
+    lookahead->first = lookahead->end = 0;
+    lookahead->pace = pace;
+    return pace ? lookahead : NULL;
+}
+
 static inline void cpu_expect(cpu_lookahead *lookahead, const float *data, size_t floats) {
     if (data && floats)
         lookahead->ranges[lookahead->end++ % CPU_LOOKAHEAD_RANGES] =
@@ -55,6 +69,19 @@ static inline void cpu_fetch_line(uintptr_t address) {
 static inline void cpu_fetch(cpu_fetcher *fetcher) {
     cpu_fetch_line(fetcher->at);
     fetcher->at += fetcher->step;
+}
+
+/* The same all at once, before a short loop that has no loads to spare. */
+static inline void cpu_fetch_for(cpu_lookahead *lookahead, size_t multiplications) {
+    if (!lookahead || lookahead->first == lookahead->end)
+        return;
+    cpu_span *range = &lookahead->ranges[lookahead->first % CPU_LOOKAHEAD_RANGES];
+    uintptr_t at = range->at, end = at + lookahead->pace * multiplications / 16;
+    if (end >= range->end)
+        end = range->end, lookahead->first++;
+    for (; at < end; at += CPU_LINE_BYTES)
+        cpu_fetch_line(at);
+    range->at = at;
 }
 
 #endif

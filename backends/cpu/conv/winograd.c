@@ -4,6 +4,7 @@
 #include "cpu/conv/direct.h"
 #include "cpu/conv/methods.h"
 #include "cpu/conv/pieces.h"
+#include "cpu/conv/streaming.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@ typedef struct winograd {
     size_t tiles_down, tiles_across, tiles;
     cpu_grid grid;
     size_t workers, cuts; /* each of the grid's ranges of tiles is so many pieces */
-    size_t block_tiles;
+    size_t block_tiles, pace;
     bool in_series; /* a block is one tile of the product */
     size_t tile_step, input_plane, product_plane, scratch_floats;
 } winograd;
@@ -73,18 +74,20 @@ static void transform_outputs(const winograd *w, const ferry_call *call, cpu_ran
 }
 
 static void multiply_points(const winograd *w, const float *points, size_t tiles,
-                            const float *weights, size_t vectors, float *products) {
+                            const float *weights, size_t vectors, float *products,
+                            cpu_lookahead *lookahead) {
     const cpu_gemm_kernels *kernels = w->packing.kernels;
     const size_t depth = w->packing.depth, step = vectors * kernels->lanes;
     if (w->in_series && step == w->packing.width && tiles > 4) {
         kernels->series[vectors - 1](&(cpu_series){w->points, tiles, depth, points, weights,
                                                    w->tile_step, w->input_plane, products,
-                                                   w->product_plane});
+                                                   w->product_plane, lookahead});
         return;
     }
     cpu_walk left = cpu_walk_rows(points, tiles, w->tile_step, depth);
     cpu_panel right = {weights, step, step * depth};
     cpu_sink sink = cpu_sink_rows(products, step, step);
+    sink.lookahead = lookahead;
     for (size_t point = 0; point < w->points; point++) {
         kernels->multiply[vectors - 1](&left, right, &sink);
         left.data += w->input_plane;
@@ -94,7 +97,7 @@ static void multiply_points(const winograd *w, const float *points, size_t tiles
 }
 
 static void multiply_block(const winograd *w, const ferry_call *call, cpu_range tiles,
-                           cpu_range channels, float *scratch) {
+                           cpu_range channels, float *scratch, cpu_lookahead *lookahead) {
     const cpu_packing *packing = &w->packing;
     const float *packed = ferry_call_data(call, w->layer.filter);
     float *products = scratch + w->points * w->input_plane;
@@ -102,15 +105,32 @@ static void multiply_block(const winograd *w, const ferry_call *call, cpu_range 
         cpu_range panel = {column, cpu_min(column + packing->width, channels.end)};
         size_t vectors = cpu_divide_up(panel.end - column, packing->kernels->lanes);
         multiply_points(w, scratch, tiles.end - tiles.begin,
-                        packed + column * packing->depth * w->points, vectors, products);
+                        packed + column * packing->depth * w->points, vectors, products, lookahead);
         transform_outputs(w, call, tiles, panel, products, vectors * packing->kernels->lanes);
     }
+}
+
+/* The first line of output, counted through the batch, that no tile before this one reaches. */
+static size_t line_after(const winograd *w, size_t tile) {
+    size_t line = cpu_divide_up(tile, w->tiles_across);
+    return line / w->tiles_down * w->layer.down.output + line % w->tiles_down * w->side;
+}
+
+/* What is left in the queue when more is added is being needed already. */
+static void look_ahead(const winograd *w, const ferry_call *call, size_t tile,
+                       cpu_lookahead *lookahead) {
+    size_t distance = cpu_max(w->tiles_across, w->block_tiles);
+    cpu_range lines = {line_after(w, tile + distance),
+                       line_after(w, tile + distance + w->block_tiles)};
+    if (lines.begin < lines.end)
+        cpu_layer_expect(&w->layer, call, lines, true, cpu_lookahead_begin(lookahead, w->pace));
 }
 
 static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces *pieces,
                            size_t worker) {
     const winograd *w = state;
     float *scratch = (float *)ferry_call_scratch(call) + worker * w->scratch_floats;
+    cpu_lookahead queue, *lookahead = cpu_lookahead_begin(&queue, w->pace);
     size_t transformed = SIZE_MAX; /* the block in the scratch starts at this tile */
     for (size_t part; cpu_take_piece(pieces, &part);) {
         cpu_range tiles =
@@ -122,7 +142,9 @@ static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces
             if (tile != transformed)
                 transform_inputs(w, ferry_call_data(call, w->layer.input), block, scratch);
             transformed = tile;
-            multiply_block(w, call, block, channels, scratch);
+            if (lookahead)
+                look_ahead(w, call, tile, lookahead);
+            multiply_block(w, call, block, channels, scratch, lookahead);
         }
     }
 }
@@ -238,6 +260,10 @@ ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) 
         return cpu_no_memory(lowering);
     *w = best;
     cut_shares(lowering->context, w, least);
+    weights = (double)(w->points * cpu_packed_floats(&w->packing));
+    if (w->grid.across == 1)
+        w->pace = cpu_streaming_pace(lowering->context, cpu_layer_traffic(layer), weights,
+                                     weights * (double)w->tiles);
     char tag[96];
     snprintf(tag, sizeof tag, "winograd %zu %zu %zu %zu", w->side, w->packing.kernels->lanes,
              w->packing.width, w->packing.depth);

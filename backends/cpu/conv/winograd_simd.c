@@ -53,6 +53,13 @@ SIMD_INLINE vec load(const float *from, size_t lanes) {
     return VEC_FREE_MASKS ? vec_load_partial(from, lanes) : vec_load(from);
 }
 
+SIMD_INLINE void store(float *to, vec v, size_t lanes) {
+    if (VEC_FREE_MASKS)
+        vec_store_partial(to, v, lanes);
+    else
+        vec_store(to, v);
+}
+
 SIMD_INLINE void transform_filter(int m, float *planes, size_t plane) {
     for (float *at = planes; at < planes + plane; at += VEC_LANES) {
         vec across[3][MOST], down[MOST];
@@ -83,15 +90,25 @@ SIMD_INLINE void transform_input(int m, bool inside, const cpu_tile_source *tile
         size_t lanes = cpu_min(t.channels - channel, VEC_LANES);
         vec across[MOST][MOST], d[MOST], down[MOST];
         uintptr_t line = corner + channel * sizeof(float);
+        size_t column_lanes[MOST];
+        SIMD_UNROLL
+        for (size_t x = 0; x < (size_t)m + 2; x++)
+            column_lanes[x] = inside || t.left + x < t.width ? lanes : 0;
         SIMD_UNROLL
         for (int y = 0; y < m + 2; y++, line += line_bytes) {
             SIMD_KEEP_SCALAR(line);
-            size_t width = t.top + (size_t)y < t.height ? t.width : 0;
+            if (!inside && t.top + (size_t)y >= t.height) {
+                SIMD_UNROLL
+                for (int x = 0; x < m + 2; x++)
+                    across[y][x] = vec_zero();
+                continue;
+            }
             SIMD_UNROLL
             for (int x = 0; x < m + 2; x++) {
                 // NOLINTNEXTLINE(performance-no-int-to-ptr)
                 const float *pixel = (const float *)(line + (size_t)x * pixel_bytes);
-                d[x] = inside || t.left + (size_t)x < width ? load(pixel, lanes) : vec_zero();
+                d[x] = inside || VEC_FREE_MASKS || column_lanes[x] ? load(pixel, column_lanes[x])
+                                                                   : vec_zero();
             }
             input_points(m, d, across[y]);
         }
@@ -111,7 +128,7 @@ SIMD_INLINE void transform_input(int m, bool inside, const cpu_tile_source *tile
     }
 }
 
-SIMD_INLINE void transform_output(int m, const float *points, size_t point_step,
+SIMD_INLINE void transform_output(int m, bool adds, const float *points, size_t point_step,
                                   const cpu_sink *sink, size_t width, size_t lines, size_t pixels) {
     const cpu_sink s = *sink;
     const vec low = vec_splat(s.low), high = vec_splat(s.high);
@@ -131,6 +148,8 @@ SIMD_INLINE void transform_output(int m, const float *points, size_t point_step,
                 p[1] += load(s.bias + channel, lanes);
             output_pixels(m, p, down[x]);
         }
+        float *to = s.data + channel;
+        const float *addend = adds ? s.addend + channel : NULL;
         SIMD_UNROLL
         for (size_t y = 0; y < (size_t)m; y++) {
             if (y >= lines)
@@ -139,18 +158,17 @@ SIMD_INLINE void transform_output(int m, const float *points, size_t point_step,
             for (int x = 0; x < m + 2; x++)
                 p[x] = down[x][y];
             output_pixels(m, p, result);
-            size_t pixel = y * width;
-            SIMD_KEEP_SCALAR(pixel);
+            SIMD_KEEP_SCALAR(to);
             SIMD_UNROLL
-            for (size_t x = 0; x < (size_t)m; x++, pixel++) {
+            for (size_t x = 0; x < (size_t)m; x++) {
                 if (x >= pixels)
                     break;
-                if (s.addend)
-                    result[x] += load(s.addend + pixel * s.addend_step + channel, lanes);
-                vec_store_up_to(s.data + pixel * s.row_step + channel,
-                                vec_clamp(result[x], low, high),
-                                VEC_FREE_MASKS ? lanes : VEC_LANES);
+                if (adds)
+                    result[x] += load(addend + x * s.addend_step, lanes);
+                store(to + x * s.row_step, vec_clamp(result[x], low, high), lanes);
             }
+            to += width * s.row_step;
+            addend = adds ? addend + width * s.addend_step : NULL;
         }
     }
 }
@@ -168,7 +186,10 @@ SIMD_INLINE void transform_output(int m, const float *points, size_t point_step,
     }                                                                                              \
     static void output_##m(const float *points, size_t point_step, const cpu_sink *sink,           \
                            size_t width, size_t lines, size_t pixels) {                            \
-        transform_output(m, points, point_step, sink, width, lines, pixels);                       \
+        if (sink->addend)                                                                          \
+            transform_output(m, true, points, point_step, sink, width, lines, pixels);             \
+        else                                                                                       \
+            transform_output(m, false, points, point_step, sink, width, lines, pixels);            \
     }
 DEFINE_TRANSFORMS(2)
 DEFINE_TRANSFORMS(4)

@@ -118,9 +118,7 @@ static void lay_out(train_chain *chain) {
     }
 }
 
-/* Fetching goes a little faster than memory is needed on average, so that it stays ahead. */
 static void plan_lookahead(const cpu_context *context, train_chain *chain) {
-    const double haste = 1.5;
     double floats = 0, multiplications = 0;
     for (size_t i = 0; i < chain->stage_count; i++) {
         const train_layer *layer = &chain->stages[i].layer;
@@ -134,7 +132,7 @@ static void plan_lookahead(const cpu_context *context, train_chain *chain) {
             outputs * (double)train_filter_depth(layer) * results / fmax(layer->method.saving, 1);
     }
     double vectors = multiplications / (double)train_product_kernels_for(context->isa)->lanes;
-    chain->pace = (size_t)fmin(ceil(haste * 16 * sizeof(float) * floats / fmax(vectors, 1)), 1024);
+    chain->pace = cpu_pace(floats, vectors);
     chain->reach = context->cache_bytes / 8 / sizeof(float);
 }
 
