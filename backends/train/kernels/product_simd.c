@@ -3,7 +3,7 @@
 #include "train/kernels/lanes.h"
 
 #define MOST_ROWS 8
-#define TALLEST 16
+#define TALLEST TRAIN_WINDOW_ROWS
 #define MOST_VECTORS (VEC_REGISTERS == 32 ? 4 : 2)
 /* The sums leave registers for a row of b and a value of a. */
 #define ROWS_WITH(vectors) ((vectors) == MOST_VECTORS ? 6 : MOST_ROWS)

@@ -84,13 +84,13 @@ static bool uses_kernel(ferry_session *session, const char *name) {
     return false;
 }
 
-static void expect_same_step(ferry_session *got, ferry_session *expected) {
+static void expect_same_steps(ferry_session *got, ferry_session *expected, int steps) {
     int32_t count = ferry_session_weight_count(got);
     float **before = test_allocate((size_t)count * sizeof *before);
     for (int32_t i = 0; i < count; i++)
         before[i] = read_weight(got, i);
-    train(got, 1);
-    train(expected, 1);
+    train(got, steps);
+    train(expected, steps);
     for (int32_t i = 0; i < count; i++) {
         float *change = read_weight(got, i), *expected_change = read_weight(expected, i);
         size_t elements = ferry_tensor_elements(ferry_session_weight(got, i));
@@ -127,11 +127,79 @@ static ferry_session *open_tower(int iteration, bool parted) {
 
 TEST_LOOP(chained_layers_take_the_same_step, 6) {
     ferry_session *chained = open_tower(iteration, false), *parted = open_tower(iteration, true);
-    expect_same_step(chained, parted);
+    expect_same_steps(chained, parted, 1);
     ck_assert(uses_kernel(chained, "+depthwise_backward"));
     ck_assert(!uses_kernel(parted, "_backward+"));
     ferry_session_destroy(chained);
     ferry_session_destroy(parted);
+}
+
+/* Depthwise layers of both strides between products, on ragged channels and odd sides. */
+static ferry_session *open_separable(int iteration, bool parted) {
+    trial t = begin_trial(iteration);
+    t.accumulates = false;
+    int32_t channels = pick(&t, 7, 21), height = pick(&t, 75, 90), width = pick(&t, 75, 90);
+    int32_t x =
+        ferry_builder_input(t.builder, "x", FERRY_FLOAT32, FERRY_SHAPE(BATCH, height, width, 4));
+    x = part(&t, layer(&t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(channels, 1, 1, 4), 1), parted);
+    for (int32_t stride = 1; stride <= 2; stride++) {
+        ferry_shape taps = FERRY_SHAPE(1, 3, 3, channels);
+        x = part(&t, layer(&t, FERRY_OP_DEPTHWISE_CONV_2D, x, taps, stride), parted);
+        ferry_shape wider = FERRY_SHAPE(channels + 16, 1, 1, channels);
+        x = part(&t, layer(&t, FERRY_OP_CONV_2D, x, wider, 1), parted);
+        channels += 16;
+    }
+    x = part(&t, halve(&t, x), parted);
+    int32_t features = (height + 3) / 4 * ((width + 3) / 4) * channels;
+    x = layer(&t, FERRY_OP_FULLY_CONNECTED, x, FERRY_SHAPE(CLASSES, features), 1);
+    ferry_model *model = finish_model(t.builder, x);
+    ferry_session *session = open_network(&t, model, FERRY_OPTIMIZER_SGD);
+    ferry_model_destroy(model);
+    return session;
+}
+
+TEST_LOOP(a_chain_passes_activations_inside_its_kernels, EVERY_SETTING) {
+    ferry_session *chained = open_separable(iteration, false);
+    ferry_session *parted = open_separable(iteration, true);
+    expect_same_steps(chained, parted, 1);
+    ck_assert(uses_kernel(chained, "dense_backward+depthwise_backward"));
+    ferry_session_destroy(chained);
+    ferry_session_destroy(parted);
+}
+
+/* A filter that passes through an operator has its gradient stored. */
+static ferry_session *open_dense(int iteration, bool stores_gradient) {
+    static const int32_t batches[] = {1, 7, 32, 33, 64};
+    trial t = begin_trial(iteration);
+    t.accumulates = stores_gradient;
+    t.options = "cpu.provider=ferry";
+    int32_t batch = batches[iteration % 5], inputs = pick(&t, 100, 300), width = pick(&t, 90, 150);
+    int32_t x = ferry_builder_input(t.builder, "x", FERRY_FLOAT32, FERRY_SHAPE(batch, inputs));
+    x = layer(&t, FERRY_OP_FULLY_CONNECTED, x, FERRY_SHAPE(width, inputs), 1);
+    ferry_model *model = finish_model(t.builder, x);
+    int optimizer = iteration / 6;
+    ferry_session *session = open_training(
+        &t, model,
+        FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .learning_rate = optimizer == 2 ? 1e-3F : 0.5F,
+                       .optimizer = optimizer == 2 ? FERRY_OPTIMIZER_ADAM : FERRY_OPTIMIZER_SGD,
+                       .momentum = optimizer == 1 ? 0.9F : 0));
+    ferry_model_destroy(model);
+    /* Below every result, so that no derivative is nearly zero, which Adam would magnify. */
+    size_t count = (size_t)batch * (size_t)width;
+    float *targets = test_allocate(count * sizeof *targets);
+    random_floats(&t.random, targets, count, -2, -1);
+    ASSERT_OK(ferry_session_set_target(session, 0, FERRY_FLOAT32, targets, count * sizeof *targets,
+                                       &test_error));
+    return session;
+}
+
+TEST_LOOP(a_gradient_fused_with_its_optimizer_takes_the_same_steps, 3 * 6) {
+    ferry_session *fused = open_dense(iteration, false), *stored = open_dense(iteration, true);
+    expect_same_steps(fused, stored, 3);
+    ck_assert(uses_kernel(fused, iteration < 12 ? "dense_gradient+sgd" : "dense_gradient+adam"));
+    ck_assert(!uses_kernel(stored, "dense_gradient+"));
+    ferry_session_destroy(fused);
+    ferry_session_destroy(stored);
 }
 
 static const struct {
@@ -151,7 +219,7 @@ TEST_LOOP(libraries_take_the_same_step, 6 * sizeof providers / sizeof *providers
     ferry_session *own = open_network(&t, model, FERRY_OPTIMIZER_SGD);
     t.options = providers[iteration / 6].options;
     ferry_session *library = open_network(&t, model, FERRY_OPTIMIZER_SGD);
-    expect_same_step(library, own);
+    expect_same_steps(library, own, 1);
     ck_assert(uses_kernel(library, providers[iteration / 6].kernel));
     ck_assert(!uses_kernel(own, providers[iteration / 6].kernel));
     ferry_session_destroy(own);

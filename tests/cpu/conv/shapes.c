@@ -117,6 +117,29 @@ TEST_LOOP(fully_connected_layers_match_the_reference, 30) {
                "gemm");
 }
 
+TEST_LOOP(few_samples_are_packed_instead_of_a_changing_filter, 12) {
+    net n = net_begin(iteration);
+    n.changing = true;
+    int32_t depth = net_pick(&n, 100, 400), channels = net_pick(&n, 100, 230);
+    int32_t x = net_input(&n, FERRY_SHAPE(2 + iteration % 7, depth));
+    int32_t weights = net_weights(&n, FERRY_SHAPE(channels, depth), 0.2F);
+    int32_t bias = perhaps_bias(&n, channels);
+    int32_t y = net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, weights, bias));
+    if (iteration % 3 == 1)
+        y = net_apply(&n, FERRY_OP_ADD, FERRY_LIST(y, net_input(&n, net_shape(&n, y))));
+    y = net_apply(&n, iteration % 2 ? FERRY_OP_RELU : FERRY_OP_HARD_SWISH, FERRY_LIST(y));
+    net_expect(&n, y, "gemm_swapped");
+}
+
+/* Megabytes of tensors and few weights: the kernels then fetch the next band as they go. */
+TEST_LOOP(a_layer_that_overflows_the_cache_is_right, 2) {
+    net n = net_begin(iteration);
+    int32_t x = net_input(&n, FERRY_SHAPE(5, 83, 77, iteration ? 16 : 3));
+    int32_t y = net_conv(&n, x, 16, 3, 1, FERRY_ACTIVATION_NONE);
+    net_expect(&n, net_apply(&n, FERRY_OP_ADD, FERRY_LIST(y, net_input(&n, net_shape(&n, y)))),
+               "conv_");
+}
+
 TEST_LOOP(batched_products_match_the_reference, 32) {
     net n = net_begin(iteration);
     bool adjoint_x = iteration & 1, adjoint_y = iteration & 2;
