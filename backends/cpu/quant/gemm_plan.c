@@ -221,8 +221,8 @@ static bool is_one_row(const quant_gemm_layer *g) {
 
 static size_t variant_of(const quant_gemm_layer *g) {
     size_t strides = g->transposed ? g->layer.down.stride << 12 | g->layer.across.stride : 0;
-    return (g->transposed ? strides : g->part_count) << 2 | (size_t)(g->across.dilation == 1) << 1 |
-           g->layer.op->params.adjoint_y;
+    return (g->transposed ? strides : g->part_count) << 3 | (size_t)is_one_row(g) << 2 |
+           (size_t)(g->across.dilation == 1) << 1 | g->layer.op->params.adjoint_y;
 }
 
 ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) {
@@ -251,6 +251,10 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
         g->block_bytes + QUANT_SLACK +
         cpu_round_up(cpu_axis_span(&g->down, g->tile_lines) * g->staged_line_bytes, 64);
     FERRY_TRY(quant_layer_prepare(lowering, &g->layer, 1));
+    if (is_one_row(g) && g->kernels.multiply_bundles) {
+        size_t bundle = QUANT_BUNDLE_PANELS * g->kernels.lanes;
+        g->parts->matrix.bundled_columns = g->columns / bundle * bundle;
+    }
     quant_packing packing = {"quant_gemm", variant_of(g), g->matrices * g->matrix_bytes, fill, g};
     FERRY_TRY(quant_layer_pack(lowering, &g->layer, &packing));
     static const char *const names[] = {"int8_gemm", "int16_gemm", "dynamic_range_gemm"};

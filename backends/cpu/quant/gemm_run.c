@@ -177,12 +177,29 @@ ferry_status quant_gemm_run_row(void *state, const ferry_call *call) {
     quant_channels channels = quant_channels_at(packed, g->padded_columns);
     g->kernels.stage(staged, ferry_call_data(call, layer->input),
                      &(quant_row){.count = layer->input_channels, .flip = layer->from.flip});
-    g->kernels.multiply(
-        &(quant_gemm){staged, g->row_offsets, g->parts->step_offsets,
-                      packed + g->padded_columns * quant_channel_bytes(layer), channels.starts, 1,
-                      g->parts->steps, g->columns, quant_panel_bytes(&g->kernels, g->parts->steps),
-                      (quant_sink){ferry_call_data(call, layer->output), layer->channels,
-                                   channels.scales, quant_rounding_of(&layer->to)}});
+    int8_t *output = ferry_call_data(call, layer->output);
+    const size_t bundled = g->parts->matrix.bundled_columns, steps = g->parts->steps;
+    quant_gemm gemm = {
+        .staged = staged,
+        .row_offsets = g->row_offsets,
+        .step_offsets = g->parts->step_offsets,
+        .weights = packed + g->padded_columns * quant_channel_bytes(layer),
+        .starts = channels.starts,
+        .rows = 1,
+        .steps = steps,
+        .columns = bundled,
+        .panel_bytes = quant_panel_bytes(&g->kernels, steps),
+        .sink = {output, layer->channels, channels.scales, quant_rounding_of(&layer->to)}};
+    if (bundled)
+        g->kernels.multiply_bundles(&gemm);
+    if (bundled < g->columns) {
+        gemm.weights += bundled * steps * g->kernels.depth;
+        gemm.starts += bundled;
+        gemm.columns = g->columns - bundled;
+        gemm.sink.data = output + bundled;
+        gemm.sink.scales += bundled;
+        g->kernels.multiply(&gemm);
+    }
     quant_layer_finish(layer, call, &(quant_patch){0, 1, 1, 0, layer->channels});
     return FERRY_OK;
 }

@@ -12,6 +12,7 @@ quant_gemm_kernels quant_gemm_kernels_for(cpu_isa isa, quant_kind kind) {
     if (isa == CPU_ISA_I8MM) {
         kernels.depth = 8;
         kernels.multiply = ferry_quant_multiply_i8mm;
+        kernels.multiply_bundles = NULL;
     }
 #endif
     return kernels;
@@ -28,8 +29,8 @@ static inline void copy_steps(int8_t *to, const int8_t *from, size_t steps, size
 }
 
 static void pack_run(const quant_gemm_kernels *kernels, const quant_matrix *m,
-                     const quant_weights *weights, size_t first, int8_t *to) {
-    size_t depth = kernels->depth, step_bytes = depth * kernels->lanes, step = 0;
+                     const quant_weights *weights, size_t first, int8_t *to, size_t step_bytes) {
+    size_t depth = kernels->depth, step = 0;
     if (m->value_stride == 1 && !weights->nibbles) {
         uint64_t flip = weights->flip ? 0x8080808080808080U : 0;
         step = m->run_length / depth;
@@ -46,37 +47,39 @@ static void pack_run(const quant_gemm_kernels *kernels, const quant_matrix *m,
 }
 
 /* The kernel adds the columns up, when it multiplies them by ones. */
-static void sum_columns(const quant_gemm_kernels *kernels, const int8_t *panel, size_t steps,
-                        int32_t *sums) {
+static void sum_columns(const quant_gemm_kernels *kernels, const int8_t *packed, size_t panels,
+                        size_t steps, int32_t *sums) {
     static const int16_t ones[2][4] = {{0x101, 0x101, 0x101, 0x101}, {1, 1, 1, 1}};
     quant_gemm gemm = {.staged = (const int8_t *)ones[kernels->value_bytes - 1],
                        .row_offsets = (const uint32_t *)quant_zeros,
                        .step_offsets = (const uint32_t *)quant_zeros,
                        .starts = quant_zeros,
                        .rows = 1,
-                       .columns = kernels->lanes,
+                       .columns = panels * kernels->lanes,
                        .sink.data = sums};
     for (size_t step = 0; step < steps; step += gemm.steps, gemm.starts = sums) {
         gemm.steps = cpu_min(steps - step, QUANT_ZERO_COUNT);
-        gemm.weights = panel + quant_panel_bytes(kernels, step);
-        kernels->multiply(&gemm);
+        gemm.weights = packed + panels * quant_panel_bytes(kernels, step);
+        (panels > 1 ? kernels->multiply_bundles : kernels->multiply)(&gemm);
     }
 }
 
-static void pack_panel(const quant_gemm_kernels *kernels, const quant_matrix *m,
-                       const quant_weights *weights, size_t column, int8_t *panel) {
-    size_t run_bytes = quant_panel_bytes(kernels, cpu_divide_up(m->run_length, kernels->depth));
-    size_t lanes = cpu_min(kernels->lanes, m->columns - column);
+/* One panel, or a bundle. */
+static void pack_panels(const quant_gemm_kernels *kernels, const quant_matrix *m,
+                        const quant_weights *weights, size_t column, size_t panels, int8_t *to) {
+    size_t step_bytes = panels * quant_panel_bytes(kernels, 1);
+    size_t run_bytes = step_bytes * cpu_divide_up(m->run_length, kernels->depth);
+    size_t lanes = cpu_min(panels * kernels->lanes, m->columns - column);
     if (lanes < kernels->lanes || m->run_length % kernels->depth || !m->runs_down ||
         !m->runs_across)
-        memset(panel, 0, quant_panel_bytes(kernels, quant_matrix_steps(kernels, m)));
+        memset(to, 0, step_bytes * quant_matrix_steps(kernels, m));
     for (size_t down = 0; down < m->runs_down; down++) {
-        for (size_t across = 0; across < m->runs_across; across++, panel += run_bytes) {
+        for (size_t across = 0; across < m->runs_across; across++, to += run_bytes) {
             size_t first =
                 m->first + down * (size_t)m->down_stride + across * (size_t)m->across_stride;
             for (size_t lane = 0; lane < lanes; lane++)
                 pack_run(kernels, m, weights, first + (column + lane) * m->column_stride,
-                         panel + lane * kernels->depth);
+                         to + lane * kernels->depth, step_bytes);
         }
     }
 }
@@ -84,10 +87,11 @@ static void pack_panel(const quant_gemm_kernels *kernels, const quant_matrix *m,
 void quant_matrix_pack(const quant_gemm_kernels *kernels, const quant_matrix *matrix,
                        const quant_weights *weights, int8_t *panels, int32_t *sums) {
     size_t steps = quant_matrix_steps(kernels, matrix);
-    for (size_t column = 0; column < matrix->columns; column += kernels->lanes) {
-        pack_panel(kernels, matrix, weights, column, panels);
-        sum_columns(kernels, panels, steps, sums + column);
-        panels += quant_panel_bytes(kernels, steps);
+    for (size_t column = 0, count; column < matrix->columns; column += count * kernels->lanes) {
+        count = column < matrix->bundled_columns ? QUANT_BUNDLE_PANELS : 1;
+        pack_panels(kernels, matrix, weights, column, count, panels);
+        sum_columns(kernels, panels, count, steps, sums + column);
+        panels += count * quant_panel_bytes(kernels, steps);
     }
 }
 
@@ -97,5 +101,5 @@ void quant_matrix_pack_constant(const quant_gemm_kernels *kernels, const quant_m
                          .runs_down = matrix->runs_down,
                          .runs_across = matrix->runs_across,
                          .run_length = matrix->run_length};
-    pack_panel(kernels, &flat, &(quant_weights){.data = &value}, 0, panel);
+    pack_panels(kernels, &flat, &(quant_weights){.data = &value}, 0, 1, panel);
 }

@@ -10,6 +10,7 @@ typedef struct quant_matrix {
     size_t first, columns, column_stride;
     size_t runs_down, runs_across, run_length;
     ptrdiff_t down_stride, across_stride, value_stride;
+    size_t bundled_columns; /* the first ones, which are packed in bundles */
 } quant_matrix;
 
 quant_gemm_kernels quant_gemm_kernels_for(cpu_isa isa, quant_kind kind);

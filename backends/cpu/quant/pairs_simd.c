@@ -47,7 +47,7 @@ static void interleave_int16(const quant_interleave *rows) {
 }
 
 CPU_TABLE(quant_pair_kernels) = {
-    .gemm = {VEC_LANES, DEPTH, VALUE_BYTES, 0, stage, multiply_tiles},
+    .gemm = {VEC_LANES, DEPTH, VALUE_BYTES, 0, stage, multiply_tiles, multiply_bundles},
     .depthwise = {VEC_LANES, DEPTH, DEPTHWISE_OFFSET, interleave, interleave_int16,
                   multiply_depthwise},
 };

@@ -11,6 +11,9 @@
 
 /* Staging may write, and kernels may read, this many bytes past what they need. */
 enum { QUANT_SLACK = 256 };
+/* A bundle is this many panels, packed step by step. One row then reads its weights as a single
+ * stream, which the second-level cache delivers faster than several. */
+enum { QUANT_BUNDLE_PANELS = 4 };
 
 /* A row to stage: `count` values between runs of `padding`. */
 typedef struct quant_row {
@@ -68,6 +71,8 @@ typedef struct quant_gemm_kernels {
     int32_t offset;     /* a staged value is the int8 plus this */
     void (*stage)(int8_t *staged, const int8_t *from, const quant_row *row);
     void (*multiply)(const quant_gemm *gemm);
+    /* For one row and whole bundles, [bundle][step][panel][lane][depth]. May be NULL. */
+    void (*multiply_bundles)(const quant_gemm *gemm);
 } quant_gemm_kernels;
 
 typedef struct quant_depthwise_kernels {

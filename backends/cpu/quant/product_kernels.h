@@ -41,8 +41,8 @@ static void stage(int8_t *staged, const int8_t *from, const quant_row *row) {
     stage_run_of(staged + count * VALUE_BYTES, padding, row->after);
 }
 
-SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel, int rows,
-                               int panels) {
+SIMD_INLINE void multiply_steps(const quant_gemm *gemm, size_t row, size_t panel, int rows,
+                                int panels, bool bundled) {
     ivec sums[8][4];
     const int8_t *values[8];
     SIMD_UNROLL
@@ -52,15 +52,15 @@ SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel,
         for (int p = 0; p < panels; p++)
             sums[r][p] = ivec_load(gemm->starts + (panel + p) * VEC_LANES);
     }
-    size_t panel_bytes = gemm->panel_bytes;
-    const int8_t *weights = gemm->weights + panel * panel_bytes;
+    size_t panel_step = bundled ? STEP_VALUES : gemm->panel_bytes;
+    const int8_t *weights = gemm->weights + panel * gemm->panel_bytes;
     const uint32_t *step = gemm->step_offsets, *end = step + gemm->steps;
     do {
         size_t offset = *step;
         ivec step_weights[4];
         SIMD_UNROLL
         for (int p = 0; p < panels; p++)
-            step_weights[p] = load_weights(weights + p * panel_bytes);
+            step_weights[p] = load_weights(weights + p * panel_step);
         SIMD_UNROLL
         for (int r = 0; r < rows; r++) {
             int32_t lane;
@@ -69,9 +69,19 @@ SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel,
             for (int p = 0; p < panels; p++)
                 sums[r][p] = dot_splat(sums[r][p], ivec_splat(lane), step_weights[p]);
         }
-        weights += STEP_VALUES;
+        weights += STEP_VALUES * (bundled ? panels : 1);
     } while (++step != end);
     store_tile(gemm, sums, row, panel, rows, panels);
+}
+
+SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel, int rows,
+                               int panels) {
+    multiply_steps(gemm, row, panel, rows, panels, false);
+}
+
+static void multiply_bundles(const quant_gemm *gemm) {
+    for (size_t panel = 0; panel * VEC_LANES < gemm->columns; panel += QUANT_BUNDLE_PANELS)
+        multiply_steps(gemm, 0, panel, 1, QUANT_BUNDLE_PANELS, true);
 }
 
 #include "cpu/quant/depthwise_kernels.h"

@@ -33,7 +33,7 @@ SIMD_INLINE void zip_rows(const ivec rows[4], ivec lanes[4]) {
 #include "cpu/quant/product_kernels.h"
 
 CPU_TABLE(quant_quad_kernels) = {
-    .gemm = {VEC_LANES, DEPTH, VALUE_BYTES, QUAD_OFFSET, stage, multiply_tiles},
+    .gemm = {VEC_LANES, DEPTH, VALUE_BYTES, QUAD_OFFSET, stage, multiply_tiles, multiply_bundles},
     .depthwise = {VEC_LANES, DEPTH, QUAD_OFFSET, interleave, NULL, multiply_depthwise},
 };
 

@@ -74,6 +74,17 @@ TEST_LOOP(fully_connected_layers_match_the_reference, 10 * SCHEMES) {
     graph_expect(&g, graph_layer(&g, FERRY_OP_FULLY_CONNECTED, x, w, depth, params), "gemm");
 }
 
+/* Whole bundles of panels, with and without columns after them, and more steps than are summed at
+ * once while packing. */
+TEST_LOOP(one_sample_matches_the_reference_at_any_width, 18) {
+    graph g = graph_begin(iteration, (scheme)(iteration % 2));
+    int32_t depth = iteration % 3 ? pick(&g, 1, 70) : pick(&g, 1030, 1100);
+    int32_t columns = 16 * (iteration / 2 + 1) + (iteration % 2 ? pick(&g, 1, 15) : 0);
+    int32_t x = graph_input(&g, FERRY_SHAPE(1, depth));
+    int32_t w = graph_weights(&g, FERRY_SHAPE(columns, depth), 0);
+    graph_expect(&g, graph_layer(&g, FERRY_OP_FULLY_CONNECTED, x, w, depth, NULL), "gemm");
+}
+
 TEST_LOOP(batched_products_match_the_reference, 48) {
     static const scheme schemes[] = {INT8_PER_TENSOR, INT16_BY_8, DYNAMIC_INT8};
     graph g = graph_begin(iteration, schemes[iteration % 3]);
