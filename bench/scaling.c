@@ -23,12 +23,16 @@ typedef struct subject {
     float *input;
 } subject;
 
+static void fill_randomly(float *values, size_t count, float width) {
+    static unsigned short random_state[3] = {1, 2, 3};
+    for (size_t i = 0; values && i < count; i++)
+        values[i] = (float)(erand48(random_state) - 0.5) * width;
+}
+
 static int32_t add_layer(ferry_builder *b, ferry_operator_type type, int32_t x, ferry_shape filter,
                          ferry_activation activation) {
-    static unsigned short random_state[3] = {1, 2, 3};
     float values[WIDE * CHANNELS];
-    for (size_t i = 0; i < WIDE * CHANNELS; i++)
-        values[i] = (float)(erand48(random_state) - 0.5) / 8;
+    fill_randomly(values, sizeof values / sizeof *values, 0.125F);
     int32_t outputs = filter.dims[type == FERRY_OP_CONV_2D ? 0 : 3];
     int32_t weights = ferry_builder_constant(b, "filter", FERRY_FLOAT32, filter, values);
     int32_t bias = ferry_builder_constant(b, "bias", FERRY_FLOAT32, FERRY_SHAPE(outputs), values);
@@ -50,8 +54,10 @@ static ferry_status build(subject *s, ferry_error *error) {
         x = ferry_builder_apply(b, FERRY_OP_ADD, FERRY_LIST(x, y), NULL);
     }
     ferry_builder_output(b, x);
-    if (!s->input)
+    if (!s->input) {
         s->input = calloc(ferry_shape_elements(&shape), sizeof(float));
+        fill_randomly(s->input, ferry_shape_elements(&shape), 2);
+    }
     return ferry_builder_finish(b, &s->model, error);
 }
 
