@@ -65,8 +65,10 @@ bool cpu_direct_plan(const cpu_context *context, const cpu_layer *layer, cpu_dir
         .pixel_floats = pixel,
         .band_lines = down->output,
     };
-    if (narrow)
+    if (narrow) {
         direct->packing.kernels = cpu_gemm_kernels_bf16();
+        direct->packing.sparse = NULL;
+    }
     /* The end of an odd run halves its weights, which a pair of bfloat16 does not allow. */
     if (cpu_layer_pixels(layer) > 1 && across->dilation == 1 && layer->groups == 1 &&
         !(narrow && pixel % 2))

@@ -1,5 +1,6 @@
 /* Cuts a product into blocks that stay in the cache, and into shares for the workers. */
 #include "cpu/conv/gemm.h"
+#include "cpu/conv/sparse.h"
 
 #include <math.h>
 
@@ -7,7 +8,9 @@ cpu_packing ferry_cpu_packing(const cpu_context *context, size_t depth, size_t c
     const cpu_gemm_kernels *kernels = cpu_gemm_kernels_for(context->isa);
     size_t vectors = cpu_divide_up(columns, kernels->lanes);
     size_t panels = cpu_divide_up(vectors, kernels->widest);
+    const cpu_sparse_kernels *sparse = cpu_sparse_kernels_for(context->isa);
     return (cpu_packing){.kernels = kernels,
+                         .sparse = sparse->multiply ? sparse : NULL,
                          .depth = depth,
                          .columns = columns,
                          .width = cpu_divide_up(vectors, panels) * kernels->lanes,
@@ -120,6 +123,11 @@ static void multiply_panels(const cpu_packing *packing, const cpu_walk *left, co
 /* Takes the rows in blocks that stay in the cache while the panels pass over them. */
 static void multiply_blocks(const cpu_packing *packing, const cpu_walk *left, const float *packed,
                             size_t first_depth, cpu_range columns, const cpu_sink *sink) {
+    if (packing->sparse)
+        columns.begin =
+            packing->sparse->multiply(packing, left, packed, first_depth, columns, sink);
+    if (columns.begin == columns.end)
+        return;
     size_t depth = left->depth * left->runs_across * left->runs_down;
     size_t width = columns.end - columns.begin;
     size_t row_bytes = (cpu_min(depth, cpu_max(left->row_step, left->depth)) + packing->width) * 4;

@@ -119,6 +119,7 @@ static inline size_t cpu_bf16_floats(size_t values) {
  * `column * depth` floats into the packed matrix. */
 typedef struct cpu_packing {
     const cpu_gemm_kernels *kernels;
+    const struct cpu_sparse_kernels *sparse; /* NULL if zeros are not skipped */
     size_t depth, columns;
     size_t width;       /* of every panel but the last */
     size_t cache_bytes; /* what the loops over it may count on */

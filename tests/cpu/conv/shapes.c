@@ -1,6 +1,8 @@
 /* Single layers at random shapes. */
 #include "layers.h"
 
+#include "cpu/isa.h"
+
 static ferry_params random_window(net *n, int32_t most_dilation) {
     ferry_params params = {.size = sizeof params};
     params.activation = (ferry_activation)net_pick(n, 0, 3);
@@ -117,18 +119,32 @@ TEST_LOOP(fully_connected_layers_match_the_reference, 30) {
                "gemm");
 }
 
-TEST_LOOP(few_samples_are_packed_instead_of_a_changing_filter, 12) {
+TEST_LOOP(few_samples_and_a_changing_filter_are_right, 15) {
     net n = net_begin(iteration);
     n.changing = true;
     int32_t depth = net_pick(&n, 100, 400), channels = net_pick(&n, 100, 230);
-    int32_t x = net_input(&n, FERRY_SHAPE(2 + iteration % 7, depth));
+    int32_t x = net_input(&n, FERRY_SHAPE(2 + iteration, depth));
     int32_t weights = net_weights(&n, FERRY_SHAPE(channels, depth), 0.2F);
     int32_t bias = perhaps_bias(&n, channels);
     int32_t y = net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, weights, bias));
     if (iteration % 3 == 1)
         y = net_apply(&n, FERRY_OP_ADD, FERRY_LIST(y, net_input(&n, net_shape(&n, y))));
     y = net_apply(&n, iteration % 2 ? FERRY_OP_RELU : FERRY_OP_HARD_SWISH, FERRY_LIST(y));
-    net_expect(&n, y, "gemm_swapped");
+    net_expect(&n, y, "gemm");
+}
+
+TEST(a_vector_of_samples_is_packed_instead_of_a_changing_filter) {
+    net n = net_begin(0);
+    const int32_t samples = ferry_cpu_isa_supported(CPU_ISA_AVX512) ? 16 : 8;
+    int32_t x = net_input(&n, FERRY_SHAPE(samples, 200)), w = net_input(&n, FERRY_SHAPE(150, 200));
+    ferry_model *model =
+        finish_model(n.builder, net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, w)));
+    ferry_options options = test_options("cpu");
+    options.backend_options = "cpu.provider=ferry";
+    ferry_session *session = open_session(model, &options);
+    ck_assert_str_eq(session_report(session)->operators[0]->kernel, "gemm_swapped");
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
 }
 
 /* Megabytes of tensors and few weights: the kernels then fetch the next band as they go. */
@@ -190,17 +206,6 @@ TEST(a_dilation_far_beyond_the_image_needs_no_huge_buffer) {
                ferry_builder_apply(n.builder, FERRY_OP_CONV_2D, FERRY_LIST(x, filter),
                                    FERRY_PARAMS(.dilation_h = 1000000, .dilation_w = 1000000)),
                NULL);
-}
-
-TEST_LOOP(one_sample_skips_its_zeros_and_nothing_else, 8) {
-    net n = net_begin(iteration);
-    int32_t depth = net_pick(&n, 1, 400), channels = net_pick(&n, 1, 400);
-    int32_t x = net_apply(&n, FERRY_OP_RELU, FERRY_LIST(net_input(&n, FERRY_SHAPE(1, depth))));
-    if (iteration % 2)
-        x = net_apply(&n, FERRY_OP_NEG, FERRY_LIST(x));
-    int32_t weights = net_weights(&n, FERRY_SHAPE(channels, depth), 1);
-    int32_t bias = perhaps_bias(&n, channels);
-    net_expect(&n, net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, weights, bias)), NULL);
 }
 
 /* Every way in which the channels can end in a panel, after runs of odd and even length. */

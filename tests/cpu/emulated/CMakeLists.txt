@@ -22,6 +22,6 @@ endforeach()
 ferry_add_tests(cpu_emulated ferry_backend_cpu emulated_kernels emulated_bf16_kernels)
 file(GLOB layer_tests CONFIGURE_DEPENDS ../layers/*.c)
 target_sources(test_cpu_emulated PRIVATE ${layer_tests}
-               ../conv/layers.c ../conv/shapes.c ../conv/fusion.c ../conv/bf16.c)
+               ../conv/layers.c ../conv/shapes.c ../conv/fusion.c ../conv/bf16.c ../conv/zeros.c)
 target_compile_definitions(test_cpu_emulated PRIVATE TEST_ONEDNN=0 TEST_OPENBLAS=0)
 set_target_properties(test_cpu_emulated PROPERTIES ENABLE_EXPORTS ON)
