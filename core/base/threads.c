@@ -38,6 +38,8 @@ struct thread_pool {
     worker *workers; /* entry 0, the caller, is unused */
     pthread_mutex_t lock;
     pthread_cond_t wake;
+    _Alignas(MEMORY_ALIGNMENT) uint64_t splits;
+    bool alone;
     _Alignas(MEMORY_ALIGNMENT) atomic_bool running;
     _Alignas(MEMORY_ALIGNMENT) atomic_uint_fast64_t barrier_arrivals;
 };
@@ -141,6 +143,12 @@ void thread_pool_for(thread_pool *threads, size_t count, size_t grain, ferry_ran
             task(user, 0, count, 0);
         return;
     }
+    threads->splits++;
+    if (threads->alone) {
+        for (size_t i = 0; i < (size_t)workers; i++)
+            task(user, count * i / (size_t)workers, count * (i + 1) / (size_t)workers, (int32_t)i);
+        return;
+    }
     for (int32_t i = 1; i < workers; i++) {
         worker *slot = &threads->workers[i];
         slot->range_task = task;
@@ -180,6 +188,14 @@ void thread_pool_barrier(thread_pool *threads) {
 
 void thread_pool_set_running(thread_pool *threads, bool running) {
     atomic_store_explicit(&threads->running, running, memory_order_relaxed);
+}
+
+void thread_pool_set_alone(thread_pool *threads, bool alone) {
+    threads->alone = alone;
+}
+
+uint64_t thread_pool_splits(const thread_pool *threads) {
+    return threads->splits;
 }
 
 /* Workers inherit a mask that leaves the app's signals to the app's own threads. */

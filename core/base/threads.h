@@ -15,6 +15,10 @@ ferry_status thread_pool_start(pool *memory, int32_t count, thread_pool **result
 void thread_pool_stop(thread_pool *threads);
 /* While a run is in progress, idle workers spin for longer before they sleep. */
 void thread_pool_set_running(thread_pool *threads, bool running);
+/* While it is set, the caller of thread_pool_for() does every worker's range itself. */
+void thread_pool_set_alone(thread_pool *threads, bool alone);
+/* How many calls of thread_pool_for() have had more than one range. */
+uint64_t thread_pool_splits(const thread_pool *threads);
 
 /* As in ferry_host. */
 void thread_pool_for(thread_pool *threads, size_t count, size_t grain, ferry_range_task *task,

@@ -6,6 +6,7 @@
 #ifndef FERRY_COMPILE_PLAN_H
 #define FERRY_COMPILE_PLAN_H
 
+#include "base/pace.h"
 #include "builtin/permute.h"
 #include "builtin/plain_operator.h"
 #include "compile/program.h"
@@ -157,6 +158,8 @@ typedef struct plan {
 
     ferry_buffer *buffers; /* by tensor id */
     uint64_t bound_at;     /* the backends' `arena_moves` when it was bound; 0 if it never was */
+    bool splits_work;      /* among the workers, in the last run */
+    pace pace;
 
     plain_operator *tail;      /* NULL in the last stage */
     struct value *tail_values; /* its inputs, its outputs and their spares, while it runs */

@@ -44,7 +44,7 @@ ferry_status executor_run(executor *self, int32_t subgraph, plan_request request
 void executor_reset_variables(executor *self);
 
 /* ---- steps.c ---- */
-ferry_status executor_run_steps(executor *self, const plan *stage, ferry_error *error);
+ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error);
 
 /* ---- tail.c ---- */
 ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *error);

@@ -58,8 +58,21 @@ static ferry_status walk(executor *self, const plan *stage, ferry_error *error) 
     return FERRY_OK;
 }
 
-ferry_status executor_run_steps(executor *self, const plan *stage, ferry_error *error) {
+static ferry_status walk_at_pace(executor *self, plan *stage, ferry_error *error) {
+    thread_pool *threads = self->program.backends.threads;
+    uint64_t splits = thread_pool_splits(threads);
+    uint64_t start = stage->splits_work ? clock_nanoseconds() : 0;
+    thread_pool_set_alone(threads, stage->pace.alone);
     ferry_status status = walk(self, stage, error);
+    thread_pool_set_alone(threads, false);
+    if (stage->splits_work && status == FERRY_OK)
+        pace_record(&stage->pace, clock_nanoseconds() - start);
+    stage->splits_work = thread_pool_splits(threads) != splits;
+    return status;
+}
+
+ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error) {
+    ferry_status status = walk_at_pace(self, stage, error);
     ferry_status waited = wait_for_devices(stage, status == FERRY_OK ? error : NULL);
     return status == FERRY_OK ? waited : status;
 }
