@@ -38,6 +38,7 @@ typedef struct quant_gemm_layer {
     uint32_t *row_offsets;
     size_t share_count;
     quant_share *shares;
+    bool unzipped; /* the bundles of a single row are */
     size_t block_bytes, worker_bytes;
 } quant_gemm_layer;
 

@@ -191,6 +191,8 @@ static void fill_part(const quant_gemm_layer *g, const quant_part *part, const q
     size_t entry_bytes = g->padded_columns * quant_channel_bytes(layer);
     int8_t *panels = (int8_t *)memset(packed, 0, entry_bytes) + entry_bytes;
     quant_matrix_pack(&g->kernels, matrix, weights, panels, channels.starts);
+    if (g->unzipped)
+        g->kernels.unzip_bundles(panels, matrix->bundled_columns * part->steps * g->kernels.depth);
     int64_t depth = (int64_t)(matrix->runs_down * matrix->runs_across * matrix->run_length);
     for (size_t i = 0; i < g->columns; i++)
         quant_channel_fill(layer, &channels, i, part->channel + i, bias,
@@ -217,6 +219,17 @@ static bool is_one_row(const quant_gemm_layer *g) {
     return g->images * g->down.input * g->across.input == 1 && is_pointwise(&g->down) &&
            is_pointwise(&g->across) && !g->transposed && g->part_count == 1 &&
            g->share_count == 1 && quant_layer_is_direct(&g->layer) && !g->layer.weights.zero;
+}
+
+/* A zero point at the bottom of the range is the mark of a ReLU, which leaves many zeros. */
+static void plan_bundles(quant_gemm_layer *g) {
+    enum { FEWEST_VALUES = 32, MOST_VALUES = 1 << 20 };
+    size_t bundle = QUANT_BUNDLE_PANELS * g->kernels.lanes, values = g->layer.input_channels;
+    g->parts->matrix.bundled_columns = g->columns / bundle * bundle;
+    g->unzipped = g->kernels.unzip_bundles && g->layer.from.zero + g->kernels.offset == 0 &&
+                  g->columns >= bundle && values >= FEWEST_VALUES && values <= MOST_VALUES;
+    if (g->unzipped)
+        g->worker_bytes += 5 * values + QUANT_SLACK;
 }
 
 static size_t variant_of(const quant_gemm_layer *g) {
@@ -251,10 +264,8 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
         g->block_bytes + QUANT_SLACK +
         cpu_round_up(cpu_axis_span(&g->down, g->tile_lines) * g->staged_line_bytes, 64);
     FERRY_TRY(quant_layer_prepare(lowering, &g->layer, 1));
-    if (is_one_row(g) && g->kernels.multiply_bundles) {
-        size_t bundle = QUANT_BUNDLE_PANELS * g->kernels.lanes;
-        g->parts->matrix.bundled_columns = g->columns / bundle * bundle;
-    }
+    if (is_one_row(g) && g->kernels.multiply_bundles)
+        plan_bundles(g);
     quant_packing packing = {"quant_gemm", variant_of(g), g->matrices * g->matrix_bytes, fill, g};
     FERRY_TRY(quant_layer_pack(lowering, &g->layer, &packing));
     static const char *const names[] = {"int8_gemm", "int16_gemm", "dynamic_range_gemm"};

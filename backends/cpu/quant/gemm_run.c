@@ -190,7 +190,10 @@ ferry_status quant_gemm_run_row(void *state, const ferry_call *call) {
         .columns = bundled,
         .panel_bytes = quant_panel_bytes(&g->kernels, steps),
         .sink = {output, layer->channels, channels.scales, quant_rounding_of(&layer->to)}};
-    if (bundled)
+    if (g->unzipped)
+        g->kernels.multiply_unzipped(
+            &gemm, (uint32_t *)(staged + cpu_round_up(layer->input_channels, 64) + QUANT_SLACK));
+    else if (bundled)
         g->kernels.multiply_bundles(&gemm);
     if (bundled < g->columns) {
         gemm.weights += bundled * steps * g->kernels.depth;

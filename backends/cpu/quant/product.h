@@ -73,6 +73,11 @@ typedef struct quant_gemm_kernels {
     void (*multiply)(const quant_gemm *gemm);
     /* For one row and whole bundles, [bundle][step][panel][lane][depth]. May be NULL. */
     void (*multiply_bundles)(const quant_gemm *gemm);
+    /* In an unzipped bundle each staged value has a vector of weights to itself, which is not read
+     * if the value is zero. `scratch` has five bytes for each value, and slack. Both may be NULL.
+     */
+    void (*unzip_bundles)(int8_t *weights, size_t bytes);
+    void (*multiply_unzipped)(const quant_gemm *gemm, uint32_t *scratch);
 } quant_gemm_kernels;
 
 typedef struct quant_depthwise_kernels {

@@ -32,8 +32,16 @@ SIMD_INLINE void zip_rows(const ivec rows[4], ivec lanes[4]) {
 
 #include "cpu/quant/product_kernels.h"
 
+#if VEC_LANES == 16
+#include "cpu/quant/unzipped_kernels.h"
+#else
+#define unzip_bundles NULL
+#define multiply_unzipped NULL
+#endif
+
 CPU_TABLE(quant_quad_kernels) = {
-    .gemm = {VEC_LANES, DEPTH, VALUE_BYTES, QUAD_OFFSET, stage, multiply_tiles, multiply_bundles},
+    .gemm = {VEC_LANES, DEPTH, VALUE_BYTES, QUAD_OFFSET, stage, multiply_tiles, multiply_bundles,
+             unzip_bundles, multiply_unzipped},
     .depthwise = {VEC_LANES, DEPTH, QUAD_OFFSET, interleave, NULL, multiply_depthwise},
 };
 

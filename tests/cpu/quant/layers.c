@@ -85,6 +85,18 @@ TEST_LOOP(one_sample_matches_the_reference_at_any_width, 18) {
     graph_expect(&g, graph_layer(&g, FERRY_OP_FULLY_CONNECTED, x, w, depth, NULL), "gemm");
 }
 
+TEST_LOOP(one_sample_after_a_relu_skips_its_zeros_and_nothing_else, 12) {
+    graph g = graph_begin(iteration, (scheme)(iteration % 2));
+    g.changing = iteration % 5 == 4;
+    int32_t depth = iteration % 4 ? pick(&g, 32, 200) : pick(&g, 9000, 9100);
+    int32_t x = graph_input(&g, FERRY_SHAPE(1, depth));
+    set_grid(&g, x, 1.0F / 128, iteration % 3 * 63);
+    x = ferry_builder_apply(g.builder, FERRY_OP_RELU, FERRY_LIST(x), NULL);
+    set_grid(&g, x, 1.0F / 128, INT8_MIN);
+    int32_t w = graph_weights(&g, FERRY_SHAPE(iteration % 4 ? pick(&g, 64, 200) : 64, depth), 0);
+    graph_expect(&g, graph_layer(&g, FERRY_OP_FULLY_CONNECTED, x, w, depth / 8, NULL), "gemm");
+}
+
 TEST_LOOP(batched_products_match_the_reference, 48) {
     static const scheme schemes[] = {INT8_PER_TENSOR, INT16_BY_8, DYNAMIC_INT8};
     graph g = graph_begin(iteration, schemes[iteration % 3]);
