@@ -76,8 +76,10 @@ bool train_chain_extend(const cpu_context *context, train_chain *chain, const tr
     chain->slice_samples = cpu_divide_up(own, cpu_divide_up(own, samples));
     chain->between_floats = cpu_round_up(chain->slice_samples * largest, 16);
     train_stage *added = &chain->stages[chain->stage_count++];
-    added->passed =
-        added[-1].layer.method.takes_inlet && layer->output >= 0 && !layer->method.has_margins;
+    const train_layer *reader = &added[-1].layer;
+    /* An inlet sums by the reader's channels, and a fully connected layer may regroup them. */
+    added->passed = reader->method.takes_inlet && reader->input_channels == layer->channels &&
+                    layer->output >= 0 && !layer->method.has_margins;
     added->copies &= !added->passed;
     return true;
 }

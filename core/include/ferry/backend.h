@@ -53,7 +53,8 @@ struct ferry_host {
     const char *(*operator_name)(ferry_operator_type type);
 
     /* Covers [0, count) with one even, contiguous range for each worker, the same for the same
-     * count, using fewer workers where a range would be shorter than `grain`. */
+     * count, using fewer workers where a range would be shorter than `grain`. The ranges may run
+     * one after another, so none may wait for another. */
     void (*parallel_for)(const ferry_host *host, size_t count, size_t grain, ferry_range_task *task,
                          void *user);
     /* Runs `task` once on every worker. Inside it, `barrier` waits for all of them. */

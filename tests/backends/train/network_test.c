@@ -167,6 +167,35 @@ TEST_LOOP(a_chain_passes_activations_inside_its_kernels, EVERY_SETTING) {
     ferry_session_destroy(parted);
 }
 
+/* Many small images, which a fully connected layer flattens without a reshape. */
+static ferry_session *open_flattened(int iteration, bool parted) {
+    enum { IMAGES = 576, SIDE = 4, CHANNELS = 16, HIDDEN = 10 };
+    trial t = begin_trial(iteration);
+    t.accumulates = false;
+    t.options = "cpu.provider=ferry";
+    ferry_shape images = FERRY_SHAPE(BATCH * IMAGES, SIDE, SIDE, CHANNELS);
+    int32_t x = ferry_builder_input(t.builder, "x", FERRY_FLOAT32, images);
+    x = part(&t, layer(&t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(CHANNELS, 1, 1, CHANNELS), 1), true);
+    x = part(&t, layer(&t, FERRY_OP_DEPTHWISE_CONV_2D, x, FERRY_SHAPE(1, 3, 3, CHANNELS), 1),
+             parted);
+    ferry_shape flat = FERRY_SHAPE(HIDDEN, SIDE * SIDE * CHANNELS);
+    x = part(&t, layer(&t, FERRY_OP_FULLY_CONNECTED, x, flat, 1), true);
+    ferry_shape last = FERRY_SHAPE(CLASSES, IMAGES * HIDDEN);
+    ferry_model *model = finish_model(t.builder, layer(&t, FERRY_OP_FULLY_CONNECTED, x, last, 1));
+    ferry_session *session = open_network(&t, model, FERRY_OPTIMIZER_SGD);
+    ferry_model_destroy(model);
+    return session;
+}
+
+TEST_LOOP(a_chain_finds_the_bias_gradient_of_a_flattened_layer, 3) {
+    ferry_session *chained = open_flattened(iteration, false);
+    ferry_session *parted = open_flattened(iteration, true);
+    expect_same_steps(chained, parted, 1);
+    ck_assert(uses_kernel(chained, "dense_backward+depthwise_backward"));
+    ferry_session_destroy(chained);
+    ferry_session_destroy(parted);
+}
+
 /* A filter that passes through an operator has its gradient stored. */
 static ferry_session *open_dense(int iteration, bool stores_gradient) {
     static const int32_t batches[] = {1, 7, 32, 33, 64};

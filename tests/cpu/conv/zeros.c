@@ -1,5 +1,9 @@
 /* Layers whose input is largely zero, which the products skip. */
+#include "cpu/isa.h"
 #include "layers.h"
+
+#include <math.h>
+#include <stdio.h>
 
 /* Some channels are always zero, some never, and the others now and then. */
 static int32_t mostly_zero(net *n, ferry_shape shape) {
@@ -23,7 +27,7 @@ TEST_LOOP(one_sample_skips_its_zeros_and_nothing_else, 8) {
 
 TEST_LOOP(many_samples_skip_their_zeros_at_any_width, 36) {
     net n = net_begin(iteration);
-    /* The deep ones have more terms than one list of a block holds. */
+    /* The deep ones fill a block's lists with few tiles. */
     bool deep = iteration % 12 == 11;
     int32_t depth = deep ? 3000 * (iteration / 12) + 1501 : net_pick(&n, 32, 300);
     int32_t channels = 4 * iteration + net_pick(&n, 13, 16),
@@ -54,4 +58,37 @@ TEST_LOOP(windows_skip_their_zeros, 12) {
         y = net_apply(&n, FERRY_OP_ADD, FERRY_LIST(y, shortcut));
     }
     net_expect(&n, y, NULL);
+}
+
+/* Every other input is zero, and has an infinite weight that would spoil the sum if it were read.
+ */
+TEST_LOOP(a_zero_term_is_never_multiplied, 2) {
+    enum { ROWS = 18, SIDE = 64 };
+    const cpu_isa isa = iteration ? CPU_ISA_AVX512 : CPU_ISA_AVX2;
+    if (!ferry_cpu_isa_supported(isa))
+        return;
+    float inputs[ROWS * SIDE], filter[SIDE * SIDE];
+    for (int i = 0; i < ROWS * SIDE; i++)
+        inputs[i] = i % 2 ? 0 : 3;
+    for (int i = 0; i < SIDE * SIDE; i++)
+        filter[i] = i % 2 ? INFINITY : 2;
+    net n = net_begin(iteration);
+    int32_t x = net_input(&n, FERRY_SHAPE(ROWS, SIDE));
+    int32_t w =
+        ferry_builder_constant(n.builder, "", FERRY_FLOAT32, FERRY_SHAPE(SIDE, SIDE), filter);
+    int32_t y = net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, w, FERRY_NO_TENSOR));
+    ferry_model *model = finish_model(n.builder, y);
+    char way[64];
+    snprintf(way, sizeof way, "cpu.provider=ferry;cpu.isa=%s", ferry_cpu_isa_name(isa));
+    ferry_options options = test_options("cpu");
+    options.backend_options = way;
+    options.threads = 1;
+    ferry_session *session = open_session(model, &options);
+    ASSERT_OK(ferry_session_set_input(session, 0, inputs, sizeof inputs, &test_error));
+    ASSERT_OK(ferry_session_run(session, &test_error));
+    const float *sums = ferry_session_output_data(session, 0);
+    for (int i = 0; i < ROWS * SIDE; i++)
+        ck_assert_float_eq(sums[i], 3 * SIDE);
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
 }
