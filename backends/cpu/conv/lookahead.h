@@ -54,7 +54,7 @@ static inline cpu_fetcher cpu_begin_fetching(cpu_lookahead *lookahead, size_t tu
     size_t step = lookahead->pace * multiplications / 16;
     cpu_fetcher made = {range->at, step < CPU_LINE_BYTES ? step : CPU_LINE_BYTES};
     range->at += turns * made.step;
-    if (range->at >= range->end) {
+    if (range->at >= range->end && turns) {
         made.step = (range->end - made.at + turns - 1) / turns;
         lookahead->first++;
     }

@@ -141,7 +141,8 @@ SIMD_INLINE void multiply_columns(size_t vectors, const block *b, const cpu_pack
     at.block = b;
     at.sink = sink;
     at.plain = sink->columns == width && (!sink->addend || sink->addend_columns == width);
-    at.ahead_lines = (uint32_t)(b->slice * near / 16 + b->tiles - 1) / (uint32_t)b->tiles;
+    at.ahead_lines =
+        (uint32_t)(b->slice * near / 16 + b->tiles - 1) / (uint32_t)cpu_max(b->tiles, 1);
     for (size_t v = 0, column = 0; v < vectors; v++, column += VEC_LANES)
         at.bias[v] =
             sink->bias ? vec_load_up_to(sink->bias + column, sink->columns - column) : vec_zero();

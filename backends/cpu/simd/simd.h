@@ -24,8 +24,11 @@
 #include <string.h>
 
 #define SIMD_INLINE static inline __attribute__((always_inline))
-/* Goes before a loop whose count is a constant, so that arrays of vectors become registers. */
-#if defined(__clang__)
+/* Goes before a loop whose count is a constant, so that arrays of vectors become registers. Code
+ * that is instrumented or emulated would only take minutes longer to compile. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(CPU_EMULATED)
+#define SIMD_UNROLL
+#elif defined(__clang__)
 #define SIMD_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define SIMD_UNROLL _Pragma("GCC unroll 32")

@@ -141,7 +141,7 @@ SIMD_INLINE void by_three_vector(int stride, size_t lanes, const train_depthwise
         weights[t] = load_lanes(b.filter + t * b.pixel_step + channel, lanes);
     size_t turns = (b.input_width + b.before + (size_t)stride - 1) / (size_t)stride;
     cpu_fetcher ahead =
-        cpu_begin_fetching(b.lookahead, b.lines * turns, (size_t)(2 * MOST_TAPS), b.input);
+        cpu_begin_fetching(b.lookahead, b.lines * turns, 2 * (size_t)MOST_TAPS, b.input);
     for (size_t line = 0; line < b.lines; line++) {
         const float *const *of_line = b.rows + line * SIDE;
         const float *const rows[SIDE] = {of_line[0], of_line[1], of_line[2]};

@@ -28,13 +28,6 @@ TEST_LOOP(a_provider_that_is_asked_for_is_used, 3) {
     ferry_model_destroy(model);
 }
 
-/* The leak checker misreads the thread-local storage of libraries that are loaded late, and then
- * crashes at exit. */
-FERRY_API const char *__asan_default_options(void); // NOLINT(bugprone-reserved-identifier)
-const char *__asan_default_options(void) {          // NOLINT(bugprone-reserved-identifier)
-    return "intercept_tls_get_addr=0";
-}
-
 TEST(a_provider_that_cannot_be_loaded_is_named) {
     ferry_model *model = one_convolution();
     ferry_options options = test_options("cpu");
