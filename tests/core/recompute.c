@@ -168,13 +168,13 @@ TEST(neither_a_random_operator_nor_a_frozen_layer_runs_twice) {
     ferry_model_destroy(model);
 }
 
-TEST_LOOP(random_splits_train_the_same_under_a_limit, 4) {
-    enum { GRAPHS = 8 };
+TEST_LOOP(random_splits_train_the_same_under_a_limit, 10) {
+    enum { GRAPHS = 3 };
     int32_t repeats_on_device = 0;
     for (uint64_t seed = (uint64_t)iteration * GRAPHS, end = seed + GRAPHS; seed < end; seed++) {
         ferry_model *model = deep_random_graph(3000 + seed, 4, 24);
         ferry_options options =
-            test_options(iteration == 0 && seed % 3 == 0 ? all_backends() : "example;cpu");
+            test_options(seed < 9 && seed % 3 == 0 ? all_backends() : "example;cpu");
         options.op_backend = random_pins(model, &options, &with_momentum, seed);
         options.check_backends = seed % 2;
         ferry_session *plain = open_training(model, &options, &with_momentum);
