@@ -23,6 +23,8 @@ ferry_status train_dense_method(const train_node *node, train_layer *layer) {
         return FERRY_OK;
     double work = (double)(layer->images * layer->channels) * (double)layer->input_channels;
     FERRY_TRY(train_choose_library(node->lowering->context, work, &layer->multiplier));
+    const train_sparse_kernels *sparse = train_sparse_kernels_for(node->lowering->context->isa);
+    layer->multiplier.sparse = sparse->multiply ? sparse : NULL;
     /* Each slice passes over the filter and its gradient, which takes many rows to repay. */
     layer->method =
         (train_method){.kernel = train_product_kernel(&layer->multiplier, "dense_backward"),

@@ -26,14 +26,17 @@ static bool multiply_by_library(const cpu_library *library, const train_gemm *ge
     return p.rows == 0 || p.columns == 0 || library->multiply(library, &p);
 }
 
+static void keep_columns(train_gemm *gemm, cpu_range columns) {
+    gemm->columns = columns.end - columns.begin;
+    gemm->b.data += columns.begin;
+    gemm->c += columns.begin;
+    gemm->inlet = train_inlet_part(gemm->inlet, columns.begin, columns.begin);
+}
+
 static void take_share(train_gemm *gemm, size_t panel, size_t part, size_t parts) {
     if (gemm->columns > gemm->rows && gemm->b.column_step == 1 && gemm->a.column_step == 1 &&
         gemm->columns >= parts * panel) {
-        cpu_range columns = cpu_share(gemm->columns, 16, part, parts);
-        gemm->columns = columns.end - columns.begin;
-        gemm->b.data += columns.begin;
-        gemm->c += columns.begin;
-        gemm->inlet = train_inlet_part(gemm->inlet, columns.begin, columns.begin);
+        keep_columns(gemm, cpu_share(gemm->columns, 16, part, parts));
         return;
     }
     cpu_range rows = cpu_share(gemm->rows, 1, part, parts);
@@ -41,6 +44,24 @@ static void take_share(train_gemm *gemm, size_t panel, size_t part, size_t parts
     gemm->a.data += rows.begin * gemm->a.row_step;
     gemm->c += rows.begin * gemm->c_row;
     gemm->inlet = train_inlet_part(gemm->inlet, rows.begin * gemm->c_row, 0);
+}
+
+/* Leaves in `gemm` the columns that are still to be computed. */
+static void skip_zeros(const train_sparse_kernels *sparse, train_gemm *gemm, float *panel) {
+    train_product whole = {gemm->rows,
+                           gemm->columns,
+                           gemm->depth,
+                           gemm->a.data,
+                           gemm->b.data,
+                           gemm->c,
+                           gemm->a.row_step,
+                           gemm->a.column_step,
+                           gemm->b.row_step,
+                           gemm->c_row,
+                           .accumulate = gemm->accumulate,
+                           .lookahead = gemm->lookahead,
+                           .inlet = gemm->inlet};
+    keep_columns(gemm, (cpu_range){sparse->multiply(&whole, panel), gemm->columns});
 }
 
 /* Rows of b that lie far apart compete for a few sets of the cache, so many rows of a repay a copy.
@@ -72,6 +93,8 @@ void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t 
         take_share(&gemm, kernels->panel, part, parts);
     if (multiplier->library && multiply_by_library(multiplier->library, &gemm))
         return;
+    if (multiplier->sparse && gemm.b.column_step == 1)
+        skip_zeros(multiplier->sparse, &gemm, panel);
     size_t depth = cpu_divide_up(gemm.depth, cpu_divide_up(gemm.depth, MOST_DEPTH));
     train_product product = {.a_row = gemm.a.row_step,
                              .a_step = gemm.a.column_step,

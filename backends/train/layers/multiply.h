@@ -4,7 +4,7 @@
 
 #include "cpu/conv/gemm.h"
 #include "cpu/providers/providers.h"
-#include "train/kernels/product.h"
+#include "train/kernels/sparse.h"
 
 enum { TRAIN_PANEL_FLOATS = 256 * 64 };
 
@@ -21,7 +21,8 @@ typedef struct train_gemm {
 
 typedef struct train_multiplier {
     const train_product_kernels *kernels;
-    const cpu_library *library; /* or NULL */
+    const cpu_library *library;         /* or NULL */
+    const train_sparse_kernels *sparse; /* NULL if zeros are not skipped */
 } train_multiplier;
 
 /* Whole vectors of half the width are faster than half-empty ones. */

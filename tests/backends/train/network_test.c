@@ -199,6 +199,32 @@ TEST_LOOP(a_chain_finds_the_bias_gradient_of_a_flattened_layer, 3) {
     ferry_session_destroy(parted);
 }
 
+/* Pointwise layers of ragged widths, with a shortcut whose derivative is added to. */
+static ferry_session *open_pointwise(int iteration, const char *options) {
+    trial t = begin_trial(iteration);
+    t.options = options;
+    ferry_shape shape = FERRY_SHAPE(BATCH, pick(&t, 9, 20), 19, pick(&t, 32, 140));
+    int32_t x = ferry_builder_input(t.builder, "x", FERRY_FLOAT32, shape);
+    int32_t width = pick(&t, 32, 72), middle = pick(&t, 32, iteration % 2 ? 72 : 300);
+    x = layer(&t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(width, 1, 1, shape.dims[3]), 1);
+    int32_t y = layer(&t, FERRY_OP_CONV_2D, x, FERRY_SHAPE(middle, 1, 1, width), 1);
+    y = layer(&t, FERRY_OP_CONV_2D, y, FERRY_SHAPE(width, 1, 1, middle), 1);
+    x = ferry_builder_apply(t.builder, FERRY_OP_ADD, FERRY_LIST(x, y), NULL);
+    x = layer(&t, FERRY_OP_FULLY_CONNECTED, x, FERRY_SHAPE(CLASSES, shape.dims[1] * 19 * width), 1);
+    ferry_model *model = finish_model(t.builder, x);
+    ferry_session *session = open_network(&t, model, FERRY_OPTIMIZER_SGD);
+    ferry_model_destroy(model);
+    return session;
+}
+
+TEST_LOOP(skipping_the_zeros_of_a_derivative_takes_the_same_step, EVERY_SETTING) {
+    ferry_session *skipping = open_pointwise(iteration, NULL);
+    ferry_session *plain = open_pointwise(iteration, "cpu.isa=portable");
+    expect_same_steps(skipping, plain, 1);
+    ferry_session_destroy(skipping);
+    ferry_session_destroy(plain);
+}
+
 /* A filter that passes through an operator has its gradient stored. */
 static ferry_session *open_dense(int iteration, bool stores_gradient) {
     static const int32_t batches[] = {1, 7, 32, 33, 64};
