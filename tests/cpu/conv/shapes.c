@@ -123,7 +123,7 @@ TEST_LOOP(few_samples_and_a_changing_filter_are_right, 15) {
     net n = net_begin(iteration);
     n.changing = true;
     int32_t depth = net_pick(&n, 100, 400), channels = net_pick(&n, 100, 230);
-    int32_t x = net_input(&n, FERRY_SHAPE(2 + iteration, depth));
+    int32_t x = net_input(&n, FERRY_SHAPE(2 + iteration * iteration * 62 / 196, depth));
     int32_t weights = net_weights(&n, FERRY_SHAPE(channels, depth), 0.2F);
     int32_t bias = perhaps_bias(&n, channels);
     int32_t y = net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, weights, bias));
