@@ -2,6 +2,7 @@
 
 #include "cpu/conv/lookahead.h"
 #include "cpu/simd/math.h"
+#include "train/kernels/nonzero.h"
 
 /* The probabilities of wrong classes decay towards the denormals, and so would all that they
  * multiply. Long before that they cease to matter. */
@@ -106,24 +107,17 @@ static void update(const train_weights *job, const ferry_update *numbers) {
                       weights.count % VEC_LANES);
 }
 
-enum { WIDEST = TRAIN_DESCENT_COLUMNS / 16 };
+enum { WIDEST = TRAIN_DESCENT_COLUMNS / 16, MOST_ROWS = 256 };
 
-/* For each of a vector of rows, a bit for every one of up to 32 samples whose derivative is not 0.
- */
-static ivec find_samples(const train_dense_descent *job, size_t row, size_t first) {
-    ivec found = {0};
-    for (size_t i = 0; i < 32 && first + i < job->samples; i++) {
-        vec values =
-            vec_load_up_to(job->derivative + (first + i) * job->outputs + row, job->rows - row);
-        vec bit = vec_from_bits(ivec_splat((int32_t)(1U << i)));
-        found |= vec_bits(vec_select(vec_equal(values, vec_zero()), vec_zero(), bit));
-    }
-    return found;
-}
+/* Some rows of a job, with a bit for each sample whose derivative is not zero. */
+typedef struct block {
+    size_t first, rows;
+    uint64_t samples[MOST_ROWS];
+} block;
 
 /* The samples' columns are copied side by side, where they stay in level 1 for all the rows. */
 SIMD_INLINE void descend_columns(int vectors, size_t lanes, const train_dense_descent *job,
-                                 size_t column, const ferry_update *numbers) {
+                                 const block *b, size_t column, const ferry_update *numbers) {
     const train_weights weights = job->weights;
     const rates by = rates_of(numbers);
     const size_t inputs = job->inputs;
@@ -135,10 +129,7 @@ SIMD_INLINE void descend_columns(int vectors, size_t lanes, const train_dense_de
             vec_store(panel + (sample * (size_t)vectors + (size_t)v) * VEC_LANES,
                       vec_load_up_to(from + v * VEC_LANES, lanes));
     }
-    int32_t found[2][VEC_LANES];
-    for (size_t row = 0, at = column; row < job->rows; row++, at += inputs) {
-        for (size_t half = 0; row % VEC_LANES == 0 && half < 2; half++)
-            ivec_store(found[half], find_samples(job, row, 32 * half));
+    for (size_t row = 0, at = b->first * inputs + column; row < b->rows; row++, at += inputs) {
         const float *arrays[] = {weights.values, weights.slots[0], weights.slots[1]};
         SIMD_UNROLL
         for (int i = 0; i < 3; i++) {
@@ -148,11 +139,10 @@ SIMD_INLINE void descend_columns(int vectors, size_t lanes, const train_dense_de
                     cpu_fetch_line((uintptr_t)arrays[i] + (at + 2 * inputs + line) * sizeof(float));
         }
         vec sums[WIDEST] = {0};
-        uint64_t left = (uint32_t)found[0][row % VEC_LANES] | (uint64_t)found[1][row % VEC_LANES]
-                                                                  << 32U;
-        for (; left; left &= left - 1) {
+        const float *derivative = job->derivative + b->first + row;
+        for (uint64_t left = b->samples[row]; left; left &= left - 1) {
             size_t k = (size_t)__builtin_ctzll(left);
-            vec factor = vec_splat(job->derivative[k * job->outputs + row]);
+            vec factor = vec_splat(derivative[k * job->outputs]);
             const float *sample = panel + k * (size_t)vectors * VEC_LANES;
             SIMD_KEEP_SCALAR(sample);
             SIMD_UNROLL
@@ -166,13 +156,18 @@ SIMD_INLINE void descend_columns(int vectors, size_t lanes, const train_dense_de
 }
 
 static void descend(const train_dense_descent *job, const ferry_update *numbers) {
-    size_t column = 0;
-    for (; column + WIDEST * VEC_LANES <= job->inputs; column += WIDEST * VEC_LANES)
-        descend_columns(WIDEST, VEC_LANES, job, column, numbers);
-    for (; column + 3 * VEC_LANES <= job->inputs; column += 3 * VEC_LANES)
-        descend_columns(3, VEC_LANES, job, column, numbers);
-    for (; column < job->inputs; column += VEC_LANES)
-        descend_columns(1, job->inputs - column, job, column, numbers);
+    block b;
+    for (b.first = 0; b.first < job->rows; b.first += MOST_ROWS) {
+        b.rows = job->rows - b.first < MOST_ROWS ? job->rows - b.first : MOST_ROWS;
+        mark_columns(job->derivative + b.first, job->outputs, job->samples, b.rows, b.samples);
+        size_t column = 0;
+        for (; column + WIDEST * VEC_LANES <= job->inputs; column += WIDEST * VEC_LANES)
+            descend_columns(WIDEST, VEC_LANES, job, &b, column, numbers);
+        for (; column + 3 * VEC_LANES <= job->inputs; column += 3 * VEC_LANES)
+            descend_columns(3, VEC_LANES, job, &b, column, numbers);
+        for (; column < job->inputs; column += VEC_LANES)
+            descend_columns(1, job->inputs - column, job, &b, column, numbers);
+    }
 }
 
 CPU_TABLE(train_descent_kernels) = {

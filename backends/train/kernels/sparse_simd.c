@@ -4,6 +4,7 @@
 
 #include "cpu/cpu.h"
 #include "train/kernels/lanes.h"
+#include "train/kernels/nonzero.h"
 
 #if VEC_LANES == 8
 
@@ -14,10 +15,6 @@ typedef struct block {
     train_product product;
     uint64_t needed[MOST_ROWS];
 } block;
-
-SIMD_INLINE ivec nonzero(const float *values, size_t count) {
-    return (vec_bits(vec_load_up_to(values, count)) & INT32_MAX) > 0;
-}
 
 SIMD_INLINE unsigned nonzero_lanes(const float *values, size_t count) {
     return (unsigned)_mm256_movemask_ps((__m256)nonzero(values, count));
@@ -37,7 +34,7 @@ static float sample_density(const train_product *p) {
     return (float)needed / (float)(SAMPLES * VEC_LANES);
 }
 
-static void find_terms_along_rows(block *b) {
+static void mark_rows(block *b) {
     const train_product *p = &b->product;
     const size_t depth = p->depth;
     for (size_t row = 0; row < p->rows; row++) {
@@ -53,27 +50,6 @@ static void find_terms_along_rows(block *b) {
         }
         b->needed[row] = needed;
     }
-}
-
-SIMD_INLINE void find_terms_of_neighbours(block *b, size_t row, size_t rows) {
-    const train_product *p = &b->product;
-    typedef uint32_t bit_lanes __attribute__((vector_size(sizeof(vec))));
-    bit_lanes halves[2] = {0};
-    SIMD_UNROLL
-    for (size_t half = 0; half < 2; half++)
-        for (size_t k = cpu_min(p->depth, 32 * half + 32); k > 32 * half; k--)
-            halves[half] +=
-                halves[half] - (bit_lanes)nonzero(p->a + (k - 1) * p->a_step + row, rows);
-    for (size_t r = 0; r < rows; r++)
-        b->needed[row + r] = halves[0][r] | (uint64_t)halves[1][r] << 32U;
-}
-
-static void find_terms_across_rows(block *b) {
-    size_t row = 0;
-    for (; row + VEC_LANES <= b->product.rows; row += VEC_LANES)
-        find_terms_of_neighbours(b, row, VEC_LANES);
-    if (row < b->product.rows)
-        find_terms_of_neighbours(b, row, b->product.rows % VEC_LANES);
 }
 
 SIMD_INLINE void store_row(int vectors, const train_product *p, size_t at, size_t column,
@@ -136,7 +112,11 @@ DEFINE_STRIP(8)
 static void multiply_block(block *b, size_t vectors, float *panel) {
     static void (*const strips[])(const block *, size_t, float *) = {strip_4, strip_5, strip_6,
                                                                      strip_7, strip_8};
-    (b->product.a_step == 1 ? find_terms_along_rows : find_terms_across_rows)(b);
+    const train_product *p = &b->product;
+    if (p->a_step == 1)
+        mark_rows(b);
+    else
+        mark_columns(p->a, p->a_step, p->depth, p->rows, b->needed);
     for (size_t done = 0, left = cpu_divide_up(vectors, WIDEST); left > 0; left--) {
         size_t count = cpu_divide_up(vectors - done, left);
         strips[count - NARROWEST](b, done * VEC_LANES, panel);

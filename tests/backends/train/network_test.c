@@ -231,7 +231,8 @@ static ferry_session *open_dense(int iteration, bool stores_gradient) {
     trial t = begin_trial(iteration);
     t.accumulates = stores_gradient;
     t.options = "cpu.provider=ferry";
-    int32_t batch = batches[iteration % 5], inputs = pick(&t, 100, 300), width = pick(&t, 90, 150);
+    int32_t batch = batches[iteration % 5], inputs = pick(&t, 100, 300);
+    int32_t width = pick(&t, 90, iteration % 2 ? 150 : 600);
     int32_t x = ferry_builder_input(t.builder, "x", FERRY_FLOAT32, FERRY_SHAPE(batch, inputs));
     x = layer(&t, FERRY_OP_FULLY_CONNECTED, x, FERRY_SHAPE(width, inputs), 1);
     ferry_model *model = finish_model(t.builder, x);
