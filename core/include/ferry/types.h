@@ -35,7 +35,7 @@ typedef enum ferry_status {
     FERRY_BACKEND_ERROR = 7, /* a backend or its device is missing, or failed */
     FERRY_CANCELLED = 8,     /* ferry_session_cancel() was called */
     FERRY_OVER_LIMIT = 9,    /* past one of the FERRY_MAX_ limits */
-    FERRY_NOT_FINITE = 10,   /* the loss is NaN or infinite; no weight was changed */
+    FERRY_NOT_FINITE = 10,   /* a loss, gradient or update is NaN or infinite; no weight changed */
 } ferry_status;
 
 /* Filled by a call that fails, and left alone by one that succeeds. Every call accepts NULL. */
@@ -67,13 +67,18 @@ typedef struct ferry_allocator {
 } ferry_allocator;
 
 #define FERRY_MAX_RANK 8
-#define FERRY_MAX_ELEMENTS INT32_MAX           /* in one tensor */
-#define FERRY_MAX_OPERATORS 1000000            /* in one model */
-#define FERRY_MAX_TENSORS 2000000              /* in one model */
-#define FERRY_MAX_NESTING 32                   /* of IF and WHILE bodies */
-#define FERRY_MAX_THREADS 256                  /* in one session */
-#define FERRY_MAX_ARENA_BYTES (16ULL << 30U)   /* of one backend in one session */
+#define FERRY_MAX_ELEMENTS INT32_MAX /* in one tensor */
+#define FERRY_MAX_OPERATORS 1000000  /* in one model */
+#define FERRY_MAX_TENSORS 2000000    /* in one model */
+#define FERRY_MAX_NESTING 32         /* of IF and WHILE bodies */
+#define FERRY_MAX_THREADS 256        /* in one session */
+#if SIZE_MAX > UINT32_MAX
+#define FERRY_MAX_ARENA_BYTES (16ULL << 30U)   /* of one tensor, or one backend in one session */
 #define FERRY_MAX_UNPACKED_BYTES (4ULL << 30U) /* of a zipped package, or of sparse constants */
+#else /* no object may pass PTRDIFF_MAX, and the sum of two such sizes does not wrap */
+#define FERRY_MAX_ARENA_BYTES (2047ULL << 20U)
+#define FERRY_MAX_UNPACKED_BYTES (2047ULL << 20U)
+#endif
 
 /* The values are those of the tflite schema. */
 typedef enum ferry_type {
@@ -169,8 +174,11 @@ static inline size_t ferry_tensor_elements(const ferry_tensor *tensor) {
     return ferry_shape_elements(&tensor->shape);
 }
 
+/* SIZE_MAX if a size_t cannot hold it. Ferry runs no tensor past FERRY_MAX_ARENA_BYTES. */
 static inline size_t ferry_tensor_bytes(const ferry_tensor *tensor) {
-    return (ferry_tensor_elements(tensor) * ferry_type_bits(tensor->type) + 7) / 8;
+    uint64_t bits = (uint64_t)ferry_tensor_elements(tensor) * ferry_type_bits(tensor->type);
+    uint64_t bytes = (bits + 7) / 8;
+    return bytes < SIZE_MAX ? (size_t)bytes : SIZE_MAX;
 }
 
 /* Whether the elements lie in the model's own order, as they also do under NCHW when there is one
@@ -200,6 +208,7 @@ static inline void ferry_tensor_strides(const ferry_tensor *tensor,
 typedef enum ferry_loss {
     FERRY_LOSS_MSE = 1, /* the mean over all elements of the squared error */
     FERRY_LOSS_CCE = 2, /* the mean cross entropy, with the classes along the last axis */
+    FERRY_LOSS_BCE = 3, /* the mean binary cross entropy over all elements */
 } ferry_loss;
 
 typedef enum ferry_optimizer {
