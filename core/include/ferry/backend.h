@@ -19,7 +19,7 @@ extern "C" {
 #endif
 
 #define FERRY_ABI_MAJOR 1
-#define FERRY_ABI_MINOR 0
+#define FERRY_ABI_MINOR 1
 
 /* ---- Host services ---- */
 
@@ -60,7 +60,16 @@ struct ferry_host {
     /* Runs `task` once on every worker. Inside it, `barrier` waits for all of them. */
     void (*run_on_workers)(const ferry_host *host, ferry_worker_task *task, void *user);
     void (*barrier)(const ferry_host *host);
+
+    const ferry_cancel_flag *cancel; /* since 1.1 */
 };
+
+/* A step or a task that can take long asks this now and then. Once it is true it stays so for the
+ * rest of the step, which may return FERRY_OK with its writes undone: the host drops them, and the
+ * run ends with FERRY_CANCELLED. It is false from the first step that changes a weight onwards. */
+static inline bool ferry_host_cancelled(const ferry_host *host) {
+    return host->size > offsetof(ferry_host, cancel) && ferry_cancel_flag_is_set(host->cancel);
+}
 
 /* ---- Nodes: the work that a backend is offered ---- */
 
@@ -291,6 +300,13 @@ typedef struct ferry_tensor_registry {
                          ferry_buffer to);
 } ferry_tensor_registry;
 
+/* An option that a backend reads through host->option(). */
+typedef struct ferry_backend_option {
+    size_t size;
+    const char *key;    /* without the backend's name */
+    const char *values; /* all that it takes, in any letter case, as "auto, on, off"; or NULL */
+} ferry_backend_option;
+
 typedef struct ferry_backend {
     size_t size;
     int32_t abi_major, abi_minor;
@@ -313,6 +329,14 @@ typedef struct ferry_backend {
 
     /* Optional. Custom operators that the plugin supplies, ending with NULL. */
     const ferry_custom_operator *const *custom_operators;
+
+    /* Optional, since 1.1. Every option of the backend, ending with NULL. The host then refuses
+     * any other key or value that the app gives. By default it passes on whatever it is given. */
+    const ferry_backend_option *const *options;
+    /* Since 1.1. Set it if the device or its driver is lost to a child of fork(). Once `create`
+     * has been called in a process, the host makes no call into the backend from its children, not
+     * even to destroy: inherited sessions fail there, and new ones go on with the next backend. */
+    bool lost_in_fork;
 } ferry_backend;
 
 /* The first members of a ferry_backend initialiser. */

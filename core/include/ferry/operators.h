@@ -221,6 +221,18 @@ static inline int32_t ferry_operator_input(const ferry_operator *op, int32_t pos
     return position < op->input_count ? op->inputs[position] : FERRY_NO_TENSOR;
 }
 
+/* How long work learns of ferry_session_cancel(). The value is the host's business. */
+typedef int32_t ferry_cancel_flag;
+
+/* One load, from any thread. False for NULL. */
+static inline bool ferry_cancel_flag_is_set(const ferry_cancel_flag *flag) {
+#if defined(__GNUC__)
+    return flag && __atomic_load_n(flag, __ATOMIC_RELAXED) == 1;
+#else
+    return flag && *(const volatile ferry_cancel_flag *)flag == 1;
+#endif
+}
+
 /* One operator with its tensors by position, all row-major and in host memory. */
 typedef struct ferry_operands {
     size_t size;
@@ -231,7 +243,15 @@ typedef struct ferry_operands {
     void *const *input_data; /* NULL where not yet known. Only a variable's may be written */
     void *const *output_data;
     void *scratch; /* aligned to 64 bytes */
+    const ferry_cancel_flag *cancel;
 } ferry_operands;
+
+/* A `run` that can take long asks this now and then. If it is true, return at once, with any
+ * status: the host drops the outputs, and the run ends with FERRY_CANCELLED. */
+static inline bool ferry_operands_cancelled(const ferry_operands *operands) {
+    return operands->size > offsetof(ferry_operands, cancel) &&
+           ferry_cancel_flag_is_set(operands->cancel);
+}
 
 /* A custom operator, given by an app in ferry_options or by a plugin in ferry_backend. */
 typedef struct ferry_custom_operator {
