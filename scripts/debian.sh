@@ -1,11 +1,18 @@
 # Sourced by the scripts that install what they need. Without apt they install nothing.
 # shellcheck shell=sh disable=SC2034
 
-build_packages="gcc libc6-dev make cmake pkgconf libinih-dev libjansson-dev libzip-dev libstb-dev
-    zlib1g-dev libdnnl-dev libopenblas-serial-dev ocl-icd-opencl-dev"
+libraries="libinih-dev libjansson-dev libzip-dev zlib1g-dev libpng-dev libjpeg-dev libwebp-dev
+    libexif-dev"
+build_packages="gcc libc6-dev make cmake pkgconf $libraries libstb-dev libheif-dev libgdk-pixbuf-2.0-0
+    libdnnl-dev libopenblas-serial-dev ocl-icd-opencl-dev"
 test_packages="check libsimde-dev pocl-opencl-icd"
-arm_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user check:arm64 libinih-dev:arm64
-    libjansson-dev:arm64 libzip-dev:arm64 libstb-dev:arm64 zlib1g-dev:arm64"
+aarch64_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libstb-dev:arm64"
+armv7_packages="gcc-arm-linux-gnueabihf libc6-dev-armhf-cross qemu-user"
+for library in $libraries check; do
+    aarch64_packages="$aarch64_packages $library:arm64"
+    armv7_packages="$armv7_packages $library:armhf"
+done
+arm_packages="$aarch64_packages $armv7_packages"
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -25,7 +32,9 @@ install_missing() {
     done
     [ -n "$missing" ] || return 0
     echo "== Installing$missing"
-    case $missing in *:arm64*) as_root dpkg --add-architecture arm64 ;; esac
+    for architecture in arm64 armhf; do
+        case $missing in *:$architecture*) as_root dpkg --add-architecture $architecture ;; esac
+    done
     as_root apt-get update -qq
     # shellcheck disable=SC2086
     as_root env DEBIAN_FRONTEND=noninteractive \

@@ -7,9 +7,13 @@ cd "$(dirname "$0")/.."
 preset=${1:-release}
 [ $# -eq 0 ] || shift
 
-[ "$preset" = aarch64 ] || arm_packages=
+case $preset in
+aarch64) cross_packages=$aarch64_packages ;;
+armv7) cross_packages=$armv7_packages ;;
+*) cross_packages= ;;
+esac
 # shellcheck disable=SC2086
-install_missing $build_packages $test_packages $arm_packages
+install_missing $build_packages $test_packages $cross_packages
 
 cmake --preset "$preset" --log-level=WARNING >/dev/null
 cmake --build --preset "$preset" --parallel "$(nproc)"
