@@ -61,7 +61,13 @@ struct ferry_host {
     void (*run_on_workers)(const ferry_host *host, ferry_worker_task *task, void *user);
     void (*barrier)(const ferry_host *host);
 
-    const ferry_cancel_flag *cancel; /* since 1.1 */
+    /* ---- Since 1.1 ---- */
+
+    const ferry_cancel_flag *cancel;
+    /* Put these around a short use of a library whose locks a child of fork() would inherit: a
+     * fork in another thread waits meanwhile. They work in a task too, and do not nest. */
+    void (*hold_forks)(const ferry_host *host);
+    void (*allow_forks)(const ferry_host *host);
 };
 
 /* A step or a task that can take long asks this now and then. Once it is true it stays so for the
