@@ -12,7 +12,7 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
             train_claim_backward(node, tensors, claim);
         break;
     case FERRY_NODE_LOSS:
-        if (node->loss->type != FERRY_LOSS_MSE && node->loss->type != FERRY_LOSS_CCE)
+        if (node->loss->type < FERRY_LOSS_MSE || node->loss->type > FERRY_LOSS_BCE)
             claim->refusal = "does not know this loss";
         break;
     case FERRY_NODE_APPLY:

@@ -73,20 +73,26 @@ static ferry_status run(void *state, const ferry_call *call) {
 ferry_status train_lower_loss(cpu_lowering *lowering, const ferry_node *node) {
     const train_descent_kernels *kernels = train_descent_kernels_for(lowering->context->isa);
     const ferry_shape *shape = &cpu_tensor(lowering, node->loss->prediction)->shape;
-    bool squared = node->loss->type == FERRY_LOSS_MSE;
+    bool squared = node->loss->type == FERRY_LOSS_MSE,
+         has_rows = node->loss->type == FERRY_LOSS_CCE;
+    const char *kernel = squared    ? "squared_error"
+                         : has_rows ? "cross_entropy"
+                                    : "binary_cross_entropy";
     loss l = {.node = *node->loss,
-              .measure = squared ? kernels->squared_error : kernels->cross_entropy,
+              .measure = squared    ? kernels->squared_error
+                         : has_rows ? kernels->cross_entropy
+                                    : kernels->binary_cross_entropy,
               .elements = ferry_shape_elements(shape),
               .row_floats = shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1,
               .labelled = cpu_tensor(lowering, node->loss->target)->type == FERRY_INT32};
-    if (squared)
+    if (!has_rows)
         l.row_floats = BLOCK_FLOATS;
     l.rows = cpu_divide_up(l.elements, l.row_floats);
     l.block_rows = cpu_divide_up(BLOCK_FLOATS, l.row_floats);
-    l.terms = squared ? l.elements : l.rows;
+    l.terms = has_rows ? l.rows : l.elements;
     return train_add_step(
         lowering,
-        &(train_step){squared ? "squared_error" : "cross_entropy", run, &l, sizeof l,
+        &(train_step){kernel, run, &l, sizeof l,
                       .scratch_floats = 2 * cpu_divide_up(l.rows, l.block_rows), .read_count = 2,
                       .reads = {l.node.prediction, l.node.target}, .target_count = 2,
                       .targets = {{l.node.value}, {l.node.derivative, l.node.accumulate}}});

@@ -39,6 +39,9 @@ static const char *host_objection(const compilation *self, const backend *asked,
         return "failed to prepare its partition";
     if (!backend_in_host_memory(asked) && touches(self, offered, is_variable))
         return "cannot reach its state, which is kept in host memory";
+    /* It may claim any loss, since there were only two when it was built. */
+    if (offered->loss && offered->loss->type == FERRY_LOSS_BCE && asked->tables.abi_minor < 1)
+        return "was built for ABI 1.0, which has no bce";
     if (asked == self->builtin && offered->custom && !offered->custom->run)
         return "has no kernel for it";
     return NULL;

@@ -1,5 +1,5 @@
 /* Chooses what a request needs of the stage: it adds the losses, and leaves out dead operators. */
-#include "compile/passes.h"
+#include "compile/logits.h"
 
 static bool is_set(const bool *flags, int32_t id) {
     return id >= 0 && flags[id];
@@ -10,27 +10,6 @@ static bool any_input_set(const bool *flags, const node *reader) {
         if (is_set(flags, reader->inputs[i]))
             return true;
     return false;
-}
-
-static int32_t last_dimension(const compilation *self, int32_t id) {
-    const ferry_shape *shape = &tensor_at(self, id)->tensor.shape;
-    return shape->rank ? shape->dims[shape->rank - 1] : 1;
-}
-
-/* For cross entropy, the SOFTMAX that an output comes from, through reshapes that keep its rows;
- * or NULL. */
-static const node *find_softmax(const compilation *self, const int32_t *producers, int32_t output) {
-    if (self->program->training.loss != FERRY_LOSS_CCE)
-        return NULL;
-    for (int32_t id = output; producers[id] >= 0;) {
-        const node *producer = &self->plan->operators[producers[id]];
-        if (producer->op->type == FERRY_OP_SOFTMAX)
-            return last_dimension(self, id) == last_dimension(self, output) ? producer : NULL;
-        if (!(operator_find(producer->op->type)->traits & OPERATOR_RESHAPES))
-            break;
-        id = producer->inputs[0];
-    }
-    return NULL;
 }
 
 static ferry_status add_feature(compilation *self, int32_t id, const bool *varies, bool *listed) {
@@ -63,10 +42,10 @@ static ferry_status find_features(compilation *self, const int32_t *producers) {
             varies[at->outputs[i]] = true;
     }
     for (int32_t i = 0; i < made->graph->output_count; i++) {
-        const node *softmax = find_softmax(self, producers, made->outputs[i]);
+        const node *scored = find_scored_operator(self, producers, made->outputs[i]);
         FERRY_TRY(add_feature(self, made->outputs[i], varies, listed));
-        if (softmax)
-            FERRY_TRY(add_feature(self, softmax->inputs[0], varies, listed));
+        if (scored)
+            FERRY_TRY(add_feature(self, scored->inputs[0], varies, listed));
     }
     return FERRY_OK;
 }
@@ -91,8 +70,8 @@ static ferry_status make_loss(compilation *self, const int32_t *producers, int32
     if (!loss || !ids || !details)
         return FAIL_NO_MEMORY(self->error);
     ferry_loss type = self->program->training.loss;
-    const node *softmax = find_softmax(self, producers, output);
-    ids[0] = softmax ? softmax->inputs[0] : output;
+    const node *scored = find_scored_operator(self, producers, output);
+    ids[0] = scored ? scored->inputs[0] : output;
     const ferry_tensor *prediction = &tensor_at(self, ids[0])->tensor;
     if (prediction->type != FERRY_FLOAT32 || ferry_tensor_elements(prediction) == 0)
         return FAIL(self->error, FERRY_UNSUPPORTED,
@@ -109,13 +88,14 @@ static ferry_status make_loss(compilation *self, const int32_t *producers, int32
     FERRY_TRY(add_slot_tensor(self, like, target_slot(made->graph, index), STORAGE_GIVEN, &ids[1]));
     like = (ferry_tensor){.size = sizeof like, .name = "loss"};
     FERRY_TRY(add_slot_tensor(self, like, loss_slot(made->graph, index), STORAGE_ARENA, &ids[2]));
-    *details = (ferry_loss_node){.size = sizeof *details,
-                                 .type = type,
-                                 .prediction = ids[0],
-                                 .target = ids[1],
-                                 .value = ids[2],
-                                 .derivative = FERRY_NO_TENSOR,
-                                 .logit_scale = softmax ? softmax->op->params.beta : 1};
+    *details = (ferry_loss_node){
+        .size = sizeof *details,
+        .type = type,
+        .prediction = ids[0],
+        .target = ids[1],
+        .value = ids[2],
+        .derivative = FERRY_NO_TENSOR,
+        .logit_scale = type == FERRY_LOSS_CCE && scored ? scored->op->params.beta : 1};
     loss->abi.loss = loss->loss = details;
     loss->inputs = ids;
     loss->input_count = 2;
@@ -195,6 +175,8 @@ ferry_status select_nodes(compilation *self) {
     if (!only_runs && !made->tail && !self->previous)
         FERRY_TRY(find_features(self, producers));
     choose_results(self);
+    if (has_loss(made->request) && !made->tail)
+        FERRY_TRY(check_losses_fit(self, producers));
     for (int32_t i = 0; has_loss(made->request) && !made->tail && i < made->graph->output_count;
          i++)
         if (made->request.targets[i] != TARGET_NONE)

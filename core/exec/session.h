@@ -13,6 +13,12 @@ typedef struct port {
     bool direct; /* an output that its producer can write straight into the app's buffer */
 } port;
 
+/* A target as the app set it. Its slot holds it as the loss reads it. */
+typedef struct given_target {
+    ferry_type type;
+    const void *data;
+} given_target;
+
 struct ferry_session {
     executor executor;
     ferry_allocator allocator; /* the one that the session itself came from */
@@ -26,6 +32,7 @@ struct ferry_session {
     trainable_model trainable;
     uint8_t *targets;         /* a target_kind for each output, as the app set them */
     uint8_t *assumed_targets; /* until it has set any */
+    given_target *given_targets;
     bool from_features;
     uint64_t step;
 };

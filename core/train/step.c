@@ -21,9 +21,9 @@ static bool is_fraction(float number) {
 }
 
 static ferry_status complete(ferry_training *chosen, ferry_error *error) {
-    if (chosen->loss != FERRY_LOSS_MSE && chosen->loss != FERRY_LOSS_CCE)
+    if (chosen->loss < FERRY_LOSS_MSE || chosen->loss > FERRY_LOSS_BCE)
         return FAIL(error, FERRY_BAD_ARGUMENT,
-                    "training needs a loss: FERRY_LOSS_MSE or FERRY_LOSS_CCE");
+                    "training needs a loss: FERRY_LOSS_MSE, FERRY_LOSS_CCE or FERRY_LOSS_BCE");
     chosen->optimizer = chosen->optimizer ? chosen->optimizer : FERRY_OPTIMIZER_SGD;
     bool adam = chosen->optimizer == FERRY_OPTIMIZER_ADAM;
     if (!adam && chosen->optimizer != FERRY_OPTIMIZER_SGD)
@@ -48,7 +48,8 @@ static ferry_status adopt_weights(ferry_session *self, ferry_error *error) {
     weight *items = POOL_NEW(memory, weight, self->trainable.weight_count);
     self->targets = POOL_NEW(memory, uint8_t, self->graph->output_count);
     self->assumed_targets = POOL_NEW(memory, uint8_t, self->graph->output_count);
-    if (!items || !self->targets || !self->assumed_targets)
+    self->given_targets = POOL_NEW(memory, given_target, self->graph->output_count);
+    if (!items || !self->targets || !self->assumed_targets || !self->given_targets)
         return FAIL_NO_MEMORY(error);
     shared->training.trainable = NULL;
     shared->weights = (weight_set){items, self->trainable.weight_count,
@@ -98,7 +99,7 @@ static ferry_status narrow_assumed_targets(ferry_session *self, ferry_error *err
         return FERRY_OK;
     memcpy(all, self->assumed_targets, (size_t)count);
     ferry_status status = ferry_session_prepare(self, &cause);
-    bool refused = status == FERRY_UNSUPPORTED;
+    bool refused = status == FERRY_UNSUPPORTED || status == FERRY_BAD_ARGUMENT;
     for (int32_t i = 0; refused && i < count && status != FERRY_OK && status != FERRY_NO_MEMORY;
          i++) {
         memset(self->assumed_targets, TARGET_NONE, (size_t)count);
@@ -134,23 +135,6 @@ ferry_status ferry_session_set_batch(ferry_session *session, int32_t batch, ferr
     return change_batch(session, batch, error);
 }
 
-ferry_status ferry_session_set_target(ferry_session *session, int32_t index, ferry_type type,
-                                      const void *data, size_t bytes, ferry_error *error) {
-    FERRY_TRY(require_training(session, error));
-    FERRY_TRY(port_check_index("output", index, session->graph->output_count, error));
-    bool classes = type == FERRY_INT32 && session->executor.program.training.loss == FERRY_LOSS_CCE;
-    if (!classes && type != FERRY_FLOAT32)
-        return FAIL(error, FERRY_BAD_DATA,
-                    "a target is float32, or for cross entropy int32 classes, but not %s",
-                    ferry_type_name(type));
-    if (!data || (uintptr_t)data % sizeof(float) != 0)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "the target's buffer is NULL, or not aligned");
-    session->targets[index] = classes ? TARGET_CLASSES : TARGET_VALUES;
-    value target = {.data = (void *)data, .bytes = bytes};
-    value_borrow(&session->frame->slots[target_slot(session->graph, index)], &target);
-    return FERRY_OK;
-}
-
 ferry_status ferry_session_set_learning_rate(ferry_session *session, float rate,
                                              ferry_error *error) {
     FERRY_TRY(require_training(session, error));
@@ -165,6 +149,7 @@ static ferry_status run_with_loss(ferry_session *self, plan_mode mode, float *lo
     if (request.targets != self->targets)
         return FAIL(error, FERRY_BAD_ARGUMENT,
                     "no output has a target: call ferry_session_set_target()");
+    FERRY_TRY(session_ready_targets(self, error));
     /* Samples are independent, so none starts from the state that another left. */
     executor_reset_variables(&self->executor);
     FERRY_TRY(session_execute(self, request, error));

@@ -13,6 +13,9 @@ static inline ferry_status require_training(const ferry_session *session, ferry_
     return FERRY_OK;
 }
 
+/* Before a loss is computed: converts the targets that are not float32, and checks their range. */
+ferry_status session_ready_targets(ferry_session *self, ferry_error *error);
+
 /* Gives a weight a place in host memory if no plan has used it yet. */
 ferry_status session_settle_weight(ferry_session *session, int32_t index, weight **result,
                                    ferry_error *error);

@@ -32,6 +32,13 @@ kernel void loss(BUFFER(prediction), BUFFER(target), BUFFER(shares), BUFFER(deri
             const float log_probability = prediction[at] * p.logit_scale - largest - log_sum;
             share -= wanted == 0.0f ? 0.0f : wanted * log_probability;
             slope = (exp(log_probability) * mass - wanted) * p.logit_scale * p.weight;
+        } else if (p.binary) {
+            /* From the side of the likelier answer, where nothing overflows or cancels. */
+            const float logit = prediction[at] * p.logit_scale, odds = exp(-fabs(logit));
+            const float miss = logit < 0.0f ? wanted : 1.0f - wanted;
+            share += (miss == 0.0f ? 0.0f : miss * fabs(logit)) + log1p(odds);
+            slope = (odds / (odds + 1.0f) - miss) * p.logit_scale * p.weight;
+            slope = logit < 0.0f ? slope : -slope;
         } else {
             const float error = prediction[at] - wanted;
             share += error * error;

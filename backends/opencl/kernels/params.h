@@ -155,7 +155,7 @@ typedef struct resize_params {
 
 typedef struct loss_params {
     row_layout layout;
-    int cross_entropy, class_targets, has_derivative, accumulate;
+    int cross_entropy, binary, class_targets, has_derivative, accumulate;
     float logit_scale, weight; /* `weight` is one over the number of terms in the mean */
 } loss_params;
 

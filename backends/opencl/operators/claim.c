@@ -63,7 +63,7 @@ bool opencl_claim(void *context, const ferry_node *node, const ferry_tensor *con
         claim->kept_outputs = found->keeps_output || node->op->params.activation;
     } else if (node->kind == FERRY_NODE_LOSS) {
         claim->refusal = tensor_objection(self, tensors[node->loss->prediction]);
-        if (node->loss->type != FERRY_LOSS_MSE && node->loss->type != FERRY_LOSS_CCE)
+        if (node->loss->type < FERRY_LOSS_MSE || node->loss->type > FERRY_LOSS_BCE)
             claim->refusal = "does not know the loss";
         claim->layout = FERRY_NCHW;
     } else if (node->kind == FERRY_NODE_APPLY) {

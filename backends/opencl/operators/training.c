@@ -29,6 +29,7 @@ void launch_loss(draft *self, const ferry_loss_node *loss) {
     loss_params p = {
         .layout = rows_of(&prediction),
         .cross_entropy = loss->type == FERRY_LOSS_CCE,
+        .binary = loss->type == FERRY_LOSS_BCE,
         .class_targets = self->partition->tensors[loss->target]->type == FERRY_INT32,
         .has_derivative = view_exists(&derivative.view),
         .accumulate = loss->accumulate,

@@ -66,6 +66,30 @@ static float cross_entropy(const train_loss_row *row) {
     return loss;
 }
 
+/* log(1 + x), which keeps its digits where 1 + x rounds to 1. */
+SIMD_INLINE vec log_one_plus(vec x) {
+    vec series = x * vec_fma(x, vec_fma(x, vec_splat(1.0F / 3), vec_splat(-0.5F)), vec_splat(1));
+    return vec_select(vec_less(x, vec_splat(0.01F)), series, vec_log(x + 1));
+}
+
+/* Both the loss and its slope are taken from the side of the likelier answer, where nothing
+ * overflows or cancels. Lanes past the row's end are sure of a target of 0. */
+static float binary_cross_entropy(const train_loss_row *row) {
+    vec sum = vec_zero();
+    for (size_t i = 0; i < row->count; i += VEC_LANES) {
+        vec logit = load_logits(row, i), target = vec_load_up_to(row->target + i, row->count - i);
+        vmask is_no = vec_less(logit, vec_zero());
+        vec odds = flush(vec_exp_nonpositive(-vec_abs(logit)));
+        vec miss = vec_select(is_no, target, 1 - target);
+        vec penalty = vec_select(vec_equal(miss, vec_zero()), vec_zero(), miss * vec_abs(logit));
+        sum += vec_select(vec_equal(logit, logit), penalty + log_one_plus(odds), logit);
+        vec slope = (odds / (odds + 1) - miss) * (row->share * row->logit_scale);
+        if (row->derivative)
+            put_derivative(row, i, vec_select(is_no, slope, -slope));
+    }
+    return vec_sum(sum);
+}
+
 /* The share of the gradient that each of Adam's moments takes in, and the rate with its sign. */
 typedef struct rates {
     vec rate, momentum, mean, square, epsilon;
@@ -173,6 +197,7 @@ static void descend(const train_dense_descent *job, const ferry_update *numbers)
 CPU_TABLE(train_descent_kernels) = {
     .squared_error = squared_error,
     .cross_entropy = cross_entropy,
+    .binary_cross_entropy = binary_cross_entropy,
     .update = update,
     .descend = descend,
 };
