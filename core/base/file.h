@@ -1,4 +1,4 @@
-/* The core's only way to files. Messages name the path. */
+/* The core's only way to read files; draft.h writes them. Messages name the path. */
 #ifndef FERRY_BASE_FILE_H
 #define FERRY_BASE_FILE_H
 
@@ -29,14 +29,5 @@ typedef struct file_piece {
     const void *data;
     size_t bytes;
 } file_piece;
-
-/* Replaces the file with the pieces, whole or not at all, even across a power cut. A link is
- * followed and the old file's permissions are kept. A device or a pipe is simply written to. */
-ferry_status file_replace(const char *path, const file_piece *pieces, size_t piece_count,
-                          ferry_error *error);
-
-/* For tests: of this thread's later system calls that write, number `call`, from 1, fails as on a
- * full disk; 0 turns that off. Returns whether the failure asked for before was still to come. */
-bool file_fail_write(int32_t call);
 
 #endif

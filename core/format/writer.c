@@ -1,5 +1,6 @@
 #include "format/writer.h"
 
+#include "base/draft.h"
 #include "format/reader.h"
 #include "graph/operator_table.h"
 

@@ -2,7 +2,7 @@
  * little-endian float32, and a checksum of all that. */
 #include "train/training.h"
 
-#include "base/file.h"
+#include "base/draft.h"
 #include "base/hash.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+#include "base/draft.h"
 #include "format/files.h"
 #include "format/options.h"
 #include "graph/builder.h"

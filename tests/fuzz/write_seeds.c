@@ -1,6 +1,6 @@
 /* Fills the folders of the given folder with each target's first inputs.
  */
-#include "base/file.h"
+#include "base/draft.h"
 #include "seeds.h"
 
 #include <limits.h>

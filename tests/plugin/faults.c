@@ -1,6 +1,6 @@
 /* Makes the Nth allocation, plugin call or write fail, for every N, through a model's whole life.
  * Each must give an error or be recovered from, leak nothing, and leave earlier files whole. */
-#include "base/file.h"
+#include "base/draft.h"
 #include "plugin/library.h"
 #include "support/graphs.h"
 #include "support/ledger.h"
