@@ -2,6 +2,7 @@
 
 #include "base/half.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Blocks are transposed into a buffer in the first-level cache and copied out row by row, so that
@@ -30,6 +31,12 @@ static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
+/* What is finite stays so: an infinity in place of a mask's -1e9 would turn into NaN. */
+static float within_half_range(float value) {
+    const float largest = 65504;
+    return fabsf(value) > largest && isfinite(value) ? copysignf(largest, value) : value;
+}
+
 static void store_run(const job *self, void *to, const void *from, size_t count) {
     if (self->from_type == self->to_type && !self->accumulate) {
         memcpy(to, from, count * self->to_bytes);
@@ -38,7 +45,7 @@ static void store_run(const job *self, void *to, const void *from, size_t count)
             ((float *)to)[i] += ((const float *)from)[i];
     } else if (self->to_type == FERRY_FLOAT16) {
         for (size_t i = 0; i < count; i++)
-            ((uint16_t *)to)[i] = half_from_float(((const float *)from)[i]);
+            ((uint16_t *)to)[i] = half_from_float(within_half_range(((const float *)from)[i]));
     } else {
         halves_to_floats(to, from, count);
     }

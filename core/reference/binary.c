@@ -19,13 +19,13 @@ static double real_function(ferry_operator_type type, double a, double b) {
     case FERRY_OP_DIV:
         return a / b;
     case FERRY_OP_FLOOR_DIV:
-        return floorf((float)(a / b));
+        return floor(a / b);
     case FERRY_OP_FLOOR_MOD:
         return floor_mod(a, b);
     case FERRY_OP_MAXIMUM:
-        return a > b ? a : b;
+        return maximum(a, b);
     case FERRY_OP_MINIMUM:
-        return a < b ? a : b;
+        return minimum(a, b);
     case FERRY_OP_SQUARED_DIFFERENCE:
         return (a - b) * (a - b);
     case FERRY_OP_POW:

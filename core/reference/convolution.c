@@ -48,15 +48,14 @@ static void convolve(const product *p) {
 
 ferry_status reference_conv(const kernel_call *call) {
     product p = product_begin(call, 2);
-    bool asymmetric = call->type != FERRY_OP_CONV_2D || p.weights.tensor->quantization.count > 1;
-    product_round_input(&p, shape_span(&p.x.shape, 1, 4), 1, asymmetric);
+    product_round_input(&p, shape_span(&p.x.shape, 1, 4), 1);
     convolve(&p);
     return FERRY_OK;
 }
 
 ferry_status reference_transpose_conv(const kernel_call *call) {
     product p = product_begin(call, 3);
-    product_round_input(&p, shape_span(&p.x.shape, 1, 4), 1, true);
+    product_round_input(&p, shape_span(&p.x.shape, 1, 4), 1);
     convolve(&p);
     return FERRY_OK;
 }

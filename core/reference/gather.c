@@ -59,13 +59,21 @@ ferry_status reference_gather_nd(const kernel_call *call) {
     return FERRY_OK;
 }
 
-/* Updates of the same place add up. */
+size_t scatter_scratch_bytes(const ferry_operands *operands) {
+    const ferry_tensor *y = operands->outputs[0];
+    return tensor_kind(y) == KIND_QUANTIZED ? ferry_tensor_elements(y) * sizeof(double) : 0;
+}
+
+/* Updates of the same place add up. Quantised ones do so as real numbers, from a real zero. */
 ferry_status reference_scatter_nd(const kernel_call *call) {
     const operand *y = &call->y;
+    operand sums = *y;
+    if (is_quantized(y))
+        sums = (operand){.type = FERRY_FLOAT64, .data = call->operands->scratch, .scale = 1};
     operand indices = call_input(call, 0);
     int32_t depth = (int32_t)length_of(&indices, -1);
     size_t inner = shape_span(&y->shape, depth, y->shape.rank);
-    memset(y->data, 0, ferry_tensor_bytes(y->tensor));
+    memset(sums.data, 0, y->count * (ferry_type_bits(sums.type) / 8));
     for (size_t i = 0, to = 0; i < call->x.count; i++, to++) {
         if (i % inner == 0) {
             FERRY_TRY(read_slice(call, &indices, i / inner, depth, &y->shape, &to));
@@ -76,8 +84,10 @@ ferry_status reference_scatter_nd(const kernel_call *call) {
                 y, to,
                 (int64_t)((uint64_t)get_integer(y, to) + (uint64_t)get_integer(&call->x, i)));
         else
-            set_real(y, to, get_real(y, to) + get_real(&call->x, i));
+            set_real(&sums, to, get_real(&sums, to) + get_real(&call->x, i));
     }
+    for (size_t i = 0; is_quantized(y) && i < y->count; i++)
+        set_real(y, i, get_real(&sums, i));
     return FERRY_OK;
 }
 
@@ -136,7 +146,7 @@ ferry_status reference_hashtable_lookup(const kernel_call *call) {
         if (row < keys.count)
             copy_elements(&call->y, i * width, &call->x, row * width, width);
         for (size_t column = 0; row == keys.count && column < width; column++)
-            set_integer(&call->y, i * width + column, 0);
+            set_real(&call->y, i * width + column, 0);
     }
     return FERRY_OK;
 }

@@ -67,7 +67,7 @@ ferry_status reference_where(const kernel_call *call) {
     const operand *x = &call->x;
     size_t written = 0;
     WALK (w, &x->shape) {
-        if (element_number(x->type, x->data, w.index) == 0)
+        if (get_centered(x, w.index) == 0)
             continue;
         for (int32_t axis = 0; axis < x->shape.rank && written < call->y.count; axis++)
             set_integer(&call->y, written++, w.at[axis]);

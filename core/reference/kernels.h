@@ -19,6 +19,15 @@ static inline operand call_input(const kernel_call *call, int32_t position) {
     return operand_input(call->operands, position);
 }
 
+/* Unlike fmax() and fmin(), these keep a NaN. */
+static inline double maximum(double a, double b) {
+    return a > b || isnan(a) ? a : b;
+}
+
+static inline double minimum(double a, double b) {
+    return a < b || isnan(a) ? a : b;
+}
+
 typedef ferry_status reference_kernel(const kernel_call *call);
 typedef size_t reference_scratch(const ferry_operands *operands);
 
@@ -52,6 +61,7 @@ reference_kernel reference_copy, reference_rearrange, reference_pad, reference_s
 /* gather.c */
 reference_kernel reference_gather, reference_gather_nd, reference_scatter_nd,
     reference_sparse_to_dense, reference_embedding_lookup, reference_hashtable_lookup;
+reference_scratch scatter_scratch_bytes;
 /* lstm.c and recurrent.c */
 reference_kernel reference_lstm, reference_rnn, reference_svdf, reference_gru;
 reference_scratch recurrent_scratch_bytes;

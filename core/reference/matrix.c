@@ -5,7 +5,7 @@ ferry_status reference_fully_connected(const kernel_call *call) {
     product p = product_begin(call, 2);
     size_t units = length_of(&p.weights, 0);
     size_t depth = length_of(&p.weights, 1);
-    product_round_input(&p, depth, 1, call->params->asymmetric_inputs);
+    product_round_input(&p, depth, 1);
     for (size_t i = 0; i < call->y.count; i++) {
         size_t unit = i % units;
         operand weights = operand_channel(&p.weights, unit);
@@ -29,7 +29,7 @@ ferry_status reference_batch_matmul(const kernel_call *call) {
     size_t rows = length_of(&call->y, -2);
     size_t columns = length_of(&call->y, -1);
     size_t depth = length_of(&p.x, adjoint_x ? -2 : -1);
-    product_round_input(&p, depth, adjoint_x ? rows : 1, call->params->asymmetric_inputs);
+    product_round_input(&p, depth, adjoint_x ? rows : 1);
     ferry_shape batches = batch_shape(&call->y);
     ferry_shape left_batches = batch_shape(&p.x);
     ferry_shape right_batches = batch_shape(&p.weights);

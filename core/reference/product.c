@@ -32,21 +32,22 @@ operand weights_input(const kernel_call *call, int32_t position, bool meets_floa
     return weights;
 }
 
-void round_to_8_bits(float *to, const float *from, size_t count, size_t step, bool asymmetric) {
-    float low = 0;
-    float high = 0;
+void round_to_8_bits(float *to, const float *from, size_t count, size_t step) {
+    double low = 0;
+    double high = 0;
     for (size_t i = 0; i < count; i++) {
-        low = fminf(low, from[i * step]);
-        high = fmaxf(high, from[i * step]);
+        low = minimum(low, from[i * step]);
+        high = maximum(high, from[i * step]);
     }
-    float range = fmaxf(high, -low);
-    float scale = asymmetric ? (float)(((double)high - low) / 255) : range / 127;
-    float inverse = asymmetric ? (float)(1.0 / scale) : 127 / range;
-    float zero = asymmetric ? (float)round(-128 - low / (((double)high - low) / 255)) : 0;
+    float scale = (float)((high - low) / 255);
+    float inverse = 1 / scale;
+    float zero = (float)round(-128 - low / ((high - low) / 255));
     for (size_t i = 0; i < count; i++) {
         float value = from[i * step];
-        if (isfinite(inverse))
-            value = ((float)clamp(roundf(zero + value * inverse), -128, 127) - zero) * scale;
+        if (!isfinite(scale))
+            value = NAN;
+        else if (isfinite(inverse))
+            value = ((float)clamp(zero + rintf(value * inverse), -128, 127) - zero) * scale;
         to[i * step] = value;
     }
 }
@@ -67,14 +68,14 @@ product product_begin(const kernel_call *call, int32_t bias_position) {
                      .bias = call_input(call, bias_position)};
 }
 
-void product_round_input(product *p, size_t count, size_t step, bool asymmetric) {
+void product_round_input(product *p, size_t count, size_t step) {
     if (!is_dynamic_range(p->x.tensor, p->weights.tensor))
         return;
     const float *from = p->x.data;
     float *to = p->x.data = p->call->operands->scratch;
     for (size_t block = 0; block < p->x.count; block += count * step)
         for (size_t first = block; first < block + step; first++)
-            round_to_8_bits(to + first, from + first, count, step, asymmetric);
+            round_to_8_bits(to + first, from + first, count, step);
 }
 
 void product_store(const product *p, const operand *weights, size_t channel, size_t index,

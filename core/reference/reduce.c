@@ -32,10 +32,10 @@ static total combine(const kernel_call *call, total t, size_t index) {
         return (total){t.real * real, (int64_t)((uint64_t)t.integer * (uint64_t)integer)};
     case FERRY_OP_REDUCE_MAX:
     case FERRY_OP_REDUCE_ANY:
-        return (total){fmax(t.real, real), integer > t.integer ? integer : t.integer};
+        return (total){maximum(t.real, real), integer > t.integer ? integer : t.integer};
     case FERRY_OP_REDUCE_MIN:
     case FERRY_OP_REDUCE_ALL:
-        return (total){fmin(t.real, real), integer < t.integer ? integer : t.integer};
+        return (total){minimum(t.real, real), integer < t.integer ? integer : t.integer};
     default:
         return (total){t.real + real, (int64_t)((uint64_t)t.integer + (uint64_t)integer)};
     }
@@ -68,10 +68,14 @@ ferry_status reference_reduce(const kernel_call *call) {
     return FERRY_OK;
 }
 
-static bool is_greater(const operand *x, size_t i, size_t j) {
-    if (x->type == FERRY_FLOAT32)
-        return get_real(x, i) > get_real(x, j);
-    return get_integer(x, i) > get_integer(x, j);
+/* Whether element i lies beyond j, upwards or downwards. A NaN lies beyond any number both ways. */
+static bool is_beyond(const operand *x, size_t i, size_t j, bool upwards) {
+    if (x->type != FERRY_FLOAT32)
+        return upwards ? get_integer(x, i) > get_integer(x, j)
+                       : get_integer(x, i) < get_integer(x, j);
+    double a = get_real(x, i);
+    double b = get_real(x, j);
+    return isnan(a) ? !isnan(b) : upwards ? a > b : a < b;
 }
 
 /* Of equal values, the first wins. */
@@ -83,7 +87,7 @@ ferry_status reference_arg_extreme(const kernel_call *call) {
         size_t first = i / inner * length * inner + i % inner;
         size_t best = first;
         for (size_t at = first; at < first + length * inner; at += inner)
-            if (call->type == FERRY_OP_ARG_MAX ? is_greater(x, at, best) : is_greater(x, best, at))
+            if (is_beyond(x, at, best, call->type == FERRY_OP_ARG_MAX))
                 best = at;
         set_integer(&call->y, i, (int64_t)((best - first) / inner));
     }
@@ -96,7 +100,7 @@ size_t top_k_scratch_bytes(const ferry_operands *operands) {
 }
 
 static bool comes_before(const operand *x, size_t i, size_t j) {
-    return is_greater(x, i, j) || (i < j && !is_greater(x, j, i));
+    return is_beyond(x, i, j, true) || (i < j && !is_beyond(x, j, i, true));
 }
 
 /* Restores a heap of indices of `x` whose top is the one that comes first. */

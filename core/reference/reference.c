@@ -82,7 +82,7 @@ static const kernel_row kernels[] = {
 
     KERNEL(GATHER, reference_gather),
     KERNEL(GATHER_ND, reference_gather_nd),
-    KERNEL(SCATTER_ND, reference_scatter_nd),
+    KERNEL(SCATTER_ND, reference_scatter_nd, scatter_scratch_bytes),
     KERNEL(SPARSE_TO_DENSE, reference_sparse_to_dense),
     KERNEL(EMBEDDING_LOOKUP, reference_embedding_lookup),
     KERNEL(HASHTABLE_LOOKUP, reference_hashtable_lookup),

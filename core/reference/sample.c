@@ -44,7 +44,7 @@ ferry_status reference_pool(const kernel_call *call) {
             for (int32_t column = columns.first; column < columns.end; column++) {
                 double value = get_centered(&call->x, sample_index(&call->x, &w, row, column));
                 sum += call->type == FERRY_OP_L2_POOL_2D ? value * value : value;
-                largest = value > largest ? value : largest;
+                largest = maximum(largest, value);
             }
         }
         if (call->type == FERRY_OP_AVERAGE_POOL_2D) {
@@ -65,7 +65,7 @@ static float resize_ratio(const kernel_call *call, int32_t axis) {
            (float)(call->y.shape.dims[axis] - corners);
 }
 
-static int32_t clamp_to_image(const kernel_call *call, int32_t axis, float place) {
+static int32_t clamp_to_image(const kernel_call *call, int32_t axis, double place) {
     return (int32_t)clamp(place, 0, call->x.shape.dims[axis] - 1);
 }
 
@@ -74,22 +74,21 @@ typedef struct neighbours {
     double share; /* of `high` */
 } neighbours;
 
-/* For int8 and int16, LiteRT's reference kernel holds the ratio with 10 fractional bits. */
-static float coarse_place(const kernel_call *call, const walk *w, int32_t axis) {
-    int64_t corners = call->params->align_corners && call->y.shape.dims[axis] > 1;
-    int64_t ratio = divide_rounding(1024 * (call->x.shape.dims[axis] - corners),
-                                    call->y.shape.dims[axis] - corners);
-    int64_t offset = call->params->half_pixel_centers ? ratio / 2 - 512 : 0;
-    return (float)(w->at[axis] * ratio + offset) / 1024;
+/* The rounding of a single-precision position would be several steps of a 16-bit result. */
+static double exact_place(const kernel_call *call, const walk *w, int32_t axis) {
+    int32_t corners = call->params->align_corners && call->y.shape.dims[axis] > 1;
+    double half = call->params->half_pixel_centers ? 0.5 : 0;
+    double scaled = (w->at[axis] + half) * (call->x.shape.dims[axis] - corners);
+    return scaled / (call->y.shape.dims[axis] - corners) - half;
 }
 
 static neighbours neighbours_of(const kernel_call *call, const walk *w, int32_t axis) {
     float half = call->params->half_pixel_centers ? 0.5F : 0;
-    float place = ((float)w->at[axis] + half) * resize_ratio(call, axis) - half;
-    if (call->x.type == FERRY_INT8 || call->x.type == FERRY_INT16)
-        place = coarse_place(call, w, axis);
-    return (neighbours){clamp_to_image(call, axis, floorf(place)),
-                        clamp_to_image(call, axis, ceilf(place)), place - floorf(place)};
+    double place = is_quantized(&call->x)
+                       ? exact_place(call, w, axis)
+                       : ((float)w->at[axis] + half) * resize_ratio(call, axis) - half;
+    return (neighbours){clamp_to_image(call, axis, floor(place)),
+                        clamp_to_image(call, axis, ceil(place)), place - floor(place)};
 }
 
 static double blend_in_row(const operand *x, const walk *w, int32_t row, neighbours columns) {

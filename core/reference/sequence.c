@@ -52,7 +52,7 @@ void add_matrix_product(const kernel_call *call, int32_t position, const float *
     operand vector = {.type = FERRY_FLOAT32, .data = (void *)row};
     if (meets_floats && matrix.type != FERRY_FLOAT32) {
         vector.data = scratch_row(call, SCRATCH_ROWS - 1);
-        round_to_8_bits(vector.data, row, width, 1, call->params->asymmetric_inputs);
+        round_to_8_bits(vector.data, row, width, 1);
     }
     for (size_t i = 0; i < length_of(&matrix, 0); i++) {
         operand weights = operand_channel(&matrix, i);

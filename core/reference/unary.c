@@ -49,7 +49,7 @@ static double real_function(const kernel_call *call, double x) {
     case FERRY_OP_RSQRT:
         return 1 / sqrt(x);
     case FERRY_OP_SIGN:
-        return (x > 0) - (x < 0);
+        return isnan(x) ? x : (x > 0) - (x < 0);
     case FERRY_OP_SIN:
         return sin(x);
     case FERRY_OP_SQRT:

@@ -62,6 +62,19 @@ TEST(a_transpose_converts_to_float16_and_accumulates) {
     backend_set_close(&set);
 }
 
+TEST(a_move_to_float16_keeps_finite_values_finite) {
+    backend_set set;
+    ferry_options options = test_options(NULL);
+    ASSERT_OK(backend_set_open(&set, &options, NULL, &test_error));
+    ferry_tensor wide = {.type = FERRY_FLOAT32, .shape = FERRY_SHAPE(4)};
+    ferry_tensor narrow = {.type = FERRY_FLOAT16, .shape = wide.shape};
+    uint16_t halves[4];
+    transpose_tensor(&set.builtin->host, &wide, (const float[]){-1e9F, 65520, -INFINITY, NAN},
+                     &narrow, halves, false);
+    ck_assert_mem_eq(halves, ((uint16_t[]){0xFBFF, 0x7BFF, 0xFC00, 0x7E00}), sizeof halves);
+    backend_set_close(&set);
+}
+
 TEST(every_float16_survives_and_ties_round_to_even) {
     uint16_t *halves = test_allocate(65536 * sizeof *halves);
     float *floats = test_allocate(65536 * sizeof *floats);

@@ -59,6 +59,34 @@ TEST(integer_division_floors_wraps_and_refuses_zero) {
                  "divided by zero");
 }
 
+/* 0.1F and 0.2F are a little more than a tenth and a fifth. */
+TEST(float_division_floors_the_exact_quotient) {
+    literals inputs = ALL(FLOATS(S(4), 1, 6, -1, -1e-30F), FLOATS(S(4), 0.1F, 0.2F, 0.1F, 1e30F));
+    expect_operator(OPERATOR(FLOOR_DIV, 0), inputs, ALL(FLOATS(S(4), 9, 29, -10, -1)));
+    expect_operator(OPERATOR(FLOOR_MOD, 0), ALL(FLOATS(S(2), 1, -1), FLOATS(S(1), 0.1F)),
+                    ALL(FLOATS(S(2), 0.1F, 0)));
+}
+
+TEST(a_nan_is_both_the_largest_value_and_the_smallest) {
+    literal x = FLOATS(S(1, 3, 3, 1), 1, 3, 2, NAN, 5, 4, 6, NAN, NAN);
+    literals rows = ALL(x, constant(INT32S(S(1), 2)));
+    expect_operator(OPERATOR(REDUCE_MAX, 0), rows, ALL(FLOATS(S(1, 3, 1), 3, NAN, NAN)));
+    expect_operator(OPERATOR(REDUCE_MIN, 0), rows, ALL(FLOATS(S(1, 3, 1), 1, NAN, NAN)));
+    expect_operator(OPERATOR(ARG_MAX, .out_type = FERRY_INT32), rows,
+                    ALL(INT32S(S(1, 3, 1), 1, 0, 1)));
+    expect_operator(OPERATOR(ARG_MIN, .out_type = FERRY_INT32), rows,
+                    ALL(INT32S(S(1, 3, 1), 0, 0, 1)));
+    expect_operator(OPERATOR(MAX_POOL_2D, .padding = FERRY_PADDING_VALID, .stride_h = 1,
+                             .stride_w = 1, .filter_h = 1, .filter_w = 2),
+                    ALL(x), ALL(FLOATS(S(1, 3, 2, 1), 3, 3, NAN, 5, NAN, NAN)));
+    literal a = FLOATS(S(3), 1, NAN, 3), b = FLOATS(S(3), NAN, 2, 4);
+    expect_operator(OPERATOR(MAXIMUM, 0), ALL(a, b), ALL(FLOATS(S(3), NAN, NAN, 4)));
+    expect_operator(OPERATOR(MINIMUM, 0), ALL(a, b), ALL(FLOATS(S(3), NAN, NAN, 3)));
+    expect_operator(OPERATOR(SIGN, 0), ALL(a), ALL(FLOATS(S(3), 1, NAN, 1)));
+    expect_operator(OPERATOR(TOPK_V2, 0), ALL(a, constant(INT32S(S(1), 2))),
+                    ALL(FLOATS(S(2), NAN, 3), INT32S(S(2), 1, 2)));
+}
+
 TEST(large_int64_values_compare_exactly) {
     literals inputs = ALL(LITERAL(FERRY_INT64, int64_t, S(2), INT64_MAX, INT64_MAX - 1),
                           LITERAL(FERRY_INT64, int64_t, S(1), INT64_MAX - 1));

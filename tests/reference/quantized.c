@@ -24,11 +24,28 @@ TEST(int4_weights_meet_int8_inputs) {
                     ALL(scaled(INT8S(S(1, 2), 10, -4), 1, -10)));
 }
 
-/* The largest input is 127, so the inputs round to whole numbers. */
-TEST(dynamic_range_rounds_its_inputs_to_8_bits) {
-    expect_operator(OPERATOR(FULLY_CONNECTED, 0),
-                    ALL(FLOATS(S(1, 3), 2.25F, 127, 0.75F), int4_matrix()),
-                    ALL(FLOATS(S(1, 2), -122.5F, -26)));
+/* The inputs span 255, so they round to whole numbers, whatever the file says of symmetry. */
+TEST_LOOP(dynamic_range_rounds_its_inputs_to_the_8_bits_that_span_them, 2) {
+    expect_operator(OPERATOR(FULLY_CONNECTED, .asymmetric_inputs = iteration),
+                    ALL(FLOATS(S(2, 3), -2, 253, 0.75F, 1, NAN, 2), int4_matrix()),
+                    ALL(FLOATS(S(2, 2), -250.5F, 38, NAN, NAN)));
+}
+
+TEST(a_quantised_scatter_adds_real_values_to_a_real_zero) {
+    expect_operator(OPERATOR(SCATTER_ND, 0),
+                    ALL(INT32S(S(4, 1), 1, 2, 2, 2),
+                        scaled(INT8S(S(4), 10, 95, 95, -105), 0.1F, -5), constant(INT32S(S(1), 4))),
+                    ALL(scaled(INT8S(S(4), -5, 10, 95, -5), 0.1F, -5)));
+}
+
+TEST(the_zero_of_a_quantised_tensor_is_its_zero_point) {
+    literal x = scaled(INT8S(S(3), 0, -7, 9), 0.5F, -7);
+    expect_operator(OPERATOR(WHERE, 0), ALL(x), ALL(LITERAL(FERRY_INT64, int64_t, S(2, 1), 0, 2)));
+    expect_operator(OPERATOR(ZEROS_LIKE, 0), ALL(x),
+                    ALL(scaled(INT8S(S(3), -7, -7, -7), 0.5F, -7)));
+    expect_operator(
+        OPERATOR(HASHTABLE_LOOKUP, 0), ALL(INT32S(S(2), 3, 5), INT32S(S(3), 1, 2, 3), x),
+        ALL(scaled(INT8S(S(2), 9, -7), 0.5F, -7), LITERAL(FERRY_UINT8, uint8_t, S(2), 1, 0)));
 }
 
 TEST(quantize_rounds_halves_away_from_zero_and_saturates) {

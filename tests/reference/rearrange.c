@@ -25,6 +25,16 @@ TEST(a_strided_slice_follows_numpy) {
                     ALL(INT32S(S(2, 1, 2), 2, 3, 5, 6)));
 }
 
+TEST(an_offset_counts_from_where_the_slice_begins) {
+    ferry_operator op = OPERATOR(STRIDED_SLICE, .end_is_offset = true);
+    literal x = SIX(S(6));
+    expect_operator(op, ALL(x, LIST_OF(-2), LIST_OF(2), LIST_OF(1)), ALL(INT32S(S(2), 5, 6)));
+    expect_operator(op, ALL(x, LIST_OF(-9), LIST_OF(3), LIST_OF(2)), ALL(INT32S(S(2), 1, 3)));
+    expect_operator(op, ALL(x, LIST_OF(2), LIST_OF(-3), LIST_OF(-1)), ALL(INT32S(S(3), 3, 2, 1)));
+    op.params.begin_mask = 1;
+    expect_operator(op, ALL(x, LIST_OF(3), LIST_OF(2), LIST_OF(1)), ALL(INT32S(S(2), 1, 2)));
+}
+
 TEST(splits_and_packs_are_inverses) {
     literal whole = SIX(S(3, 2)), odd = INT32S(S(3), 1, 3, 5), even = INT32S(S(3), 2, 4, 6);
     expect_operator(OPERATOR(PACK, .axis = -1, .count = 2), ALL(odd, even), ALL(whole));

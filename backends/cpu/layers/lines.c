@@ -3,6 +3,8 @@
 #include "cpu/layers/tile.h"
 #include "cpu/quant/values.h"
 
+#include <math.h>
+
 typedef struct lines {
     const cpu_tile_kernels *kernels;
     const quant_value_kernels *bytes;
@@ -22,8 +24,10 @@ static size_t line_start(const lines *l, size_t line) {
         const float sign = l->op->type == FERRY_OP_ARG_MAX ? 1 : -1;                               \
         size_t found = 0;                                                                          \
         float best = (float)values[0] * sign;                                                      \
-        for (size_t i = 1; i < l->length; i++) {                                                   \
+        for (size_t i = 0; i < l->length; i++) {                                                   \
             float value = (float)values[i * l->inner] * sign;                                      \
+            if (isnan((float)values[i * l->inner]))                                                \
+                return i;                                                                          \
             found = value > best ? i : found;                                                      \
             best = value > best ? value : best;                                                    \
         }                                                                                          \
@@ -59,9 +63,14 @@ static void find_extremes(void *user, size_t begin, size_t end, int32_t worker) 
     }
 }
 
+/* A NaN is above every number. */
+static bool is_above(float a, float b) {
+    return !(a <= b) && !isnan(b);
+}
+
 /* Of equal values the earlier wins. */
 static bool ranks_below(const float *values, int32_t a, int32_t b) {
-    return values[a] < values[b] || (a > b && !(values[b] < values[a]));
+    return a > b ? !is_above(values[a], values[b]) : is_above(values[b], values[a]);
 }
 
 /* Restores a heap whose top ranks lowest. */
@@ -103,7 +112,7 @@ static void find_top(void *user, size_t begin, size_t end, int32_t worker) {
         }
         float lowest = values[heap[0]];
         for (size_t i = kept; i < length; i++) {
-            if (__builtin_expect(values[i] > lowest, 0)) {
+            if (__builtin_expect(is_above(values[i], lowest), 0)) {
                 heap[0] = (int32_t)i;
                 sift_down(values, heap, kept, 0);
                 lowest = values[heap[0]];

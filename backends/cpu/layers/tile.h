@@ -10,7 +10,7 @@
     X(CLAMP, 1, vec_clamp(a, low, high))                                                           \
     X(ABS, 1, vec_abs(a))                                                                          \
     X(NEG, 1, -a)                                                                                  \
-    X(SIGN, 1, truth(vec_less(vec_zero(), a)) - truth(vec_less(a, vec_zero())))                    \
+    X(SIGN, 1, signum(a))                                                                          \
     X(FLOOR, 1, vec_floor(a))                                                                      \
     X(CEIL, 1, vec_ceil(a))                                                                        \
     X(ROUND, 1, vec_round(a))                                                                      \
@@ -33,9 +33,9 @@
     X(SUB, 2, vec_clamp(a - b, low, high))                                                         \
     X(MUL, 2, vec_clamp((a * b), low, high))                                                       \
     X(DIV, 2, vec_clamp(a / b, low, high))                                                         \
-    X(FLOOR_DIV, 2, vec_floor(a / b))                                                              \
-    X(MAXIMUM, 2, vec_max(a, b))                                                                   \
-    X(MINIMUM, 2, vec_min(a, b))                                                                   \
+    X(FLOOR_DIV, 2, floor_quotient(a, b))                                                          \
+    X(MAXIMUM, 2, vec_maximum(a, b))                                                               \
+    X(MINIMUM, 2, vec_minimum(a, b))                                                               \
     X(SQUARED_DIFFERENCE, 2, (a - b) * (a - b))                                                    \
     X(PRELU, 2, vec_select(vec_less(a, vec_zero()), (a * b), a))                                   \
     X(GATE, 2, (a * vec_logistic(b)))                                                              \
@@ -94,7 +94,7 @@ typedef struct cpu_tile_kernels {
     /* Converts `count` integers or truth values, `stride` elements apart. */
     void (*to_floats)(ferry_type type, float *to, const void *from, ptrdiff_t stride, size_t count);
     void (*to_truths)(uint8_t *to, const float *from, size_t count);
-    /* The first place of the largest `sign` * value. Only a NaN that comes first is found. */
+    /* The first place of the largest `sign` * value, or of a NaN if there is one. */
     size_t (*find_largest)(const float *values, size_t count, float sign);
 } cpu_tile_kernels;
 CPU_FAMILY(cpu_tile_kernels)

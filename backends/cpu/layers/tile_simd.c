@@ -1,4 +1,5 @@
 #include "cpu/layers/tile.h"
+#include "cpu/simd/extremes.h"
 #include "cpu/simd/math.h"
 
 /* Narrow vectors are those of phones, where code size counts for more. */
@@ -22,6 +23,20 @@ typedef vec vector_formula(vec a, vec b, vec c, vec alpha, vec low, vec high);
 
 SIMD_INLINE vec truth(vmask mask) {
     return vec_select(mask, vec_splat(1), vec_zero());
+}
+
+SIMD_INLINE vec signum(vec x) {
+    return vec_unless_nan(x, truth(vec_less(vec_zero(), x)) - truth(vec_less(x, vec_zero())));
+}
+
+/* In single precision a quotient just under a whole number, such as 1 / 0.1F, rounds up to it. */
+SIMD_INLINE vec floor_quotient(vec a, vec b) {
+    typedef double dvec __attribute__((vector_size(2 * sizeof(vec))));
+    dvec exact = __builtin_convertvector(a, dvec) / __builtin_convertvector(b, dvec);
+    vec whole = vec_floor(__builtin_convertvector(exact, vec));
+    /* Only its sign matters, and the factor keeps that from underflowing. */
+    dvec rest = (exact - __builtin_convertvector(whole, dvec)) * 0x1p200;
+    return whole - truth(vec_less(__builtin_convertvector(rest, vec), vec_zero()));
 }
 
 static __attribute__((noinline)) vec sine_by_library(vec x, float turn) {
@@ -122,8 +137,9 @@ SIMD_INLINE vec keep_lanes(vec v, size_t count, float rest) {
 
 SIMD_INLINE vec combine(cpu_function function, vec a, vec b) {
     return function == CPU_ROW_PRODUCT   ? a * b
-           : function == CPU_ROW_MAXIMUM ? vec_max(b, a)
-           : function == CPU_ROW_MINIMUM ? vec_min(b, a)
+           : function == CPU_ROW_MAXIMUM ? vec_maximum(b, a)
+           : function == CPU_ROW_MINIMUM ? vec_minimum(b, a)
+           : function == CPU_SOFTMAX     ? vec_max(b, a)
                                          : a + b;
 }
 
@@ -135,7 +151,8 @@ SIMD_INLINE vec accumulate(cpu_function function, vec total, vec x, float centre
     return combine(function, total, x);
 }
 
-/* `neutral` is the value that changes no total; for deviations it is their centre. */
+/* `neutral` is the value that changes no total; for deviations it is their centre. CPU_SOFTMAX
+ * gives the maximum a little faster, by leaving it to the exponentials to spread a NaN. */
 SIMD_INLINE float reduce_row(cpu_function function, const float *in, size_t count, float neutral) {
     enum { CHAINS = 4 };
     vec start = vec_splat(function == CPU_ROW_DEVIATIONS ? 0 : neutral);
@@ -158,8 +175,9 @@ SIMD_INLINE float reduce_row(cpu_function function, const float *in, size_t coun
             product *= total[lane];
         return product;
     }
-    return function == CPU_ROW_MAXIMUM   ? vec_largest(total)
-           : function == CPU_ROW_MINIMUM ? vec_smallest(total)
+    return function == CPU_ROW_MAXIMUM   ? vec_maximum_lane(total)
+           : function == CPU_ROW_MINIMUM ? vec_minimum_lane(total)
+           : function == CPU_SOFTMAX     ? vec_largest(total)
                                          : vec_sum(total);
 }
 
@@ -199,6 +217,12 @@ SIMD_INLINE float sum_exponentials(float *out, const float *in, size_t count, fl
     return vec_sum(sum);
 }
 
+static void find_peaks(const cpu_tile *t) {
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)t->rows; row++)
+        t->out[row] = reduce_row(CPU_SOFTMAX, t->in[0].data + row * t->in[0].row_stride, t->columns,
+                                 -INFINITY);
+}
+
 /* Works on several rows in each pass, so that their latencies overlap. */
 static void normalize_rows(const cpu_tile *tile, bool logarithm) {
     enum { ROWS = 16 };
@@ -211,7 +235,7 @@ static void normalize_rows(const cpu_tile *tile, bool logarithm) {
         t.bounds = (cpu_bounds){-INFINITY, INFINITY};
         cpu_tile extreme = t;
         extreme.out = shifts, extreme.out_stride = 1, extreme.alpha = 1;
-        (t.alpha < 0 ? tile_ROW_MINIMUM : tile_ROW_MAXIMUM)(&extreme);
+        (t.alpha < 0 ? tile_ROW_MINIMUM : find_peaks)(&extreme);
         for (ptrdiff_t row = 0; row < (ptrdiff_t)t.rows; row++) {
             const float *in = t.in[0].data + row * t.in[0].row_stride;
             totals[row] = logarithm ? logf(sum_exponentials(NULL, in, t.columns, shifts[row], 1))
@@ -299,10 +323,14 @@ static size_t find_largest(const float *values, size_t count, float sign) {
         int32_t at = (int32_t)cpu_min(next, count - VEC_LANES);
         vec value = vec_load(values + at) * sign;
         vmask better = vec_less(best, value);
-        best = vec_select(better, value, best);
+        best = vec_maximum(value, best);
         places = vec_select(better, lane_numbers() + (float)at, places);
     }
-    vmask lesser = vec_less(best, vec_splat(vec_largest(best)));
+    float largest = vec_maximum_lane(best);
+    for (size_t at = 0; isnan(largest) && at < count; at++)
+        if (isnan(values[at]))
+            return at;
+    vmask lesser = vec_less(best, vec_splat(largest));
     return (size_t)(int32_t)vec_smallest(vec_select(lesser, vec_splat(INFINITY), places));
 }
 

@@ -1,12 +1,12 @@
 #include "cpu/layers/window.h"
-#include "cpu/simd/simd.h"
+#include "cpu/simd/extremes.h"
 
 enum { CHAINS = 4 };
 
 SIMD_INLINE vec combine(cpu_fold fold, vec total, vec x) {
     return fold == CPU_FOLD_PRODUCT   ? total * x
-           : fold == CPU_FOLD_MAXIMUM ? vec_max(x, total)
-           : fold == CPU_FOLD_MINIMUM ? vec_min(x, total)
+           : fold == CPU_FOLD_MAXIMUM ? vec_maximum(x, total)
+           : fold == CPU_FOLD_MINIMUM ? vec_minimum(x, total)
                                       : total + x;
 }
 

@@ -173,9 +173,10 @@ void quant_stage(const quant_layer *layer, const ferry_call *call,
                  const quant_gemm_kernels *kernels, const quant_tile *tile, int8_t *staged,
                  size_t line_bytes);
 
-/* Rounds floats to the 8-bit grid that spans them. */
+/* Rounds floats to the 8-bit grid that spans them and zero. If one is not finite, nor is the
+ * scale, and every product with them is NaN. */
 quant_grid quant_round_floats(const quant_value_kernels *values, int8_t *to, const float *from,
-                              size_t count, bool asymmetric);
+                              size_t count);
 
 /* The ways to compute a layer. Each may decline, by adding no step. */
 ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer);

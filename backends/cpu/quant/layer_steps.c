@@ -6,17 +6,16 @@
 #include <string.h>
 
 quant_grid quant_round_floats(const quant_value_kernels *values, int8_t *to, const float *from,
-                              size_t count, bool asymmetric) {
+                              size_t count) {
     float range[2];
     values->find_range(from, count, range);
-    double scale =
-        asymmetric ? ((double)range[1] - range[0]) / 255 : fmaxf(range[1], -range[0]) / 127;
+    double scale = ((double)range[1] - range[0]) / 255;
     quant_format format = {.scale = (float)scale, .low = INT8_MIN, .high = INT8_MAX, .bytes = 1};
     if (!isnormal(format.scale)) {
         memset(to, 0, count);
         return (quant_grid){format.scale, 0};
     }
-    format.zero = asymmetric ? (int32_t)round(INT8_MIN - range[0] / scale) : 0;
+    format.zero = (int32_t)round(INT8_MIN - range[0] / scale);
     values->quantize(to, from, count, &format);
     return (quant_grid){format.scale, format.zero};
 }
@@ -27,7 +26,6 @@ typedef struct preparation {
     int32_t from, to, grids;
     size_t count, length, bytes;
     size_t copies, rows;
-    bool asymmetric;
 } preparation;
 
 static void round_spans(void *user, size_t begin, size_t end, int32_t worker) {
@@ -38,8 +36,8 @@ static void round_spans(void *user, size_t begin, size_t end, int32_t worker) {
     int8_t *to = ferry_call_data(job->call, p->to);
     quant_grid *grids = ferry_call_data(job->call, p->grids);
     for (size_t i = begin; i < end; i++)
-        grids[i] = quant_round_floats(p->values, to + i * p->length, from + i * p->length,
-                                      p->length, p->asymmetric);
+        grids[i] =
+            quant_round_floats(p->values, to + i * p->length, from + i * p->length, p->length);
 }
 
 static inline void copy_element(char *to, const char *from, size_t bytes) {
@@ -113,9 +111,6 @@ ferry_status quant_layer_prepare(cpu_lowering *lowering, quant_layer *layer, siz
     if (dynamic) {
         bool matrix = op->type == FERRY_OP_FULLY_CONNECTED || op->type == FERRY_OP_BATCH_MATMUL;
         preparation p = {.length = matrix ? depth : image, .bytes = 1, .copies = 1};
-        p.asymmetric =
-            matrix ? op->params.asymmetric_inputs
-                   : op->type != FERRY_OP_CONV_2D || layer->filter_tensor->quantization.count > 1;
         FERRY_TRY(add_preparation(lowering, layer, p, elements, true));
     }
     if (copies == 1)

@@ -53,8 +53,7 @@ static void stage(workspace *w, const void *from, size_t count, const quant_form
     w->grid = (quant_grid){format->scale, format->zero};
     if (m->floats) {
         int8_t *bytes = (int8_t *)w->rows[BYTE_ROW];
-        w->grid =
-            quant_round_floats(m->values, bytes, from, count, m->op->params.asymmetric_inputs);
+        w->grid = quant_round_floats(m->values, bytes, from, count);
         from = bytes;
     }
     m->kernels.stage((int8_t *)w->rows[STAGED_ROW], from,

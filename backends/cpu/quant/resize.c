@@ -2,6 +2,8 @@
  * lies next to it. */
 #include "cpu/quant/quant.h"
 
+#include <math.h>
+
 typedef struct resize {
     const quant_value_kernels *values;
     quant_format from, to;
@@ -42,21 +44,15 @@ static ferry_status run(void *state, const ferry_call *call) {
     return quant_run(r, call, r->batch * r->height, r->width * (r->channels / 2 + 2), blend_lines);
 }
 
-/* For int8 and int16, LiteRT holds the ratio with 10 fractional bits, and positions drift. */
-static void place_samples(const cpu_lowering *lowering, size_t from, size_t to, cpu_blend *blends) {
-    enum { ONE = 1024 };
-    const ferry_params *params = &lowering->op->params;
-    if (cpu_input(lowering, 0)->type == FERRY_UINT8) {
-        ferry_cpu_place_samples(params, false, from, to, blends);
-        return;
-    }
+/* The rounding of a single-precision position would be several steps of a 16-bit result. */
+static void place_samples(const ferry_params *params, size_t from, size_t to, cpu_blend *blends) {
     size_t corner = params->align_corners && to > 1;
-    int64_t ratio = (int64_t)((ONE * (from - corner) + (to - corner) / 2) / (to - corner));
-    int64_t place = params->half_pixel_centers ? ratio / 2 - ONE / 2 : 0;
-    for (size_t i = 0; i < to; i++, place += ratio) {
-        size_t inside = cpu_min(place > 0 ? (size_t)place : 0, ONE * (from - 1));
-        blends[i] = (cpu_blend){(int32_t)(inside / ONE), (int32_t)cpu_divide_up(inside, ONE),
-                                (float)(inside % ONE) / ONE};
+    double half = params->half_pixel_centers ? 0.5 : 0;
+    for (size_t i = 0; i < to; i++) {
+        double place = ((double)i + half) * (double)(from - corner) / (double)(to - corner) - half;
+        place = fmin(fmax(place, 0), (double)(from - 1));
+        blends[i] =
+            (cpu_blend){(int32_t)place, (int32_t)ceil(place), (float)(place - floor(place))};
     }
 }
 
@@ -84,8 +80,8 @@ ferry_status quant_lower_resize(cpu_lowering *lowering) {
                   .width = (size_t)to[2],
                   .channels = (size_t)from[3]};
     r->worker_floats = (2 * r->width + cpu_max(r->width, r->input_width)) * r->channels;
-    place_samples(lowering, r->input_height, r->height, r->blends);
-    place_samples(lowering, r->input_width, r->width, r->blends + r->height);
+    place_samples(&lowering->op->params, r->input_height, r->height, r->blends);
+    place_samples(&lowering->op->params, r->input_width, r->width, r->blends + r->height);
     return ferry_cpu_add_step(
         lowering, (ferry_step){.kernel = "quant_resize",
                                .scratch_bytes = cpu_scratch_bytes(lowering, r->worker_floats),

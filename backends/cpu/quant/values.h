@@ -85,7 +85,7 @@ typedef struct quant_value_kernels {
     void (*sums_to_floats)(const quant_block *block, const quant_to_float *how);
     void (*quantize)(void *to, const float *from, size_t count, const quant_format *format);
     void (*dequantize)(float *to, const void *from, size_t count, const quant_format *format);
-    /* The least and the greatest of the values and zero. */
+    /* The least and the greatest of the values and zero. The greatest is NaN if a value is. */
     void (*find_range)(const float *from, size_t count, float range[2]);
     void (*add_or_multiply)(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
                             const quant_arithmetic *arithmetic);

@@ -1,5 +1,6 @@
 #include "cpu/quant/simd/integer.h"
 #include "cpu/quant/values.h"
+#include "cpu/simd/extremes.h"
 
 /* For steps of any size. */
 SIMD_INLINE ivec limit_to_bytes(const vec steps[4], const quant_format *format) {
@@ -194,17 +195,17 @@ static void find_range(const float *from, size_t count, float range[2]) {
         for (int i = 0; i < 4; i++) {
             vec values = vec_load(from + at + i * VEC_LANES);
             least[i] = vec_min(values, least[i]);
-            greatest[i] = vec_max(values, greatest[i]);
+            greatest[i] = vec_maximum(values, greatest[i]);
         }
     }
     for (; at < count; at += VEC_LANES) {
         vec values = vec_load_up_to(from + at, count - at);
         least[0] = vec_min(values, least[0]);
-        greatest[0] = vec_max(values, greatest[0]);
+        greatest[0] = vec_maximum(values, greatest[0]);
     }
     range[0] = vec_smallest(vec_min(vec_min(least[0], least[1]), vec_min(least[2], least[3])));
-    range[1] =
-        vec_largest(vec_max(vec_max(greatest[0], greatest[1]), vec_max(greatest[2], greatest[3])));
+    range[1] = vec_maximum_lane(
+        vec_maximum(vec_maximum(greatest[0], greatest[1]), vec_maximum(greatest[2], greatest[3])));
 }
 
 SIMD_INLINE void pair_vectors(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
@@ -379,8 +380,9 @@ static void squash(float *to, const float *from, size_t count, float limit, bool
     vec high = vec_splat(limit < 40 ? limit : 40);
     float factor = is_tanh ? 2 : 1;
     for (size_t i = 0; i < count; i += VEC_LANES) {
-        vec x = vec_clamp(without_nan(vec_load(from + i)), -high, high);
-        vec_store(to + i, factor / (unfused_exp(x * -factor) + 1) - (factor - 1));
+        vec given = vec_load(from + i), x = vec_clamp(without_nan(given), -high, high);
+        vec_store(to + i,
+                  vec_unless_nan(given, factor / (unfused_exp(x * -factor) + 1) - (factor - 1)));
     }
 }
 

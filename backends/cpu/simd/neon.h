@@ -6,6 +6,7 @@
 
 #define VEC_LANES 4
 #define VEC_REGISTERS 32
+#define VEC_EXTREMES_KEEP_NAN
 
 typedef float32x4_t vec;
 typedef int32x4_t ivec;

@@ -15,7 +15,7 @@
 #if HALF
 #define element half
 #define LOAD(from, at) vload_half(at, from)
-#define STORE(to, at, value) vstore_half(value, at, to)
+#define STORE(to, at, value) vstore_half(within_half_range(value), at, to)
 #else
 #define element float
 #define LOAD(from, at) (from)[at]
@@ -45,12 +45,23 @@ typedef union int_lanes {
     int at[VECTOR];
 } int_lanes;
 
+/* What is finite stays so: an infinity in place of a mask's -1e9 would turn into NaN. */
+#define WITHIN_HALF_RANGE(x) (isfinite(x) ? clamp(x, -65504.0f, 65504.0f) : (x))
+
+INLINE float within_half_range(float value) {
+    return WITHIN_HALF_RANGE(value);
+}
+
+INLINE floats all_within_half_range(floats values) {
+    return WITHIN_HALF_RANGE(values);
+}
+
 #if VECTOR == 1
 #define LOAD_VECTOR LOAD
 #define STORE_VECTOR STORE
 #elif HALF
 #define LOAD_VECTOR(from, at) JOIN(vload_half, VECTOR)(0, (from) + (at))
-#define STORE_VECTOR(to, at, value) JOIN(vstore_half, VECTOR)(value, 0, (to) + (at))
+#define STORE_VECTOR(to, at, value) JOIN(vstore_half, VECTOR)(all_within_half_range(value), 0, (to) + (at))
 #else
 #define LOAD_VECTOR(from, at) JOIN(vload, VECTOR)(0, (from) + (at))
 #define STORE_VECTOR(to, at, value) JOIN(vstore, VECTOR)(value, 0, (to) + (at))
@@ -110,7 +121,9 @@ INLINE int row_start(row_layout layout, int row) {
     return row * layout.stride.value * layout.length + within;
 }
 
-/* Macros, to serve scalars and vectors alike. Unlike clamp(), they let NaN through. */
+/* Macros, to serve scalars and vectors alike. Unlike clamp() and fmax(), they keep a NaN. */
+#define MAXIMUM(a, b) ((a) > (b) || isnan(a) ? (a) : (b))
+#define MINIMUM(a, b) ((a) < (b) || isnan(a) ? (a) : (b))
 #define AT_LEAST(x, low) ((x) < (low) ? (low) : (x))
 #define CLAMP(x, low, high) (AT_LEAST(x, low) > (high) ? (high) : AT_LEAST(x, low))
 #define HARD_SWISH(x) ((x) * CLAMP((x) + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f))
@@ -120,8 +133,8 @@ INLINE int row_start(row_layout layout, int row) {
 #define COMBINE(function, a, b)                                                                    \
     ((function) == REDUCE_SUM       ? (a) + (b)                                                    \
      : (function) == REDUCE_PRODUCT ? (a) * (b)                                                    \
-     : (function) == REDUCE_MAX     ? ((b) > (a) ? (b) : (a))                                      \
-                                    : ((b) < (a) ? (b) : (a)))
+     : (function) == REDUCE_MAX     ? MAXIMUM(a, b)                                                \
+                                    : MINIMUM(a, b))
 
 /* In a kernel that gives each result a work-group, whose size is a power of two, this combines the
  * items' values and hands the total to all of them. */

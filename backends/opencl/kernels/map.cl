@@ -26,8 +26,8 @@ INLINE floats evaluate(int function, floats x, floats y, floats z, float alpha, 
     case MAP_SUB: return x - y;
     case MAP_MUL: return x * y;
     case MAP_DIV: return x / y;
-    case MAP_MAXIMUM: return x > y ? x : y;
-    case MAP_MINIMUM: return x < y ? x : y;
+    case MAP_MAXIMUM: return MAXIMUM(x, y);
+    case MAP_MINIMUM: return MINIMUM(x, y);
     case MAP_SQUARED_DIFFERENCE: return (x - y) * (x - y);
     case MAP_PRELU: return x >= 0.0f ? x : x * y;
     case MAP_SELECT: return z != 0.0f ? x : y;

@@ -69,7 +69,7 @@ kernel void window(BUFFER(input), BUFFER(filter), BUFFER(bias), BUFFER(residual)
             const int tap = tap_y * FILTER_WIDTH + tap_x;
             result += value * LOAD(filter, tap * p.channels.value + channel);
 #elif defined(MAX_POOL)
-            result = value > result ? value : result;
+            result = MAXIMUM(value, result);
 #else
             result += value;
             taps += inside ? (floats)1.0f : 0.0f;

@@ -12,7 +12,7 @@ static view whole_view(const ferry_tensor *tensor, region place) {
     return made;
 }
 
-/* Rounds to the nearest, and ties to even. */
+/* Rounds to the nearest, and ties to even. What is finite stays so. */
 static uint16_t to_half(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -20,7 +20,7 @@ static uint16_t to_half(float value) {
     if (isnan(value))
         return sign | 0x7e00;
     if (fabsf(value) >= 65520.0F)
-        return sign | 0x7c00;
+        return sign | (isinf(value) ? 0x7c00 : 0x7bff);
     if (fabsf(value) < 0x1p-14F)
         return sign | (uint32_t)lrintf(fabsf(value) * 0x1p24F);
     uint32_t rebased = magnitude - ((127U - 15U) << 23);

@@ -114,10 +114,14 @@ static bool has_bit(int32_t mask, int32_t entry) {
     return (uint32_t)mask >> entry & 1U;
 }
 
-static int64_t clamp_bound(int64_t bound, int64_t length, int64_t step) {
+static int64_t clamp_place(int64_t place, int64_t length, int64_t step) {
     int64_t low = step > 0 ? 0 : -1;
-    bound += bound < 0 ? length : 0;
-    return bound < low ? low : bound > length + low ? length + low : bound;
+    return place < low ? low : place > length + low ? length + low : place;
+}
+
+/* A negative bound counts from the end. */
+static int64_t clamp_bound(int64_t bound, int64_t length, int64_t step) {
+    return clamp_place(bound < 0 ? bound + length : bound, length, step);
 }
 
 static ferry_status slice_axis(inference *in, const slice_entries *entries, int32_t entry,
@@ -126,7 +130,7 @@ static ferry_status slice_axis(inference *in, const slice_entries *entries, int3
     int64_t length = in->data->shape.dims[axis];
     int64_t begin = entries->begin[entry];
     int64_t step = entries->step[entry];
-    int64_t end = entries->end[entry] + (params->end_is_offset ? begin : 0);
+    int64_t end = entries->end[entry];
     REQUIRE(in, step != 0, "the stride for axis %d is 0", axis);
     if (has_bit(params->begin_mask, entry))
         begin = step > 0 ? 0 : length - 1;
@@ -137,10 +141,13 @@ static ferry_status slice_axis(inference *in, const slice_entries *entries, int3
         take(in, axis, clamp_bound(begin, length, 1), 1, 1);
         return FERRY_OK;
     }
-    if (has_bit(params->end_mask, entry))
-        end = step > 0 ? length : -length - 1;
     begin = clamp_bound(begin, length, step);
-    end = clamp_bound(end, length, step);
+    if (has_bit(params->end_mask, entry))
+        end = step > 0 ? length : -1;
+    else if (params->end_is_offset)
+        end = clamp_place(begin + end, length, step);
+    else
+        end = clamp_bound(end, length, step);
     int64_t extent = (end - begin + step - (step > 0 ? 1 : -1)) / step;
     extent = extent > 0 ? extent : 0;
     take(in, axis, begin, step, extent);

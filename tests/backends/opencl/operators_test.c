@@ -170,3 +170,36 @@ TEST(float16_tensors_stay_close) {
     output(&g, APPLY(&g, MUL, OF(x, weight(&g, FERRY_SHAPE(6))), 0));
     expect_right(&g, "opencl.precision=float16", 4e-3);
 }
+
+TEST(float16_keeps_a_mask_finite) {
+    sketch g = start_sketch(11);
+    float hidden[37];
+    for (int i = 0; i < 37; i++)
+        hidden[i] = i % 3 == 0;
+    int32_t large =
+        ferry_builder_constant(g.builder, "", FERRY_FLOAT32, FERRY_SCALAR, &(float){-1e9F});
+    int32_t ones = ferry_builder_constant(g.builder, "", FERRY_FLOAT32, FERRY_SHAPE(37), hidden);
+    int32_t x = input(&g, FERRY_SHAPE(3, 37));
+    int32_t mask = APPLY(&g, MUL, OF(APPLY(&g, CEIL, OF(APPLY(&g, ABS, OF(x), 0)), 0), ones), 0);
+    mask = APPLY(&g, MUL, OF(mask, large), 0);
+    mask = APPLY(&g, ADD, OF(mask, mask), 0);
+    /* An infinity would not survive this. */
+    output(&g, APPLY(&g, SUB, OF(mask, mask), 0));
+    output(&g, APPLY(&g, SOFTMAX, OF(APPLY(&g, ADD, OF(x, mask), 0)), .beta = 1));
+    expect_right(&g, "opencl.precision=float16", 4e-3);
+}
+
+TEST(maxima_and_minima_keep_a_nan) {
+    sketch g = start_sketch(12);
+    int32_t shift =
+        ferry_builder_constant(g.builder, "", FERRY_FLOAT32, FERRY_SCALAR, &(float){0.9F});
+    int32_t plain = input(&g, FERRY_SHAPE(1, 7, 19, 5));
+    int32_t x = APPLY(&g, SQRT, OF(APPLY(&g, ADD, OF(plain, shift), 0)), 0);
+    output(&g, APPLY(&g, MAXIMUM, OF(x, plain), 0));
+    output(&g, APPLY(&g, MINIMUM, OF(x, plain), 0));
+    output(&g, APPLY(&g, REDUCE_MAX, OF(x, INTEGERS(&g, 2)), 0));
+    output(&g, APPLY(&g, REDUCE_MIN, OF(x, INTEGERS(&g, 1, 3)), 0));
+    output(&g, APPLY(&g, MAX_POOL_2D, OF(x), .filter_h = 3, .filter_w = 3, .stride_h = 1,
+                     .stride_w = 1));
+    expect_right(&g, NULL, TOLERANCE);
+}

@@ -47,3 +47,22 @@ TEST_LOOP(curves_keep_their_precision_and_their_limits, COUNT(curves)) {
             expect_curve((size_t)iteration, x[i], y[i]);
     }
 }
+
+/* Multiples of a tenth give quotients on both sides of whole numbers, and very near them. */
+TEST(a_floor_division_floors_the_exact_quotient) {
+    enum { SIDE = 61, POINTS = SIDE * SIDE };
+    float *a = test_allocate(3 * POINTS * sizeof *a), *b = a + POINTS, *y = b + POINTS;
+    for (int i = 0; i < POINTS; i++) {
+        int row = i / SIDE;
+        a[i] = (float)(row - SIDE / 2), b[i] = (float)(i % SIDE - 30) / 10;
+    }
+    a[0] = -1e-30F, b[0] = 1e30F;
+    for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++) {
+        if (!ferry_cpu_isa_supported(isa))
+            continue;
+        cpu_tile tile = {1, POINTS, y, 0, {{a, 0, 1}, {b, 0, 1}}};
+        cpu_tile_kernels_for(isa)->functions[CPU_FLOOR_DIV](&tile);
+        for (size_t i = 0; i < POINTS; i++)
+            ASSERT_CLOSE(&y[i], &(float){(float)floor((double)a[i] / b[i])}, 1, 0);
+    }
+}
