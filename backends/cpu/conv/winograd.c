@@ -1,10 +1,10 @@
 /* 3 x 3 convolutions with a stride of 1, in up to four times fewer multiplications. A worker
  * transforms a block of tiles, and then takes it through the output channels a panel at a time. */
-#include "cpu/conv/winograd.h"
 #include "cpu/conv/direct.h"
 #include "cpu/conv/methods.h"
 #include "cpu/conv/pieces.h"
 #include "cpu/conv/streaming.h"
+#include "cpu/conv/winograd_flaws.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -12,6 +12,7 @@
 typedef struct winograd {
     cpu_layer layer;
     const cpu_winograd_transforms *transforms;
+    const cpu_flaw_kernels *flaws;
     cpu_packing packing; /* of one point's matrix; a panel holds those of all points in turn */
     size_t side, points; /* a tile's side in output pixels */
     size_t tiles_down, tiles_across, tiles;
@@ -40,32 +41,68 @@ static void advance(const winograd *w, place *at) {
         at->y = 0, at->image++;
 }
 
-static void transform_inputs(const winograd *w, const float *input, cpu_range tiles,
-                             float *points) {
+/* A worker's scratch holds a block's points, their products, and the flaws of each tile. */
+static float *products_in(const winograd *w, float *scratch) {
+    return scratch + w->points * w->input_plane;
+}
+
+static cpu_tile_flaws *flaws_in(const winograd *w, float *scratch) {
+    return (cpu_tile_flaws *)(products_in(w, scratch) + w->points * w->product_plane);
+}
+
+static cpu_tile_source source_at(const winograd *w, const float *input, place at) {
     const cpu_layer *layer = &w->layer;
-    cpu_tile_source source = {.height = layer->down.input,
-                              .width = layer->across.input,
-                              .channels = layer->input_channels};
+    size_t height = layer->down.input, width = layer->across.input, depth = layer->input_channels;
+    return (cpu_tile_source){input + at.image * height * width * depth,
+                             height,
+                             width,
+                             depth,
+                             at.y - layer->down.before,
+                             at.x - layer->across.before};
+}
+
+static void transform_inputs(const winograd *w, const float *input, cpu_range tiles,
+                             float *scratch) {
+    cpu_tile_flaws *flaws = flaws_in(w, scratch);
     place at = place_of(w, tiles.begin);
-    for (size_t tile = tiles.begin; tile < tiles.end; tile++, advance(w, &at)) {
-        source.image = input + at.image * source.height * source.width * source.channels;
-        source.top = at.y - layer->down.before;
-        source.left = at.x - layer->across.before;
-        w->transforms->input(&source, points + (tile - tiles.begin) * w->tile_step, w->input_plane);
+    for (size_t i = 0; i < tiles.end - tiles.begin; i++, advance(w, &at)) {
+        cpu_tile_source source = source_at(w, input, at);
+        float *points = scratch + i * w->tile_step;
+        w->transforms->input(&source, points, w->input_plane);
+        flaws[i] = w->flaws->inspect(w->side, &source, points, w->input_plane);
     }
 }
 
+static cpu_spoilt_tile spoilt_tile(const winograd *w, const ferry_call *call, place at,
+                                   cpu_tile_flaws flaws, size_t column, size_t step) {
+    const float *packed = ferry_call_data(call, w->layer.filter);
+    return (cpu_spoilt_tile){.transforms = w->transforms,
+                             .side = w->side,
+                             .source = source_at(w, ferry_call_data(call, w->layer.input), at),
+                             .flaws = flaws,
+                             .weights = packed + column * w->packing.depth * w->points,
+                             .weight_plane = w->packing.depth * step,
+                             .weight_row = step};
+}
+
 static void transform_outputs(const winograd *w, const ferry_call *call, cpu_range tiles,
-                              cpu_range channels, const float *products, size_t step) {
+                              cpu_range channels, float *scratch, size_t step) {
     const cpu_layer *layer = &w->layer;
     const size_t height = layer->down.output, width = layer->across.output;
+    const float *products = products_in(w, scratch);
+    const cpu_tile_flaws *flaws = flaws_in(w, scratch);
     cpu_sink output = cpu_layer_output(layer, call);
     place at = place_of(w, tiles.begin);
-    for (size_t tile = tiles.begin; tile < tiles.end; tile++, advance(w, &at), products += step) {
+    for (size_t i = 0; i < tiles.end - tiles.begin; i++, advance(w, &at), products += step) {
         size_t lines = cpu_min(w->side, height - at.y), pixels = cpu_min(w->side, width - at.x);
         cpu_sink sink = cpu_sink_part(&output, (at.image * height + at.y) * width + at.x,
                                       channels.begin, channels.end - channels.begin);
-        w->transforms->output(products, w->product_plane, &sink, width, lines, pixels);
+        if (flaws[i].spoilt) {
+            cpu_spoilt_tile tile = spoilt_tile(w, call, at, flaws[i], channels.begin, step);
+            w->flaws->mend(&tile, products, w->product_plane, &sink, width, lines, pixels);
+        } else {
+            w->transforms->output(products, w->product_plane, &sink, width, lines, pixels);
+        }
         for (size_t line = 0; layer->curve != CPU_CURVE_NONE && line < lines; line++) {
             cpu_sink done = cpu_sink_part(&sink, line * width, 0, sink.columns);
             cpu_layer_bend(layer, call, &done, pixels, channels.begin);
@@ -100,13 +137,13 @@ static void multiply_block(const winograd *w, const ferry_call *call, cpu_range 
                            cpu_range channels, float *scratch, cpu_lookahead *lookahead) {
     const cpu_packing *packing = &w->packing;
     const float *packed = ferry_call_data(call, w->layer.filter);
-    float *products = scratch + w->points * w->input_plane;
+    float *products = products_in(w, scratch);
     for (size_t column = channels.begin; column < channels.end; column += packing->width) {
         cpu_range panel = {column, cpu_min(column + packing->width, channels.end)};
         size_t vectors = cpu_divide_up(panel.end - column, packing->kernels->lanes);
         multiply_points(w, scratch, tiles.end - tiles.begin,
                         packed + column * packing->depth * w->points, vectors, products, lookahead);
-        transform_outputs(w, call, tiles, panel, products, vectors * packing->kernels->lanes);
+        transform_outputs(w, call, tiles, panel, scratch, vectors * packing->kernels->lanes);
     }
 }
 
@@ -183,6 +220,7 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
     const cpu_winograd_kernels *kernels = cpu_winograd_kernels_for(context->isa);
     *w = (winograd){.layer = *layer,
                     .transforms = side == 2 ? &kernels->by_2 : &kernels->by_4,
+                    .flaws = cpu_flaw_kernels_for(context->isa),
                     .packing = ferry_cpu_packing(context, layer->input_channels, layer->channels),
                     .side = side,
                     .points = (side + 2) * (side + 2),
@@ -208,7 +246,8 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
     /* An odd number of cache lines keeps the planes from falling into the same sets. */
     w->input_plane = cpu_whole_lines(w->block_tiles * w->tile_step) | 16;
     w->product_plane = cpu_whole_lines(w->block_tiles * w->packing.width) | 16;
-    w->scratch_floats = w->points * (w->input_plane + w->product_plane);
+    w->scratch_floats = w->points * (w->input_plane + w->product_plane) +
+                        cpu_whole_lines(w->block_tiles * sizeof(cpu_tile_flaws) / sizeof(float));
     double channels = (double)(w->tile_step + cpu_round_up(layer->channels, lanes));
     bool constant = cpu_tensor(lowering, layer->filter)->data;
     return weights * ((double)w->tiles + fetch + (constant ? 0 : filter_cost)) +

@@ -9,6 +9,7 @@ typedef struct train_tile {
     const float *corner;
     size_t lines, pixels, channels;
     size_t line_step, pixel_step;
+    uint64_t left_out; /* a bit for each pixel that counts as zero, line by line */
 } train_tile;
 
 typedef struct train_winograd_transforms {

@@ -29,7 +29,8 @@ SIMD_INLINE void spread_tile(int m, bool whole, const train_tile *tile, float *p
             SIMD_UNROLL
             for (size_t x = 0; x < (size_t)m; x++) {
                 size_t at = y * t.line_step + x * t.pixel_step + channel;
-                if (!whole && (y >= t.lines || x >= t.pixels))
+                if (!whole &&
+                    (y >= t.lines || x >= t.pixels || t.left_out >> (y * (size_t)m + x) & 1U))
                     pixels[x] = vec_zero();
                 else if (VEC_FREE_MASKS)
                     pixels[x] =
@@ -101,7 +102,7 @@ SIMD_INLINE void collect_taps(int m, const float *points, size_t point_step, siz
 
 #define DEFINE_TRANSFORMS(m)                                                                       \
     static void spread_##m(const train_tile *tile, float *points, size_t point_step) {             \
-        if (tile->lines == (m) && tile->pixels == (m))                                             \
+        if (tile->lines == (m) && tile->pixels == (m) && !tile->left_out)                          \
             spread_tile(m, true, tile, points, point_step);                                        \
         else                                                                                       \
             spread_tile(m, false, tile, points, point_step);                                       \

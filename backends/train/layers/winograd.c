@@ -3,8 +3,14 @@
  * The input's derivative is itself such a convolution, of the output's derivative with the filter
  * turned round. The gradient is the transpose of that same computation, so the derivative is
  * transformed once for both. The transformed filter and gradient lie in panels of input channels,
- * each with a matrix for every point. */
+ * each with a matrix for every point.
+ *
+ * Where a window of the derivative is far smaller than the rest of its tile, the transform spoils
+ * both results (cpu/conv/winograd_flaws.h). The input's derivative is then mended like any output.
+ * The gradient suffers only if the input there is a marker, which is then given a tile of its own.
+ */
 #include "train/kernels/winograd.h"
+#include "cpu/conv/winograd_flaws.h"
 #include "train/layers/layer.h"
 
 #include <string.h>
@@ -12,10 +18,22 @@
 typedef struct winograd {
     const cpu_winograd_transforms *forward;
     const train_winograd_transforms *backward;
+    const cpu_flaw_kernels *flaws;
     size_t side, points, tiles_down, tiles_across, block_tiles;
     size_t width, panels, weight_plane;
     size_t derivative_step, derivative_plane, input_plane;
 } winograd;
+
+/* A worker's scratch, for one block of tiles. */
+typedef struct block {
+    cpu_range tiles;
+    float *derivatives, *inputs; /* as points */
+    float *window;               /* room for 3 x 3 pixels of the derivative */
+    struct tile_notes {
+        cpu_tile_flaws flaws;
+        uint64_t markers; /* a bit for each pixel of the input, line by line */
+    } * notes;
+} block;
 
 typedef struct place {
     size_t image, y, x;
@@ -40,44 +58,97 @@ static size_t panel_channels(const train_layer *layer, size_t panel) {
     return cpu_min(w->width, layer->input_channels - panel * w->width);
 }
 
-static void transform_derivative(const train_layer *layer, const train_slice *slice,
-                                 cpu_range tiles, float *points) {
+static size_t window_floats(const winograd *w) {
+    return cpu_round_up(9 * w->derivative_step, 16);
+}
+
+static cpu_tile_source derivative_at(const train_layer *layer, const train_slice *slice, place at) {
+    return (cpu_tile_source){.image = slice->derivative + at.image * layer->image_floats,
+                             .height = layer->down.output,
+                             .width = layer->across.output,
+                             .channels = layer->channels,
+                             .top = at.y + layer->down.before - 2,
+                             .left = at.x + layer->across.before - 2};
+}
+
+static size_t input_offset(const train_layer *layer, size_t image, size_t y, size_t x) {
+    return ((image * layer->down.input + y) * layer->across.input + x) * layer->input_channels;
+}
+
+/* The spoilt pixels whose input is out of scale with that of all the sound ones. */
+static uint64_t find_markers(const train_layer *layer, const train_slice *slice, place at,
+                             uint64_t spoilt) {
     const winograd *w = layer->method.plan;
-    cpu_tile_source source = {
-        .height = layer->down.output, .width = layer->across.output, .channels = layer->channels};
-    place at = place_of(w, tiles.begin);
-    for (size_t tile = tiles.begin; tile < tiles.end; tile++, points += w->derivative_step) {
-        source.image = slice->derivative + at.image * layer->image_floats;
-        source.top = at.y + layer->down.before - 2;
-        source.left = at.x + layer->across.before - 2;
+    float sizes[16] = {0}, sound = 0;
+    for (size_t y = 0; y < cpu_min(w->side, layer->down.input - at.y); y++) {
+        for (size_t x = 0; x < cpu_min(w->side, layer->across.input - at.x); x++) {
+            size_t i = y * w->side + x, offset = input_offset(layer, at.image, at.y + y, at.x + x);
+            sizes[i] = w->flaws->magnitude(slice->input + offset, layer->input_channels);
+            sound = !(spoilt >> i & 1U) && sizes[i] > sound ? sizes[i] : sound;
+        }
+    }
+    uint64_t markers = 0;
+    for (size_t i = 0; i < w->side * w->side; i++)
+        markers |= (uint64_t)(sizes[i] > sound * CPU_OUT_OF_SCALE) << i;
+    return markers;
+}
+
+static void transform_derivative(const train_layer *layer, const train_slice *slice,
+                                 const block *b) {
+    const winograd *w = layer->method.plan;
+    place at = place_of(w, b->tiles.begin);
+    for (size_t i = 0; i < b->tiles.end - b->tiles.begin; i++, advance(layer, w->side, &at)) {
+        cpu_tile_source source = derivative_at(layer, slice, at);
+        float *points = b->derivatives + i * w->derivative_step;
         w->forward->input(&source, points, w->derivative_plane);
-        advance(layer, w->side, &at);
+        cpu_tile_flaws flaws = w->flaws->inspect(w->side, &source, points, w->derivative_plane);
+        b->notes[i] = (struct tile_notes){flaws, flaws.spoilt && slice->gradient
+                                                     ? find_markers(layer, slice, at, flaws.spoilt)
+                                                     : 0};
     }
 }
 
+static cpu_spoilt_tile spoilt_tile(const train_layer *layer, const train_slice *slice, place at,
+                                   cpu_tile_flaws flaws, size_t panel) {
+    const winograd *w = layer->method.plan;
+    return (cpu_spoilt_tile){.transforms = w->forward,
+                             .side = w->side,
+                             .source = derivative_at(layer, slice, at),
+                             .flaws = flaws,
+                             .weights = slice->filter + panel * w->points * w->weight_plane,
+                             .weight_plane = w->weight_plane,
+                             .weight_row = w->width};
+}
+
 /* Turns the input's tiles into points, or if `back`, points into tiles of its derivative. */
-static void transform_input(const train_layer *layer, const train_slice *slice, cpu_range tiles,
-                            size_t panel, float *points, bool back) {
+static void transform_input(const train_layer *layer, const train_slice *slice, const block *b,
+                            size_t panel, bool back) {
     const winograd *w = layer->method.plan;
     size_t height = layer->down.input, width = layer->across.input, pixel = layer->input_channels;
     train_tile tile = {
         .channels = panel_channels(layer, panel), .line_step = width * pixel, .pixel_step = pixel};
     cpu_sink sink = cpu_sink_rows(NULL, pixel, tile.channels);
     sink.addend_step = pixel;
-    place at = place_of(w, tiles.begin);
-    for (size_t i = tiles.begin; i < tiles.end; i++, points += w->width) {
-        size_t corner = ((at.image * height + at.y) * width + at.x) * pixel + panel * w->width;
+    place at = place_of(w, b->tiles.begin);
+    for (size_t i = 0; i < b->tiles.end - b->tiles.begin; i++, advance(layer, w->side, &at)) {
+        size_t corner = input_offset(layer, at.image, at.y, at.x) + panel * w->width;
+        float *points = b->inputs + i * w->width;
         tile.lines = cpu_min(w->side, height - at.y);
         tile.pixels = cpu_min(w->side, width - at.x);
-        if (back) {
-            sink.data = slice->result + corner;
-            sink.addend = layer->result.accumulate ? sink.data : NULL;
-            w->forward->output(points, w->input_plane, &sink, width, tile.lines, tile.pixels);
-        } else {
+        if (!back) {
             tile.corner = slice->input + corner;
+            tile.left_out = b->notes[i].markers;
             w->backward->spread(&tile, points, w->input_plane);
+            continue;
         }
-        advance(layer, w->side, &at);
+        sink.data = slice->result + corner;
+        sink.addend = layer->result.accumulate ? sink.data : NULL;
+        if (b->notes[i].flaws.spoilt) {
+            cpu_spoilt_tile spoilt = spoilt_tile(layer, slice, at, b->notes[i].flaws, panel);
+            w->flaws->mend(&spoilt, points, w->input_plane, &sink, width, tile.lines, tile.pixels);
+        } else {
+            w->forward->output(points, w->input_plane, &sink, width, tile.lines, tile.pixels);
+        }
     }
 }
 
@@ -116,22 +187,66 @@ static void multiply_points(const train_layer *layer, const train_slice *slice, 
     }
 }
 
+/* Adds to the gradient a tile that holds one pixel of the input and its window of the derivative.
+ */
+static void add_marker(const train_layer *layer, const train_slice *slice, const block *b, place at,
+                       cpu_range panels) {
+    const winograd *w = layer->method.plan;
+    const size_t channels = layer->channels;
+    cpu_tile_source around = derivative_at(layer, slice, at);
+    memset(b->window, 0, 9 * channels * sizeof(float));
+    for (size_t tap = 0; tap < 9; tap++) {
+        const float *pixel = cpu_tile_pixel(&around, tap / 3, tap % 3);
+        if (pixel)
+            memcpy(b->window + tap * channels, pixel, channels * sizeof(float));
+    }
+    w->forward->input(&(cpu_tile_source){b->window, 3, 3, channels}, b->derivatives,
+                      w->derivative_plane);
+    train_slice alone = *slice;
+    alone.result = NULL;
+    alone.adds_to_gradient = true;
+    const float *input = slice->input + input_offset(layer, at.image, at.y, at.x);
+    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+        w->backward->spread(
+            &(train_tile){input + panel * w->width, 1, 1, panel_channels(layer, panel)}, b->inputs,
+            w->input_plane);
+        multiply_points(layer, &alone, (cpu_range){0, 1}, panel, b->inputs);
+    }
+}
+
+static void add_markers(const train_layer *layer, const train_slice *slice, const block *b,
+                        cpu_range panels) {
+    const winograd *w = layer->method.plan;
+    for (size_t i = 0; i < b->tiles.end - b->tiles.begin; i++) {
+        for (uint64_t left = b->notes[i].markers; left; left &= left - 1) {
+            size_t pixel = (size_t)__builtin_ctzll(left), y = pixel / w->side, x = pixel % w->side;
+            place at = place_of(w, b->tiles.begin + i);
+            if (b->notes[i].flaws.filled & cpu_tile_window(w->side, y, x))
+                add_marker(layer, slice, b, (place){at.image, at.y + y, at.x + x}, panels);
+        }
+    }
+}
+
 static void compute(const train_layer *layer, const train_slice *slice) {
     const winograd *w = layer->method.plan;
     size_t count = slice->images * w->tiles_down * w->tiles_across;
     size_t blocks = cpu_divide_up(count, w->block_tiles);
     cpu_range panels = cpu_share(w->panels, 1, slice->part, slice->parts);
-    float *inputs = slice->scratch + w->points * w->derivative_plane;
-    for (size_t block = 0; block < blocks && panels.begin < panels.end; block++) {
-        cpu_range tiles = cpu_share(count, 1, block, blocks);
-        transform_derivative(layer, slice, tiles, slice->scratch);
+    block b = {.derivatives = slice->scratch};
+    b.inputs = b.derivatives + w->points * w->derivative_plane;
+    b.window = b.inputs + w->points * w->input_plane;
+    b.notes = (struct tile_notes *)(b.window + window_floats(w));
+    for (size_t i = 0; i < blocks && panels.begin < panels.end; i++) {
+        b.tiles = cpu_share(count, 1, i, blocks);
+        transform_derivative(layer, slice, &b);
         for (size_t panel = panels.begin; panel < panels.end; panel++) {
             if (slice->gradient)
-                transform_input(layer, slice, tiles, panel, inputs, false);
-            multiply_points(layer, slice, tiles, panel, inputs);
+                transform_input(layer, slice, &b, panel, false);
+            multiply_points(layer, slice, b.tiles, panel, b.inputs);
             if (slice->result)
-                transform_input(layer, slice, tiles, panel, inputs, true);
+                transform_input(layer, slice, &b, panel, true);
         }
+        add_markers(layer, slice, &b, panels);
     }
 }
 
@@ -179,6 +294,7 @@ static double plan(const cpu_context *context, const train_layer *layer, size_t 
     size_t inputs = cpu_round_up(layer->input_channels, kernels->lanes);
     *w = (winograd){.forward = side == 2 ? &forward->by_2 : &forward->by_4,
                     .backward = side == 2 ? &backward->by_2 : &backward->by_4,
+                    .flaws = cpu_flaw_kernels_for(context->isa),
                     .side = side,
                     .points = (side + 2) * (side + 2),
                     .tiles_down = cpu_divide_up(layer->down.input, side),
@@ -231,7 +347,8 @@ ferry_status train_winograd_method(const train_node *node, train_layer *layer) {
         .kernel = w->side == 2 ? "conv_backward_winograd_2x2" : "conv_backward_winograd_4x4",
         .plan = w,
         .saving = 9.0 * (double)(w->side * w->side) / (double)w->points,
-        .scratch_floats = w->points * (w->derivative_plane + w->input_plane),
+        .scratch_floats = w->points * (w->derivative_plane + w->input_plane) + window_floats(w) +
+                          w->block_tiles * sizeof(struct tile_notes) / sizeof(float),
         .slice_pixels = w->block_tiles * w->side * w->side,
         .compute = compute,
         .prepared_floats = weights,
