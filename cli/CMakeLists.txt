@@ -1,16 +1,24 @@
-ferry_optional_library(STB stb "the command line")
+ferry_optional_library(PICTURES "libpng;libjpeg;libwebpdemux;libwebp;libexif" "the command line")
 ferry_optional_library(ZLIB zlib "the command line")
-if(NOT (JANSSON_FOUND AND STB_FOUND AND ZLIB_FOUND))
+if(NOT (JANSSON_FOUND AND PICTURES_FOUND AND ZLIB_FOUND))
   return()
 endif()
 
 # All but main(), so that tests and fuzzers can link the readers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
+# libheif is loaded when a picture needs it, so only its header is used here.
+ferry_optional_library(HEIF libheif>=1.12 "HEIC pictures")
+if(HEIF_FOUND)
+  list(FILTER sources EXCLUDE REGEX "/without_heif\\.c$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/heif\\.c$")
+endif()
 add_library(ferry_cli_parts STATIC ${sources})
+target_include_directories(ferry_cli_parts SYSTEM PRIVATE ${HEIF_INCLUDE_DIRS})
 target_include_directories(ferry_cli_parts PUBLIC .)
 target_link_libraries(ferry_cli_parts PUBLIC
-  ferry_headers PkgConfig::JANSSON PkgConfig::STB PkgConfig::ZLIB m)
+  ferry_headers PkgConfig::JANSSON PkgConfig::PICTURES PkgConfig::ZLIB ${CMAKE_DL_LIBS} m)
 
 add_executable(ferry_cli main.c)
 target_link_libraries(ferry_cli PRIVATE ferry_cli_parts ferry)

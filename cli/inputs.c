@@ -65,7 +65,7 @@ static ferry_status fit_picture(input_loader *loader, ferry_error *error) {
     /* A model that leaves the size open, and suggests none, gets the picture at its own. */
     bool size_is_open = (input->open_axes >> form->height_axis & 3U) == 3;
     if (size_is_open && form->height == 1 && form->width == 1 && !loader->has_own_shape) {
-        FERRY_TRY(picture_measure(file->bytes, file->count, &form->height, &form->width, error));
+        FERRY_TRY(picture_measure(file->bytes, file->count, form, error));
         ferry_shape shape = input->shape;
         shape.dims[form->height_axis] = form->height;
         shape.dims[form->height_axis + 1] = form->width;
@@ -83,8 +83,8 @@ static ferry_status fit_raw(input_loader *loader, ferry_error *error) {
     loader->kind = INPUT_RAW;
     if (loader->file.count != bytes)
         return FAIL(error, FERRY_BAD_DATA,
-                    "it is not a .npy, IDX, PNG, JPEG or BMP file, and as raw data it has %zu "
-                    "bytes where %s needs %zu",
+                    "it is not a .npy, IDX, " PICTURE_FORMATS
+                    " file, and as raw data it has %zu bytes where %s needs %zu",
                     loader->file.count, current_text(loader).text, bytes);
     return FERRY_OK;
 }
@@ -92,14 +92,14 @@ static ferry_status fit_raw(input_loader *loader, ferry_error *error) {
 /* Raw data may begin with any bytes. So a file of just the input's size is raw, unless its name or
  * the long signature of .npy or PNG says otherwise. */
 static bool is_raw(const char *path, const mapped_file *file, size_t input_bytes) {
-    static const char *const suffixes[] = {".npy", ".npz", ".gz", ".png", ".jpg", ".jpeg", ".bmp"};
+    static const char *const suffixes[] = {".npy", ".npz", ".gz"};
     if (file->count != input_bytes || looks_like_npy(file->bytes, file->count) ||
         (file->count >= 8 && memcmp(file->bytes, "\x89PNG\r\n\x1a\n", 8) == 0))
         return false;
     for (size_t i = 0; i < COUNT_OF(suffixes); i++)
         if (has_suffix(path, suffixes[i]))
             return false;
-    return true;
+    return !has_picture_name(path);
 }
 
 static ferry_status fit_file(input_loader *loader, ferry_error *error) {

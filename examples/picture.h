@@ -1,4 +1,4 @@
-/* Stands in for an app's camera or gallery. */
+/* Stands in for an app's camera or gallery, with the command's picture reader. */
 #ifndef FERRY_EXAMPLES_PICTURE_H
 #define FERRY_EXAMPLES_PICTURE_H
 

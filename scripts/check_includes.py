@@ -10,7 +10,7 @@ CORE = ("core", "backends/builtin")
 BASE = (PUBLIC, "core/base")
 GRAPH = (*BASE, "core/graph")
 ABI = tuple(f"{PUBLIC}/ferry/{name}.h" for name in ("backend", "operators", "types"))
-# The first folder that holds a file says what that file may include.
+# The first path that holds a file says what that file may include.
 ALLOWED = {
     PUBLIC: (PUBLIC,),
     "core/base": BASE,
@@ -25,6 +25,7 @@ ALLOWED = {
     "backends/cpu": (*ABI, "backends/cpu"),
     "backends/opencl": (*ABI, "backends/opencl"),
     "cli": (PUBLIC, "cli"),
+    "examples/picture.c": (PUBLIC, "examples", "cli"),
     "examples": (PUBLIC, "examples"),
     "python": (PUBLIC, "python"),
 }
@@ -49,7 +50,8 @@ def faults_in(source: Path, allowed: tuple[str, ...]) -> list[str]:
 def main() -> int:
     rules: dict[Path, tuple[str, ...]] = {}
     for folder, allowed in ALLOWED.items():
-        for source in (ROOT / folder).rglob("*.[ch]"):
+        path = ROOT / folder
+        for source in [path] if path.is_file() else path.rglob("*.[ch]"):
             rules.setdefault(source, allowed)
     faults = [fault for source in sorted(rules) for fault in faults_in(source, rules[source])]
     print("\n".join(faults) or f"includes: {len(rules)} files keep to the rules")

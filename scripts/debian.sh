@@ -3,10 +3,10 @@
 
 libraries="libinih-dev libjansson-dev libzip-dev zlib1g-dev libpng-dev libjpeg-dev libwebp-dev
     libexif-dev"
-build_packages="gcc libc6-dev make cmake pkgconf $libraries libstb-dev libheif-dev libgdk-pixbuf-2.0-0
+build_packages="gcc libc6-dev make cmake pkgconf $libraries libheif-dev libgdk-pixbuf-2.0-0
     libdnnl-dev libopenblas-serial-dev ocl-icd-opencl-dev"
 test_packages="check libsimde-dev pocl-opencl-icd"
-aarch64_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libstb-dev:arm64"
+aarch64_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
 armv7_packages="gcc-arm-linux-gnueabihf libc6-dev-armhf-cross qemu-user"
 for library in $libraries check; do
     aarch64_packages="$aarch64_packages $library:arm64"

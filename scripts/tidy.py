@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # For files that only other builds compile.
 PLAIN_COMMAND = (
     f"cc -std=gnu11 -D_GNU_SOURCE -I{ROOT}/core/include -I{ROOT}/core -I{ROOT}/backends "
-    f'-I{ROOT}/cli -I{ROOT}/tests -I/usr/include/stb -DFERRY_BUILD_FOLDER=\\"build\\"'
+    f'-I{ROOT}/cli -I{ROOT}/tests -DFERRY_BUILD_FOLDER=\\"build\\"'
 )
 
 

@@ -2,13 +2,14 @@
 
 #include "data/file.h"
 #include "data/path.h"
-#include "data/picture.h"
+#include "pictures/picture.h"
 #include "text/format.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MAX_FOLDER_DEPTH = 8 };
 
@@ -37,9 +38,19 @@ static ferry_status list_folder(const char *path, labels *entries, ferry_error *
     return FERRY_OK;
 }
 
-static bool has_picture_name(const char *path) {
-    return has_suffix(path, ".png") || has_suffix(path, ".jpg") || has_suffix(path, ".jpeg") ||
-           has_suffix(path, ".bmp");
+/* Downloads often have no suffix, or a wrong one. */
+static bool is_picture(const char *path) {
+    if (has_picture_name(path))
+        return true;
+    struct stat about;
+    mapped_file file;
+    ferry_error ignored;
+    if (stat(path, &about) != 0 || !S_ISREG(about.st_mode) ||
+        map_file(path, &file, &ignored) != FERRY_OK)
+        return false;
+    bool is_one = looks_like_picture(file.bytes, file.count);
+    unmap_file(&file);
+    return is_one;
 }
 
 static void skip(scan *s, const char *path) {
@@ -49,10 +60,9 @@ static void skip(scan *s, const char *path) {
 
 static ferry_status add_picture(scan *s, const char *path, int32_t label, ferry_error *error) {
     mapped_file file;
-    int32_t height, width;
     ferry_status status = map_file(path, &file, error);
     if (status == FERRY_OK)
-        status = picture_measure(file.bytes, file.count, &height, &width, error);
+        status = picture_check(file.bytes, file.count, &(picture){0}, error);
     unmap_file(&file);
     FERRY_TRY(within(status, error, path));
     picture_folders *found = s->found;
@@ -74,7 +84,7 @@ static ferry_status add_folder(scan *s, const char *folder, int32_t label, int d
         char *path = format_string("%s/%s", folder, entries.names[i]);
         if (is_folder(path))
             status = add_folder(s, path, label, depth + 1, error);
-        else if (has_picture_name(path))
+        else if (is_picture(path))
             status = add_picture(s, path, label, error);
         else
             skip(s, path);
@@ -97,7 +107,7 @@ static ferry_status add_class(scan *s, const char *path, const char *name, label
     size_t before = s->found->count;
     FERRY_TRY(add_folder(s, path, (int32_t)label, 1, error));
     if (s->found->count == before)
-        warning("%s holds no PNG, JPEG or BMP picture", printable(path).text);
+        warning("%s holds no picture", printable(path).text);
     return FERRY_OK;
 }
 
@@ -118,11 +128,10 @@ ferry_status picture_folders_scan(const char *root, labels *names, picture_folde
         free(path);
     }
     if (status == FERRY_OK && !found->count)
-        status = FAIL(error, FERRY_BAD_DATA,
-                      "%s: it needs a folder of PNG, JPEG or BMP pictures for each class", root);
+        status =
+            FAIL(error, FERRY_BAD_DATA, "%s: it needs a folder of pictures for each class", root);
     if (status == FERRY_OK && s.skipped)
-        warning("left out %zu file%s, such as %s: only PNG, JPEG and BMP files in a class's folder "
-                "count",
+        warning("left out %zu file%s, such as %s: only pictures in a class's folder count",
                 s.skipped, plural(s.skipped), printable(s.first_skipped).text);
     free(s.first_skipped);
     labels_release(&entries);

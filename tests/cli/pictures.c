@@ -1,7 +1,5 @@
 #include "shell.h"
 
-#include <stb_image_write.h>
-
 TEST(a_picture_shrinks_by_averaging_and_is_scaled_by_channel) {
     save_identity("m.tflite", FERRY_FLOAT32, FERRY_SHAPE(1, 1, 2, 3), 0, 0);
     write_png("x.png", 1, 3, 3, (uint8_t[]){0, 30, 60, 90, 90, 90, 30, 0, 240});
@@ -12,8 +10,8 @@ TEST(a_picture_shrinks_by_averaging_and_is_scaled_by_channel) {
 TEST(a_picture_fits_a_channels_first_quantised_input) {
     save_identity("m.tflite", FERRY_INT8, FERRY_SHAPE(1, 3, 1, 2), 1, -128);
     const uint8_t pixels[] = {0, 1, 2, 253, 254, 255};
-    ck_assert(stbi_write_bmp(test_path("x.bmp"), 2, 1, 3, pixels));
-    EXPECT("ferry run m.tflite -i x.bmp -o out", 0, "");
+    write_png("x.png", 1, 2, 3, pixels);
+    EXPECT("ferry run m.tflite -i x.png -o out", 0, "");
     expect_output(FERRY_INT8, FERRY_SHAPE(1, 3, 1, 2), (int8_t[]){-128, 125, -127, 126, -126, 127});
 }
 
@@ -37,25 +35,14 @@ TEST(a_shape_past_a_limit_is_refused_before_the_picture_is_decoded) {
            "passes the limit");
 }
 
-/* Where Exif's orientations 1 to 8 show the stored corners: top left 0, top right 1, and so on. */
-static const int shown_corners[8][4] = {{0, 1, 2, 3}, {1, 0, 3, 2}, {3, 2, 1, 0}, {2, 3, 0, 1},
-                                        {0, 2, 1, 3}, {2, 0, 3, 1}, {3, 1, 2, 0}, {1, 3, 0, 2}};
-
-TEST_LOOP(a_photo_is_turned_upright, 8) {
-    uint8_t pixels[16][32];
-    for (int i = 0; i < 16 * 32; i++)
-        pixels[i / 32][i % 32] = (uint8_t)(60 * (i / 32 / 8 * 2 + i % 32 / 16));
-    ck_assert(stbi_write_jpg(test_path("plain.jpg"), 32, 16, 1, pixels, 100));
-    char exif[] = "\xff\xd8\xff\xe1\0\x22"
-                  "Exif\0\0MM\0\x2a\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0?\0\0\0\0\0\0";
-    exif[31] = (char)(iteration + 1);
-    test_write_file("exif", exif, sizeof exif - 1);
-    save_identity("m.tflite", FERRY_UINT8, FERRY_SHAPE(1, 2, 2, 1), 0, 0);
-    EXPECT("tail -c +3 plain.jpg | cat exif - >x.jpg; ferry run m.tflite -i x.jpg --std 60 -o out",
-           0, "");
-    const uint8_t *got = read_array("out/output_0.npy").data;
-    for (int i = 0; i < 4; i++)
-        ck_assert_int_eq(got[i], shown_corners[iteration][i]);
+TEST(a_folder_leaves_out_no_picture) {
+    save_classifier("m.tflite", FERRY_SHAPE(1, 2, 2, 1), 2);
+    const char *const names[] = {"data/a/1.PNG", "data/a/2", "data/b/3.php", "data/b/4.WebP"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        write_png(names[i], 2, 2, 1, (uint8_t[4]){(uint8_t)i});
+    EXPECT("ferry train m.tflite -i data --loss cce --batch 1 2>&1", 0, "4 samples");
+    write_text("data/b/5.gif", "GIF89a");
+    EXPECT("ferry train m.tflite -i data --loss cce", 1, "5.gif: it is a GIF picture");
 }
 
 TEST(a_picture_that_cannot_serve_is_refused) {

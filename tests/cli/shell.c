@@ -1,6 +1,6 @@
 #include "shell.h"
 
-#include <stb_image_write.h>
+#include <png.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -65,7 +65,12 @@ void write_npy(const char *name, const char *dictionary, const void *data, size_
 }
 
 void write_png(const char *name, int height, int width, int channels, const uint8_t *pixels) {
-    ck_assert(stbi_write_png(test_write_file(name, "", 0), width, height, channels, pixels, 0));
+    const png_uint_32 formats[] = {PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB, PNG_FORMAT_RGBA};
+    png_image image = {.version = PNG_IMAGE_VERSION,
+                       .width = (png_uint_32)width,
+                       .height = (png_uint_32)height,
+                       .format = formats[channels - 1]};
+    ck_assert(png_image_write_to_file(&image, test_write_file(name, "", 0), 0, pixels, 0, NULL));
 }
 
 array read_array(const char *name) {

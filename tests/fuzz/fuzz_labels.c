@@ -1,6 +1,5 @@
-/* Reads the bytes as a list of labels, and as a JPEG file's Exif orientation. */
+/* Reads the bytes as a list of labels. */
 #include "data/labels.h"
-#include "data/picture.h"
 #include "text/format.h"
 
 #include <stdlib.h>
@@ -8,9 +7,6 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {
-    int orientation = jpeg_orientation(bytes, count);
-    if (orientation < 1 || orientation > 8)
-        abort();
     labels names;
     ferry_error error;
     if (labels_parse((const char *)bytes, count, &names, &error) == FERRY_OK &&

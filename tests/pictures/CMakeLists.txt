@@ -1,0 +1,12 @@
+if(NOT TARGET ferry_cli_parts)
+  return()
+endif()
+ferry_add_tests(pictures ferry_cli_parts)
+if(TARGET PkgConfig::HEIF)
+  target_link_libraries(test_pictures PRIVATE PkgConfig::HEIF)
+  target_compile_definitions(test_pictures PRIVATE HAS_HEIF)
+endif()
+# A cross build has no GdkPixbuf to load.
+if(NOT CMAKE_CROSSCOMPILING)
+  target_compile_definitions(test_pictures PRIVATE HAS_PIXBUF)
+endif()
