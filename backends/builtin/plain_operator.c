@@ -87,6 +87,7 @@ ferry_status plain_operator_step(void *state, const ferry_call *call) {
     for (int32_t i = 0; i < op->output_count; i++)
         self->output_data[i] = ferry_call_data(call, op->outputs[i]);
     self->operands.scratch = self->scratch_bytes ? ferry_call_scratch(call) : NULL;
+    self->operands.cancel = call->host->cancel;
     ferry_error cause;
     ferry_status status = plain_operator_run(self, &cause);
     return status == FERRY_OK ? status : call->host->fail(call->host, status, "%s", cause.message);

@@ -40,6 +40,21 @@ static const ferry_kernel_generator generator = {
     .generate = generate,
 };
 
+#define OPTION(key, values)                                                                        \
+    &(const ferry_backend_option) {                                                                \
+        sizeof(ferry_backend_option), key, values                                                  \
+    }
+
+/* The train backend follows these too. */
+static const ferry_backend_option *const options[] = {
+    OPTION("isa", "auto, portable, avx2, avxvnni, avx512, avx512vnni, amx, neon, neondot, i8mm"),
+    OPTION("provider", "auto, ferry, onednn, openblas"),
+    OPTION("precision", "auto, f32, float32, bf16, bfloat16"),
+    OPTION("onednn", NULL),
+    OPTION("openblas", NULL),
+    NULL,
+};
+
 static const ferry_backend backend = {
     FERRY_BACKEND_HEADER,
     .name = "cpu",
@@ -48,6 +63,7 @@ static const ferry_backend backend = {
     .destroy = ferry_cpu_context_destroy,
     .describe = ferry_cpu_context_describe,
     .generator = &generator,
+    .options = options,
 };
 
 FERRY_BACKEND(cpu, backend)

@@ -24,12 +24,27 @@ static ferry_status wait_for_queue(void *context) {
 
 static const ferry_kernel_generator generator = {sizeof generator, opencl_claim, opencl_generate};
 
+#define OPTION(key, values)                                                                        \
+    &(const ferry_backend_option) {                                                                \
+        sizeof(ferry_backend_option), key, values                                                  \
+    }
+
+static const ferry_backend_option *const options[] = {
+    OPTION("device", NULL),
+    OPTION("kernels", "auto, cpu, gpu"),
+    OPTION("memory", "auto, map, copy"),
+    OPTION("precision", "auto, float16, float32"),
+    OPTION("tune", "auto, on, off"),
+    NULL,
+};
+
 static const ferry_backend tables = {
     FERRY_BACKEND_HEADER,       .name = "opencl",
     .version = "1.0",           .create = create,
     .destroy = destroy,         .describe = describe,
     .wait = wait_for_queue,     .generator = &generator,
     .builder = &opencl_builder, .registry = &opencl_registry,
+    .options = options,         .lost_in_fork = true,
 };
 
 FERRY_BACKEND(opencl, tables)

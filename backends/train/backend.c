@@ -56,6 +56,9 @@ static const ferry_kernel_generator generator = {
     .generate = generate,
 };
 
+/* It follows those of cpu. */
+static const ferry_backend_option *const no_options[] = {NULL};
+
 static const ferry_backend backend = {
     FERRY_BACKEND_HEADER,
     .name = "train",
@@ -64,6 +67,7 @@ static const ferry_backend backend = {
     .destroy = ferry_cpu_context_destroy,
     .describe = ferry_cpu_context_describe,
     .generator = &generator,
+    .options = no_options,
 };
 
 FERRY_BACKEND(train, backend)

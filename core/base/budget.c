@@ -7,6 +7,7 @@
 bool budget_charge(budget *account, size_t bytes) {
     if (account->limit && bytes > account->limit - account->used) {
         account->refused = bytes;
+        account->was_reached = true;
         return false;
     }
     account->used += bytes;

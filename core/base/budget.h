@@ -8,8 +8,9 @@ typedef struct budget {
     ferry_allocator source;
     size_t limit; /* 0 for none */
     size_t used;
-    size_t prepaid; /* charged already, for blocks that a backend may be about to allocate */
-    size_t refused; /* the size of a request that the limit turned down, until it is explained */
+    size_t prepaid;   /* charged already, for blocks that a backend may be about to allocate */
+    size_t refused;   /* the size of a request that the limit turned down, until it is explained */
+    bool was_reached; /* a request has been turned down since this was cleared */
 } budget;
 
 /* An allocator that counts against the budget, which must outlive it. */

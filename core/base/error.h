@@ -13,6 +13,14 @@ void error_write_list(ferry_error *error, ferry_status status, const char *forma
 void error_prefix(ferry_error *error, const char *format, ...) FERRY_PRINTF(2, 3);
 void error_append(ferry_error *error, const char *format, ...) FERRY_PRINTF(2, 3);
 
+/* Gives `status`, and unless that is FERRY_OK, copies the message of `cause`. */
+static inline ferry_status error_pass(ferry_status status, const ferry_error *cause,
+                                      ferry_error *error) {
+    if (status != FERRY_OK)
+        error_write(error, status, "%s", cause->message);
+    return status;
+}
+
 /* Macros, so that static analysis sees which status is returned. */
 #define FAIL(error, status, ...) (error_write(error, status, __VA_ARGS__), status)
 #define FAIL_NO_MEMORY(error) FAIL(error, FERRY_NO_MEMORY, "out of memory")

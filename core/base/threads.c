@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "base/fork.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -35,7 +36,8 @@ typedef struct worker {
 
 struct thread_pool {
     int32_t count, started;
-    worker *workers; /* entry 0, the caller, is unused */
+    uint32_t generation; /* of the process that has the workers; 0 if none has */
+    worker *workers;     /* entry 0, the caller, is unused */
     pthread_mutex_t lock;
     pthread_cond_t wake;
     _Alignas(MEMORY_ALIGNMENT) uint64_t splits;
@@ -144,7 +146,7 @@ void thread_pool_for(thread_pool *threads, size_t count, size_t grain, ferry_ran
         return;
     }
     threads->splits++;
-    if (threads->alone) {
+    if (threads->alone || threads->generation != fork_generation()) {
         for (size_t i = 0; i < (size_t)workers; i++)
             task(user, count * i / (size_t)workers, count * (i + 1) / (size_t)workers, (int32_t)i);
         return;
@@ -219,33 +221,42 @@ static int start_workers(thread_pool *threads) {
     return failure;
 }
 
+ferry_status thread_pool_resume(thread_pool *threads, ferry_error *error) {
+    if (threads->generation == fork_generation())
+        return FERRY_OK;
+    memset(threads->workers, 0, (size_t)threads->count * sizeof *threads->workers);
+    *threads = (thread_pool){.count = threads->count,
+                             .started = 1,
+                             .generation = fork_generation(),
+                             .workers = threads->workers,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .wake = PTHREAD_COND_INITIALIZER};
+    int failure = threads->count > 1 ? start_workers(threads) : 0;
+    if (!failure)
+        return FERRY_OK;
+    thread_pool_stop(threads);
+    return FAIL(error, FERRY_NO_MEMORY, "cannot start %d threads: %s", threads->count,
+                strerror(failure));
+}
+
 ferry_status thread_pool_start(pool *memory, int32_t count, thread_pool **result,
                                ferry_error *error) {
     thread_pool *threads = pool_aligned(memory, sizeof *threads);
     worker *workers = pool_aligned(memory, (size_t)count * sizeof *workers);
     if (!threads || !workers)
         return FAIL_NO_MEMORY(error);
-    *threads = (thread_pool){.count = count,
-                             .started = 1,
-                             .workers = workers,
-                             .lock = PTHREAD_MUTEX_INITIALIZER,
-                             .wake = PTHREAD_COND_INITIALIZER};
-    int failure = count > 1 ? start_workers(threads) : 0;
-    if (failure) {
-        thread_pool_stop(threads);
-        return FAIL(error, FERRY_NO_MEMORY, "cannot start %d threads: %s", count,
-                    strerror(failure));
-    }
+    *threads = (thread_pool){.count = count, .workers = workers};
     *result = threads;
-    return FERRY_OK;
+    return thread_pool_resume(threads, error);
 }
 
 void thread_pool_stop(thread_pool *threads) {
-    if (!threads)
+    if (!threads || threads->generation != fork_generation())
         return;
     offer(threads, threads->started, JOB_QUIT);
     for (int32_t i = 1; i < threads->started; i++)
         pthread_join(threads->workers[i].thread, NULL);
     pthread_cond_destroy(&threads->wake);
     pthread_mutex_destroy(&threads->lock);
+    threads->generation = 0;
 }

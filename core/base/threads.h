@@ -12,6 +12,9 @@ int32_t usable_cores(void);
 /* The pool lies in `memory`, which must outlive thread_pool_stop(). */
 ferry_status thread_pool_start(pool *memory, int32_t count, thread_pool **result,
                                ferry_error *error);
+/* In a child of fork(), starts new workers. Until then thread_pool_for() works alone, and
+ * thread_pool_run() must not be called. */
+ferry_status thread_pool_resume(thread_pool *threads, ferry_error *error);
 void thread_pool_stop(thread_pool *threads);
 /* While a run is in progress, idle workers spin for longer before they sleep. */
 void thread_pool_set_running(thread_pool *threads, bool running);

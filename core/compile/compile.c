@@ -1,5 +1,6 @@
 #include "compile/passes.h"
 
+#include "base/cancel.h"
 #include "base/float_mode.h"
 
 /* Once this much is packed, the file's pages are given back. */
@@ -10,6 +11,27 @@ static void forget_transients(plan *made) {
     for (int32_t id = 0; id < made->tensors.count; id++)
         if (plan_tensor_at(made, id)->transient)
             plan_tensor_at(made, id)->tensor.data = NULL;
+}
+
+static bool any_lies_in_file(const plan *made, const int32_t *ids, int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        if (ids[i] >= 0 &&
+            model_maps(made->program->model, plan_tensor_at(made, ids[i])->tensor.data))
+            return true;
+    return false;
+}
+
+/* A plan whose weights are all packed needs the file no longer. */
+static bool reads_file(const plan *made) {
+    for (int32_t id = 0; id < made->tensors.count; id++) {
+        const plan_tensor *held = plan_tensor_at(made, id);
+        if (held->storage == STORAGE_CONSTANT &&
+            model_maps(made->program->model, held->buffer.memory))
+            return true;
+    }
+    const ferry_operator *tail = made->tail ? made->tail->op : NULL;
+    return tail ? any_lies_in_file(made, tail->inputs, tail->input_count)
+                : any_lies_in_file(made, made->outputs, made->graph->output_count);
 }
 
 /* `accepted` is false for a sound plan that is too large for the memory limit. */
@@ -24,6 +46,7 @@ static ferry_status run_passes(compilation *self, bool *accepted) {
         return FERRY_OK;
     if (self->folded_bytes)
         forget_transients(self->plan);
+    self->plan->reads_file = reads_file(self->plan);
     pool_release(&self->scratch);
     if (self->packed_bytes >= WORTH_TRIMMING_BYTES)
         model_trim(self->program->model);
@@ -46,6 +69,24 @@ static ferry_status make_plan(compilation *self, int32_t subgraph, plan_request 
         if (status != FERRY_OK && !recompute_survives_failure(self, status))
             return status;
     }
+}
+
+/* The file is checked before, so that a short one is not read, and after, for what was read. */
+static ferry_status make_sound_plan(compilation *self, int32_t subgraph, plan_request request) {
+    program *owner = self->program;
+    FERRY_TRY(model_check_files(owner->model, self->error));
+    /* Packed constants outlast the run, so they must not be cut short. */
+    bool was_barred = cancel_hide(&owner->backends.cancel);
+    uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
+    ferry_status status = make_plan(self, subgraph, request);
+    float_mode_swap(float_mode);
+    cancel_reveal(&owner->backends.cancel, was_barred);
+    if (model_check_files(owner->model, self->error) == FERRY_OK)
+        return status;
+    if (status == FERRY_OK)
+        plan_destroy(self->plan);
+    self->culprit = NULL;
+    return FERRY_IO_ERROR;
 }
 
 bool backend_has_failed(const compilation *self, const backend *asked) {
@@ -83,9 +124,7 @@ ferry_status compile_stage(program *owner, int32_t subgraph, plan_request reques
                             .failed = failed,
                             .failed_count = failed_count,
                             .search = &search};
-        uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
-        ferry_status status = make_plan(&self, subgraph, request);
-        float_mode_swap(float_mode);
+        ferry_status status = make_sound_plan(&self, subgraph, request);
         if (status == FERRY_OK) {
             weights_commit(&owner->weights);
             *result = self.plan;

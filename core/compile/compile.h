@@ -13,7 +13,8 @@ ferry_status compile_stage(program *owner, int32_t subgraph, plan_request reques
                            const plan *previous, const value *slots, plan **result,
                            ferry_error *error);
 
-/* Frees the constants that the session keeps on devices. */
-void program_release_constants(program *self);
+/* Frees the constants that the session keeps on devices, and ends its use of the model's. With
+ * `frees_unused`, those that no other session uses go too. No plan may be left. */
+void program_release_constants(program *self, bool frees_unused);
 
 #endif

@@ -12,12 +12,16 @@ typedef struct cached_constant {
     const char *key;
     size_t key_bytes;
     device_block block;
+    /* In the model. What only sessions with a memory limit have used can be freed again. */
+    bool is_loose, is_kept;
+    int32_t users;                    /* the living sessions with a limit */
+    struct cached_constant *in_model; /* in a session's account */
 } cached_constant;
 
 /* The hash is here too, since entries lie far apart, between the constants themselves. */
 typedef struct bucket {
     uint64_t hash;
-    const cached_constant *entry; /* NULL if it is free */
+    cached_constant *entry; /* NULL if it is free */
 } bucket;
 
 typedef struct constant_cache {
@@ -38,7 +42,7 @@ static bool holds(const bucket *at, const cached_constant *like) {
            memcmp(at->entry->key, like->key, like->key_bytes) == 0;
 }
 
-static const cached_constant *cache_find(const constant_cache *cache, const cached_constant *like) {
+static cached_constant *cache_find(const constant_cache *cache, const cached_constant *like) {
     if (!cache)
         return NULL;
     size_t index = like->hash & cache->mask;
@@ -114,7 +118,7 @@ static ferry_status make_on_device(recipe *self, bool shared) {
     ferry_status status =
         upload(self, (located){block->home, &self->target->tensor, {block->memory}});
     if (status == FERRY_OK &&
-        !(shared ? cache_add(&c->program->constants, &c->program->backends.memory, &self->entry)
+        !(shared ? cache_add(&c->program->constants, &c->program->constant_memory, &self->entry)
                  : LIST_PUSH(&c->plan->memory, c->plan->blocks, *block)))
         status = FAIL_NO_MEMORY(c->error);
     if (status != FERRY_OK)
@@ -122,30 +126,54 @@ static ferry_status make_on_device(recipe *self, bool shared) {
     return status;
 }
 
-static ferry_status find_or_make_in_model(recipe *self, ferry_model *model) {
-    const cached_constant *found = cache_find(model->packed, &self->entry);
-    if (found) {
-        self->entry.block.memory = found->block.memory;
-        return FERRY_OK;
+/* An entry without memory, which a failure or program_release_constants() may also leave. */
+static cached_constant *find_or_add(packed_store *store, const cached_constant *like) {
+    cached_constant *found = cache_find(store->cache, like);
+    if (found || !cache_add(&store->cache, &store->memory, like))
+        return found;
+    return cache_find(store->cache, like);
+}
+
+static ferry_status make_loose(recipe *self, packed_store *store, cached_constant *entry) {
+    if (!entry->is_loose && !LIST_PUSH(&store->memory, store->loose, &entry->block.memory))
+        return FAIL_NO_MEMORY(self->compilation->error);
+    entry->is_loose = true;
+    void *memory = memory_allocate(&store->memory.allocator, entry->block.bytes);
+    ferry_status status = memory ? fill(self, memory) : FAIL_NO_MEMORY(self->compilation->error);
+    if (status == FERRY_OK)
+        self->entry.block.memory = memory;
+    else
+        memory_release(&store->memory.allocator, memory);
+    return status;
+}
+
+static ferry_status find_or_make_in_model(recipe *self, packed_store *store) {
+    program *owner = self->compilation->program;
+    bool is_limited = owner->backends.budget.limit;
+    cached_constant *entry = find_or_add(store, &self->entry);
+    if (!entry)
+        return FAIL_NO_MEMORY(self->compilation->error);
+    if (!entry->block.memory) {
+        FERRY_TRY(is_limited || entry->is_loose ? make_loose(self, store, entry)
+                                                : make_in_pool(self, &store->memory));
+        entry->block.memory = self->entry.block.memory;
     }
-    FERRY_TRY(make_in_pool(self, &model->memory));
-    return cache_add(&model->packed, &model->memory, &self->entry)
-               ? FERRY_OK
-               : FAIL_NO_MEMORY(self->compilation->error);
+    self->entry.block.memory = entry->block.memory;
+    self->entry.in_model = entry;
+    if (is_limited && !cache_add(&owner->constants, &owner->constant_memory, &self->entry))
+        return FAIL_NO_MEMORY(self->compilation->error);
+    entry->users += is_limited;
+    entry->is_kept |= !is_limited;
+    return FERRY_OK;
 }
 
 /* Each session counts the packed weights that it uses against its own limit. */
 static ferry_status make_in_model(recipe *self) {
     program *owner = self->compilation->program;
-    ferry_model *model = (ferry_model *)owner->model;
     if (!budget_charge(&owner->backends.budget, self->entry.block.bytes))
         return FAIL_NO_MEMORY(self->compilation->error);
-    pthread_mutex_lock(&model->packed_lock);
-    ferry_status status = find_or_make_in_model(self, model);
-    pthread_mutex_unlock(&model->packed_lock);
-    if (status == FERRY_OK && owner->backends.budget.limit &&
-        !cache_add(&owner->constants, &owner->backends.memory, &self->entry))
-        status = FAIL_NO_MEMORY(self->compilation->error);
+    ferry_status status = find_or_make_in_model(self, model_lock_packed(owner->model));
+    model_unlock_packed(owner->model);
     if (status != FERRY_OK)
         budget_refund(&owner->backends.budget, self->entry.block.bytes);
     return status;
@@ -211,12 +239,25 @@ ferry_status constant_materialize(compilation *self, int32_t id) {
     return constant_pack(self, &plain, id);
 }
 
-void program_release_constants(program *self) {
+static void leave_to_model(program *self, cached_constant *entry, bool frees_unused) {
+    packed_store *store = model_lock_packed(self->model);
+    if (--entry->users == 0 && !entry->is_kept && frees_unused) {
+        memory_release(&store->memory.allocator, entry->block.memory);
+        entry->block.memory = NULL;
+    }
+    model_unlock_packed(self->model);
+    budget_refund(&self->backends.budget, entry->block.bytes);
+}
+
+void program_release_constants(program *self, bool frees_unused) {
     const constant_cache *cache = self->constants;
     for (size_t i = 0; cache && i <= cache->mask; i++) {
         const cached_constant *entry = cache->buckets[i].entry;
-        if (entry && !backend_in_host_memory(entry->block.home))
+        if (entry && entry->in_model)
+            leave_to_model(self, entry->in_model, frees_unused);
+        else if (entry)
             backend_release(entry->block.home, entry->block.memory, entry->block.bytes);
     }
     self->constants = NULL;
+    pool_release(&self->constant_memory);
 }

@@ -30,7 +30,7 @@ void plan_destroy(plan *self) {
         plan *following = next->count ? next->plans[0] : NULL;
         for (int32_t i = self->steps.count - 1; i >= 0; i--) {
             const ferry_step *step = &self->steps.items[i].details->declared;
-            if (step->destroy)
+            if (step->destroy && !backend_is_lost(self->steps.items[i].backend))
                 step->destroy(step->state);
         }
         for (int32_t i = 0; i < self->blocks.count; i++) {

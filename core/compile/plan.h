@@ -94,8 +94,8 @@ typedef struct plan_step {
 typedef struct step_details {
     ferry_step declared;
     node **nodes;
-    int32_t scratch; /* a tensor, or FERRY_NO_TENSOR */
-    uint64_t timed_runs, total_nanoseconds, least_nanoseconds;
+    int32_t scratch;   /* a tensor, or FERRY_NO_TENSOR */
+    uint64_t identity; /* in a profile; 0 until it is needed */
 } step_details;
 
 typedef struct crossing {
@@ -155,10 +155,12 @@ typedef struct plan {
     LIST(int32_t) features;    /* what the frozen start hands to the rest */
     LIST(backend *) devices;   /* the backends to wait for at the end */
     int32_t first_change;      /* the step from which a run cannot be cancelled */
+    bool reads_file;           /* a run uses constants where they lie in the model's file */
 
     ferry_buffer *buffers; /* by tensor id */
     uint64_t bound_at;     /* the backends' `arena_moves` when it was bound; 0 if it never was */
-    bool splits_work;      /* among the workers, in the last run */
+    bool has_variables;
+    bool splits_work; /* among the workers, in the last run */
     pace pace;
 
     plain_operator *tail;      /* NULL in the last stage */

@@ -16,6 +16,7 @@ typedef struct program {
     weight_set weights;
     struct tensor_use **uses;         /* by subgraph and tensor; made when first needed */
     struct constant_cache *constants; /* on devices, and the account of those in the model */
+    pool constant_memory;             /* holds that */
 } program;
 
 #endif

@@ -1,5 +1,6 @@
 #include "exec/executor.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "graph/elements.h"
 
@@ -34,6 +35,7 @@ ferry_status executor_frame(executor *self, int32_t subgraph, frame **result, fe
 }
 
 void executor_release(executor *self) {
+    profile_clear(&self->profile);
     value_release(&self->tail_scratch, executor_allocator(self));
     for (int32_t index = 0; self->frames && index < self->program.model->graph_count; index++) {
         const ferry_graph *graph = self->program.model->graphs[index];
@@ -64,6 +66,14 @@ static bool fits(const plan *cached, plan_request request, const plan *previous,
             return false;
     }
     return previous || is_same_request(cached, request);
+}
+
+bool executor_has_plan(const executor *self, int32_t subgraph, plan_request request) {
+    const frame *within = self->frames[subgraph];
+    for (int32_t i = 0; i < within->first_stages.count; i++)
+        if (fits(within->first_stages.plans[i], request, NULL, within->slots))
+            return true;
+    return false;
 }
 
 ferry_status executor_plan(executor *self, int32_t subgraph, plan_request request, plan *previous,
@@ -113,6 +123,7 @@ ferry_status executor_attach(executor *self, plan *stage, ferry_error *error) {
                 value_reserve(held, executor_allocator(self), ferry_tensor_bytes(tensor), error));
             held->shape = tensor->shape;
         }
+        stage->has_variables |= binding->storage == STORAGE_VARIABLE;
         if (is_fresh)
             clear_variable(tensor, held->data);
         stage->buffers[binding->tensor] = (ferry_buffer){held->data};
@@ -183,12 +194,15 @@ ferry_status executor_run(executor *self, int32_t subgraph, plan_request request
     within->later_stages = -1;
     do {
         within->later_stages++;
-        if (atomic_load_explicit(&self->cancelled, memory_order_relaxed))
-            return FAIL(error, FERRY_CANCELLED, "cancelled");
+        const plan *before = stage;
+        uint64_t start = before && self->profile.on ? clock_nanoseconds() : 0;
         FERRY_TRY(executor_plan(self, subgraph, request, stage, within->slots, &stage, error));
         if (has_loss(request) && !stage->tail)
             FERRY_TRY(check_targets(stage, within, error));
         FERRY_TRY(executor_attach(self, stage, error));
+        if (start)
+            profile_add(&self->profile, before, before->steps.count, clock_nanoseconds() - start,
+                        false);
         FERRY_TRY(executor_run_steps(self, stage, error));
         if (stage->tail)
             FERRY_TRY(executor_run_tail(self, stage, error));

@@ -3,6 +3,7 @@
 #define FERRY_EXEC_EXECUTOR_H
 
 #include "compile/compile.h"
+#include "exec/profile.h"
 #include "exec/trace.h"
 
 /* A subgraph's values between its stages. Bodies do not recurse, so one for each is enough. */
@@ -20,8 +21,10 @@ typedef struct executor {
     frame **frames; /* by subgraph; made when first needed */
     value tail_scratch;
     ferry_update update;
-    atomic_bool cancelled;
-    bool profiling;
+    bool reads_file;     /* the run has used constants in the model's file */
+    bool changed_state;  /* the run has reached a stage with variables */
+    uint64_t checked_at; /* when the file was last found unchanged */
+    profile profile;
     trace trace;
 } executor;
 
@@ -33,6 +36,7 @@ void executor_release(executor *self);
  * at least until the next call for the same stage. */
 ferry_status executor_plan(executor *self, int32_t subgraph, plan_request request, plan *previous,
                            const value *slots, plan **result, ferry_error *error);
+bool executor_has_plan(const executor *self, int32_t subgraph, plan_request request);
 /* Makes room for what a stage hands on, and points its tensors at the frame's values. */
 ferry_status executor_attach(executor *self, plan *stage, ferry_error *error);
 
@@ -45,6 +49,8 @@ void executor_reset_variables(executor *self);
 
 /* ---- steps.c ---- */
 ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error);
+/* Fails if the run has used constants from a file that has changed. */
+ferry_status executor_check_file(executor *self, ferry_error *error);
 
 /* ---- tail.c ---- */
 ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *error);

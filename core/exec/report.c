@@ -71,27 +71,41 @@ static ferry_status report_crossing(reporter *self, const plan *stage, const cro
     return FERRY_OK;
 }
 
-static ferry_status report_step(reporter *self, const plan *stage, const plan_step *step) {
-    const step_details *details = step->details;
-    int32_t *indices = POOL_NEW(self->memory, int32_t, details->declared.node_count);
-    ferry_step_report entry = {.size = sizeof entry,
-                               .subgraph = stage->subgraph,
-                               .backend = step->backend->name,
-                               .kernel = pool_format(self->memory, "%s", details->declared.kernel),
-                               .phase = step_phase(step),
-                               .operators = indices,
-                               .timed_runs = details->timed_runs,
-                               .total_ms = (double)details->total_nanoseconds / 1e6,
-                               .min_ms = (double)details->least_nanoseconds / 1e6};
-    if (!indices || !entry.kernel)
+static ferry_status report_times(reporter *self, profile_entry *timed) {
+    ferry_step_report entry = timed->report;
+    entry.kernel = pool_format(self->memory, "%s", entry.kernel);
+    entry.operators = pool_copy(self->memory, entry.operators,
+                                (size_t)entry.operator_count * sizeof *entry.operators);
+    if (!entry.kernel || !entry.operators)
         return FAIL_NO_MEMORY(self->error);
-    for (int32_t i = 0; i < details->declared.node_count; i++)
-        if (details->nodes[i]->op)
-            indices[entry.operator_count++] = details->nodes[i]->op->index;
-    const permute_layer *layer = details->declared.node_count ? details->nodes[0]->permute : NULL;
-    for (int32_t i = 0; layer && i < layer->pairs.count; i++)
-        entry.moved_bytes += ferry_tensor_bytes(layer->pairs.items[i].to.tensor);
     KEEP(self, steps, entry);
+    timed->reported = true;
+    return FERRY_OK;
+}
+
+/* A tail is no step of the plan, and is listed only for its time. */
+static ferry_status report_steps(reporter *self, const plan *stage) {
+    for (int32_t i = 0; i < stage->steps.count + (stage->tail != NULL); i++) {
+        profile_entry *timed = profile_find(&self->executor->profile, stage, i);
+        ferry_step_report entry;
+        if (timed) {
+            FERRY_TRY(report_times(self, timed));
+        } else if (i < stage->steps.count) {
+            FERRY_TRY(step_describe(stage, i, self->memory, &entry, self->error));
+            KEEP(self, steps, entry);
+        }
+    }
+    return FERRY_OK;
+}
+
+/* Those that bodies and later stages ran at other shapes than their latest. */
+static ferry_status report_other_steps(reporter *self) {
+    const profile *times = &self->executor->profile;
+    for (int32_t i = 0; i < times->entries.count; i++) {
+        profile_entry *timed = times->entries.items[i];
+        if (timed->root == times->root && !timed->reported && timed->report.timed_runs)
+            FERRY_TRY(report_times(self, timed));
+    }
     return FERRY_OK;
 }
 
@@ -157,8 +171,7 @@ static ferry_status report_stage(reporter *self, const plan *stage) {
     self->partitions += partitions;
     for (int32_t i = 0; i < stage->crossings.count; i++)
         FERRY_TRY(report_crossing(self, stage, &stage->crossings.items[i]));
-    for (int32_t i = 0; i < stage->steps.count; i++)
-        FERRY_TRY(report_step(self, stage, &stage->steps.items[i]));
+    FERRY_TRY(report_steps(self, stage));
     count_memory(self, stage);
     if (!stage->tail)
         return FERRY_OK;
@@ -244,12 +257,17 @@ static ferry_status fill_report(reporter *self, plan *first, ferry_plan_report *
     self->homes = POOL_NEW(self->memory, ferry_memory_report, shared->backends.loaded.count);
     if (!shapes || !self->visited || !self->slots || !self->homes)
         return FAIL_NO_MEMORY(self->error);
+    profile *times = &self->executor->profile;
+    profile_set_root(times, first);
+    for (int32_t i = 0; i < times->entries.count; i++)
+        times->entries.items[i]->reported = false;
     FERRY_TRY(report_graph(self, shared->subgraph, first, shapes));
     for (int32_t i = 0; i < self->bodies.count; i++) {
         plan *stage = NULL;
         FERRY_TRY(find_stage(self, self->bodies.items[i], NULL, &stage));
         FERRY_TRY(report_graph(self, self->bodies.items[i], stage, NULL));
     }
+    FERRY_TRY(report_other_steps(self));
     *report = (ferry_plan_report){.size = sizeof *report,
                                   .model = shared->model,
                                   .subgraph = shared->subgraph,
@@ -264,12 +282,8 @@ static ferry_status fill_report(reporter *self, plan *first, ferry_plan_report *
     return list_memory(self, report);
 }
 
-ferry_status ferry_session_report(ferry_session *session, const ferry_plan_report **report,
-                                  ferry_error *error) {
-    REQUIRE_SESSION(session, error);
-    if (!report)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "there is nowhere to put the report");
-    *report = NULL;
+static ferry_status make_report(ferry_session *session, const ferry_plan_report **report,
+                                ferry_error *error) {
     pool_release(&session->report_memory);
     executor *engine = &session->executor;
     plan *first = NULL;
@@ -283,25 +297,23 @@ ferry_status ferry_session_report(ferry_session *session, const ferry_plan_repor
     return FERRY_OK;
 }
 
-static void clear_times(const plan_cache *cache) {
-    for (; cache; cache = cache->count ? &cache->plans[0]->next : NULL)
-        for (int32_t index = 0; index < cache->count; index++) {
-            const plan *stage = cache->plans[index];
-            for (int32_t i = 0; i < stage->steps.count; i++) {
-                step_details *details = stage->steps.items[i].details;
-                details->timed_runs = details->total_nanoseconds = details->least_nanoseconds = 0;
-            }
-            if (index > 0)
-                clear_times(&stage->next);
-        }
+ferry_status ferry_session_report(ferry_session *session, const ferry_plan_report **report,
+                                  ferry_error *error) {
+    REQUIRE_SESSION(session, error);
+    if (!report)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "there is nowhere to put the report");
+    *report = NULL;
+    ferry_error cause;
+    ferry_status status = make_report(session, report, &cause);
+    if (session_made_room(session, status))
+        status = make_report(session, report, &cause);
+    return error_pass(status, &cause, error);
 }
 
 void ferry_session_profile(ferry_session *session, bool on) {
     if (!session)
         return;
-    executor *engine = &session->executor;
-    engine->profiling = on;
-    for (int32_t i = 0; on && i < engine->program.model->graph_count; i++)
-        if (engine->frames[i])
-            clear_times(&engine->frames[i]->first_stages);
+    session->executor.profile.on = on;
+    if (on)
+        profile_clear(&session->executor.profile);
 }

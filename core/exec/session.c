@@ -1,7 +1,7 @@
 /* A session's life, and its runs. */
 #include "exec/session.h"
 
-#include "base/error.h"
+#include "base/cancel.h"
 #include "base/float_mode.h"
 #include "compile/placement_file.h"
 
@@ -35,6 +35,7 @@ static ferry_status set_up(ferry_session *self, const ferry_options *options,
     shared->model = self->model;
     FERRY_TRY(backend_set_open(set, options, self->model, error));
     self->report_memory.allocator = set->memory.allocator;
+    shared->constant_memory.allocator = engine->profile.memory.allocator = set->memory.allocator;
     FERRY_TRY(find_signature(self->model, set->settings.options.signature, &signature, error));
     shared->subgraph = signature ? signature->subgraph : 0;
     if (training) {
@@ -112,8 +113,13 @@ ferry_status ferry_session_create(const ferry_model *model, const ferry_options 
     return session_finish(session, session_open(model, options, NULL, session, error), error);
 }
 
+/* Another thread was inside the session at a fork, and may have left anything half done. */
+static bool is_stranded(const ferry_session *self) {
+    return self->busy_in && self->busy_in != fork_generation();
+}
+
 void ferry_session_destroy(ferry_session *session) {
-    if (!session)
+    if (!session || is_stranded(session))
         return;
     executor *engine = &session->executor;
     trace_close(&engine->trace);
@@ -121,7 +127,7 @@ void ferry_session_destroy(ferry_session *session) {
     for (int32_t i = 0; session->outputs && i < session->graph->output_count; i++)
         value_release(&session->outputs[i].value, executor_allocator(engine));
     executor_release(engine);
-    program_release_constants(&engine->program);
+    program_release_constants(&engine->program, false);
     weights_release(&engine->program.weights);
     backend_set_close(&engine->program.backends);
     ferry_model_destroy(session->trainable.model);
@@ -156,12 +162,41 @@ static ferry_status explain(ferry_session *self, ferry_status status, ferry_erro
     return budget_explain(&self->executor.program.backends.budget, status, error);
 }
 
+static void show_input_shapes(ferry_session *self) {
+    for (int32_t i = 0; i < self->graph->input_count; i++)
+        self->frame->slots[self->graph->inputs[i]].shape = self->inputs[i].tensor.shape;
+}
+
+static ferry_status enter(ferry_session *self, plan_request request, ferry_error *error) {
+    executor *engine = &self->executor;
+    if (is_stranded(self))
+        return FAIL(error, FERRY_BAD_ARGUMENT,
+                    "another thread was using the session at fork(); make a new one in the child");
+    self->has_results = false;
+    FERRY_TRY(backend_set_resume(&engine->program.backends, error));
+    trace_disown(&engine->trace);
+    self->busy_in = fork_generation();
+    engine->program.backends.budget.was_reached = false;
+    if (!self->has_late_state)
+        return FERRY_OK;
+    /* Such a run cannot start again when it meets the limit, so room is made beforehand. */
+    show_input_shapes(self);
+    if (!executor_has_plan(engine, engine->program.subgraph, request))
+        session_shed(self);
+    return FERRY_OK;
+}
+
+static ferry_status leave(ferry_session *self, ferry_status status, const ferry_error *cause,
+                          ferry_error *error) {
+    self->busy_in = 0;
+    return status == FERRY_OK ? status : explain(self, error_pass(status, cause, error), error);
+}
+
 static ferry_status plan_first_stage(ferry_session *self, plan_request request, plan **result,
                                      ferry_error *error) {
     executor *engine = &self->executor;
     value *slots = self->frame->slots;
-    for (int32_t i = 0; i < self->graph->input_count; i++)
-        slots[self->graph->inputs[i]].shape = self->inputs[i].tensor.shape;
+    show_input_shapes(self);
     FERRY_TRY(executor_plan(engine, engine->program.subgraph, request, NULL, slots, result, error));
     for (int32_t i = 0; i < self->graph->output_count; i++)
         self->outputs[i].tensor.shape =
@@ -171,8 +206,12 @@ static ferry_status plan_first_stage(ferry_session *self, plan_request request, 
 
 ferry_status session_plan(ferry_session *self, plan_request request, plan **result,
                           ferry_error *error) {
-    self->has_results = false;
-    return explain(self, plan_first_stage(self, request, result, error), error);
+    ferry_error cause;
+    FERRY_TRY(enter(self, request, error));
+    ferry_status status = plan_first_stage(self, request, result, &cause);
+    if (session_made_room(self, status))
+        status = plan_first_stage(self, request, result, &cause);
+    return leave(self, status, &cause, error);
 }
 
 ferry_status ferry_session_prepare(ferry_session *session, ferry_error *error) {
@@ -194,23 +233,48 @@ static ferry_status pass_inputs(ferry_session *self, ferry_error *error) {
     return FERRY_OK;
 }
 
-ferry_status session_execute(ferry_session *self, plan_request request, ferry_error *error) {
+static ferry_status execute(ferry_session *self, plan_request request, ferry_error *error) {
     executor *engine = &self->executor;
-    thread_pool *threads = engine->program.backends.threads;
-    self->has_results = false;
-    atomic_store(&engine->cancelled, false);
-    self->from_features = request.from_features; /* a whole run overwrites them */
+    backend_set *set = &engine->program.backends;
+    engine->reads_file = engine->changed_state = false;
     if (!request.from_features)
         FERRY_TRY(pass_inputs(self, error));
     uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
-    thread_pool_set_running(threads, true);
+    thread_pool_set_running(set->threads, true);
     ferry_status status = executor_run(engine, engine->program.subgraph, request, error);
-    thread_pool_set_running(threads, false);
+    thread_pool_set_running(set->threads, false);
     float_mode_swap(float_mode);
     trace_flush(&engine->trace);
     if (status == FERRY_OK && (request.mode == MODE_RUN || request.mode == MODE_EVALUATE))
         status = session_deliver(self, error);
-    return status == FERRY_OK ? status : explain(self, status, error);
+    /* Either of these explains whatever else went wrong. A training step was checked before it
+     * changed the weights, and must not fail now. */
+    if (status != FERRY_OK)
+        FERRY_TRY(cancel_check(&set->cancel, error));
+    if (status != FERRY_OK || request.mode != MODE_TRAIN)
+        FERRY_TRY(executor_check_file(engine, error));
+    return status;
+}
+
+ferry_status session_execute(ferry_session *self, plan_request request, ferry_error *error) {
+    executor *engine = &self->executor;
+    backend_set *set = &engine->program.backends;
+    ferry_error cause;
+    FERRY_TRY(enter(self, request, error));
+    cancel_allow(&set->cancel);
+    self->from_features = request.from_features; /* a whole run overwrites them */
+    ferry_status status = execute(self, request, &cause);
+    /* Only inference keeps its state from one run to the next. */
+    bool can_repeat = request.mode != MODE_RUN || !engine->changed_state;
+    self->has_late_state |= !can_repeat && set->budget.limit && self->frame->later_stages > 0;
+    if (session_made_room(self, status) && can_repeat) {
+        if (request.mode != MODE_RUN)
+            executor_reset_variables(engine);
+        status = execute(self, request, &cause);
+    }
+    cancel_bar(&set->cancel);
+    self->has_results &= status == FERRY_OK;
+    return leave(self, status, &cause, error);
 }
 
 ferry_status ferry_session_run(ferry_session *session, ferry_error *error) {
@@ -226,5 +290,5 @@ ferry_status ferry_session_reset_state(ferry_session *session, ferry_error *erro
 
 void ferry_session_cancel(ferry_session *session) {
     if (session)
-        atomic_store(&session->executor.cancelled, true);
+        cancel_ask(&session->executor.program.backends.cancel);
 }

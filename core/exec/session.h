@@ -27,6 +27,8 @@ struct ferry_session {
     frame *frame;
     port *inputs, *outputs;
     bool rebatched, has_results;
+    bool has_late_state; /* a run has planned a stage after it changed variables */
+    uint32_t busy_in;    /* the fork generation of a call that is planning or running; or 0 */
     pool report_memory;
 
     trainable_model trainable;
@@ -45,11 +47,18 @@ ferry_status session_open(const ferry_model *model, const ferry_options *options
 ferry_status session_finish(ferry_session **session, ferry_status status, ferry_error *error);
 
 plan_request session_request(const ferry_session *self, plan_mode mode);
-/* The first stage's plan at the current shapes, ready to run. */
+/* The first stage's plan at the current shapes, ready to run. This call and the next may end any
+ * other plan, to stay within the memory limit. */
 ferry_status session_plan(ferry_session *self, plan_request request, plan **result,
                           ferry_error *error);
 /* Runs on the current inputs, and unless it trains or computes features, delivers the outputs. */
 ferry_status session_execute(ferry_session *self, plan_request request, ferry_error *error);
+
+/* ---- shedding.c ---- */
+/* Frees all plans, and what the session holds only for them. */
+void session_shed(ferry_session *self);
+/* Whether `status` came of the memory limit. The session has then been shed, for one more try. */
+bool session_made_room(ferry_session *self, ferry_status status);
 
 /* ---- ports.c ---- */
 ferry_status session_make_ports(ferry_session *self, const ferry_signature *signature,

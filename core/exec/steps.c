@@ -1,9 +1,11 @@
 /* Walks a plan's steps, and times or checks them if that is asked for. */
 #include "exec/executor.h"
 
+#include "base/cancel.h"
 #include "base/clock.h"
-#include "base/error.h"
 #include "exec/guards.h"
+
+enum { RECENT_NANOSECONDS = 20 * 1000 };
 
 static ferry_status wait_for_devices(const plan *stage, ferry_error *error) {
     ferry_status first = FERRY_OK;
@@ -13,12 +15,6 @@ static ferry_status wait_for_devices(const plan *stage, ferry_error *error) {
         first = first == FERRY_OK ? status : first;
     }
     return first;
-}
-
-static void record_time(step_details *details, uint64_t nanoseconds) {
-    if (details->timed_runs++ == 0 || nanoseconds < details->least_nanoseconds)
-        details->least_nanoseconds = nanoseconds;
-    details->total_nanoseconds += nanoseconds;
 }
 
 static ferry_status run_watched(executor *self, const plan *stage, int32_t index,
@@ -33,20 +29,28 @@ static ferry_status run_watched(executor *self, const plan *stage, int32_t index
     FERRY_TRY(step_result(stage, step, step->run(step->state, &step->call), error));
     FERRY_TRY(wait_for_devices(stage, error));
     uint64_t end = clock_nanoseconds();
-    if (self->profiling)
-        record_time(step->details, end - start);
+    if (self->profile.on)
+        profile_add(&self->profile, stage, index, end - start, true);
     trace_step(&self->trace, stage, step, start, end);
+    FERRY_TRY(cancel_check(&set->cancel, error));
     return checked ? guards_check(stage, index, read_digest, error) : FERRY_OK;
 }
 
-static ferry_status walk(executor *self, const plan *stage, ferry_error *error) {
-    bool watched = self->profiling || self->trace.file ||
-                   self->program.backends.settings.options.check_backends;
-    for (int32_t index = 0; index < stage->steps.count; index++) {
+ferry_status executor_check_file(executor *self, ferry_error *error) {
+    if (!self->reads_file)
+        return FERRY_OK;
+    FERRY_TRY(model_check_files(self->program.model, error));
+    self->checked_at = clock_nanoseconds();
+    return FERRY_OK;
+}
+
+static ferry_status walk_steps(executor *self, const plan *stage, int32_t first, int32_t end,
+                               ferry_error *error) {
+    const backend_set *set = &self->program.backends;
+    bool watched = self->profile.on || self->trace.file || set->settings.options.check_backends;
+    for (int32_t index = first; index < end; index++) {
         const plan_step *step = &stage->steps.items[index];
-        if (atomic_load_explicit(&self->cancelled, memory_order_relaxed) &&
-            index <= stage->first_change)
-            return FAIL(error, FERRY_CANCELLED, "cancelled");
+        FERRY_TRY(cancel_check(&set->cancel, error));
         if (watched) {
             FERRY_TRY(run_watched(self, stage, index, error));
             continue;
@@ -55,7 +59,18 @@ static ferry_status walk(executor *self, const plan *stage, ferry_error *error) 
         if (status != FERRY_OK)
             return step_result(stage, step, status, error);
     }
-    return FERRY_OK;
+    return cancel_check(&set->cancel, error);
+}
+
+/* Weights change only if all that came before is sound, and then nothing stops them. */
+static ferry_status walk(executor *self, const plan *stage, ferry_error *error) {
+    FERRY_TRY(walk_steps(self, stage, 0, stage->first_change, error));
+    if (stage->first_change == stage->steps.count)
+        return FERRY_OK;
+    FERRY_TRY(executor_check_file(self, error));
+    if (!cancel_bar(&self->program.backends.cancel))
+        return FAIL_CANCELLED(error);
+    return walk_steps(self, stage, stage->first_change, stage->steps.count, error);
 }
 
 static ferry_status walk_at_pace(executor *self, plan *stage, ferry_error *error) {
@@ -71,7 +86,24 @@ static ferry_status walk_at_pace(executor *self, plan *stage, ferry_error *error
     return status;
 }
 
+static ferry_status begin_stage(executor *self, const plan *stage, ferry_error *error) {
+    /* The check after the run is what keeps it right. This one spares it a truncated file, in an
+     * app that has since taken SIGBUS for itself; runs of microseconds do without. */
+    if (stage->reads_file && !self->reads_file) {
+        self->reads_file = true;
+        if (clock_nanoseconds() - self->checked_at > RECENT_NANOSECONDS)
+            FERRY_TRY(executor_check_file(self, error));
+    }
+    self->changed_state |= stage->has_variables;
+    if (!self->profile.on)
+        return FERRY_OK;
+    if (stage->subgraph == self->program.subgraph && stage->first == 0)
+        profile_set_root(&self->profile, stage);
+    return profile_prepare(&self->profile, stage, error);
+}
+
 ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error) {
+    FERRY_TRY(begin_stage(self, stage, error));
     ferry_status status = walk_at_pace(self, stage, error);
     ferry_status waited = wait_for_devices(stage, status == FERRY_OK ? error : NULL);
     return status == FERRY_OK ? waited : status;

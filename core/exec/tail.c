@@ -1,8 +1,8 @@
 /* Runs the operator that ends a stage, straight from the frame's values. */
 #include "exec/executor.h"
 
+#include "base/cancel.h"
 #include "base/clock.h"
-#include "base/error.h"
 #include "builtin/control_flow.h"
 #include "graph/operator_table.h"
 
@@ -68,7 +68,9 @@ static ferry_status run_plain(executor *self, const plan *stage, frame *within,
     FERRY_TRY(
         value_reserve(&self->tail_scratch, executor_allocator(self), plain->scratch_bytes, error));
     plain->operands.scratch = self->tail_scratch.data;
-    return plain_operator_run(plain, error);
+    plain->operands.cancel = &self->program.backends.cancel;
+    FERRY_TRY(plain_operator_run(plain, error));
+    return cancel_check(plain->operands.cancel, error);
 }
 
 ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *error) {
@@ -77,12 +79,18 @@ ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *e
     for (int32_t i = 0; i < op->input_count; i++)
         if (op->inputs[i] >= 0)
             stage->tail_values[i] = stage_value(stage, within, op->inputs[i]);
-    uint64_t start = self->trace.file ? clock_nanoseconds() : 0;
+    bool watched = self->trace.file || self->profile.on;
+    uint64_t start = watched ? clock_nanoseconds() : 0;
+    uint64_t counted = self->profile.nanoseconds;
     ferry_status status = operator_find(op->type)->traits & OPERATOR_CONTROL
                               ? run_control_flow(self, stage, within, error)
                               : run_plain(self, stage, within, error);
-    if (self->trace.file)
-        trace_step(&self->trace, stage, NULL, start, clock_nanoseconds());
+    uint64_t end = watched ? clock_nanoseconds() : 0;
+    trace_step(&self->trace, stage, NULL, start, end);
+    /* The steps of its bodies have their own entries. */
+    if (self->profile.on)
+        profile_add(&self->profile, stage, stage->steps.count,
+                    end - start - (self->profile.nanoseconds - counted), true);
     if (status != FERRY_OK && status != FERRY_CANCELLED)
         error_name_operator(error, stage->graph->operators[stage->end], stage->graph->tensors);
     return status;

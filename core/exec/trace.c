@@ -67,7 +67,7 @@ ferry_status trace_open(trace *self, const char *path, ferry_error *error) {
         return FERRY_OK;
     if (!FERRY_HAS_JANSSON)
         return FAIL(error, FERRY_UNSUPPORTED, "this build has no traces: it lacks jansson");
-    *self = (trace){fopen(path, "we"), clock_nanoseconds()};
+    *self = (trace){fopen(path, "we"), clock_nanoseconds(), .generation = fork_generation()};
     if (!self->file)
         return FAIL(error, FERRY_IO_ERROR, "cannot write the trace %s: %s", path, strerror(errno));
     fputs("{\"traceEvents\":[\n"
@@ -83,7 +83,15 @@ void trace_flush(trace *self) {
         fseek(self->file, end, SEEK_SET);
 }
 
+void trace_disown(trace *self) {
+    if (!self->file || self->generation == fork_generation())
+        return;
+    fclose(self->file); /* nothing is pending between runs */
+    self->file = NULL;
+}
+
 void trace_close(trace *self) {
+    trace_disown(self);
     if (!self->file)
         return;
     fputs(TRACE_END, self->file);

@@ -3,8 +3,11 @@
 #include "format/package.h"
 #include "format/reader.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct model_request {
     const char *path;
@@ -23,9 +26,34 @@ static ferry_status read_bytes(ferry_model **model, const uint8_t *data, size_t 
     return metadata_read(*model, error);
 }
 
-static ferry_status read_mapping(ferry_model **model, file_mapping mapping, ferry_error *error) {
-    FERRY_TRY(model_keep_mapping(*model, mapping, error));
-    return read_bytes(model, mapping.data, mapping.bytes, error);
+static ferry_status read_mapping(ferry_model **model, file_mapping mapping, const char *name,
+                                 ferry_error *error) {
+    ferry_model *owner = *model;
+    FERRY_TRY(model_keep_mapping(owner, mapping, name, error));
+    FERRY_TRY(read_bytes(model, mapping.data, mapping.bytes, error));
+    if (owner->file == mapping.data)
+        return FERRY_OK;
+    /* A zip has been unpacked, and is needed no longer. */
+    FERRY_TRY(model_check_files(owner, error));
+    file_unmap(&owner->mappings.items[0].file);
+    return FERRY_OK;
+}
+
+static ferry_status read_descriptor(ferry_model **model, const model_request *request,
+                                    ferry_error *error) {
+    file_mapping mapping;
+    ferry_status status =
+        file_map_descriptor(request->descriptor, request->offset, request->bytes, &mapping, error);
+    if (status != FERRY_OK) {
+        error_prefix(error, "cannot read descriptor %d: ", request->descriptor);
+        return status;
+    }
+    char link[64];
+    char name[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", request->descriptor);
+    if (readlink(link, name, sizeof name - 1) <= 0)
+        snprintf(name, sizeof name, "the file of descriptor %d", request->descriptor);
+    return read_mapping(model, mapping, name, error);
 }
 
 static ferry_status read_path(ferry_model **model, const char *path, ferry_error *error) {
@@ -34,8 +62,8 @@ static ferry_status read_path(ferry_model **model, const char *path, ferry_error
     bool is_folder = stat(path, &file) == 0 && S_ISDIR(file.st_mode);
     if (!is_folder)
         FERRY_TRY(file_map(path, &mapping, error));
-    ferry_status status =
-        is_folder ? package_read_folder(model, path, error) : read_mapping(model, mapping, error);
+    ferry_status status = is_folder ? package_read_folder(model, path, error)
+                                    : read_mapping(model, mapping, path, error);
     if (status != FERRY_OK)
         error_prefix(error, "%s: ", path);
     return status;
@@ -45,16 +73,8 @@ static ferry_status read_request(ferry_model **model, const model_request *reque
                                  ferry_error *error) {
     if (request->data)
         return read_bytes(model, request->data, request->bytes, error);
-    if (request->path)
-        return read_path(model, request->path, error);
-    file_mapping mapping;
-    ferry_status status =
-        file_map_descriptor(request->descriptor, request->offset, request->bytes, &mapping, error);
-    if (status != FERRY_OK) {
-        error_prefix(error, "cannot read descriptor %d: ", request->descriptor);
-        return status;
-    }
-    return read_mapping(model, mapping, error);
+    return request->path ? read_path(model, request->path, error)
+                         : read_descriptor(model, request, error);
 }
 
 static ferry_status open_model(const model_request *request, const ferry_options *given,
@@ -70,6 +90,8 @@ static ferry_status open_model(const model_request *request, const ferry_options
     if (!model)
         return FAIL_NO_MEMORY(error);
     ferry_status status = read_request(&model, request, error);
+    if (model_check_files(model, error) != FERRY_OK)
+        status = FERRY_IO_ERROR;
     if (status == FERRY_OK)
         *result = model;
     else

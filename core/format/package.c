@@ -70,7 +70,7 @@ static ferry_status load_model_file(package *from, const char *name, file_piece 
         file_mapping mapping;
         FERRY_TRY(file_map(path, &mapping, from->error));
         *file = (file_piece){mapping.data, mapping.bytes};
-        return model_keep_mapping(from->model, mapping, from->error);
+        return model_keep_mapping(from->model, mapping, path, from->error);
     }
     /* What is not a model is refused before it is unpacked. */
     uint8_t start[32];

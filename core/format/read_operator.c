@@ -45,10 +45,10 @@ static ferry_status read_transpose_conv_bias(reader *in, ferry_operator *op) {
 
 static ferry_status read_custom(reader *in, flat_table table, flat_table code, ferry_operator *op) {
     file_piece options;
-    op->custom_name = flat_text(code, CODE_CUSTOM_NAME);
-    FERRY_TRY(reader_charge(in, strlen(op->custom_name)));
+    FERRY_TRY(reader_text(in, code, CODE_CUSTOM_NAME, &op->custom_name));
     FERRY_TRY(
         reader_bytes(in, table, OPERATOR_CUSTOM_OPTIONS, OPERATOR_LARGE_OPTIONS_OFFSET, &options));
+    FERRY_TRY(reader_settle(in, &options.data, options.bytes));
     op->custom_options = options.data;
     op->custom_option_bytes = options.bytes;
     if (strcmp(op->custom_name, TRANSPOSE_CONV_BIAS_NAME) == 0)

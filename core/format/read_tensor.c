@@ -1,8 +1,6 @@
 #include "format/reader.h"
 #include "graph/operator_table.h"
 
-#include <string.h>
-
 static ferry_status read_type(reader *in, flat_table table, ferry_tensor *tensor) {
     static const struct {
         int8_t code;
@@ -120,9 +118,8 @@ ferry_status tensor_read(reader *in, flat_table table, model_tensor *result) {
     ferry_tensor *tensor = &result->tensor;
     result->origin.table = (uint32_t)table.position;
     tensor->size = sizeof *tensor;
-    tensor->name = flat_text(table, TENSOR_NAME);
     tensor->is_variable = flat_int8(table, TENSOR_IS_VARIABLE) != 0;
-    FERRY_TRY(reader_charge(in, strlen(tensor->name)));
+    FERRY_TRY(reader_text(in, table, TENSOR_NAME, &tensor->name));
     FERRY_TRY(read_type(in, table, tensor));
     FERRY_TRY(read_shape(in, table, tensor));
     FERRY_TRY(read_quantization(in, flat_child(table, TENSOR_QUANTIZATION), tensor));

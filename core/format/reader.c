@@ -8,6 +8,7 @@
 
 /* Real files need a few times their size at most, and sparse ones expand a few dozen times. */
 enum { WORK_PER_BYTE = 64, UNPACKED_PER_BYTE = 256, FREE_BYTES = 32 << 20, LISTED_CODES = 64 };
+enum { LARGEST_SETTLED_CONSTANT = 1 << 10, LARGEST_SETTLED_METADATA = 1 << 20 };
 
 uint64_t reader_unpacked_limit(size_t file_bytes) {
     uint64_t limit = FREE_BYTES + (uint64_t)file_bytes * UNPACKED_PER_BYTE;
@@ -34,10 +35,26 @@ ferry_status reader_aligned(reader *in, flat_vector vector, void *pointer) {
     size_t bytes = (size_t)vector.count * vector.element_bytes;
     const void *elements = flat_elements(vector);
     FERRY_TRY(reader_charge(in, bytes));
-    if ((uintptr_t)elements % vector.element_bytes != 0)
+    if (in->can_change || (uintptr_t)elements % vector.element_bytes != 0)
         elements = pool_copy(&in->model->memory, elements, bytes);
     memcpy(pointer, &elements, sizeof elements);
     return elements ? FERRY_OK : FAIL_NO_MEMORY(in->error);
+}
+
+ferry_status reader_text(reader *in, flat_table table, int32_t slot, const char **text) {
+    *text = flat_text(table, slot);
+    size_t length = strnlen(*text, (size_t)flat_list(table, slot, 1).count);
+    const char *kept = in->can_change ? pool_text(&in->model->memory, *text, length) : *text;
+    *text = kept ? kept : "";
+    return kept ? reader_charge(in, length) : FAIL_NO_MEMORY(in->error);
+}
+
+ferry_status reader_settle(reader *in, const void **data, size_t bytes) {
+    if (!in->can_change || !model_maps(in->model, *data))
+        return FERRY_OK;
+    FERRY_TRY(reader_charge(in, bytes));
+    *data = pool_copy(&in->model->memory, *data, bytes);
+    return *data ? FERRY_OK : FAIL_NO_MEMORY(in->error);
 }
 
 ferry_status reader_bytes(reader *in, flat_table table, int32_t vector_slot, int32_t offset_slot,
@@ -84,6 +101,23 @@ static void forget_float_scales(model_tensor *tensors, int32_t tensor_count, con
             tensors[ids[i]].tensor.quantization = (ferry_quantization){0};
 }
 
+/* Kernels trust the shapes, indices and divisors that they have checked. A weight may hold any
+ * values, and is left in the file. */
+static ferry_status settle_inputs(reader *in, const ferry_operator *op, model_tensor *tensors,
+                                  int32_t tensor_count) {
+    const operator_info *info = operator_find(op->type);
+    for (int32_t i = 0; in->can_change && info && i < op->input_count; i++) {
+        if (op->inputs[i] < 0 || op->inputs[i] >= tensor_count)
+            continue;
+        ferry_tensor *tensor = &tensors[op->inputs[i]].tensor;
+        size_t bytes = ferry_tensor_bytes(tensor);
+        if (bytes <= LARGEST_SETTLED_CONSTANT ||
+            (tensor_kind(tensor) == KIND_INTEGER && i != info->data_input))
+            FERRY_TRY(reader_settle(in, &tensor->data, bytes));
+    }
+    return FERRY_OK;
+}
+
 static ferry_status read_tensors(reader *in, flat_vector tables, model_tensor *tensors,
                                  ferry_graph *graph) {
     const ferry_tensor **list = NULL;
@@ -118,6 +152,7 @@ static ferry_status read_operators(reader *in, flat_vector tables, model_tensor 
             error_name_operator(in->error, op, NULL);
             return status;
         }
+        FERRY_TRY(settle_inputs(in, op, tensors, graph->tensor_count));
         forget_values(tensors, graph->tensor_count, op->outputs, op->output_count);
         forget_float_scales(tensors, graph->tensor_count, op->inputs, op->input_count);
         forget_float_scales(tensors, graph->tensor_count, op->outputs, op->output_count);
@@ -132,12 +167,10 @@ static ferry_status read_graph(reader *in, flat_table table, ferry_graph *graph)
     flat_vector tensor_tables = flat_tables(table, SUBGRAPH_TENSORS);
     flat_vector inputs = flat_list(table, SUBGRAPH_INPUTS, sizeof(int32_t));
     flat_vector outputs = flat_list(table, SUBGRAPH_OUTPUTS, sizeof(int32_t));
-    *graph = (ferry_graph){.size = sizeof *graph,
-                           .name = flat_text(table, SUBGRAPH_NAME),
-                           .input_count = inputs.count,
-                           .output_count = outputs.count};
+    *graph = (ferry_graph){
+        .size = sizeof *graph, .input_count = inputs.count, .output_count = outputs.count};
     model_tensor *tensors = NULL;
-    FERRY_TRY(reader_charge(in, strlen(graph->name)));
+    FERRY_TRY(reader_text(in, table, SUBGRAPH_NAME, &graph->name));
     FERRY_TRY(READER_NEW(in, tensors, tensor_tables.count));
     FERRY_TRY(reader_aligned(in, inputs, &graph->inputs));
     FERRY_TRY(reader_aligned(in, outputs, &graph->outputs));
@@ -188,10 +221,8 @@ static ferry_status read_names(reader *in, flat_vector map, const int32_t *ids, 
         int32_t i = 0;
         while (i < count && (ids[i] != id || *names[i]))
             i++;
-        if (i < count) {
-            names[i] = flat_text(table, TENSOR_MAP_NAME);
-            FERRY_TRY(reader_charge(in, strlen(names[i])));
-        }
+        if (i < count)
+            FERRY_TRY(reader_text(in, table, TENSOR_MAP_NAME, &names[i]));
     }
     *result = names;
     return FERRY_OK;
@@ -206,14 +237,14 @@ static ferry_status read_signatures(reader *in, flat_vector tables) {
         flat_table table = flat_element_table(tables, i);
         ferry_signature *signature = &signatures[i];
         list[i] = signature;
-        *signature = (ferry_signature){sizeof *signature, flat_text(table, SIGNATURE_KEY),
-                                       flat_int32(table, SIGNATURE_SUBGRAPH)};
+        *signature =
+            (ferry_signature){sizeof *signature, "", flat_int32(table, SIGNATURE_SUBGRAPH)};
+        FERRY_TRY(reader_text(in, table, SIGNATURE_KEY, &signature->key));
         const ferry_graph *graph = ferry_model_graph(in->model, signature->subgraph);
         if (!graph)
             return FAIL(in->error, FERRY_BAD_MODEL,
                         "signature \"%.200s\" runs subgraph %d, but there are %d", signature->key,
                         signature->subgraph, in->model->graph_count);
-        FERRY_TRY(reader_charge(in, strlen(signature->key)));
         FERRY_TRY(read_names(in, flat_tables(table, SIGNATURE_INPUTS), graph->inputs,
                              graph->input_count, &signature->input_names));
         FERRY_TRY(read_names(in, flat_tables(table, SIGNATURE_OUTPUTS), graph->outputs,
@@ -231,15 +262,17 @@ static ferry_status read_metadata(reader *in, flat_vector tables) {
     FERRY_TRY(READER_NEW(in, list, tables.count));
     for (int32_t i = 0; i < tables.count; i++) {
         flat_table table = flat_element_table(tables, i);
-        const char *name = flat_text(table, METADATA_NAME);
+        const char *name = NULL;
         file_piece stored;
-        FERRY_TRY(reader_charge(in, strlen(name)));
+        FERRY_TRY(reader_text(in, table, METADATA_NAME, &name));
         ferry_status status =
             reader_buffer(in, (uint32_t)flat_int32(table, METADATA_BUFFER), &stored);
         if (status != FERRY_OK) {
             error_prefix(in->error, "metadata \"%.200s\": ", name);
             return status;
         }
+        if (stored.bytes <= LARGEST_SETTLED_METADATA)
+            FERRY_TRY(reader_settle(in, &stored.data, stored.bytes));
         entries[i] =
             (ferry_metadata){sizeof entries[i], name, stored.data ? stored.data : "", stored.bytes};
         list[i] = &entries[i];
@@ -278,7 +311,7 @@ static ferry_status read_root(reader *in) {
                     version, in->model->info.format);
     in->codes = flat_tables(root, MODEL_CODES);
     in->buffers = flat_tables(root, MODEL_BUFFERS);
-    in->model->info.description = flat_text(root, MODEL_DESCRIPTION);
+    FERRY_TRY(reader_text(in, root, MODEL_DESCRIPTION, &in->model->info.description));
     FERRY_TRY(read_graphs(in, flat_tables(root, MODEL_SUBGRAPHS)));
     FERRY_TRY(read_signatures(in, flat_tables(root, MODEL_SIGNATURES)));
     return read_metadata(in, flat_tables(root, MODEL_METADATA));
@@ -286,6 +319,7 @@ static ferry_status read_root(reader *in) {
 
 ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferry_error *error) {
     reader in = {.file = {data, bytes},
+                 .can_change = model_maps(model, data),
                  .model = model,
                  .error = error,
                  .work_left = FREE_BYTES + (uint64_t)bytes * WORK_PER_BYTE,

@@ -14,7 +14,8 @@ typedef struct model_counts {
 } model_counts;
 /* Adds the file's counts to `total` without reading its graphs, and fails past the limits. */
 ferry_status model_count(flat_buffer *file, model_counts *total, ferry_error *error);
-/* Fills an empty model, which keeps pointing into the bytes, and validates it. */
+/* Fills an empty model, and validates it. It keeps pointing into the bytes: only at its weights,
+ * if they are one of its mappings. */
 ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferry_error *error);
 
 /* The operator that an entry of the file's list of codes stands for. */
@@ -26,6 +27,7 @@ typedef struct reader {
     flat_buffer file;
     flat_vector codes, buffers;
     bool is_circle;
+    bool can_change; /* it is mapped, so the model gets a copy of all but its weights */
     ferry_model *model;
     ferry_error *error;
     /* Tables may share vectors, so that a small file could stand for any amount of work. */
@@ -35,9 +37,12 @@ typedef struct reader {
 /* The most bytes that the sparse constants of such a file may expand to. */
 uint64_t reader_unpacked_limit(size_t file_bytes);
 ferry_status reader_charge(reader *in, uint64_t bytes);
-/* Both charge for the bytes. The second copies them only if they are not aligned. */
+/* These charge for the bytes. The second copies them if they are not aligned or can change. */
 ferry_status reader_allocate(reader *in, size_t count, size_t element_bytes, void *pointer);
 ferry_status reader_aligned(reader *in, flat_vector vector, void *pointer);
+ferry_status reader_text(reader *in, flat_table table, int32_t slot, const char **text);
+/* Points at a copy of the bytes instead, if they can change. */
+ferry_status reader_settle(reader *in, const void **data, size_t bytes);
 #define READER_NEW(in, pointer, count)                                                             \
     reader_allocate(in, (size_t)(count), sizeof *(pointer), &(pointer))
 

@@ -5,11 +5,10 @@
 ferry_model *model_create(const ferry_allocator *allocator) {
     pool memory = {.allocator = allocator_or_default(allocator)};
     ferry_model *model = POOL_NEW(&memory, ferry_model, 1);
-    if (!model || pthread_mutex_init(&model->packed_lock, NULL) != 0) {
-        pool_release(&memory);
+    if (!model)
         return NULL;
-    }
     model->memory = memory;
+    model->packed.memory.allocator = memory.allocator;
     atomic_init(&model->references, 1);
     model->info =
         (ferry_model_info){.size = sizeof model->info, .format = "tflite", .description = ""};
@@ -22,28 +21,69 @@ ferry_model *model_retain(const ferry_model *model) {
     return shared;
 }
 
+packed_store *model_lock_packed(const ferry_model *model) {
+    ferry_model *shared = (ferry_model *)model;
+    /* A store that a fork caught half changed is left to the plans that point into it. */
+    if (!fork_mutex_lock(&shared->packed_lock))
+        shared->packed = (packed_store){.memory.allocator = model->memory.allocator};
+    return &shared->packed;
+}
+
+void model_unlock_packed(const ferry_model *model) {
+    fork_mutex_unlock(&((ferry_model *)model)->packed_lock);
+}
+
+static void release_packed(ferry_model *model) {
+    packed_store *store = model_lock_packed(model);
+    for (int32_t i = 0; i < store->loose.count; i++)
+        memory_release(&store->memory.allocator, *store->loose.items[i]);
+    pool_release(&store->memory);
+    model_unlock_packed(model);
+}
+
 void ferry_model_destroy(ferry_model *model) {
     while (model && atomic_fetch_sub(&model->references, 1) == 1) {
         ferry_model *parent = (ferry_model *)model->parent;
         for (int32_t i = 0; i < model->mappings.count; i++)
-            file_unmap(&model->mappings.items[i]);
-        pthread_mutex_destroy(&model->packed_lock);
+            file_unmap(&model->mappings.items[i].file);
+        release_packed(model);
         pool_release(&model->memory);
         model = parent;
     }
 }
 
-ferry_status model_keep_mapping(ferry_model *model, file_mapping mapping, ferry_error *error) {
-    if (LIST_PUSH(&model->memory, model->mappings, mapping))
+ferry_status model_keep_mapping(ferry_model *model, file_mapping mapping, const char *name,
+                                ferry_error *error) {
+    model_mapping kept = {mapping, pool_format(&model->memory, "%s", name)};
+    if (kept.name && LIST_PUSH(&model->memory, model->mappings, kept))
         return FERRY_OK;
     file_unmap(&mapping);
     return FAIL_NO_MEMORY(error);
 }
 
+bool model_maps(const ferry_model *model, const void *data) {
+    for (; model; model = model->parent)
+        for (int32_t i = 0; i < model->mappings.count; i++) {
+            const file_mapping *file = &model->mappings.items[i].file;
+            if (file->watch && (uintptr_t)data - (uintptr_t)file->data < file->bytes)
+                return true;
+        }
+    return false;
+}
+
+ferry_status model_check_files(const ferry_model *model, ferry_error *error) {
+    for (; model; model = model->parent)
+        for (int32_t i = 0; i < model->mappings.count; i++) {
+            const model_mapping *mapping = &model->mappings.items[i];
+            FERRY_TRY(file_check(&mapping->file, mapping->name, error));
+        }
+    return FERRY_OK;
+}
+
 void model_trim(const ferry_model *model) {
     for (; model; model = model->parent)
         for (int32_t i = 0; i < model->mappings.count; i++)
-            file_trim(&model->mappings.items[i]);
+            file_trim(&model->mappings.items[i].file);
 }
 
 int32_t ferry_model_graph_count(const ferry_model *model) {

@@ -4,11 +4,11 @@
 #define FERRY_GRAPH_MODEL_H
 
 #include "base/file.h"
+#include "base/fork.h"
 #include "base/memory.h"
 #include "ferry/inspect.h"
 #include "ferry/train.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* A line of an nnpackage's config file, under onert's name for it. */
@@ -36,6 +36,18 @@ typedef struct model_operator {
     model_origin origin;
 } model_operator;
 
+typedef struct model_mapping {
+    file_mapping file;
+    const char *name;
+} model_mapping;
+
+/* Constants that sessions have packed. */
+typedef struct packed_store {
+    pool memory;
+    struct constant_cache *cache;
+    LIST(void **) loose; /* the blocks that are not in `memory`; each may be NULL */
+} packed_store;
+
 struct ferry_model {
     pool memory; /* holds the model itself */
     atomic_int references;
@@ -51,10 +63,10 @@ struct ferry_model {
     /* The FlatBuffer that the origins refer to; empty for a built model or a joined package. */
     const uint8_t *file;
     size_t file_bytes;
-    LIST(file_mapping) mappings; /* those that end with this model */
+    LIST(model_mapping) mappings; /* those that end with this model */
 
-    pthread_mutex_t packed_lock;
-    struct constant_cache *packed; /* in `memory`; filled by sessions, under the lock */
+    fork_mutex packed_lock;
+    packed_store packed;
 };
 
 /* An empty model with one reference, which ferry_model_destroy() drops; NULL without memory. */
@@ -62,8 +74,16 @@ ferry_model *model_create(const ferry_allocator *allocator);
 ferry_model *model_retain(const ferry_model *model);
 
 /* The mapping ends with the model, or at once on failure. */
-ferry_status model_keep_mapping(ferry_model *model, file_mapping mapping, ferry_error *error);
+ferry_status model_keep_mapping(ferry_model *model, file_mapping mapping, const char *name,
+                                ferry_error *error);
+/* Whether the bytes at `data` lie in a file, where they can change. */
+bool model_maps(const ferry_model *model, const void *data);
+/* Fails, naming the file, if anything read from those bytes so far may be of a changed file. */
+ferry_status model_check_files(const ferry_model *model, ferry_error *error);
 /* Lets the system drop the mapped file's pages from memory; they come back if they are read. */
 void model_trim(const ferry_model *model);
+
+packed_store *model_lock_packed(const ferry_model *model);
+void model_unlock_packed(const ferry_model *model);
 
 #endif

@@ -1,9 +1,10 @@
 #include "plugin/backend.h"
 
-#include "base/error.h"
+#include "base/cancel.h"
 #include "builtin/builtin.h"
 #include "plugin/backend_memory.h"
 #include "plugin/library.h"
+#include "plugin/options.h"
 
 #include <string.h>
 
@@ -58,6 +59,8 @@ static ferry_status adopt_tables(backend *self, ferry_error *error) {
 }
 
 static ferry_status create_context(backend *self, ferry_error *error) {
+    FERRY_TRY(options_check_ambient(self, error));
+    FERRY_TRY(backend_note_start(self, error));
     if (!self->tables.create)
         return FERRY_OK;
     ferry_status status =
@@ -78,10 +81,8 @@ ferry_status backend_load(backend_set *set, const manifest *from, bool named, ba
     backend *self = POOL_NEW(&set->memory, backend, 1);
     if (!self || !LIST_PUSH(&set->memory, set->loaded, self))
         return FAIL_NO_MEMORY(error);
-    *self = (backend){.host = host_services(set->settings.options.threads, named),
-                      .set = set,
-                      .manifest = from,
-                      .name = from->name};
+    *self = (backend){
+        .host = host_services(set, named), .set = set, .manifest = from, .name = from->name};
     ferry_status status = adopt_tables(self, error);
     if (status == FERRY_OK)
         status = create_context(self, error);
@@ -93,16 +94,12 @@ ferry_status backend_load(backend_set *set, const manifest *from, bool named, ba
     return FERRY_OK;
 }
 
-ferry_status backend_load_named(backend_set *set, span name, backend **result, ferry_error *error) {
-    const manifest *found = span_is(name, builtin_manifest.name)
-                                ? &builtin_manifest
-                                : catalog_find(&set->catalog, name);
-    if (found) {
-        ferry_status status = backend_load(set, found, true, result, error);
-        if (status != FERRY_OK)
-            error_prefix(error, "backend %s is not available: ", found->name);
-        return status;
-    }
+ferry_status backend_set_find(const backend_set *set, span name, const manifest **result,
+                              ferry_error *error) {
+    *result = span_is(name, builtin_manifest.name) ? &builtin_manifest
+                                                   : catalog_find(&set->catalog, name);
+    if (*result)
+        return FERRY_OK;
     error_write(error, FERRY_BAD_ARGUMENT,
                 "there is no backend \"%.*s\"; there are:", SPAN_ARGUMENTS(name));
     for (int32_t i = 0; i < set->catalog.entries.count; i++)
@@ -115,14 +112,26 @@ ferry_status backend_load_named(backend_set *set, span name, backend **result, f
     return FERRY_BAD_ARGUMENT;
 }
 
+ferry_status backend_load_named(backend_set *set, span name, backend **result, ferry_error *error) {
+    const manifest *found = NULL;
+    FERRY_TRY(backend_set_find(set, name, &found, error));
+    ferry_status status = backend_load(set, found, true, result, error);
+    if (status != FERRY_OK)
+        error_prefix(error, "backend %s is not available: ", found->name);
+    return status;
+}
+
 ferry_status backend_set_open(backend_set *set, const ferry_options *options,
                               const ferry_model *model, ferry_error *error) {
     ferry_options given;
     copy_sized(&given, sizeof given, options);
-    *set = (backend_set){.budget = {allocator_or_default(given.allocator), given.memory_limit}};
+    *set = (backend_set){.budget = {allocator_or_default(given.allocator), given.memory_limit},
+                         .cancel = CANCEL_BARRED,
+                         .generation = fork_generation()};
     set->memory.allocator = budget_allocator(&set->budget);
     FERRY_TRY(settings_resolve(&set->settings, &set->memory, options, model, error));
     FERRY_TRY(catalog_scan(&set->catalog, &set->settings, error));
+    FERRY_TRY(options_check_given(set, error));
     FERRY_TRY(thread_pool_start(&set->memory, set->settings.options.threads, &set->threads, error));
     return backend_load(set, &builtin_manifest, true, &set->builtin, error);
 }
@@ -131,7 +140,7 @@ void backend_set_close(backend_set *set) {
     for (int32_t i = set->loaded.count - 1; i >= 0; i--) {
         backend *self = set->loaded.items[i];
         backend_release(self, self->arena, self->arena_bytes);
-        if (self->tables.destroy)
+        if (self->tables.destroy && !backend_is_lost(self))
             self->tables.destroy(self->context);
     }
     thread_pool_stop(set->threads);

@@ -3,6 +3,7 @@
 #define FERRY_PLUGIN_BACKEND_H
 
 #include "base/budget.h"
+#include "base/fork.h"
 #include "base/threads.h"
 #include "plugin/catalog.h"
 
@@ -16,6 +17,7 @@ typedef struct backend {
     ferry_backend tables;
     ferry_kernel_generator generator;
     void *context;
+    uint32_t bound_generation; /* the only one in which it can be called; 0 if it survives a fork */
 
     /* The backend whose memory holds this one's tensors: itself, or builtin for host memory. The
      * members below are a home's. */
@@ -39,6 +41,8 @@ typedef struct backend_set {
     LIST(const char *) option_values; /* that backends have been given */
     uint64_t arena_moves;             /* counts up, so that a plan sees when to bind again */
     ferry_error failure;              /* the last message given to host->fail() */
+    ferry_cancel_flag cancel;
+    uint32_t generation; /* of the process that last used it */
 } backend_set;
 
 /* Reads the settings, finds the backends and loads builtin. Close the set even if this fails. */
@@ -46,10 +50,13 @@ ferry_status backend_set_open(backend_set *set, const ferry_options *options,
                               const ferry_model *model, ferry_error *error);
 void backend_set_close(backend_set *set);
 
+/* By name or alias, builtin included. An unknown name is FERRY_BAD_ARGUMENT. */
+ferry_status backend_set_find(const backend_set *set, span name, const manifest **result,
+                              ferry_error *error);
 /* Gives the backend of that manifest, loading it unless that is done. */
 ferry_status backend_load(backend_set *set, const manifest *from, bool named, backend **result,
                           ferry_error *error);
-/* The same by name. An unknown name is FERRY_BAD_ARGUMENT. */
+/* The same by name. */
 ferry_status backend_load_named(backend_set *set, span name, backend **result, ferry_error *error);
 const char *backend_description(const backend *self);
 
@@ -62,7 +69,18 @@ static inline bool backend_in_host_memory(const backend *self) {
 }
 
 /* ---- host.c ---- */
-ferry_host host_services(int32_t threads, bool named);
+ferry_host host_services(const backend_set *set, bool named);
+
+/* ---- inherited.c ---- */
+/* Whether this is a child of fork() in which no call into the backend may be made. */
+static inline bool backend_is_lost(const backend *self) {
+    return self->bound_generation && self->bound_generation != fork_generation();
+}
+/* Before `create`. Fails if the backend was lost in an earlier fork. */
+ferry_status backend_note_start(backend *self, ferry_error *error);
+ferry_status backend_check_alive(const backend *self, ferry_error *error);
+/* Before any work. In a child of fork() it starts new workers, or fails for a lost backend. */
+ferry_status backend_set_resume(backend_set *set, ferry_error *error);
 
 /* ---- selection.c ---- */
 /* Fills `listed` from the user's list, or by priority. */

@@ -24,7 +24,8 @@ ferry_status backend_allocate(backend *home, size_t bytes, void **memory, ferry_
 void backend_release(backend *home, void *memory, size_t bytes) {
     if (!memory)
         return;
-    home->builder.release(home->context, memory);
+    if (!backend_is_lost(home))
+        home->builder.release(home->context, memory);
     budget_refund(&home->set->budget, backend_in_host_memory(home) ? 0 : bytes);
 }
 
@@ -36,6 +37,7 @@ size_t backend_tensor_bytes(const backend *home, const ferry_tensor *tensor) {
 
 ferry_status located_map(located at, ferry_access access, void **data, ferry_error *error) {
     backend *home = at.home;
+    FERRY_TRY(backend_check_alive(home, error));
     return backend_result(
         home, home->registry.map(home->context, at.tensor, at.buffer, access, data), error);
 }
@@ -48,6 +50,7 @@ ferry_status located_unmap(located at, ferry_access access, void *data, ferry_er
 
 ferry_status located_read(located from, void *data, ferry_error *error) {
     backend *home = from.home;
+    FERRY_TRY(backend_check_alive(home, error));
     if (home->registry.read)
         return backend_result(
             home, home->registry.read(home->context, from.tensor, from.buffer, data), error);
@@ -59,6 +62,7 @@ ferry_status located_read(located from, void *data, ferry_error *error) {
 
 ferry_status located_write(located to, const void *data, ferry_error *error) {
     backend *home = to.home;
+    FERRY_TRY(backend_check_alive(home, error));
     if (home->registry.write)
         return backend_result(home, home->registry.write(home->context, to.tensor, to.buffer, data),
                               error);

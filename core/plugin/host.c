@@ -2,10 +2,9 @@
 #include "plugin/backend.h"
 
 #include "base/error.h"
+#include "plugin/options.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -38,59 +37,8 @@ static void log_message(const ferry_host *host, ferry_log_level level, const cha
     va_end(list);
 }
 
-/* The last one wins, as with repeated flags. */
-static span app_option(const backend_set *set, const char *qualified_key) {
-    span rest = span_of(set->settings.options.backend_options);
-    span found = {0};
-    for (span item, key, value; span_next(&rest, ";\n", &item);)
-        if (span_split(item, "=", &key, &value) && span_is(key, qualified_key))
-            found = value;
-    return found;
-}
-
-static span variable_option(const backend_set *set, const char *qualified_key) {
-    char name[128];
-    snprintf(name, sizeof name, "FERRY_%.100s", qualified_key);
-    for (char *letter = name; *letter; letter++)
-        *letter = isalnum((unsigned char)*letter) ? (char)toupper((unsigned char)*letter) : '_';
-    return span_of(settings_variable(&set->settings, name));
-}
-
-static span manifest_option_value(const backend_set *set, const char *qualified_key) {
-    span owner_name = {0};
-    span key = {0};
-    span_split(span_of(qualified_key), ".", &owner_name, &key);
-    const manifest *owner = catalog_find(&set->catalog, owner_name);
-    for (int32_t i = owner ? owner->options.count : 0; i-- > 0;)
-        if (span_is(key, owner->options.items[i].key))
-            return span_of(owner->options.items[i].value);
-    return span_of(NULL);
-}
-
-/* One copy of each text, so that a backend which asks in every plan does not make the session grow.
- */
-static const char *keep_text(backend_set *set, span text) {
-    for (int32_t i = 0; i < set->option_values.count; i++) {
-        const char *known = set->option_values.items[i];
-        if (strlen(known) == text.length && memcmp(known, text.start, text.length) == 0)
-            return known;
-    }
-    const char *copy = pool_text(&set->memory, text.start, text.length);
-    return copy && LIST_PUSH(&set->memory, set->option_values, copy) ? copy : NULL;
-}
-
 static const char *option(const ferry_host *host, const char *key) {
-    backend_set *set = set_of(host);
-    char qualified[128];
-    bool own = !strchr(key, '.');
-    snprintf(qualified, sizeof qualified, "%s%s%s", own ? ((const backend *)host)->name : "",
-             own ? "." : "", key);
-    span value = app_option(set, qualified);
-    if (!value.length)
-        value = variable_option(set, qualified);
-    if (!value.length)
-        value = manifest_option_value(set, qualified);
-    return value.length ? keep_text(set, value) : NULL;
+    return option_find(set_of(host), ((const backend *)host)->name, key);
 }
 
 static bool make_folders(char *path) {
@@ -127,11 +75,21 @@ static void barrier(const ferry_host *host) {
     thread_pool_barrier(set_of(host)->threads);
 }
 
-ferry_host host_services(int32_t threads, bool named) {
+static void hold_forks(const ferry_host *host) {
+    (void)host;
+    forks_hold();
+}
+
+static void allow_forks(const ferry_host *host) {
+    (void)host;
+    forks_allow();
+}
+
+ferry_host host_services(const backend_set *set, bool named) {
     return (ferry_host){
         .size = sizeof(ferry_host),
         .abi_minor = FERRY_ABI_MINOR,
-        .threads = threads,
+        .threads = set->settings.options.threads,
         .named = named,
         .allocate = allocate,
         .release = release,
@@ -143,5 +101,8 @@ ferry_host host_services(int32_t threads, bool named) {
         .parallel_for = parallel_for,
         .run_on_workers = run_on_workers,
         .barrier = barrier,
+        .cancel = &set->cancel,
+        .hold_forks = hold_forks,
+        .allow_forks = allow_forks,
     };
 }

@@ -1,11 +1,12 @@
 #include "plugin/library.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/memory.h"
 
 #include <dlfcn.h>
 
-ferry_status library_open(const char *path, const ferry_backend **tables, ferry_error *error) {
+static ferry_status load(const char *path, const ferry_backend **tables, ferry_error *error) {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)
         return FAIL(error, FERRY_BACKEND_ERROR, "cannot load its library: %s", dlerror());
@@ -16,6 +17,13 @@ ferry_status library_open(const char *path, const ferry_backend **tables, ferry_
         return FAIL(error, FERRY_BACKEND_ERROR,
                     "%s is not a Ferry backend: it has no symbol ferry_backend_entry", path);
     return FERRY_OK;
+}
+
+ferry_status library_open(const char *path, const ferry_backend **tables, ferry_error *error) {
+    forks_hold(); /* a child would find the library half loaded */
+    ferry_status status = load(path, tables, error);
+    forks_allow();
+    return status;
 }
 
 static const char *missing_entry(const ferry_backend *given) {

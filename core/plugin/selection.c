@@ -64,22 +64,7 @@ static ferry_status list_by_priority(backend_set *set, ferry_error *skipped, fer
     return FERRY_OK;
 }
 
-static ferry_status check_backend_options(const backend_set *set, ferry_error *error) {
-    span rest = span_of(set->settings.options.backend_options);
-    for (span item, key, value, owner; span_next(&rest, ";\n", &item);) {
-        if (!span_split(item, "=", &key, &value) || !span_split(key, ".", &owner, &key))
-            return FAIL(error, FERRY_BAD_ARGUMENT,
-                        "the backend option \"%.*s\" is not like cpu.isa=avx2",
-                        SPAN_ARGUMENTS(item));
-        if (!catalog_find(&set->catalog, owner))
-            log_write(&set->settings, FERRY_LOG_WARN, "no backend reads the option \"%.*s\"",
-                      SPAN_ARGUMENTS(item));
-    }
-    return FERRY_OK;
-}
-
 ferry_status backend_set_select(backend_set *set, bool training, ferry_error *error) {
-    FERRY_TRY(check_backend_options(set, error));
     ferry_error skipped = {0};
     span names = span_of(set->settings.options.backends);
     bool has_list = false;

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-const char *cpu_load_symbols(const char *file, const cpu_symbol *symbols, void *table) {
+static const char *load(const char *file, const cpu_symbol *symbols, void *table) {
     void *library = dlopen(file, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)
         return dlerror();
@@ -14,6 +14,14 @@ const char *cpu_load_symbols(const char *file, const cpu_symbol *symbols, void *
         memcpy((char *)table + symbols->offset, &function, sizeof function);
     }
     return NULL;
+}
+
+const char *cpu_load_symbols(const ferry_host *host, const char *file, const cpu_symbol *symbols,
+                             void *table) {
+    host->hold_forks(host);
+    const char *why = load(file, symbols, table);
+    host->allow_forks(host);
+    return why;
 }
 
 ferry_status cpu_provider_missing(const cpu_context *context, const char *name, const char *why) {

@@ -2,13 +2,23 @@
 
 static bool multiply(const cpu_library *library, const cpu_product *p) {
     const cpu_onednn *dnn = (const cpu_onednn *)library;
-    int threads = onednn_go_serial(dnn);
+    int threads = onednn_enter(dnn);
     dnnl_status_t status =
         dnn->sgemm(p->a_transposed ? 'T' : 'N', p->b_transposed ? 'T' : 'N', (dnnl_dim_t)p->rows,
                    (dnnl_dim_t)p->columns, (dnnl_dim_t)p->depth, 1, p->a, (dnnl_dim_t)p->a_step,
                    p->b, (dnnl_dim_t)p->b_step, p->accumulate, p->c, (dnnl_dim_t)p->c_step);
-    dnn->set_threads(threads);
+    onednn_leave(dnn, threads);
     return status == dnnl_success;
+}
+
+static bool start(cpu_onednn *dnn) {
+    int threads = onednn_enter(dnn);
+    bool good =
+        !dnn->engine_create(&dnn->engine, dnnl_cpu, 0) &&
+        !dnn->primitive_attr_create(&dnn->attributes) &&
+        !dnn->primitive_attr_set_scratchpad_mode(dnn->attributes, dnnl_scratchpad_mode_user);
+    onednn_leave(dnn, threads);
+    return good;
 }
 
 ferry_status ferry_cpu_open_onednn(cpu_context *context, const cpu_library **library) {
@@ -22,17 +32,15 @@ ferry_status ferry_cpu_open_onednn(cpu_context *context, const cpu_library **lib
     *library = (const cpu_library *)context->onednn;
     if (*library)
         return FERRY_OK;
-    cpu_onednn made = {.library = {"onednn_sgemm", true, multiply}};
+    cpu_onednn made = {.library = {host, "onednn_sgemm", true, multiply}};
     const char *file = host->option(host, "cpu.onednn");
-    const char *why = cpu_load_symbols(file && *file ? file : "libdnnl.so.2", symbols, &made);
+    const char *why = cpu_load_symbols(host, file && *file ? file : "libdnnl.so.2", symbols, &made);
     if (why)
         return cpu_provider_missing(context, "oneDNN", why);
     cpu_onednn *dnn = context->onednn = host->allocate(host, sizeof made);
     if (dnn)
         *dnn = made;
-    if (!dnn || dnn->engine_create(&dnn->engine, dnnl_cpu, 0) ||
-        dnn->primitive_attr_create(&dnn->attributes) ||
-        dnn->primitive_attr_set_scratchpad_mode(dnn->attributes, dnnl_scratchpad_mode_user)) {
+    if (!dnn || !start(dnn)) {
         cpu_close_onednn(context);
         return host->fail(host, FERRY_NO_MEMORY, "out of memory while starting oneDNN");
     }

@@ -47,11 +47,18 @@ typedef struct cpu_onednn {
 } cpu_onednn;
 
 /* OpenMP's thread count belongs to the calling thread, which may be the app's. Every use of the
- * library comes between this and set_threads() with its result. */
-static inline int onednn_go_serial(const cpu_onednn *dnn) {
+ * library comes between this and onednn_leave() with its result, which also keeps a fork from
+ * catching its caches locked. */
+static inline int onednn_enter(const cpu_onednn *dnn) {
+    dnn->library.host->hold_forks(dnn->library.host);
     int threads = dnn->get_threads();
     dnn->set_threads(1);
     return threads;
+}
+
+static inline void onednn_leave(const cpu_onednn *dnn, int threads) {
+    dnn->set_threads(threads);
+    dnn->library.host->allow_forks(dnn->library.host);
 }
 
 enum { SOURCE, TARGET, SCRATCHPAD, WEIGHTS, BIAS, ROLES };

@@ -111,7 +111,7 @@ static bool begin_part(convolution *c, size_t part) {
 
 static bool begin_tasks(convolution *c) {
     const cpu_onednn *dnn = c->dnn;
-    int threads = onednn_go_serial(dnn);
+    int threads = onednn_enter(dnn);
     dnnl_memory_desc_t stored;
     dnnl_primitive_desc_t descriptor;
     bool good = describe_filter(c, false, &c->weights) && describe_filter(c, true, &stored);
@@ -121,7 +121,7 @@ static bool begin_tasks(convolution *c) {
            !dnn->reorder_primitive_desc_create(&descriptor, &stored, dnn->engine, &c->weights,
                                                dnn->engine, NULL) &&
            onednn_begin_task(dnn, descriptor, SCRATCHPAD, &c->reorder.call);
-    dnn->set_threads(threads);
+    onednn_leave(dnn, threads);
     return good;
 }
 

@@ -89,7 +89,7 @@ static bool begin_tasks(convolution *c, const float *scales) {
     dnnl_primitive_attr_t attributes;
     if (dnn->primitive_attr_create(&attributes))
         return false;
-    int threads = onednn_go_serial(dnn);
+    int threads = onednn_enter(dnn);
     dnnl_memory_desc_t stored;
     dnnl_primitive_desc_t descriptor;
     bool good = set_rounding(c, scales, attributes) &&
@@ -101,7 +101,7 @@ static bool begin_tasks(convolution *c, const float *scales) {
            !dnn->reorder_primitive_desc_create(&descriptor, &stored, dnn->engine, &c->weights,
                                                dnn->engine, NULL) &&
            onednn_begin_task(dnn, descriptor, SCRATCHPAD, &c->reorder);
-    dnn->set_threads(threads);
+    onednn_leave(dnn, threads);
     dnn->primitive_attr_destroy(attributes);
     return good;
 }

@@ -32,11 +32,11 @@ bool onednn_begin_task(const cpu_onednn *dnn, dnnl_primitive_desc_t descriptor, 
 }
 
 bool onednn_execute(const cpu_onednn *dnn, const onednn_task *t, const void *const data[ROLES]) {
-    int threads = onednn_go_serial(dnn);
+    int threads = onednn_enter(dnn);
     for (int role = 0; role < t->argument_count; role++)
         dnn->memory_set_data_handle(t->arguments[role].memory, (void *)data[role]);
     bool good = !dnn->primitive_execute(t->primitive, t->stream, t->argument_count, t->arguments);
-    dnn->set_threads(threads);
+    onednn_leave(dnn, threads);
     return good;
 }
 

@@ -19,6 +19,7 @@ typedef struct cpu_openblas {
 static pthread_mutex_t serial_turn = PTHREAD_MUTEX_INITIALIZER;
 
 static bool multiply(const cpu_library *library, const cpu_product *p) {
+    library->host->hold_forks(library->host);
     if (!library->concurrent)
         pthread_mutex_lock(&serial_turn);
     ((const cpu_openblas *)library)
@@ -27,6 +28,7 @@ static bool multiply(const cpu_library *library, const cpu_product *p) {
                 1, p->a, (int)p->a_step, p->b, (int)p->b_step, p->accumulate, p->c, (int)p->c_step);
     if (!library->concurrent)
         pthread_mutex_unlock(&serial_turn);
+    library->host->allow_forks(library->host);
     return true;
 }
 
@@ -41,13 +43,17 @@ ferry_status ferry_cpu_open_openblas(cpu_context *context, const cpu_library **l
     *library = (const cpu_library *)context->openblas;
     if (*library)
         return FERRY_OK;
-    cpu_openblas made = {.library = {.product_kernel = "openblas_sgemm", .multiply = multiply}};
+    cpu_openblas made = {
+        .library = {.host = host, .product_kernel = "openblas_sgemm", .multiply = multiply}};
     const char *file = host->option(host, "cpu.openblas");
-    const char *why = cpu_load_symbols(file && *file ? file : "libopenblas.so.0", symbols, &made);
+    const char *why =
+        cpu_load_symbols(host, file && *file ? file : "libopenblas.so.0", symbols, &made);
     if (why)
         return cpu_provider_missing(context, "OpenBLAS", why);
     made.library.concurrent = made.get_parallel() != SERIAL_BUILD;
+    host->hold_forks(host);
     made.set_num_threads(1);
+    host->allow_forks(host);
     context->openblas = host->allocate(host, sizeof made);
     if (!context->openblas)
         return host->fail(host, FERRY_NO_MEMORY, "out of memory while loading OpenBLAS");

@@ -18,6 +18,7 @@ typedef struct cpu_product {
 /* The first member of each provider's own struct. */
 typedef struct cpu_library cpu_library;
 struct cpu_library {
+    const ferry_host *host;
     const char *product_kernel;
     bool concurrent; /* whether several workers gain from calling it at once */
     bool (*multiply)(const cpu_library *library, const cpu_product *product);
@@ -48,7 +49,8 @@ typedef struct cpu_symbol {
 
 /* Opens a library for good, since some crash when unloaded, and fills `table` from it. Returns
  * NULL, or why not. The symbols end with one that has no name. */
-const char *cpu_load_symbols(const char *file, const cpu_symbol *symbols, void *table);
+const char *cpu_load_symbols(const ferry_host *host, const char *file, const cpu_symbol *symbols,
+                             void *table);
 ferry_status cpu_provider_missing(const cpu_context *context, const char *name, const char *why);
 
 #endif

@@ -45,12 +45,12 @@ static void execute(convolution *c, size_t worker, purpose what,
                     const void *const data[ARGUMENTS]) {
     const cpu_onednn *dnn = c->dnn;
     const task *t = &c->tasks[worker][what];
-    int threads = onednn_go_serial(dnn);
+    int threads = onednn_enter(dnn);
     for (int i = 0; i < t->argument_count; i++)
         dnn->memory_set_data_handle(t->arguments[i].memory, (void *)data[i]);
     if (dnn->primitive_execute(t->primitive, t->stream, t->argument_count, t->arguments))
         c->failed = true;
-    dnn->set_threads(threads);
+    onednn_leave(dnn, threads);
 }
 
 /* In a team, one worker makes the gradient while another makes the derivative. */
@@ -205,11 +205,11 @@ ferry_status train_onednn_method(const train_node *node, train_layer *layer) {
         return cpu_no_memory(node->lowering);
     c->dnn = (const cpu_onednn *)library;
     c->workers = workers;
-    int threads = onednn_go_serial(c->dnn);
+    int threads = onednn_enter(c->dnn);
     bool good = describe_tensors(c, layer, images) &&
                 (layer->result.tensor < 0 || begin_direction(c, layer, TO_INPUT)) &&
                 (layer->gradient.tensor < 0 || begin_direction(c, layer, TO_FILTER));
-    c->dnn->set_threads(threads);
+    onednn_leave(c->dnn, threads);
     if (!good) {
         destroy(c);
         return FERRY_OK;

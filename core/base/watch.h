@@ -1,0 +1,23 @@
+/* Notices that a mapped file has been written or truncated, and keeps that from being a signal. */
+#ifndef FERRY_BASE_WATCH_H
+#define FERRY_BASE_WATCH_H
+
+#include "ferry/types.h"
+
+#include <sys/stat.h>
+
+typedef struct file_watch file_watch;
+
+/* Whether two readings of one file's status allow that nothing was written between them. */
+bool file_status_agrees(const struct stat *before, const struct stat *after);
+
+/* Watches `pages`, which map the descriptor's file, from the state in `status`. Where the file is
+ * cut off they read as zeros. NULL if the process has no room for another watch. */
+file_watch *watch_begin(int descriptor, const struct stat *status, void *pages, size_t bytes);
+/* Before the pages are unmapped. */
+void watch_end(file_watch *self);
+/* False if all that was read from the pages until now is what they first held. Once it is true it
+ * stays so. One system call; any thread may ask. */
+bool watch_sees_change(file_watch *self);
+
+#endif
