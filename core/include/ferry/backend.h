@@ -84,6 +84,10 @@ typedef enum ferry_node_kind {
     FERRY_NODE_BACKWARD = 1, /* computes the derivatives of `op`'s inputs from its outputs' */
     FERRY_NODE_LOSS = 2,     /* computes a loss and its derivative */
     FERRY_NODE_APPLY = 3,    /* a gradient applier: updates one weight in place */
+    /* Since 1.1. Its reads are the gradients that the backend will apply. It fails with
+     * FERRY_NOT_FINITE if one holds a NaN, or a magnitude above the update's `gradient_limit`. Every
+     * check comes before the first applier. If a backend declines it, the host maps and checks. */
+    FERRY_NODE_CHECK = 4,
 } ferry_node_kind;
 
 /* A derivative has the shape, type and layout of its tensor. A gradient is the derivative of a
@@ -162,6 +166,7 @@ typedef struct ferry_buffer {
 typedef struct ferry_update {
     size_t size;
     float rate, momentum, beta1, beta2, epsilon;
+    float gradient_limit; /* since 1.1: up to this magnitude, the update cannot overflow */
 } ferry_update;
 
 typedef struct ferry_call {
@@ -261,7 +266,7 @@ struct ferry_partition {
 
 typedef struct ferry_kernel_generator {
     size_t size;
-    /* Whether the backend takes a FORWARD, LOSS or APPLY node. `claim` arrives with its defaults.
+    /* Whether the backend takes a FORWARD, LOSS, CHECK or APPLY node. `claim` arrives with its defaults.
      * `tensors` are as in the model, before any conversion, and last only for this call. */
     bool (*claim)(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
                   ferry_claim *claim);
