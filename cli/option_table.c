@@ -30,8 +30,8 @@ const option_row option_table[] = {
 
     {"target", 0, "[NAME=]FILE", VALUE_LIST, AT(targets), FOR_TRAINING,
      "what an output should be: classes or values"},
-    {"loss", 0, "mse|cce", VALUE_CHOICE, AT(loss), FOR_TRAINING,
-     "mean squared error, or cross entropy"},
+    {"loss", 0, "mse|cce|bce", VALUE_CHOICE, AT(loss), FOR_TRAINING,
+     "for values, for one class of many, or for yes or no"},
     {"optimizer", 0, "sgd|adam", VALUE_CHOICE, AT(optimizer), FOR_TRAINING, "(sgd)"},
     {"lr", 0, "X", VALUE_RATE, AT(learning_rate), FOR_TRAINING,
      "learning rate (0.01 for sgd, 0.001 for adam)"},

@@ -47,6 +47,8 @@ static float *make_target(const probe *p, const ferry_tensor *output, uint64_t s
     float *target = allocate(count, sizeof *target);
     if (p->loss == FERRY_LOSS_MSE)
         draw_values(&seed, output, (value_range){-1, 1}, target);
+    for (size_t i = 0; p->loss == FERRY_LOSS_BCE && i < count; i++)
+        target[i] = (float)(next_random(&seed) % 4) / 3;
     for (size_t row = 0; p->loss == FERRY_LOSS_CCE && row < count; row += class_count(output))
         for (int share = 0; share < 2; share++)
             target[row + next_random(&seed) % class_count(output)] += 0.5F;
@@ -89,15 +91,30 @@ static double cross_entropy(const ferry_tensor *output, const float *logits, con
     return sum * (double)classes / (double)count;
 }
 
+static double binary_cross_entropy(const ferry_tensor *output, const float *logits,
+                                   const float *target) {
+    size_t count = ferry_tensor_elements(output);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        double logit = logits[i];
+        sum += fmax(logit, 0) - logit * target[i] + log1p(exp(-fabs(logit)));
+    }
+    return sum / (double)count;
+}
+
 /* Worked out here in double precision, from the outputs at p->weights. */
 static ferry_status measure_loss(probe *p, double *loss, ferry_error *error) {
+    static double (*const formulas[])(const ferry_tensor *, const float *,
+                                      const float *) = {[FERRY_LOSS_MSE] = squared_error,
+                                                        [FERRY_LOSS_CCE] = cross_entropy,
+                                                        [FERRY_LOSS_BCE] = binary_cross_entropy};
     ferry_session *session = p->trial.session;
     FERRY_TRY(transfer_weights(session, p->weights, true, error));
     FERRY_TRY(ferry_session_run(session, error));
     *loss = 0;
     for (int32_t i = 0; i < ferry_session_output_count(session); i++)
-        *loss += (p->loss == FERRY_LOSS_MSE ? squared_error : cross_entropy)(
-            ferry_session_output(session, i), ferry_session_output_data(session, i), p->targets[i]);
+        *loss += formulas[p->loss](ferry_session_output(session, i),
+                                   ferry_session_output_data(session, i), p->targets[i]);
     return FERRY_OK;
 }
 
@@ -248,15 +265,23 @@ static ferry_status check_training(probe *p, bool is_layer, ferry_error *error) 
                            error);
 }
 
-/* Cross entropy and the optimizers are tried on the layers that have weights, and on ADD. */
+/* Every other case has a cross entropy: by turns over classes, where each output has some. */
+static ferry_loss choose_loss(const ferry_graph *graph, int32_t number) {
+    bool has_classes = number % 8 == 1 || number % 8 == 7;
+    for (int32_t i = 0; i < graph->output_count; i++) {
+        const ferry_tensor *output = graph->tensors[graph->outputs[i]];
+        has_classes &= output->shape.rank > 0 && class_count(output) > 1;
+    }
+    return number % 2 == 0 ? FERRY_LOSS_MSE : has_classes ? FERRY_LOSS_CCE : FERRY_LOSS_BCE;
+}
+
+/* The cross entropies and the optimizers are tried on the layers that have weights, and on ADD. */
 ferry_status check_backward(examination *exam, ferry_error *error) {
     const ferry_graph *graph = ferry_model_graph(exam->made.model, 0);
     const ferry_operator *op = graph->operators[exam->made.first_operator];
     bool is_layer = op->type == FERRY_OP_FULLY_CONNECTED || op->type == FERRY_OP_CONV_2D ||
                     op->type == FERRY_OP_DEPTHWISE_CONV_2D || op->type == FERRY_OP_ADD;
-    bool classifies = is_layer && exam->number % 2 && graph->tensors[op->inputs[0]]->shape.rank &&
-                      graph->tensors[graph->inputs[0]]->shape.rank;
-    probe p = {.exam = exam, .loss = classifies ? FERRY_LOSS_CCE : FERRY_LOSS_MSE};
+    probe p = {.exam = exam, .loss = is_layer ? choose_loss(graph, exam->number) : FERRY_LOSS_MSE};
     ferry_status status = open_on_backend(
         exam, &p.trial,
         &FERRY_TRAINING(.loss = p.loss, .trainable = TRAINED_PATTERN, .learning_rate = PROBE_RATE),

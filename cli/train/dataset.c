@@ -56,7 +56,7 @@ static ferry_status open_sources(trainer *t, dataset *made, const char *const *i
 static ferry_status check_like_training_data(const trainer *t, const dataset *data,
                                              ferry_error *error) {
     for (int32_t i = 0; i < t->work.input_count; i++)
-        if (data->inputs[i].sample_bytes != t->data.inputs[i].sample_bytes)
+        if (!ferry_shape_equal(&data->inputs[i].sample_shape, &t->data.inputs[i].sample_shape))
             return FAIL(error, FERRY_BAD_DATA,
                         "%s: its samples have another shape than those of %s", data->inputs[i].path,
                         t->data.inputs[i].path);

@@ -57,8 +57,24 @@ typedef struct tally {
     size_t rows, right;
 } tally;
 
+/* Each unit is an answer of its own: yes above a probability of a half. */
+static void count_right_units(const trainer *t, int32_t index, tally *counts) {
+    const ferry_tensor *output = ferry_session_output(t->work.session, index);
+    const void *scores = ferry_session_output_data(t->work.session, index);
+    const float *wanted = t->targets[index];
+    double threshold = ferry_session_output_is_logits(t->work.session, index) ? 0 : 0.5;
+    size_t units = ferry_tensor_elements(output);
+    for (size_t i = 0; i < units; i++)
+        counts->right += (element_as_real(output, scores, i) > threshold) == (wanted[i] > 0.5F);
+    counts->rows += units;
+}
+
 static void count_right_rows(const trainer *t, int32_t index, tally *counts) {
     const source *target = &t->validation_set.data->targets[index];
+    if (target->kind == SOURCE_VALUES && t->training.loss == FERRY_LOSS_BCE) {
+        count_right_units(t, index, counts);
+        return;
+    }
     bool has_classes = target->kind == SOURCE_CLASSES || target->kind == SOURCE_ONE_HOT ||
                        (target->kind == SOURCE_VALUES && t->training.loss == FERRY_LOSS_CCE);
     const ferry_tensor *output = ferry_session_output(t->work.session, index);

@@ -44,6 +44,7 @@ static ferry_status open_array_input(source *made, ferry_session *session, int32
                     dims_text(&made->stored.shape).text, port_text(session, INPUTS, index).text);
     const ferry_tensor *input = ferry_session_input(session, index);
     deliver(made, SOURCE_VALUES, input->type, made->sample_elements);
+    made->sample_shape = sample_shape(&input->shape);
     made->how = converter_for_numbers(made->stored.type, input);
     if (converts_as_numbers(made->stored.type, input))
         return FERRY_OK;
@@ -66,6 +67,7 @@ static ferry_status open_pictures(source *made, const ferry_session *session, in
     FERRY_TRY(converter_for_pixels(&sample, pixels, &made->how, error));
     FERRY_TRY(picture_folders_scan(made->path, names, &made->pictures, error));
     made->count = made->pictures.count;
+    made->sample_shape = sample_shape(&one);
     deliver(made, SOURCE_PICTURES, input->type, ferry_shape_elements(&one));
     return FERRY_OK;
 }
@@ -109,6 +111,22 @@ static ferry_shape rows_of(const ferry_tensor *output, size_t *classes) {
     return rows;
 }
 
+static ferry_status check_probabilities(const source *made, ferry_error *error) {
+    for (size_t i = 0; i < made->count * made->sample_elements; i++) {
+        double target = stored_element(&made->stored, i);
+        if (!(target >= 0 && target <= 1))
+            return FAIL(error, FERRY_BAD_DATA,
+                        "the target %g of sample %zu is out of range: bce needs values from 0 to 1",
+                        target, i / made->sample_elements);
+    }
+    return FERRY_OK;
+}
+
+static void deliver_floats(source *made) {
+    deliver(made, SOURCE_VALUES, FERRY_FLOAT32, made->sample_elements);
+    made->how = (converter){.type = FERRY_FLOAT32};
+}
+
 static ferry_status open_target(source *made, const ferry_session *session, int32_t index,
                                 ferry_loss loss, const scaling *pixels, bool is_input_too,
                                 ferry_error *error) {
@@ -127,12 +145,11 @@ static ferry_status open_target(source *made, const ferry_session *session, int3
             dims_text(&made->stored.shape).text, port_text(session, OUTPUTS, index).text,
             fits_whole || fits_rows ? ": class indices must be integers, and one-hot rows floats"
                                     : "");
-    deliver(made, SOURCE_VALUES, FERRY_FLOAT32, made->sample_elements);
-    made->how = (converter){.type = FERRY_FLOAT32};
+    deliver_floats(made);
     const ferry_tensor target = {.type = FERRY_FLOAT32, .shape = output->shape};
     if (made->stored.type == FERRY_UINT8 && is_input_too)
         return converter_for_pixels(&target, pixels, &made->how, error);
-    return FERRY_OK;
+    return loss == FERRY_LOSS_BCE ? check_probabilities(made, error) : FERRY_OK;
 }
 
 ferry_status source_open_target(source *made, const char *path, const ferry_session *session,
@@ -154,6 +171,16 @@ ferry_status source_open_folder_target(source *made, const source *pictures, siz
     if (ferry_shape_elements(&rows) != 1)
         return FAIL(error, FERRY_BAD_DATA, "%s: one class for each picture does not fit %s",
                     made->path, port_text(session, OUTPUTS, 0).text);
+    /* One unit tells two classes apart: it answers whether a picture is of the second. */
+    if (made->classes == 1 && named == 2) {
+        deliver_floats(made);
+        return FERRY_OK;
+    }
+    if (made->classes == 1 && loss == FERRY_LOSS_BCE)
+        return FAIL(error, FERRY_BAD_DATA,
+                    "%s: the data has %zu class%s, but the model's one unit needs two; or give "
+                    "--classes N for a new head",
+                    made->path, named, named == 1 ? "" : "es");
     if (named != made->classes)
         return FAIL(error, FERRY_BAD_DATA,
                     "%s: the data has %zu classes, and the model %zu; give --classes %zu for a new "

@@ -18,10 +18,11 @@ typedef struct source {
     source_kind kind;
     const char *path;
     size_t count;
-    ferry_type type;        /* of what source_read() writes */
-    size_t sample_elements; /* as stored */
-    size_t sample_bytes;    /* as written */
-    size_t classes;         /* the length of the output's last axis */
+    ferry_type type;          /* of what source_read() writes */
+    size_t sample_elements;   /* as stored */
+    size_t sample_bytes;      /* as written */
+    size_t classes;           /* the length of the output's last axis */
+    ferry_shape sample_shape; /* as an input takes it */
     converter how;
     mapped_file file;
     array stored;

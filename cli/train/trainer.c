@@ -7,12 +7,38 @@
 
 enum { DEFAULT_BATCH = 32, MAX_OPENING_BATCH = 256 };
 
+static bool only_passes_on(ferry_operator_type type) {
+    return type == FERRY_OP_RESHAPE || type == FERRY_OP_SQUEEZE || type == FERRY_OP_QUANTIZE ||
+           type == FERRY_OP_DEQUANTIZE;
+}
+
+static ferry_loss likely_loss_of(const ferry_graph *graph, int32_t id) {
+    const ferry_shape *shape = &graph->tensors[id]->shape;
+    int32_t classes = shape->rank ? shape->dims[shape->rank - 1] : 1;
+    for (int32_t i = graph->operator_count; i-- > 0;) {
+        const ferry_operator *op = graph->operators[i];
+        if (op->output_count != 1 || op->outputs[0] != id || op->input_count < 1)
+            continue;
+        shape = &graph->tensors[id]->shape;
+        if (op->type == FERRY_OP_SOFTMAX && classes > 1 && shape->rank &&
+            shape->dims[shape->rank - 1] == classes)
+            return FERRY_LOSS_CCE;
+        if (!only_passes_on(op->type))
+            return op->type == FERRY_OP_LOGISTIC ? FERRY_LOSS_BCE : FERRY_LOSS_MSE;
+        id = op->inputs[0];
+    }
+    return FERRY_LOSS_MSE;
+}
+
+/* One that fits every output. */
 static ferry_loss likely_loss(const ferry_model *model) {
     const ferry_graph *graph = ferry_model_graph(model, 0);
-    for (int32_t i = graph->operator_count - 1; i >= 0 && i >= graph->operator_count - 2; i--)
-        if (graph->operators[i]->type == FERRY_OP_SOFTMAX)
-            return FERRY_LOSS_CCE;
-    return FERRY_LOSS_MSE;
+    ferry_loss loss = FERRY_LOSS_MSE;
+    for (int32_t i = 0; i < graph->output_count && (i == 0 || loss != FERRY_LOSS_MSE); i++) {
+        ferry_loss fitting = likely_loss_of(graph, graph->outputs[i]);
+        loss = i == 0 || fitting == loss ? fitting : FERRY_LOSS_MSE;
+    }
+    return loss;
 }
 
 /* The command line wins over what a circle file stores. */
@@ -120,8 +146,9 @@ ferry_status trainer_open(const settings *given, trainer *made, ferry_error *err
     FERRY_TRY(workload_open_model(given, &made->work, error));
     made->training = choose_training(given, made->work.model);
     if (!made->training.loss)
-        return FAIL(error, USAGE_ERROR,
-                    "--loss is missing; give cce for classes, or mse for values");
+        return FAIL(
+            error, USAGE_ERROR,
+            "--loss is missing; give cce for classes, bce for yes or no, or mse for values");
     FERRY_TRY(open_session_and_data(made, error));
     if (!has_targets(made))
         return FAIL(error, USAGE_ERROR, "the targets are missing; give them with --target");
@@ -136,8 +163,11 @@ static ferry_status invent_target(trainer *t, int32_t index, ferry_error *error)
     const ferry_tensor target = {.type = FERRY_FLOAT32, .shape = *shape};
     size_t count = ferry_shape_elements(shape);
     uint64_t seed = (uint64_t)index;
-    if (t->training.loss == FERRY_LOSS_MSE || !count) {
-        fill_randomly(&target, t->targets[index], seed);
+    if (t->training.loss != FERRY_LOSS_CCE || !count) {
+        float *values = t->targets[index];
+        fill_randomly(&target, values, seed);
+        for (size_t i = 0; t->training.loss == FERRY_LOSS_BCE && i < count; i++)
+            values[i] = values[i] > 0 ? 1.0F : 0.0F;
         return ferry_session_set_target(t->work.session, index, FERRY_FLOAT32, t->targets[index],
                                         count * sizeof(float), error);
     }

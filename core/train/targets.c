@@ -2,7 +2,7 @@
 #include "train/training.h"
 
 #include "graph/elements.h"
-#include "graph/operator_table.h"
+#include "graph/movement.h"
 
 static value *slot_of(ferry_session *self, int32_t output) {
     return &self->frame->slots[target_slot(self->graph, output)];
@@ -67,4 +67,20 @@ ferry_status session_ready_targets(ferry_session *self, ferry_error *error) {
         if (self->targets[i] == TARGET_VALUES)
             FERRY_TRY(ready_target(self, i, error));
     return FERRY_OK;
+}
+
+bool ferry_session_output_is_logits(const ferry_session *session, int32_t index) {
+    if (!session || index < 0 || index >= session->graph->output_count)
+        return false;
+    const ferry_graph *graph = session->graph;
+    int32_t id = graph->outputs[index];
+    for (int32_t i = graph->operator_count; i-- > 0;) {
+        const ferry_operator *op = graph->operators[i];
+        if (op->output_count != 1 || op->outputs[0] != id)
+            continue;
+        if (!operator_keeps_order(op->type))
+            return op->type != FERRY_OP_SOFTMAX && op->type != FERRY_OP_LOGISTIC;
+        id = ferry_operator_input(op, 0);
+    }
+    return true;
 }

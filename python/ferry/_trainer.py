@@ -10,9 +10,20 @@ from ferry import _structs as structs
 from ferry._library import Error, Options, PathLike, Status, buffer_of, call
 from ferry._session import Array, Arrays, Model, Session, convert
 
-LOSSES = {"mse": 1, "cce": 2}
+LOSSES = {"mse": 1, "cce": 2, "bce": 3}
 OPTIMIZERS = {"sgd": 1, "adam": 2}
 FLOAT32, INT32 = 0, 2
+REMEMBERED_SHAPES = 64
+
+Shape = tuple[int, ...]
+
+
+def target_fits(given: Shape, wanted: Shape) -> bool:
+    """Axes of length 1 may be added or left out, since they move no value, but not the samples'."""
+    samples_agree = given[:1] == wanted[:1] or (
+        wanted[:1] in ((), (1,)) and len(given) != len(wanted)
+    )
+    return samples_agree and [n for n in given if n != 1] == [n for n in wanted if n != 1]
 
 
 class Trainer(Session):
@@ -24,7 +35,7 @@ class Trainer(Session):
     def __init__(
         self,
         model: Model | PathLike | bytes,
-        loss: Literal["mse", "cce"],
+        loss: Literal["mse", "cce", "bce"],
         optimizer: Literal["sgd", "adam"] = "sgd",
         *,
         learning_rate: float | None = None,
@@ -35,7 +46,7 @@ class Trainer(Session):
         **options: Unpack[Options],
     ) -> None:
         if loss not in LOSSES or optimizer not in OPTIMIZERS:
-            raise Error("the loss is 'mse' or 'cce', and the optimizer 'sgd' or 'adam'")
+            raise Error("the loss is 'mse', 'cce' or 'bce', and the optimizer 'sgd' or 'adam'")
         training = structs.Training(
             ctypes.sizeof(structs.Training),
             LOSSES[loss],
@@ -46,6 +57,7 @@ class Trainer(Session):
             seed=seed,
         )
         self._takes_classes = loss == "cce"
+        self._fitting_shapes: set[tuple[object, ...]] = set()
         self._random = np.random.default_rng(seed)
         self._open("ferry_session_create_for_training", model, options, ctypes.byref(training))
         if learning_rate is not None:
@@ -59,8 +71,37 @@ class Trainer(Session):
             call("ferry_session_set_batch", self._handle, len(arrays[0]))
         super()._set_inputs(arrays)
 
+    def _misfit(self, targets: dict[int, Array]) -> str | None:
+        outputs = self.outputs
+        for index, target in targets.items():
+            output = outputs[index]
+            classes = target.dtype == np.int32
+            wanted = output.shape[:-1] if classes else output.shape
+            if not target_fits(target.shape, wanted):
+                return (
+                    f"target {index} has the shape {target.shape}, but output {output.name!r} "
+                    f"needs {'classes' if classes else 'values'} of the shape {wanted}"
+                )
+        return None
+
+    def _check_shapes(self, inputs: list[Array], targets: dict[int, Array]) -> None:
+        """The library sees only how many bytes a target has."""
+        shapes = (*(a.shape for a in inputs), *((i, a.shape, a.dtype) for i, a in targets.items()))
+        if shapes in self._fitting_shapes:
+            return
+        call("ferry_session_prepare", self._handle)
+        if self._misfit(targets):  # after a loop, only a run tells an output's shape
+            call("ferry_session_run", self._handle)
+        if misfit := self._misfit(targets):
+            raise Error(misfit, Status.BAD_DATA)
+        if len(self._fitting_shapes) == REMEMBERED_SHAPES:
+            self._fitting_shapes.clear()
+        self._fitting_shapes.add(shapes)
+
     def _loss_of(self, function: str, inputs: Arrays, targets: Arrays) -> float:
-        self._set_inputs(self._converted_inputs(inputs))
+        arrays = self._converted_inputs(inputs)
+        self._set_inputs(arrays)
+        converted = {}
         for index, given in enumerate(self._by_position("output", targets)):
             if given is None:
                 continue
@@ -68,7 +109,8 @@ class Trainer(Session):
             array = convert(given, np.dtype("int32" if classes else "float32"), f"target {index}")
             kind = INT32 if classes else FLOAT32
             call("ferry_session_set_target", self._handle, index, kind, *buffer_of(array))
-            self._lent["target", index] = array
+            self._lent["target", index] = converted[index] = array
+        self._check_shapes(arrays, converted)
         loss = ctypes.c_float()
         call(function, self._handle, ctypes.byref(loss))
         return loss.value
@@ -98,6 +140,15 @@ class Trainer(Session):
             ]
             for kind, given in (("input", inputs), ("output", targets))
         ]
+        for tensor, array in zip(self.inputs, sides[0], strict=True):
+            if array is not None and array.ndim != len(tensor.shape):
+                raise Error(
+                    f"input {tensor.name!r} has {len(tensor.shape)} axes, with the samples along "
+                    f"the first, but was given the shape {array.shape}",
+                    Status.BAD_DATA,
+                )
+        if any(array is not None and array.ndim == 0 for side in sides for array in side):
+            raise Error("samples lie along a first axis, which a scalar lacks", Status.BAD_DATA)
         counts = sorted({len(array) for side in sides for array in side if array is not None})
         if len(counts) != 1 or counts[0] == 0 or batch < 1:
             raise Error(f"batches of {batch} cannot be made from {counts} samples", Status.BAD_DATA)

@@ -107,3 +107,36 @@ def test_mistakes_raise_errors_that_name_the_cause(cnn):
             trainer.step(stripes(1)[0], [2**40])
     with pytest.raises(ferry.Error, match="closed"):
         trainer.plan()
+
+
+def test_a_target_of_the_right_size_needs_the_right_shape(cnn):
+    pictures, labels = stripes(4)
+    rows = np.eye(3, dtype=np.float32)[labels]
+    for loss in ("mse", "cce"):
+        trainer = ferry.Trainer(cnn, loss, classes=3)
+        before = trainer.evaluate(pictures, rows)
+        for wrong in (rows.T, rows.ravel(), rows.reshape(2, 6), rows[np.newaxis]):
+            for method in (trainer.step, trainer.evaluate):
+                with pytest.raises(ferry.Error, match=r"of the shape \(4, 3\)"):
+                    method(pictures, wrong)
+        assert trainer.evaluate(pictures, rows) == before
+    assert trainer.evaluate(pictures, labels[:, np.newaxis]) == pytest.approx(before)
+    assert trainer.evaluate(pictures[0], labels[0]) == trainer.evaluate(pictures[:1], labels[:1])
+    with pytest.raises(ferry.Error, match=r"classes of the shape \(4,\)"):
+        trainer.step(pictures, labels.reshape(2, 2))
+    with pytest.raises(ferry.Error, match="has 4 axes"):
+        trainer.fit(pictures[..., 0], labels)
+
+
+def test_bce_takes_zeros_and_ones_of_any_type(cnn):
+    pictures, labels = stripes(8)
+    trainer = ferry.Trainer(cnn, "bce", classes=1)
+    trainer.step(pictures, labels == 0)
+    logits, answers = trainer.run(pictures)[0], (labels == 0)[:, np.newaxis]
+    expected = np.mean(np.logaddexp(0, logits) - logits * answers)
+    for given in (answers, answers[:, 0].astype(np.int64), answers.astype(np.float16)):
+        assert trainer.evaluate(pictures, given) == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(ferry.Error, match="from 0 to 1"):
+        trainer.step(pictures, labels + 1)
+    with pytest.raises(ferry.Error, match="bce"):
+        ferry.Trainer(cnn, "cce", classes=1)

@@ -44,11 +44,19 @@ FERRY_API ferry_status ferry_session_create_for_training(const ferry_model *mode
  * targets must then be set again. */
 FERRY_API ferry_status ferry_session_set_batch(ferry_session *session, int32_t batch,
                                                ferry_error *error);
-/* What output `index` should be, read in place like an input: float32 of the output's shape or,
- * for cross entropy, an int32 class for each row. The loss covers the outputs that have one. */
+/* What output `index` should be, read in place like an input. The loss covers the outputs that
+ * have one.
+ * - mse: float32 of the output's shape.
+ * - cce: the same, each row a distribution; or an int32 class for each row.
+ * - bce: of the output's shape, 0 and 1 of any type, or probabilities. A step that finds another
+ *   value fails with FERRY_BAD_DATA. */
 FERRY_API ferry_status ferry_session_set_target(ferry_session *session, int32_t index,
                                                 ferry_type type, const void *data, size_t bytes,
                                                 ferry_error *error);
+/* False if the output comes from a softmax or a sigmoid, and so holds probabilities. A cross
+ * entropy scores those from that operator's input, and takes any other output as logits. It refuses
+ * an output for which it means nothing: cce one unit or a sigmoid, and bce a softmax. */
+FERRY_API bool ferry_session_output_is_logits(const ferry_session *session, int32_t index);
 FERRY_API ferry_status ferry_session_set_learning_rate(ferry_session *session, float rate,
                                                        ferry_error *error);
 

@@ -135,6 +135,12 @@ TEST_LOOP(optimizers_follow_cross_entropy_alike, 2) {
         3);
 }
 
+TEST(binary_cross_entropy_trains_alike) {
+    sketch g = start_sketch(5);
+    output(&g, APPLY(&g, LOGISTIC, OF(trained_image(&g, 3, 5, 2)), 0));
+    expect_same_training(&g, FERRY_TRAINING(.loss = FERRY_LOSS_BCE, .learning_rate = 10), 2);
+}
+
 TEST(a_bad_label_or_input_changes_no_weight) {
     sketch g = start_sketch(4);
     add_classifier(&g);

@@ -11,8 +11,9 @@ static ferry_session *open_logits(trial *t, float beta, ferry_training training)
     int32_t logits = variable_between(t, FERRY_SHAPE(ROWS, CLASSES), -4, 4);
     int32_t y = ferry_builder_apply(t->builder, FERRY_OP_ADD, FERRY_LIST(logits, input), NULL);
     if (beta != 0)
-        y = ferry_builder_apply(t->builder, FERRY_OP_SOFTMAX, FERRY_LIST(y),
-                                FERRY_PARAMS(.beta = beta));
+        y = ferry_builder_apply(
+            t->builder, training.loss == FERRY_LOSS_BCE ? FERRY_OP_LOGISTIC : FERRY_OP_SOFTMAX,
+            FERRY_LIST(y), FERRY_PARAMS(.beta = beta));
     ferry_model *model = finish_model(t->builder, y);
     ferry_session *session = open_training(t, model, training);
     ferry_model_destroy(model);
@@ -32,6 +33,27 @@ static float step(ferry_session *session) {
     float loss;
     ASSERT_OK(ferry_session_train_step(session, &loss, &test_error));
     return loss;
+}
+
+TEST_LOOP(binary_cross_entropy_follows_its_definition, EVERY_SETTING) {
+    trial t = begin_trial(iteration);
+    ferry_session *session = open_logits(
+        &t, (float)(iteration % 2), FERRY_TRAINING(.loss = FERRY_LOSS_BCE, .learning_rate = COUNT));
+    float *expected = read_weight(session, 0), *targets = random_targets(&t, session);
+    /* A sigmoid rounds these to 0 and 1, whose logarithm would not do. */
+    expected[0] = expected[1] = 30;
+    expected[2] = expected[3] = -120;
+    ASSERT_OK(ferry_session_write_weight(session, 0, expected, COUNT * sizeof(float), &test_error));
+    double loss = 0;
+    for (int i = 0; i < COUNT; i++) {
+        double logit = expected[i];
+        targets[i] = i < COUNT / 2 ? (float)(i % 2) : targets[i] * CLASSES / 2;
+        loss += (targets[i] * log1p(exp(-logit)) + (1 - targets[i]) * log1p(exp(logit))) / COUNT;
+        expected[i] -= (float)(1 / (1 + exp(-logit)) - targets[i]);
+    }
+    ck_assert_double_eq_tol(step(session), loss, 1e-5);
+    ASSERT_CLOSE(read_weight(session, 0), expected, COUNT, 2e-7);
+    ferry_session_destroy(session);
 }
 
 TEST_LOOP(cross_entropy_follows_its_definition, EVERY_SETTING) {
