@@ -35,7 +35,7 @@ TEST_LOOP(one_unit_learns_yes_or_no, 2) {
     const char *out = EXPECT(TRAIN "-i x.npy --target y.npy --loss bce --val-split 0.3", 0, "").out;
     ck_assert_ptr_nonnull(strstr(strstr(out, "epoch 40/40"), "accuracy 100.00%"));
     EXPECT("ferry bench m.tflite --train --loss bce --runs 2", 0, "");
-    EXPECT("ferry plan m.tflite --train", 0, iteration ? "binary_cross_entropy" : "squared_error");
+    EXPECT("ferry plan m.tflite --train", 0, iteration ? "the loss does not need it" : "backward");
 }
 
 TEST(two_folders_train_one_unit) {
