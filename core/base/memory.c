@@ -58,7 +58,7 @@ static char *add_block(pool *memory, size_t bytes) {
 }
 
 static void *take(pool *memory, size_t bytes, size_t alignment) {
-    if (bytes > SIZE_MAX / 4)
+    if (bytes > SIZE_MAX / 2 - MEMORY_ALIGNMENT)
         return NULL;
     size_t gap = align_up((uintptr_t)memory->next, alignment) - (uintptr_t)memory->next;
     if (!memory->next || gap + bytes > memory->room) {

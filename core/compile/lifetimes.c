@@ -121,11 +121,11 @@ static ferry_status plan_arena(lifetimes *self, backend *home) {
         return FAIL_NO_MEMORY(c->error);
     if (size.bytes > FERRY_MAX_ARENA_BYTES)
         return FAIL(c->error, FERRY_OVER_LIMIT,
-                    "the tensors need an arena of %zu bytes or more, and the limit is %llu",
-                    size.bytes, FERRY_MAX_ARENA_BYTES);
+                    "the tensors need an arena of %llu bytes or more, and the limit is %llu",
+                    (unsigned long long)size.bytes, FERRY_MAX_ARENA_BYTES);
     for (int32_t i = 0; i < count; i++)
-        members[i]->buffer.offset = intervals[i].offset + guard;
-    arena_need need = {home, size.bytes, size.peak_live_bytes};
+        members[i]->buffer.offset = (size_t)intervals[i].offset + guard;
+    arena_need need = {home, (size_t)size.bytes, (size_t)size.peak_live_bytes};
     return LIST_PUSH(&c->plan->memory, c->plan->arenas, need) ? FERRY_OK : FAIL_NO_MEMORY(c->error);
 }
 

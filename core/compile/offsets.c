@@ -15,7 +15,7 @@ enum {
 };
 
 typedef struct ranked {
-    size_t key;
+    uint64_t key;
     int32_t index;
 } ranked;
 
@@ -25,10 +25,10 @@ typedef struct planner {
     size_t *starts; /* of each interval's neighbours, with one more for the end */
     int32_t *neighbours;
     ranked *order, *taken;
-    size_t *offsets;
+    uint64_t *offsets;
 } planner;
 
-#define UNPLACED SIZE_MAX
+#define UNPLACED UINT64_MAX
 
 static int by_rising_key(const void *left, const void *right) {
     const ranked *a = left;
@@ -50,12 +50,12 @@ static void sort(ranked *items, size_t count) {
 }
 
 /* Leaves `order` sorted by last step, and counts each interval's earlier neighbours. */
-static size_t sweep(const planner *self, size_t *overlaps) {
+static uint64_t sweep(const planner *self, uint64_t *overlaps) {
     for (int32_t i = 0; i < self->count; i++)
         self->order[i] = (ranked){(size_t)self->intervals[i].last, i};
     sort(self->order, (size_t)self->count);
-    size_t live = 0;
-    size_t peak = 0;
+    uint64_t live = 0;
+    uint64_t peak = 0;
     for (int32_t i = 0, ended = 0; i < self->count; i++) {
         for (; self->order[ended].key < (size_t)self->intervals[i].first; ended++)
             live -= self->intervals[self->order[ended].index].bytes;
@@ -84,7 +84,7 @@ static void list_neighbours(const planner *self) {
     }
 }
 
-static size_t lowest_free_offset(const planner *self, int32_t index) {
+static uint64_t lowest_free_offset(const planner *self, int32_t index) {
     size_t count = 0;
     for (size_t i = self->starts[index]; i < self->starts[index + 1]; i++) {
         int32_t neighbour = self->neighbours[i];
@@ -92,27 +92,27 @@ static size_t lowest_free_offset(const planner *self, int32_t index) {
             self->taken[count++] = (ranked){self->offsets[neighbour], neighbour};
     }
     sort(self->taken, count);
-    size_t offset = 0;
+    uint64_t offset = 0;
     for (size_t i = 0; i < count && self->taken[i].key < offset + self->intervals[index].bytes;
          i++) {
-        size_t end = self->taken[i].key + self->intervals[self->taken[i].index].bytes;
+        uint64_t end = self->taken[i].key + self->intervals[self->taken[i].index].bytes;
         offset = end > offset ? end : offset;
     }
     return offset;
 }
 
 typedef struct outcome {
-    size_t top;
+    uint64_t top;
     int32_t offender; /* the place in the order of the first interval to pass the goal */
 } outcome;
 
-static outcome place_in_order(const planner *self, size_t goal) {
+static outcome place_in_order(const planner *self, uint64_t goal) {
     outcome result = {0};
     memset(self->offsets, 0xFF, (size_t)self->count * sizeof *self->offsets);
     for (int32_t i = 0; i < self->count; i++) {
         int32_t index = self->order[i].index;
         self->offsets[index] = lowest_free_offset(self, index);
-        size_t end = self->offsets[index] + self->intervals[index].bytes;
+        uint64_t end = self->offsets[index] + self->intervals[index].bytes;
         if (result.top <= goal)
             result.offender = i;
         result.top = end > result.top ? end : result.top;
@@ -128,13 +128,13 @@ static void move_earlier(ranked *order, int32_t from, int32_t to) {
 
 /* Largest first is right as a rule. Where it leaves holes, the interval that did not fit is tried
  * at some earlier place in the order, again and again. The choices are the same every time. */
-static size_t place_against_neighbours(const planner *self, size_t peak, size_t overlaps) {
+static uint64_t place_against_neighbours(const planner *self, uint64_t peak, uint64_t overlaps) {
     for (int32_t i = 0; i < self->count; i++)
-        self->order[i] = (ranked){SIZE_MAX - self->intervals[i].bytes, i};
+        self->order[i] = (ranked){UINT64_MAX - self->intervals[i].bytes, i};
     sort(self->order, (size_t)self->count);
-    size_t goal = peak + peak / 20;
-    size_t best = SIZE_MAX;
-    size_t work = overlaps + (size_t)self->count;
+    uint64_t goal = peak + peak / 20;
+    uint64_t best = UINT64_MAX;
+    uint64_t work = overlaps + (size_t)self->count;
     for (size_t tries = 0; best > goal && tries < MOST_TRIES && tries * work <= WORK_BUDGET;
          tries++) {
         outcome result = place_in_order(self, goal);
@@ -150,19 +150,19 @@ static size_t place_against_neighbours(const planner *self, size_t peak, size_t 
 }
 
 /* Sizes are rounded up to one of four classes for each doubling. */
-static int size_class(size_t *bytes) {
+static int size_class(uint64_t *bytes) {
     int shift = 61 - __builtin_clzll(*bytes | 256U);
-    size_t units = (*bytes + ((size_t)1 << shift) - 1) >> shift;
+    uint64_t units = (*bytes + ((uint64_t)1 << shift) - 1) >> shift;
     *bytes = units << shift;
     return 4 * shift + (int)units;
 }
 
 /* In time order, taking the latest freed block of the same class, or else new room. */
-static size_t place_by_size_class(const planner *self) {
+static uint64_t place_by_size_class(const planner *self) {
     int32_t freed[4 * 64 + 8];
     ranked *blocks = self->taken; /* for each interval: its class, and the next freed one in it */
     memset(freed, 0xFF, sizeof freed);
-    size_t top = 0;
+    uint64_t top = 0;
     for (int32_t i = 0, ended = 0; i < self->count; i++) {
         interval *current = &self->intervals[i];
         for (; self->order[ended].key < (size_t)current->first; ended++) {
@@ -170,7 +170,7 @@ static size_t place_by_size_class(const planner *self) {
             blocks[done].index = freed[blocks[done].key];
             freed[blocks[done].key] = done;
         }
-        size_t bytes = current->bytes;
+        uint64_t bytes = current->bytes;
         blocks[i].key = (size_t)size_class(&bytes);
         int32_t *head = &freed[blocks[i].key];
         current->offset = *head < 0 ? top : self->intervals[*head].offset;
@@ -188,10 +188,10 @@ bool offsets_plan(pool *scratch, interval *intervals, int32_t count, arena_size 
                     .starts = POOL_NEW(scratch, size_t, (size_t)count + 1),
                     .order = POOL_NEW(scratch, ranked, count),
                     .taken = POOL_NEW(scratch, ranked, count),
-                    .offsets = POOL_NEW(scratch, size_t, count)};
+                    .offsets = POOL_NEW(scratch, uint64_t, count)};
     if (!self.starts || !self.order || !self.taken || !self.offsets)
         return false;
-    size_t overlaps = 0;
+    uint64_t overlaps = 0;
     size->peak_live_bytes = sweep(&self, &overlaps);
     if (overlaps > OVERLAPS_ALWAYS_TAKEN && overlaps / MOST_OVERLAPS_EACH > (size_t)count) {
         size->bytes = place_by_size_class(&self);

@@ -6,12 +6,13 @@
 
 typedef struct interval {
     int32_t first, last; /* the steps during which it is alive, both included */
-    size_t bytes;        /* already aligned */
-    size_t offset;
+    uint64_t bytes;      /* already aligned */
+    uint64_t offset;
 } interval;
 
+/* In 64 bits on every target, so that an arena too large for the address space is seen to be. */
 typedef struct arena_size {
-    size_t bytes, peak_live_bytes;
+    uint64_t bytes, peak_live_bytes;
 } arena_size;
 
 /* The intervals are in the order of `first`. False without memory. */

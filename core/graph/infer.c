@@ -22,6 +22,16 @@ ferry_status shape_check(const ferry_shape *shape, ferry_error *error) {
     return FERRY_OK;
 }
 
+ferry_status tensor_check_size(const ferry_tensor *tensor, ferry_error *error) {
+    FERRY_TRY(shape_check(&tensor->shape, error));
+    if (ferry_tensor_bytes(tensor) > FERRY_MAX_ARENA_BYTES)
+        return FAIL(error, FERRY_OVER_LIMIT,
+                    "%s %s passes the limit of %llu bytes for a tensor in this address space",
+                    ferry_type_name(tensor->type), shape_text(&tensor->shape).text,
+                    FERRY_MAX_ARENA_BYTES);
+    return FERRY_OK;
+}
+
 static bool in_mask(uint32_t mask, int32_t position) {
     return position < 32 && (mask >> position & 1U);
 }
@@ -138,6 +148,18 @@ static ferry_status check_quantization(inference *in, const operator_info *info)
     return FERRY_OK;
 }
 
+/* Within the limit on elements, only a 32-bit address space can be too small for a tensor. */
+static ferry_status check_sizes(const ferry_operands *operands, ferry_error *error) {
+    if (SIZE_MAX > UINT32_MAX)
+        return FERRY_OK;
+    for (int32_t i = 0; i < operands->op->input_count; i++)
+        if (operands->inputs[i])
+            FERRY_TRY(tensor_check_size(operands->inputs[i], error));
+    for (int32_t i = 0; i < operands->op->output_count; i++)
+        FERRY_TRY(tensor_check_size(operands->outputs[i], error));
+    return FERRY_OK;
+}
+
 ferry_status operator_infer(const ferry_operands *operands, ferry_geometry *geometry,
                             ferry_error *error) {
     const ferry_operator *op = operands->op;
@@ -158,6 +180,7 @@ ferry_status operator_infer(const ferry_operands *operands, ferry_geometry *geom
     FERRY_TRY(info->shape_rule(&in));
     for (int32_t i = 0; !in.outputs_shaped && i < op->output_count; i++)
         FERRY_TRY(output_narrow(&in, &operands->outputs[i]->shape));
+    FERRY_TRY(check_sizes(operands, error));
     return check_quantization(&in, info);
 }
 

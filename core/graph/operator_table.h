@@ -58,5 +58,7 @@ void error_name_operator(ferry_error *error, const ferry_operator *op,
 
 /* Fails unless the rank, the dimensions and the element count are within the limits. */
 ferry_status shape_check(const ferry_shape *shape, ferry_error *error);
+/* The same, and that its bytes are within FERRY_MAX_ARENA_BYTES. */
+ferry_status tensor_check_size(const ferry_tensor *tensor, ferry_error *error);
 
 #endif

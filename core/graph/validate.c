@@ -21,7 +21,7 @@ ferry_status tensor_validate(const ferry_tensor *tensor, ferry_error *error) {
     const ferry_quantization *q = &tensor->quantization;
     if (!ferry_type_bits(tensor->type))
         return FAIL(error, FERRY_UNSUPPORTED, "element type %d is unknown", (int)tensor->type);
-    FERRY_TRY(shape_check(&tensor->shape, error));
+    FERRY_TRY(tensor_check_size(tensor, error));
     if (tensor->layout != FERRY_NHWC)
         return FAIL(error, FERRY_BAD_MODEL, "a model's tensors are always row-major");
     if (tensor->is_variable && tensor->data)

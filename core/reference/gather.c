@@ -1,4 +1,5 @@
 /* Operators that move elements to or from places that the data decides. */
+#include "base/size.h"
 #include "reference/product.h"
 
 #include <string.h>
@@ -61,7 +62,8 @@ ferry_status reference_gather_nd(const kernel_call *call) {
 
 size_t scatter_scratch_bytes(const ferry_operands *operands) {
     const ferry_tensor *y = operands->outputs[0];
-    return tensor_kind(y) == KIND_QUANTIZED ? ferry_tensor_elements(y) * sizeof(double) : 0;
+    return tensor_kind(y) == KIND_QUANTIZED ? size_times(ferry_tensor_elements(y), sizeof(double))
+                                            : 0;
 }
 
 /* Updates of the same place add up. Quantised ones do so as real numbers, from a real zero. */

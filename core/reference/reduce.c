@@ -1,4 +1,5 @@
 /* Reductions, searches and scans along axes. */
+#include "base/size.h"
 #include "reference/kernels.h"
 #include "reference/walk.h"
 
@@ -96,7 +97,7 @@ ferry_status reference_arg_extreme(const kernel_call *call) {
 
 size_t top_k_scratch_bytes(const ferry_operands *operands) {
     const ferry_shape *shape = &operands->inputs[0]->shape;
-    return (size_t)shape->dims[shape->rank - 1] * sizeof(uint32_t);
+    return size_times((size_t)shape->dims[shape->rank - 1], sizeof(uint32_t));
 }
 
 static bool comes_before(const operand *x, size_t i, size_t j) {

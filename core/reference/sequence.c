@@ -1,5 +1,7 @@
 #include "reference/sequence.h"
 
+#include "base/size.h"
+
 sequence sequence_of(const kernel_call *call) {
     const operand *x = &call->x;
     if (x->shape.rank == 2)
@@ -20,7 +22,7 @@ static size_t longest_side(const ferry_operands *operands) {
 }
 
 size_t recurrent_scratch_bytes(const ferry_operands *operands) {
-    return SCRATCH_ROWS * longest_side(operands) * sizeof(float);
+    return size_times(longest_side(operands), SCRATCH_ROWS * sizeof(float));
 }
 
 float *scratch_row(const kernel_call *call, size_t row) {
