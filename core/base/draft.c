@@ -1,6 +1,7 @@
 #include "base/draft.h"
 
 #include "base/error.h"
+#include "ferry/inspect.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -296,4 +297,26 @@ ferry_status file_replace(const char *path, const file_piece *pieces, size_t pie
     for (size_t i = 0; i < piece_count; i++)
         draft_append(&file, pieces[i].data, pieces[i].bytes);
     return draft_finish(&file, FERRY_OK, error);
+}
+
+ferry_status ferry_file_write(const char *path, const void *header, size_t header_bytes,
+                              const void *body, size_t body_bytes, ferry_error *error) {
+    if (!path || (!header && header_bytes) || (!body && body_bytes))
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the path or the bytes to write are NULL");
+    draft file;
+    FERRY_TRY(draft_open(&file, path, error));
+    file.skips_sync = true;
+    draft_append(&file, header, header_bytes);
+    draft_append(&file, body, body_bytes);
+    return draft_finish(&file, FERRY_OK, error);
+}
+
+ferry_status ferry_file_check_writable(const char *path, ferry_error *error) {
+    if (!path)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the path is NULL");
+    draft file;
+    FERRY_TRY(draft_open(&file, path, error));
+    draft_append(&file, "", 1);
+    draft_finish(&file, FERRY_CANCELLED, NULL);
+    return report(&file, error);
 }

@@ -13,4 +13,15 @@ static inline uint64_t hash_word(uint64_t hash, uint64_t word) {
 
 uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes);
 
+enum { HASH_LANES = 4 };
+
+/* The same in parts, of which all but the last are a multiple of `lanes` long. Starts zeroed. */
+typedef struct hash_state {
+    uint64_t lanes[HASH_LANES];
+    uint64_t bytes;
+} hash_state;
+
+void hash_add(hash_state *state, const void *data, size_t bytes);
+uint64_t hash_finish(uint64_t hash, const hash_state *state);
+
 #endif

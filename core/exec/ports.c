@@ -203,3 +203,22 @@ const void *ferry_session_output_data(const ferry_session *session, int32_t inde
     bool exists = ferry_session_output(session, index) && session->has_results;
     return exists ? session->outputs[index].value.data : NULL;
 }
+
+const char *ferry_session_labels(const ferry_session *session, int32_t index) {
+    return session
+               ? notes_find(session->notes, session->executor.program.subgraph, SIDE_OUTPUT, index)
+                     .labels
+               : NULL;
+}
+
+int32_t ferry_session_normalization(const ferry_session *session, int32_t index, const float **mean,
+                                    const float **std) {
+    port_note note = {0};
+    if (session)
+        note = notes_find(session->notes, session->executor.program.subgraph, SIDE_INPUT, index);
+    if (mean)
+        *mean = note.mean;
+    if (std)
+        *std = note.std;
+    return note.count;
+}

@@ -26,6 +26,29 @@ static ferry_status find_signature(const ferry_model *model, const char *key,
     return FERRY_BAD_ARGUMENT;
 }
 
+ferry_status session_check_output(const ferry_session *self, const char *path, output_kind kind,
+                                  ferry_error *error) {
+    const ferry_options *options = &self->executor.program.backends.settings.options;
+    if (!path)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the path is NULL");
+    FERRY_TRY(sources_check(self->model, path, kind, error));
+    FERRY_TRY(check_other_file(path, options->placement_file, "the placement file", error));
+    return kind == OUTPUT_TRACE ? FERRY_OK
+                                : check_other_file(path, options->trace_file, "the trace", error);
+}
+
+ferry_status session_read_program(ferry_session *self, ferry_error *error) {
+    executor *engine = &self->executor;
+    program *shared = &engine->program;
+    self->graph = shared->model->graphs[shared->subgraph];
+    FERRY_TRY(pins_read(&shared->pins, &shared->backends, shared->model, shared->subgraph, error));
+    FERRY_TRY(placement_file_apply(shared, error));
+    FERRY_TRY(program_check_operators(shared, error));
+    engine->frames = POOL_NEW(&shared->backends.memory, frame *, shared->model->graph_count);
+    return engine->frames ? executor_frame(engine, shared->subgraph, &self->frame, error)
+                          : FAIL_NO_MEMORY(error);
+}
+
 static ferry_status set_up(ferry_session *self, const ferry_options *options,
                            const ferry_training *training, ferry_error *error) {
     executor *engine = &self->executor;
@@ -45,17 +68,18 @@ static ferry_status set_up(ferry_session *self, const ferry_options *options,
         shared->subgraph = self->trainable.subgraph;
         shared->trains = true;
         shared->training = *training;
+        self->trainable_words =
+            pool_format(&set->memory, "%s", training->trainable ? training->trainable : "");
+        if (!self->trainable_words)
+            return FAIL_NO_MEMORY(error);
     }
-    self->graph = shared->model->graphs[shared->subgraph];
+    self->notes = shared->model->notes;
     FERRY_TRY(backend_set_select(set, training != NULL, error));
-    FERRY_TRY(pins_read(&shared->pins, set, shared->model, shared->subgraph, error));
-    FERRY_TRY(placement_file_apply(shared, error));
-    FERRY_TRY(program_check_operators(shared, error));
-    engine->frames = POOL_NEW(&set->memory, frame *, shared->model->graph_count);
-    if (!engine->frames)
-        return FAIL_NO_MEMORY(error);
-    FERRY_TRY(executor_frame(engine, shared->subgraph, &self->frame, error));
+    FERRY_TRY(session_read_program(self, error));
     FERRY_TRY(session_make_ports(self, signature, error));
+    if (set->settings.options.trace_file)
+        FERRY_TRY(
+            session_check_output(self, set->settings.options.trace_file, OUTPUT_TRACE, error));
     return trace_open(&engine->trace, set->settings.options.trace_file, error);
 }
 
@@ -74,7 +98,8 @@ ferry_status session_open(const ferry_model *model, const ferry_options *options
     if (!self)
         return FAIL_NO_MEMORY(error);
     memset(self, 0, sizeof *self);
-    self->allocator = allocator;
+    self->allocator = self->note_memory.allocator = allocator;
+    self->split = -1;
     self->model = model_retain(model);
     *result = self;
     return set_up(self, options, training, error);
@@ -124,6 +149,7 @@ void ferry_session_destroy(ferry_session *session) {
     executor *engine = &session->executor;
     trace_close(&engine->trace);
     pool_release(&session->report_memory);
+    pool_release(&session->note_memory);
     for (int32_t i = 0; session->outputs && i < session->graph->output_count; i++)
         value_release(&session->outputs[i].value, executor_allocator(engine));
     executor_release(engine);
@@ -131,6 +157,7 @@ void ferry_session_destroy(ferry_session *session) {
     weights_release(&engine->program.weights);
     backend_set_close(&engine->program.backends);
     ferry_model_destroy(session->trainable.model);
+    ferry_model_destroy(session->retired_model);
     ferry_model_destroy(session->model);
     ferry_allocator allocator = session->allocator;
     memory_release(&allocator, session);

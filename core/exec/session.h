@@ -3,6 +3,7 @@
 #define FERRY_EXEC_SESSION_H
 
 #include "exec/executor.h"
+#include "format/sources.h"
 #include "train/prepare.h"
 
 /* An input or an output, as the app sees it. */
@@ -30,19 +31,32 @@ struct ferry_session {
     bool has_late_state; /* a run has planned a stage after it changed variables */
     uint32_t busy_in;    /* the fork generation of a call that is planning or running; or 0 */
     pool report_memory;
+    const port_note *notes; /* the model's, behind those that the app or a checkpoint gave */
+    pool note_memory;
 
     trainable_model trainable;
-    uint8_t *targets;         /* a target_kind for each output, as the app set them */
-    uint8_t *assumed_targets; /* until it has set any */
+    const char *trainable_words; /* as in ferry_training */
+    uint8_t *targets;            /* a target_kind for each output, as the app set them */
+    uint8_t *assumed_targets;    /* until it has set any */
     given_target *given_targets;
     bool from_features;
     uint64_t step;
+    float split; /* the share held back for validation; negative if nobody has said */
+    bool split_is_resumed;
+    uint64_t fingerprint; /* of `model`, once a checkpoint has needed it */
+    /* A trainable one that a checkpoint replaced; ports point into it. */
+    ferry_model *retired_model;
 };
 
 /* Loads the backends for a session that is not prepared yet. `training` may be NULL. */
 ferry_status session_open(const ferry_model *model, const ferry_options *options,
                           const ferry_training *training, ferry_session **result,
                           ferry_error *error);
+/* Sets `graph` and `frame`, and all else that follows from the program's model but the ports. */
+ferry_status session_read_program(ferry_session *self, ferry_error *error);
+/* Refuses a path that leads to a file which the session reads, or to its trace. */
+ferry_status session_check_output(const ferry_session *self, const char *path, output_kind kind,
+                                  ferry_error *error);
 /* Prepares a new session, or destroys it and gives NULL. */
 ferry_status session_finish(ferry_session **session, ferry_status status, ferry_error *error);
 

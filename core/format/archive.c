@@ -2,27 +2,57 @@
 
 #include "base/error.h"
 
-#if FERRY_HAS_LIBZIP
 #include <string.h>
-#include <zip.h>
 
-enum { END_RECORD_BYTES = 22, LONGEST_COMMENT = 65535, DEFLATE_BEST_RATIO = 1032 };
+enum { END_RECORD_BYTES = 22, ENTRY_BYTES = 46, LONGEST_COMMENT = 65535 };
+enum { DEFLATE_BEST_RATIO = 1032 };
 
-/* Where the zip's offsets count from, which moves when tables are put in front of a model. */
-static size_t find_start(const uint8_t *data, size_t bytes) {
+static uint64_t number_at(const uint8_t *data, size_t bytes) {
+    uint64_t number = 0;
+    memcpy(&number, data, bytes);
+    return number;
+}
+
+/* The lowest offset that the directory lists, or else its own. */
+static uint64_t lowest_offset(const uint8_t *data, size_t at, size_t end, uint64_t lowest) {
+    while (at + ENTRY_BYTES <= end && memcmp(data + at, "PK\1\2", 4) == 0) {
+        const uint8_t *entry = data + at;
+        lowest = number_at(entry + 42, 4) < lowest ? number_at(entry + 42, 4) : lowest;
+        at += ENTRY_BYTES + (size_t)(number_at(entry + 28, 2) + number_at(entry + 30, 2) +
+                                     number_at(entry + 32, 2));
+    }
+    return lowest;
+}
+
+/* libzip takes a zip's offsets on trust, and does not tell where it starts. */
+bool archive_locate(const uint8_t *data, size_t bytes, archive_place *place) {
+    enum { LOCATOR_BYTES = 20, ZIP64_RECORD_BYTES = 56 };
+    *place = (archive_place){0};
     for (size_t back = END_RECORD_BYTES;
          back <= bytes && back <= END_RECORD_BYTES + LONGEST_COMMENT; back++) {
-        size_t record = bytes - back;
-        if (memcmp(data + record, "PK\5\6", 4) != 0)
+        size_t end = bytes - back;
+        if (memcmp(data + end, "PK\5\6", 4) != 0)
             continue;
-        uint32_t directory[2]; /* its size and its offset */
-        memcpy(directory, data + record + 12, sizeof directory);
-        uint64_t end = (uint64_t)directory[0] + directory[1];
-        bool is_zip64 = record >= 20 && memcmp(data + record - 20, "PK\6\7", 4) == 0;
-        return end <= record && !is_zip64 ? record - (size_t)end : 0;
+        bool ends_the_file = number_at(data + end + 20, 2) == back - END_RECORD_BYTES;
+        uint64_t size = number_at(data + end + 12, 4), offset = number_at(data + end + 16, 4);
+        if (end >= LOCATOR_BYTES + ZIP64_RECORD_BYTES &&
+            memcmp(data + end - LOCATOR_BYTES, "PK\6\7", 4) == 0) {
+            end -= LOCATOR_BYTES + ZIP64_RECORD_BYTES;
+            size = number_at(data + end + 40, 8);
+            offset = number_at(data + end + 48, 8);
+        }
+        if (size > end || offset > end - size)
+            return false;
+        size_t directory = end - (size_t)size, origin = directory - (size_t)offset;
+        *place = (archive_place){
+            origin, origin + (size_t)lowest_offset(data, directory, end, offset), ends_the_file};
+        return true;
     }
-    return 0;
+    return false;
 }
+
+#if FERRY_HAS_LIBZIP
+#include <zip.h>
 
 static ferry_status refuse(zip_error_t *cause, const char *name, ferry_error *error) {
     if (zip_error_code_zip(cause) == ZIP_ER_MEMORY)
@@ -32,7 +62,8 @@ static ferry_status refuse(zip_error_t *cause, const char *name, ferry_error *er
 }
 
 ferry_status archive_open(archive *result, const uint8_t *data, size_t bytes, ferry_error *error) {
-    size_t start = find_start(data, bytes);
+    archive_place place;
+    size_t start = archive_locate(data, bytes, &place) ? place.origin : 0;
     zip_error_t cause;
     zip_error_init(&cause);
     zip_source_t *source = zip_source_buffer_create(data + start, bytes - start, 0, &cause);
@@ -64,6 +95,10 @@ const char *archive_find(const archive *from, const char *name) {
             best = path;
     }
     return best;
+}
+
+bool archive_has(const archive *from, const char *name) {
+    return zip_name_locate(from->zip, name, 0) >= 0;
 }
 
 bool archive_peek(const archive *from, const char *name, void *start, size_t bytes) {
@@ -125,6 +160,11 @@ void archive_close(archive *from) {
 const char *archive_find(const archive *from, const char *name) {
     (void)from, (void)name;
     return NULL;
+}
+
+bool archive_has(const archive *from, const char *name) {
+    (void)from, (void)name;
+    return false;
 }
 
 bool archive_peek(const archive *from, const char *name, void *start, size_t bytes) {

@@ -9,12 +9,23 @@ typedef struct archive {
     size_t bytes;
 } archive;
 
+/* Positions among the bytes that a zip ends. */
+typedef struct archive_place {
+    size_t origin; /* of its offsets: not 0 if something was put in front after it was made */
+    size_t first_entry;
+    bool ends_the_file;
+} archive_place;
+
+/* False if there is no sign of a zip. */
+bool archive_locate(const uint8_t *data, size_t bytes, archive_place *place);
+
 /* The zip may follow other bytes, as it does in a model with attached files. */
 ferry_status archive_open(archive *result, const uint8_t *data, size_t bytes, ferry_error *error);
 void archive_close(archive *from);
 
 /* The shortest name that is `name` or ends with a slash and `name`; or NULL. */
 const char *archive_find(const archive *from, const char *name);
+bool archive_has(const archive *from, const char *name);
 /* What a file says that it unpacks to; 0 if it is missing. */
 uint64_t archive_size(const archive *from, const char *name);
 /* Unpacks a whole file, with a terminator after it. */

@@ -10,13 +10,23 @@ static uint64_t mix_words(uint64_t hash, const void *words, int32_t count) {
     return hash_bytes(hash, words, (size_t)count * sizeof(int32_t));
 }
 
-static uint64_t mix_tensor(uint64_t hash, const ferry_tensor *tensor) {
+static uint64_t mix_values(uint64_t hash, model_pass *pass, const char *data, size_t bytes) {
+    hash_state state = {0};
+    for (size_t done = 0, count = 0; done < bytes; done += count) {
+        count = bytes - done < MODEL_PASS_BYTES ? bytes - done : MODEL_PASS_BYTES;
+        hash_add(&state, data + done, count);
+        model_pass_count(pass, count);
+    }
+    return hash_finish(hash, &state);
+}
+
+static uint64_t mix_tensor(uint64_t hash, model_pass *pass, const ferry_tensor *tensor) {
     const ferry_quantization *q = &tensor->quantization;
     hash = hash_word(hash_word(hash, tensor->type), tensor->is_variable);
     hash = mix_words(hash, tensor->shape.dims, tensor->shape.rank);
     hash = mix_words(mix_words(hash, q->scales, q->count), q->zero_points, q->count);
     hash = hash_word(hash, q->count > 1 ? (uint32_t)q->axis : 0);
-    return hash_bytes(hash, tensor->data, tensor->data ? ferry_tensor_bytes(tensor) : 0);
+    return mix_values(hash, pass, tensor->data, tensor->data ? ferry_tensor_bytes(tensor) : 0);
 }
 
 static uint64_t mix_operator(uint64_t hash, const ferry_operator *op) {
@@ -43,12 +53,13 @@ static uint64_t mix_operator(uint64_t hash, const ferry_operator *op) {
 
 uint64_t ferry_model_fingerprint(const ferry_model *model) {
     uint64_t hash = 0;
+    model_pass pass = {model};
     for (int32_t g = 0; g < ferry_model_graph_count(model); g++) {
         const ferry_graph *graph = model->graphs[g];
         hash = mix_words(hash, graph->inputs, graph->input_count);
         hash = mix_words(hash, graph->outputs, graph->output_count);
         for (int32_t id = 0; id < graph->tensor_count; id++)
-            hash = mix_tensor(hash, graph->tensors[id]);
+            hash = mix_tensor(hash, &pass, graph->tensors[id]);
         for (int32_t i = 0; i < graph->operator_count; i++)
             hash = mix_operator(hash, graph->operators[i]);
     }

@@ -5,9 +5,9 @@
 enum { WORD = sizeof(uint32_t), FIRST_CAPACITY = 4096 };
 
 static bool reserve(flat_writer *out, size_t bytes) {
-    if (out->status != FERRY_OK || (out->data && bytes <= out->capacity - out->used))
+    if (out->status != FERRY_OK || (out->data && bytes <= out->capacity - out->held))
         return out->status == FERRY_OK;
-    size_t needed = out->used + bytes;
+    size_t needed = out->held + bytes;
     size_t capacity = needed + needed / 4 + FIRST_CAPACITY;
     uint8_t *data = bytes < SIZE_MAX / 4 ? memory_allocate(&out->allocator, capacity) : NULL;
     if (!data) {
@@ -15,7 +15,7 @@ static bool reserve(flat_writer *out, size_t bytes) {
         return false;
     }
     if (out->data)
-        memcpy(data + capacity - out->used, flat_written(out, out->used), out->used);
+        memcpy(data + capacity - out->held, flat_held(out, out->held), out->held);
     memory_release(&out->allocator, out->data);
     out->data = data;
     out->capacity = capacity;
@@ -27,10 +27,11 @@ static flat_ref push(flat_writer *out, const void *data, size_t bytes) {
     if (!reserve(out, bytes))
         return 0;
     out->used += bytes;
+    out->held += bytes;
     if (data)
-        memcpy(flat_written(out, out->used), data, bytes);
+        memcpy(flat_held(out, out->held), data, bytes);
     else
-        memset(flat_written(out, out->used), 0, bytes);
+        memset(flat_held(out, out->held), 0, bytes);
     return out->used;
 }
 
@@ -52,6 +53,20 @@ flat_ref flat_write_tail(flat_writer *out, const void *data, size_t bytes) {
     align_for(out, bytes, MEMORY_ALIGNMENT);
     out->tail_padding = out->used;
     return push(out, data, bytes);
+}
+
+flat_ref flat_skip_tail(flat_writer *out, size_t bytes) {
+    out->used = align_up(bytes, MEMORY_ALIGNMENT);
+    return out->used;
+}
+
+flat_ref flat_skip_vector(flat_writer *out, size_t bytes, size_t *held_behind) {
+    align_for(out, bytes, FLAT_DATA_ALIGNMENT);
+    *held_behind = out->held;
+    if (bytes > SIZE_MAX - FLAT_DATA_ALIGNMENT - out->used && out->status == FERRY_OK)
+        out->status = FERRY_OVER_LIMIT;
+    out->used += bytes;
+    return push_word(out, bytes);
 }
 
 flat_ref flat_write_table(flat_writer *out, const flat_fields *fields) {
@@ -110,7 +125,7 @@ file_piece flat_finish(flat_writer *out, flat_ref root, const char identifier[4]
     push_ref(out, root);
     if (out->status != FERRY_OK)
         return (file_piece){0};
-    return (file_piece){flat_written(out, out->used), out->used - out->tail_padding};
+    return (file_piece){flat_held(out, out->held), out->held - out->tail_padding};
 }
 
 void flat_writer_release(flat_writer *out) {

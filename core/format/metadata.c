@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "format/archive.h"
-#include "format/flat_reader.h"
+#include "format/metadata_schema.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -21,19 +21,9 @@ enum { OPTIMIZER_RATE, ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON };
 enum { STORED_SGD, STORED_ADAM };
 enum { STORED_SPARSE_CCE, STORED_CCE, STORED_MSE };
 
-/* metadata_schema.fbs */
-enum { NOTES_SUBGRAPHS = 3 };
-enum { NOTES_INPUTS = 2, NOTES_OUTPUTS };
-enum { NOTES_PROCESS_UNITS = 4, NOTES_FILES = 6 };
-enum { UNIT_TYPE, UNIT_OPTIONS };
-enum { NORMALIZATION_MEAN, NORMALIZATION_STD };
-enum { ATTACHMENT_NAME, ATTACHMENT_TYPE = 2 };
-enum { UNIT_IS_NORMALIZATION = 1, AXIS_LABELS = 2, VALUE_LABELS = 3 };
+enum { MOST_LABEL_BYTES = 16 << 20, MOST_SEARCHED = 256, MOST_PORTS = 1024 };
 
-enum { MOST_LABEL_BYTES = 16 << 20, MOST_SEARCHED = 256 };
-
-/* An absent or foreign entry gives an empty buffer. */
-static flat_buffer find_entry(const ferry_model *model, const char *name, const char *identifier) {
+flat_buffer metadata_find(const ferry_model *model, const char *name, const char *identifier) {
     for (int32_t i = 0; i < model->info.metadata_count; i++) {
         const ferry_metadata *entry = model->info.metadata[i];
         flat_buffer buffer = {entry->data, entry->bytes};
@@ -87,11 +77,6 @@ static ferry_status read_training(ferry_model *model, flat_buffer *entry, ferry_
     return model->training ? FERRY_OK : FAIL_NO_MEMORY(error);
 }
 
-static flat_table first_table(flat_table parent, int32_t slot) {
-    flat_vector tables = flat_tables(parent, slot);
-    return tables.count ? flat_element_table(tables, 0) : (flat_table){parent.buffer};
-}
-
 /* The first listed table whose byte at `type_slot` is from `low` to `high`; or an absent one. */
 static flat_table find_typed(flat_vector tables, int32_t type_slot, int32_t low, int32_t high) {
     for (int32_t i = 0; i < tables.count && i < MOST_SEARCHED; i++) {
@@ -102,14 +87,15 @@ static flat_table find_typed(flat_vector tables, int32_t type_slot, int32_t low,
     return (flat_table){tables.buffer};
 }
 
-static ferry_status read_normalization(ferry_model *model, flat_table input, ferry_error *error) {
-    flat_table unit = find_typed(flat_tables(input, NOTES_PROCESS_UNITS), UNIT_TYPE,
-                                 UNIT_IS_NORMALIZATION, UNIT_IS_NORMALIZATION);
+static ferry_status read_normalization(ferry_model *model, flat_table input, port_note note,
+                                       ferry_error *error) {
+    flat_table unit = find_typed(flat_tables(input, PORT_UNITS), UNIT_TYPE, UNIT_IS_NORMALIZATION,
+                                 UNIT_IS_NORMALIZATION);
     flat_vector mean = flat_list(flat_child(unit, UNIT_OPTIONS), NORMALIZATION_MEAN, sizeof(float));
     flat_vector std = flat_list(flat_child(unit, UNIT_OPTIONS), NORMALIZATION_STD, sizeof(float));
     int32_t count = mean.count > std.count ? mean.count : std.count;
-    if (count == 0 || (mean.count != 1 && mean.count != count) ||
-        (std.count != 1 && std.count != count))
+    if (count == 0 || count > MOST_NORMALIZED_CHANNELS ||
+        (mean.count != 1 && mean.count != count) || (std.count != 1 && std.count != count))
         return FERRY_OK;
     float *values = POOL_NEW(&model->memory, float, 2 * (size_t)count);
     if (!values)
@@ -122,40 +108,84 @@ static ferry_status read_normalization(ferry_model *model, flat_table input, fer
         if (!isfinite(values[i]) || !isnormal(values[count + i]))
             return FERRY_OK;
     }
-    model->info.normalization_count = count;
-    model->info.mean = values;
-    model->info.std = values + count;
+    note.count = count;
+    note.mean = values;
+    note.std = values + count;
+    if (note.subgraph == 0 && note.index == 0) {
+        model->info.normalization_count = count;
+        model->info.mean = note.mean;
+        model->info.std = note.std;
+    }
+    return notes_add(&model->notes, &model->memory, note) ? FERRY_OK : FAIL_NO_MEMORY(error);
+}
+
+typedef struct notes_reader {
+    ferry_model *model;
+    ferry_error *error;
+    bool labels_are_stale, has_tried_zip;
+    archive zip; /* at the end of the model's file */
+    size_t label_bytes;
+    int32_t ports;
+} notes_reader;
+
+static ferry_status read_attached(notes_reader *in, const char *name, file_piece *text) {
+    ferry_model *model = in->model;
+    ferry_status status = FERRY_OK;
+    if (!in->has_tried_zip)
+        status = archive_open(&in->zip, model->file, model->file_bytes, NULL);
+    in->has_tried_zip = true;
+    if (!in->zip.zip)
+        return status == FERRY_OK ? FERRY_BAD_MODEL : status;
+    status = archive_read(&in->zip, name, MOST_LABEL_BYTES - in->label_bytes, &model->memory, text,
+                          NULL);
+    in->label_bytes += text->bytes;
+    return status;
+}
+
+static ferry_status read_labels(notes_reader *in, flat_table output, port_note note) {
+    ferry_model *model = in->model;
+    flat_table file =
+        find_typed(flat_tables(output, PORT_FILES), ATTACHMENT_TYPE, AXIS_LABELS, VALUE_LABELS);
+    if (!*flat_text(file, ATTACHMENT_NAME))
+        return FERRY_OK;
+    file_piece text = {0};
+    note.edited = in->labels_are_stale;
+    ferry_status status =
+        note.edited ? FERRY_OK : read_attached(in, flat_text(file, ATTACHMENT_NAME), &text);
+    if (status != FERRY_OK)
+        return status == FERRY_NO_MEMORY ? FAIL_NO_MEMORY(in->error) : FERRY_OK;
+    note.labels = text.data;
+    if (note.subgraph == 0 && !model->info.labels)
+        model->info.labels = note.labels;
+    return notes_add(&model->notes, &model->memory, note) ? FERRY_OK : FAIL_NO_MEMORY(in->error);
+}
+
+static ferry_status read_graph_notes(notes_reader *in, flat_table table, int32_t subgraph) {
+    const ferry_graph *graph = in->model->graphs[subgraph];
+    flat_vector inputs = flat_tables(table, GRAPH_NOTES_INPUTS);
+    flat_vector outputs = flat_tables(table, GRAPH_NOTES_OUTPUTS);
+    for (int32_t i = 0; i < inputs.count && i < graph->input_count && in->ports++ < MOST_PORTS; i++)
+        FERRY_TRY(read_normalization(in->model, flat_element_table(inputs, i),
+                                     (port_note){NULL, subgraph, SIDE_INPUT, i}, in->error));
+    for (int32_t i = 0; i < outputs.count && i < graph->output_count && in->ports++ < MOST_PORTS;
+         i++)
+        FERRY_TRY(read_labels(in, flat_element_table(outputs, i),
+                              (port_note){NULL, subgraph, SIDE_OUTPUT, i}));
     return FERRY_OK;
 }
 
-/* Attached files lie in a zip at the end of the model's file. */
-static ferry_status read_labels(ferry_model *model, flat_vector outputs, ferry_error *error) {
-    const char *name = "";
-    for (int32_t i = 0; !*name && i < outputs.count && i < MOST_SEARCHED; i++)
-        name = flat_text(find_typed(flat_tables(flat_element_table(outputs, i), NOTES_FILES),
-                                    ATTACHMENT_TYPE, AXIS_LABELS, VALUE_LABELS),
-                         ATTACHMENT_NAME);
-    if (!*name || find_entry(model, NEW_HEAD_METADATA, NULL).data)
-        return FERRY_OK;
-    archive attachments;
-    file_piece labels = {0};
-    ferry_status status = archive_open(&attachments, model->file, model->file_bytes, NULL);
-    if (status == FERRY_OK)
-        status = archive_read(&attachments, name, MOST_LABEL_BYTES, &model->memory, &labels, NULL);
-    archive_close(&attachments);
-    if (status == FERRY_OK)
-        model->info.labels = labels.data;
-    return status == FERRY_NO_MEMORY ? FAIL_NO_MEMORY(error) : FERRY_OK;
-}
-
 ferry_status metadata_read(ferry_model *model, ferry_error *error) {
-    flat_buffer training = find_entry(model, "CIRCLE_TRAINING", "CTR0");
-    flat_buffer notes = find_entry(model, "TFLITE_METADATA", "M001");
+    flat_buffer training = metadata_find(model, "CIRCLE_TRAINING", "CTR0");
+    flat_buffer notes = metadata_find(model, NOTES_ENTRY, NOTES_IDENTIFIER);
     if (training.data)
         FERRY_TRY(read_training(model, &training, error));
     if (!notes.data)
         return FERRY_OK;
-    flat_table graph = first_table(flat_root(&notes), NOTES_SUBGRAPHS);
-    FERRY_TRY(read_normalization(model, first_table(graph, NOTES_INPUTS), error));
-    return read_labels(model, flat_tables(graph, NOTES_OUTPUTS), error);
+    notes_reader in = {model, error, metadata_find(model, STALE_LABELS_ENTRY, NULL).data};
+    flat_vector graphs = flat_tables(flat_root(&notes), NOTES_SUBGRAPHS);
+    ferry_status status = FERRY_OK;
+    for (int32_t g = 0; status == FERRY_OK && g < graphs.count && g < model->graph_count; g++)
+        status = read_graph_notes(&in, flat_element_table(graphs, g), g);
+    archive_close(&in.zip);
+    return status;
 }

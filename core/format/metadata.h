@@ -3,12 +3,12 @@
 #ifndef FERRY_FORMAT_METADATA_H
 #define FERRY_FORMAT_METADATA_H
 
+#include "format/flat_reader.h"
 #include "graph/model.h"
-
-/* Marks a model whose last layer was replaced, so that its label file no longer applies. */
-#define NEW_HEAD_METADATA "FERRY_NEW_HEAD"
 
 /* Fails only for lack of memory. */
 ferry_status metadata_read(ferry_model *model, ferry_error *error);
+/* An absent or foreign entry gives an empty buffer. `identifier` may be NULL. */
+flat_buffer metadata_find(const ferry_model *model, const char *name, const char *identifier);
 
 #endif

@@ -2,6 +2,7 @@
 #include "format/metadata.h"
 #include "format/package.h"
 #include "format/reader.h"
+#include "format/sources.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -77,6 +78,16 @@ static ferry_status read_request(ferry_model **model, const model_request *reque
                          : read_descriptor(model, request, error);
 }
 
+static ferry_status remember_file(ferry_model *model, const model_request *request,
+                                  ferry_error *error) {
+    struct stat file;
+    if (request->data ||
+        (request->path ? stat(request->path, &file) : fstat(request->descriptor, &file)) != 0)
+        return FERRY_OK;
+    bool is_whole = !request->offset && (!request->bytes || (off_t)request->bytes == file.st_size);
+    return sources_add(model, &file, is_whole, error);
+}
+
 static ferry_status open_model(const model_request *request, const ferry_options *given,
                                ferry_model **result, ferry_error *error) {
     if (!result)
@@ -92,6 +103,8 @@ static ferry_status open_model(const model_request *request, const ferry_options
     ferry_status status = read_request(&model, request, error);
     if (model_check_files(model, error) != FERRY_OK)
         status = FERRY_IO_ERROR;
+    if (status == FERRY_OK)
+        status = remember_file(model, request, error);
     if (status == FERRY_OK)
         *result = model;
     else

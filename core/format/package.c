@@ -4,6 +4,7 @@
 #include "format/archive.h"
 #include "format/metadata.h"
 #include "format/reader.h"
+#include "format/sources.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -18,6 +19,7 @@ typedef struct package {
     ferry_model *model;
     const char *root; /* the real folder or the one in the zip, with its slash; or "" */
     archive files;    /* not open for a folder */
+    bool is_one_model;
     ferry_error *error;
 } package;
 
@@ -44,6 +46,12 @@ static ferry_status locate(package *from, const char *folder, const char *name, 
                : FERRY_OK;
 }
 
+static ferry_status remember_file(package *from, const char *path, bool is_whole) {
+    struct stat file;
+    return stat(path, &file) == 0 ? sources_add(from->model, &file, is_whole, from->error)
+                                  : FERRY_OK;
+}
+
 static ferry_status read_text(package *from, const char *name, file_piece *text) {
     const char *path = NULL;
     FERRY_TRY(locate(from, "metadata/", name, &path));
@@ -54,7 +62,7 @@ static ferry_status read_text(package *from, const char *name, file_piece *text)
     FERRY_TRY(
         file_read(&from->model->memory, path, MOST_TEXT_BYTES, &data, &text->bytes, from->error));
     text->data = data;
-    return FERRY_OK;
+    return remember_file(from, path, false);
 }
 
 static ferry_status in_file(package *from, const char *name, ferry_status status) {
@@ -68,6 +76,7 @@ static ferry_status load_model_file(package *from, const char *name, file_piece 
     FERRY_TRY(locate(from, "", name, &path));
     if (!from->files.zip) {
         file_mapping mapping;
+        FERRY_TRY(remember_file(from, path, from->is_one_model));
         FERRY_TRY(file_map(path, &mapping, from->error));
         *file = (file_piece){mapping.data, mapping.bytes};
         return model_keep_mapping(from->model, mapping, path, from->error);
@@ -154,6 +163,7 @@ static ferry_status read_package(package *from, ferry_model **model) {
         FERRY_TRY(read_connected(from, &manifest, model));
     } else {
         file_piece file;
+        from->is_one_model = true;
         FERRY_TRY(load_model_file(from, manifest.models.items[0], &file));
         FERRY_TRY(read_model(from, manifest.models.items[0], file));
         FERRY_TRY(metadata_read(from->model, from->error));

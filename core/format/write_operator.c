@@ -99,7 +99,7 @@ flat_ref operator_write(writer *w, const model_operator *source) {
         set_ids(w, &fields, OPERATOR_INTERMEDIATES, op.intermediates, op.intermediate_count);
     if (op.type == FERRY_OP_CUSTOM) {
         flat_set_ref(&fields, OPERATOR_CUSTOM_OPTIONS,
-                     flat_write_vector(w->out, op.custom_options, op.custom_option_bytes, 1));
+                     writer_bytes(w, op.custom_options, op.custom_option_bytes));
         flat_set_ref(&fields, OPERATOR_LARGE_OPTIONS_OFFSET, 0);
         flat_set_ref(&fields, OPERATOR_LARGE_OPTIONS_SIZE, 0);
     }

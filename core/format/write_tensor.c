@@ -8,8 +8,7 @@ typedef struct stored_range {
     size_t position, bytes;
 } stored_range;
 
-static stored_range find_stored(writer *w, uint32_t index) {
-    flat_vector buffers = flat_tables(w->root, MODEL_BUFFERS);
+static stored_range find_in(flat_vector buffers, uint32_t index) {
     if (index == 0 || index >= (uint32_t)buffers.count)
         return (stored_range){0};
     flat_table buffer = flat_element_table(buffers, index);
@@ -19,6 +18,22 @@ static stored_range find_stored(writer *w, uint32_t index) {
                               (size_t)flat_unsigned(buffer, BUFFER_SIZE, sizeof offset)};
     flat_vector data = flat_list(buffer, BUFFER_DATA, 1);
     return (stored_range){data.position, (size_t)data.count};
+}
+
+static stored_range find_stored(writer *w, uint32_t index) {
+    return find_in(flat_tables(w->root, MODEL_BUFFERS), index);
+}
+
+size_t buffers_stored_end(flat_buffer *file) {
+    flat_vector buffers = flat_tables(flat_root(file), MODEL_BUFFERS);
+    size_t end = 0;
+    for (int32_t i = 0; i < buffers.count; i++) {
+        stored_range stored = find_in(buffers, (uint32_t)i);
+        if (stored.position <= file->bytes && stored.bytes <= file->bytes - stored.position &&
+            stored.position + stored.bytes > end)
+            end = stored.position + stored.bytes;
+    }
+    return end;
 }
 
 static void note_use(writer *w, flat_table table, int32_t slot) {
@@ -54,7 +69,7 @@ void buffers_begin(writer *w, const ferry_model *model) {
 
 uint32_t buffers_add(writer *w, const void *data, size_t bytes) {
     flat_fields fields = {0};
-    flat_set_ref(&fields, BUFFER_DATA, flat_write_vector(w->out, data, bytes, 1));
+    flat_set_ref(&fields, BUFFER_DATA, writer_bytes(w, data, bytes));
     WRITER_PUSH(w, w->buffers, flat_write_table(w->out, &fields));
     return (uint32_t)w->buffers.count - 1;
 }
@@ -76,7 +91,7 @@ uint32_t buffers_store_values(writer *w, const model_tensor *tensor) {
     stored_range old = find_stored(w, index);
     if (w->out->status != FERRY_OK || old.bytes != bytes || !has_one_use(w, old.position))
         return buffers_add(w, tensor->tensor.data, bytes);
-    memcpy(flat_written(w->out, writer_kept(w, old.position)), tensor->tensor.data, bytes);
+    WRITER_PUSH(w, w->patches, (placed_bytes){old.position, tensor->tensor.data, bytes});
     return index;
 }
 
@@ -85,8 +100,10 @@ static void shift_offset(writer *w, flat_table table, int32_t slot) {
     if (offset <= 1)
         return;
     offset += w->out->used - w->kept;
-    memcpy(flat_written(w->out, writer_kept(w, flat_field(table, slot, sizeof offset))), &offset,
-           sizeof offset);
+    const void *shifted = pool_copy(&w->memory, &offset, sizeof offset);
+    if (writer_had_memory(w, shifted))
+        WRITER_PUSH(w, w->patches,
+                    (placed_bytes){flat_field(table, slot, sizeof offset), shifted, sizeof offset});
 }
 
 void buffers_end(writer *w) {

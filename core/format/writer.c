@@ -1,7 +1,7 @@
 #include "format/writer.h"
 
-#include "base/draft.h"
-#include "format/reader.h"
+#include "format/metadata_schema.h"
+#include "format/sources.h"
 #include "graph/operator_table.h"
 
 #include <string.h>
@@ -58,7 +58,7 @@ flat_fields writer_kept_fields(const writer *w, flat_table table, const char *la
     return fields;
 }
 
-static flat_ref write_list(writer *w, ref_list list) {
+flat_ref writer_list(writer *w, ref_list list) {
     return flat_write_refs(w->out, list.items, (size_t)list.count);
 }
 
@@ -74,8 +74,8 @@ static flat_ref write_graph(writer *w, const ferry_graph *graph, int32_t index) 
     if (index < originals.count)
         fields = writer_kept_fields(w, flat_element_table(originals, index),
                                     w->as_circle ? "ooooo14" : "ooooo4");
-    flat_set_ref(&fields, SUBGRAPH_TENSORS, write_list(w, tensors));
-    flat_set_ref(&fields, SUBGRAPH_OPERATORS, write_list(w, operators));
+    flat_set_ref(&fields, SUBGRAPH_TENSORS, writer_list(w, tensors));
+    flat_set_ref(&fields, SUBGRAPH_OPERATORS, writer_list(w, operators));
     flat_set_ref(
         &fields, SUBGRAPH_INPUTS,
         flat_write_vector(w->out, graph->inputs, (size_t)graph->input_count, sizeof(int32_t)));
@@ -100,7 +100,7 @@ static flat_ref write_tensor_map(writer *w, const char *const *names, const int3
     for (int32_t i = 0; i < count; i++)
         if (*names[i])
             WRITER_PUSH(w, entries, write_named_number(w, names[i], (uint32_t)ids[i]));
-    return write_list(w, entries);
+    return writer_list(w, entries);
 }
 
 static flat_ref write_signatures(writer *w, const ferry_model *model) {
@@ -119,7 +119,7 @@ static flat_ref write_signatures(writer *w, const ferry_model *model) {
         flat_set(&fields, SIGNATURE_SUBGRAPH, sizeof(uint32_t), (uint32_t)signature->subgraph);
         WRITER_PUSH(w, signatures, flat_write_table(w->out, &fields));
     }
-    return signatures.count ? write_list(w, signatures) : 0;
+    return signatures.count ? writer_list(w, signatures) : 0;
 }
 
 /* If so, the kept file's signatures still name the right tensors. */
@@ -136,22 +136,31 @@ static bool keeps_outputs(const writer *w, const ferry_model *model) {
     return same;
 }
 
-/* Edits only ever add entries. */
-static flat_ref write_metadata(writer *w, const ferry_model_info *info) {
+/* Edits only ever add entries, or change the notes. */
+static flat_ref write_metadata(writer *w, const ferry_model *model) {
     flat_vector originals = flat_tables(w->root, MODEL_METADATA);
+    bool has_new_notes = notes_are_edited(model->notes);
     ref_list entries = {0};
-    for (int32_t i = 0; i < info->metadata_count; i++) {
-        const ferry_metadata *entry = info->metadata[i];
+    for (int32_t i = 0; i < model->info.metadata_count; i++) {
+        const ferry_metadata *entry = model->info.metadata[i];
+        if (has_new_notes &&
+            (strcmp(entry->name, NOTES_ENTRY) == 0 || strcmp(entry->name, STALE_LABELS_ENTRY) == 0))
+            continue;
         WRITER_PUSH(
             w, entries,
             i < originals.count
                 ? writer_kept(w, flat_element_table(originals, i).position)
                 : write_named_number(w, entry->name, buffers_add(w, entry->data, entry->bytes)));
     }
-    return entries.count ? write_list(w, entries) : 0;
+    if (has_new_notes) {
+        file_piece notes = notes_write(w, model);
+        WRITER_PUSH(w, entries,
+                    write_named_number(w, NOTES_ENTRY, buffers_add(w, notes.data, notes.bytes)));
+    }
+    return entries.count ? writer_list(w, entries) : 0;
 }
 
-static file_piece write_root(writer *w, const ferry_model *model) {
+static void write_root(writer *w, const ferry_model *model) {
     buffers_begin(w, model);
     codes_begin(w);
     ref_list graphs = {0};
@@ -167,15 +176,14 @@ static file_piece write_root(writer *w, const ferry_model *model) {
     }
     if (!keeps_outputs(w, model))
         flat_set_ref(&fields, MODEL_SIGNATURES, write_signatures(w, model));
-    flat_set_ref(&fields, MODEL_METADATA, write_metadata(w, &model->info));
-    flat_set_ref(&fields, MODEL_SUBGRAPHS, write_list(w, graphs));
-    flat_set_ref(&fields, MODEL_CODES, write_list(w, w->codes));
-    flat_set_ref(&fields, MODEL_BUFFERS, write_list(w, w->buffers));
-    file_piece bytes = flat_finish(w->out, flat_write_table(w->out, &fields),
-                                   w->as_circle ? CIRCLE_IDENTIFIER : TFLITE_IDENTIFIER);
+    flat_set_ref(&fields, MODEL_METADATA, write_metadata(w, model));
+    flat_set_ref(&fields, MODEL_SUBGRAPHS, writer_list(w, graphs));
+    flat_set_ref(&fields, MODEL_CODES, writer_list(w, w->codes));
+    flat_set_ref(&fields, MODEL_BUFFERS, writer_list(w, w->buffers));
+    flat_finish(w->out, flat_write_table(w->out, &fields),
+                w->as_circle ? CIRCLE_IDENTIFIER : TFLITE_IDENTIFIER);
     if (w->out->status == FERRY_OK)
         buffers_end(w);
-    return bytes;
 }
 
 static ferry_status check_operator(const model_operator *source, bool as_circle, bool keeps_file,
@@ -208,59 +216,56 @@ static ferry_status check_operators(const ferry_model *model, bool as_circle, bo
     return FERRY_OK;
 }
 
-/* Parts of a damaged file may overlap, so that changing one spoils another. */
-static ferry_status check_readable(const ferry_allocator *allocator, file_piece bytes,
-                                   ferry_error *error) {
-    ferry_model *model = model_create(allocator);
-    if (!model)
-        return FAIL_NO_MEMORY(error);
-    ferry_status status = model_read(model, bytes.data, bytes.bytes, error);
-    ferry_model_destroy(model);
-    if (status != FERRY_OK && status != FERRY_NO_MEMORY)
-        error_prefix(error, "the original file is damaged, and the edited one would not open: ");
+static ferry_status write_anew(writer *w, const ferry_model *model, bool keeps_file, draft *to,
+                               ferry_error *error) {
+    ferry_model *portable = NULL;
+    FERRY_TRY(check_operators(model, w->as_circle, keeps_file, error));
+    FERRY_TRY(model_make_portable(model, keeps_file, &portable, error));
+    w->kept = keeps_file ? flat_skip_tail(w->out, w->files.model_bytes) : 0;
+    w->root = w->kept ? flat_root(&w->file) : (flat_table){&w->file};
+    write_root(w, portable);
+    ferry_status status = w->out->status;
+    if (status == FERRY_OK)
+        status = writer_send(w, model, keeps_file, to, error);
+    else
+        error_write(error, status,
+                    status == FERRY_OVER_LIMIT ? "the model passes a FlatBuffer's limit of 2 GB"
+                                               : "out of memory");
+    ferry_model_destroy(portable);
     return status;
 }
 
-ferry_status model_write(const ferry_model *model, bool as_circle, flat_writer *out,
-                         file_piece *bytes, ferry_error *error) {
-    *out = (flat_writer){.allocator = model->memory.allocator};
-    writer w = {.out = out,
-                .memory = {.allocator = out->allocator},
+ferry_status model_write(const ferry_model *model, bool as_circle, draft *to, ferry_error *error) {
+    flat_writer out = {.allocator = model->memory.allocator};
+    writer w = {.out = &out,
+                .memory = {.allocator = out.allocator},
                 .as_circle = as_circle,
                 .file = {model->file, model->file_bytes}};
+    FERRY_TRY(attachments_find(model, buffers_stored_end(&w.file), &w.files, error));
     bool keeps_file =
         flat_has_identifier(&w.file, as_circle ? CIRCLE_IDENTIFIER : TFLITE_IDENTIFIER);
-    if (keeps_file && !model->parent) {
-        *bytes = (file_piece){model->file, model->file_bytes};
+    bool is_edited = !keeps_file || model->parent || notes_are_edited(model->notes);
+    if (!is_edited && (!w.files.zip.bytes || w.files.zip.data == model->file)) {
+        copier_append(&(model_copier){{model}, to}, model->file, model->file_bytes);
         return FERRY_OK;
     }
-    ferry_model *portable = NULL;
-    FERRY_TRY(check_operators(model, as_circle, keeps_file, error));
-    FERRY_TRY(model_make_portable(model, keeps_file, &portable, error));
-    w.kept = keeps_file ? flat_write_tail(out, model->file, model->file_bytes) : 0;
-    w.root = w.kept ? flat_root(&w.file) : (flat_table){&w.file};
-    *bytes = write_root(&w, portable);
+    ferry_status status = is_edited ? write_anew(&w, model, keeps_file, to, error)
+                                    : writer_send(&w, model, true, to, error);
     pool_release(&w.memory);
-    ferry_model_destroy(portable);
-    if (out->status == FERRY_OVER_LIMIT)
-        return FAIL(error, FERRY_OVER_LIMIT, "the model passes a FlatBuffer's limit of 2 GB");
-    if (out->status != FERRY_OK)
-        return FAIL_NO_MEMORY(error);
-    return keeps_file ? check_readable(&out->allocator, *bytes, error) : FERRY_OK;
+    flat_writer_release(&out);
+    return status;
 }
 
 ferry_status ferry_model_save(const ferry_model *model, const char *path, ferry_error *error) {
     if (!model || !path)
         return FAIL(error, FERRY_BAD_ARGUMENT, "saving needs a model and a path");
     const char *extension = strrchr(path, '.');
-    flat_writer out;
-    file_piece bytes;
+    draft file;
+    FERRY_TRY(sources_check(model, path, OUTPUT_MODEL, error));
+    FERRY_TRY(draft_open(&file, path, error));
     ferry_status status =
-        model_write(model, extension && strcasecmp(extension, ".circle") == 0, &out, &bytes, error);
-    if (status == FERRY_OK)
-        status = file_replace(path, &bytes, 1, error);
-    else
-        error_prefix(error, "cannot write %s: ", path);
-    flat_writer_release(&out);
-    return status;
+        model_write(model, extension && strcasecmp(extension, ".circle") == 0, &file, error);
+    if (model_check_files(model, error) != FERRY_OK)
+        status = FERRY_IO_ERROR;
+    return draft_finish(&file, status, error);
 }

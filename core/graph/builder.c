@@ -289,6 +289,7 @@ ferry_builder *builder_edit(const ferry_model *model) {
         return NULL;
     builder->model->file = model->file;
     builder->model->file_bytes = model->file_bytes;
+    builder->model->notes = model->notes;
     for (int32_t i = 0; i < model->graph_count; i++)
         builder_copy_graph(builder, model->graphs[i]);
     for (int32_t i = 0; i < model->signature_count; i++)

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "ferry/inspect.h"
 #include "ferry/train.h"
+#include "graph/notes.h"
 
 #include <stdatomic.h>
 
@@ -59,11 +60,13 @@ struct ferry_model {
     const model_setting *settings;
     const ferry_training *training;
     ferry_model_info info;
+    const port_note *notes;
 
     /* The FlatBuffer that the origins refer to; empty for a built model or a joined package. */
     const uint8_t *file;
     size_t file_bytes;
-    LIST(model_mapping) mappings; /* those that end with this model */
+    LIST(model_mapping) mappings;       /* those that end with this model */
+    const struct model_source *sources; /* the files that it was read from */
 
     fork_mutex packed_lock;
     packed_store packed;
@@ -82,6 +85,22 @@ bool model_maps(const ferry_model *model, const void *data);
 ferry_status model_check_files(const ferry_model *model, ferry_error *error);
 /* Lets the system drop the mapped file's pages from memory; they come back if they are read. */
 void model_trim(const ferry_model *model);
+
+/* Reading all of a model once, with little of its file in memory at a time. */
+typedef struct model_pass {
+    const ferry_model *model;
+    size_t resident_bytes;
+} model_pass;
+
+enum { MODEL_PASS_BYTES = 4 << 20 }; /* the most to read between two counts */
+
+static inline void model_pass_count(model_pass *pass, size_t bytes) {
+    pass->resident_bytes += bytes;
+    if (pass->resident_bytes >= MODEL_PASS_BYTES) {
+        model_trim(pass->model);
+        pass->resident_bytes = 0;
+    }
+}
 
 packed_store *model_lock_packed(const ferry_model *model);
 void model_unlock_packed(const ferry_model *model);

@@ -1,26 +1,100 @@
-/* Checkpoints. docs/formats.md describes the file: a header, each weight's values and slots as
- * little-endian float32, and a checksum of all that. */
+/* Checkpoints. docs/formats.md describes the file: a header, what the run was trained with, each
+ * weight's values and slots as little-endian float32, and a checksum of all that. */
 #include "train/training.h"
 
 #include "base/draft.h"
 #include "base/hash.h"
+#include "format/sources.h"
+#include "train/port_notes.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
-#define CHECKPOINT_VERSION 1
-static const char magic[8] = {'F', 'E', 'R', 'R', 'Y', 'C', 'K', 'P'};
+enum { CHECKPOINT_VERSION = 2, MAGIC_BYTES = sizeof CHECKPOINT_MAGIC - 1 };
 
 typedef struct header {
-    char magic[8];
+    char magic[MAGIC_BYTES];
     uint32_t version, optimizer;
     uint32_t weight_count, part_count;
     uint64_t model;   /* the fingerprint of the model that the session was given */
     uint64_t weights; /* a hash of the weights' shapes and names */
     ferry_progress progress;
+    /* Version 1 ends here. */
+    uint32_t loss;
+    int32_t classes;
+    float split;
+    uint32_t began_as_version_1;
+    uint64_t note_bytes;
 } header;
 
-_Static_assert(sizeof(header) == 88 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+/* Followed by the means and the deviations, or by the labels with zeros up to a whole word. */
+typedef struct stored_note {
+    uint32_t side;
+    int32_t index;
+    uint32_t words;
+} stored_note;
+
+_Static_assert(offsetof(header, loss) == 88 && sizeof(header) == 112 &&
+                   __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the header is written as it lies in memory");
+
+static const ferry_tensor *weight_tensor(const trainable_model *trainable, int32_t index) {
+    return trainable->model->graphs[trainable->subgraph]->tensors[trainable->weights[index]];
+}
+
+static uint64_t hash_weights(const trainable_model *trainable) {
+    uint64_t hash = 0;
+    for (int32_t i = 0; i < trainable->weight_count; i++) {
+        const ferry_tensor *tensor = weight_tensor(trainable, i);
+        hash = hash_bytes(hash, tensor->shape.dims, tensor->shape.rank * sizeof(int32_t));
+        hash = hash_bytes(hash, tensor->name, strlen(tensor->name));
+    }
+    return hash;
+}
+
+static uint64_t weight_bytes(const trainable_model *trainable, uint32_t part_count) {
+    uint64_t bytes = 0;
+    for (int32_t i = 0; i < trainable->weight_count; i++)
+        bytes += (uint64_t)ferry_tensor_bytes(weight_tensor(trainable, i)) * part_count;
+    return bytes;
+}
+
+/* Returns its size. With a NULL `out`, which must otherwise be zeroed, it only measures. */
+static size_t write_note(const port_note *note, uint8_t *out) {
+    size_t half = (size_t)note->count * sizeof(float);
+    size_t bytes = note->labels ? align_up(strlen(note->labels) + 1, sizeof(float)) : 2 * half;
+    if (!out || !bytes)
+        return bytes ? sizeof(stored_note) + bytes : 0;
+    stored_note stored = {note->side, note->index, (uint32_t)(bytes / sizeof(float))};
+    out = mempcpy(out, &stored, sizeof stored);
+    if (note->labels)
+        memcpy(out, note->labels, strlen(note->labels) + 1);
+    else
+        memcpy(mempcpy(out, note->mean, half), note->std, half);
+    return sizeof stored + bytes;
+}
+
+static size_t write_notes(const ferry_session *session, uint8_t *out) {
+    const int32_t counts[] = {session->graph->input_count, session->graph->output_count};
+    size_t bytes = 0;
+    for (port_side side = SIDE_INPUT; side <= SIDE_OUTPUT; side++)
+        for (int32_t i = 0; i < counts[side]; i++) {
+            port_note note = notes_find(session->notes, session->trainable.subgraph, side, i);
+            bytes += write_note(&note, out ? out + bytes : NULL);
+        }
+    return bytes;
+}
+
+/* Kept, so that a checkpoint can still be saved after the model's file has changed. */
+static ferry_status take_fingerprint(ferry_session *session, ferry_error *error) {
+    if (session->fingerprint)
+        return FERRY_OK;
+    uint64_t fingerprint = ferry_model_fingerprint(session->model);
+    FERRY_TRY(model_check_files(session->model, error));
+    session->fingerprint = fingerprint;
+    return FERRY_OK;
+}
 
 static header header_of(const ferry_session *session) {
     const program *shared = &session->executor.program;
@@ -28,22 +102,15 @@ static header header_of(const ferry_session *session) {
                    .optimizer = shared->training.optimizer,
                    .weight_count = (uint32_t)shared->weights.count,
                    .part_count = (uint32_t)shared->weights.part_count,
-                   .model = ferry_model_fingerprint(session->model)};
-    memcpy(made.magic, magic, sizeof magic);
-    for (int32_t i = 0; i < shared->weights.count; i++) {
-        const ferry_tensor *tensor = shared->weights.items[i].declared;
-        made.weights =
-            hash_bytes(made.weights, tensor->shape.dims, tensor->shape.rank * sizeof(int32_t));
-        made.weights = hash_bytes(made.weights, tensor->name, strlen(tensor->name));
-    }
+                   .model = session->fingerprint,
+                   .weights = hash_weights(&session->trainable),
+                   .loss = shared->training.loss,
+                   .classes = shared->training.classes,
+                   .split = session->split,
+                   .began_as_version_1 = session->retired_model != NULL,
+                   .note_bytes = write_notes(session, NULL)};
+    memcpy(made.magic, CHECKPOINT_MAGIC, MAGIC_BYTES);
     return made;
-}
-
-static size_t file_bytes(const weight_set *weights) {
-    size_t bytes = sizeof(header) + sizeof(uint64_t);
-    for (int32_t i = 0; i < weights->count; i++)
-        bytes += ferry_tensor_bytes(weights->items[i].declared) * (size_t)weights->part_count;
-    return bytes;
 }
 
 static ferry_status transfer(ferry_session *session, float *values, bool saving,
@@ -62,27 +129,100 @@ static ferry_status transfer(ferry_session *session, float *values, bool saving,
     return FERRY_OK;
 }
 
+/* One such value would spread to every weight. It is neither loaded, nor saved over a good file. */
+static ferry_status check_values(const trainable_model *trainable, const header *head,
+                                 const float *values, ferry_error *error) {
+    enum { SECOND_MOMENT = 2 };
+    for (int32_t i = 0; i < trainable->weight_count; i++) {
+        const ferry_tensor *tensor = weight_tensor(trainable, i);
+        size_t count = ferry_tensor_elements(tensor);
+        for (uint32_t part = 0; part < head->part_count; part++, values += count) {
+            float least =
+                head->optimizer == FERRY_OPTIMIZER_ADAM && part == SECOND_MOMENT ? 0 : -FLT_MAX;
+            for (size_t k = 0; k < count; k++)
+                if (!(values[k] >= least && values[k] <= FLT_MAX))
+                    return FAIL(error, isfinite(values[k]) ? FERRY_BAD_DATA : FERRY_NOT_FINITE,
+                                "%sweight %d (\"%s\") holds %g, from which training cannot go on",
+                                part ? "the optimizer's state for " : "", i, tensor->name,
+                                values[k]);
+        }
+    }
+    return FERRY_OK;
+}
+
 ferry_status ferry_session_save_checkpoint(ferry_session *session, const char *path,
                                            const ferry_progress *progress, ferry_error *error) {
     FERRY_TRY(require_training(session, error));
-    if (!path)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "the path is NULL");
-    size_t bytes = file_bytes(&session->executor.program.weights) - sizeof(uint64_t);
-    header *start = memory_allocate(&session->allocator, bytes);
+    FERRY_TRY(session_check_output(session, path, OUTPUT_CHECKPOINT, error));
+    FERRY_TRY(take_fingerprint(session, error));
+    header head = header_of(session);
+    if (progress)
+        head.progress = *progress;
+    head.progress.step = session->step;
+    size_t front = sizeof head + (size_t)head.note_bytes;
+    uint64_t bytes = front + weight_bytes(&session->trainable, head.part_count);
+    uint8_t *start =
+        bytes < SIZE_MAX / 2 ? memory_allocate(&session->allocator, (size_t)bytes) : NULL;
     if (!start)
         return FAIL_NO_MEMORY(error);
-    *start = header_of(session);
-    if (progress)
-        start->progress = *progress;
-    start->progress.step = session->step;
-    ferry_status status = transfer(session, (float *)(start + 1), true, error);
+    write_notes(session, mempcpy(memset(start, 0, front), &head, sizeof head));
+    ferry_status status = transfer(session, (float *)(start + front), true, error);
+    if (status == FERRY_OK)
+        status = check_values(&session->trainable, &head, (float *)(start + front), error);
     if (status == FERRY_OK) {
-        uint64_t checksum = hash_bytes(0, start, bytes);
-        file_piece pieces[] = {{start, bytes}, {&checksum, sizeof checksum}};
+        uint64_t checksum = hash_bytes(0, start, (size_t)bytes);
+        file_piece pieces[] = {{start, (size_t)bytes}, {&checksum, sizeof checksum}};
         status = file_replace(path, pieces, COUNT_OF(pieces), error);
     }
     memory_release(&session->allocator, start);
     return status;
+}
+
+/* ---- Loading ---- */
+
+typedef struct checkpoint {
+    header head;
+    file_piece notes, values;
+} checkpoint;
+
+static ferry_status read_header(const file_mapping *file, header *head, size_t *bytes,
+                                ferry_error *error) {
+    if (file->bytes < MAGIC_BYTES || memcmp(file->data, CHECKPOINT_MAGIC, MAGIC_BYTES) != 0)
+        return FAIL(error, FERRY_BAD_DATA, "it is not a Ferry checkpoint");
+    *head = (header){.split = -1, .began_as_version_1 = true};
+    *bytes = offsetof(header, loss);
+    if (file->bytes >= *bytes)
+        memcpy(head, file->data, *bytes);
+    *bytes = head->version == CHECKPOINT_VERSION ? sizeof *head : *bytes;
+    if (file->bytes < *bytes + sizeof(uint64_t))
+        return FAIL(error, FERRY_BAD_DATA, "the checkpoint is cut short");
+    if (head->version < 1 || head->version > CHECKPOINT_VERSION)
+        return FAIL(error, FERRY_UNSUPPORTED,
+                    "the checkpoint has version %u, and this Ferry reads up to %d", head->version,
+                    CHECKPOINT_VERSION);
+    memcpy(head, file->data, *bytes);
+    return FERRY_OK;
+}
+
+static ferry_status refuse_size(ferry_error *error) {
+    return FAIL(error, FERRY_BAD_DATA, "the checkpoint is damaged: it has the wrong size");
+}
+
+static ferry_status parse(const file_mapping *file, checkpoint *found, ferry_error *error) {
+    size_t start = 0;
+    uint64_t checksum = 0;
+    FERRY_TRY(read_header(file, &found->head, &start, error));
+    size_t end = file->bytes - sizeof checksum;
+    memcpy(&checksum, file->data + end, sizeof checksum);
+    if (checksum != hash_bytes(0, file->data, end))
+        return FAIL(error, FERRY_BAD_DATA,
+                    "the checkpoint is damaged or cut short: its checksum is wrong");
+    if (found->head.note_bytes > end - start || found->head.note_bytes % sizeof(float) != 0)
+        return refuse_size(error);
+    size_t middle = start + (size_t)found->head.note_bytes;
+    found->notes = (file_piece){file->data + start, middle - start};
+    found->values = (file_piece){file->data + middle, end - middle};
+    return FERRY_OK;
 }
 
 static const char *optimizer_text(const header *of) {
@@ -91,35 +231,106 @@ static const char *optimizer_text(const header *of) {
                                                  : "SGD without momentum";
 }
 
-static ferry_status check(const ferry_session *session, const file_mapping *file,
-                          ferry_error *error) {
-    const header *found = (const header *)file->data;
-    if (file->bytes < sizeof magic || memcmp(found->magic, magic, sizeof magic) != 0)
-        return FAIL(error, FERRY_BAD_DATA, "it is not a Ferry checkpoint");
-    uint64_t checksum = 0;
-    if (file->bytes < sizeof *found + sizeof checksum)
-        return FAIL(error, FERRY_BAD_DATA, "the checkpoint is cut short");
-    if (found->version != CHECKPOINT_VERSION)
-        return FAIL(error, FERRY_UNSUPPORTED,
-                    "the checkpoint has version %u, and this Ferry reads %d", found->version,
-                    CHECKPOINT_VERSION);
-    memcpy(&checksum, file->data + file->bytes - sizeof checksum, sizeof checksum);
-    if (checksum != hash_bytes(0, file->data, file->bytes - sizeof checksum))
-        return FAIL(error, FERRY_BAD_DATA,
-                    "the checkpoint is damaged or cut short: its checksum is wrong");
-    header wanted = header_of(session);
-    if (found->model != wanted.model)
+static const char *loss_text(const header *of) {
+    return of->loss == FERRY_LOSS_MSE   ? "mse"
+           : of->loss == FERRY_LOSS_CCE ? "cce"
+           : of->loss == FERRY_LOSS_BCE ? "bce"
+                                        : "unknown";
+}
+
+static ferry_status check_settings(const header *found, const header *wanted, ferry_error *error) {
+    if (found->model != wanted->model)
         return FAIL(error, FERRY_BAD_DATA, "the checkpoint is of another model");
-    if (found->weight_count != wanted.weight_count || found->weights != wanted.weights)
-        return FAIL(error, FERRY_BAD_DATA,
-                    "the checkpoint trains other weights (%u, against %u here): choose the same "
-                    "trainable layers and classes",
-                    found->weight_count, wanted.weight_count);
-    if (found->optimizer != wanted.optimizer || found->part_count != wanted.part_count)
+    if (found->version > 1 && found->classes != wanted->classes)
+        return found->classes
+                   ? FAIL(error, FERRY_BAD_DATA,
+                          "the checkpoint has other classes: it needs a new head with %d of them",
+                          found->classes)
+                   : FAIL(error, FERRY_BAD_DATA,
+                          "the checkpoint has the model's own classes, not a new head");
+    if (found->version > 1 && found->loss != wanted->loss)
+        return FAIL(error, FERRY_BAD_DATA, "the checkpoint's loss is %s, not %s", loss_text(found),
+                    loss_text(wanted));
+    if (found->optimizer != wanted->optimizer || found->part_count != wanted->part_count)
         return FAIL(error, FERRY_BAD_DATA, "the checkpoint's optimizer is %s, not %s",
-                    optimizer_text(found), optimizer_text(&wanted));
-    if (file->bytes != file_bytes(&session->executor.program.weights))
-        return FAIL(error, FERRY_BAD_DATA, "the checkpoint is damaged: it has the wrong size");
+                    optimizer_text(found), optimizer_text(wanted));
+    return check_same_split(found->split, wanted->split, error);
+}
+
+static ferry_status read_notes(ferry_session *session, file_piece left, const port_note **notes,
+                               ferry_error *error) {
+    while (left.bytes) {
+        const stored_note *stored = left.data;
+        if (left.bytes < sizeof *stored || stored->words == 0 ||
+            stored->words > (left.bytes - sizeof *stored) / sizeof(float))
+            return refuse_size(error);
+        size_t bytes = stored->words * sizeof(float);
+        const char *contents = (const char *)(stored + 1);
+        port_note note = {.index = stored->index, .source = NOTE_RESUMED};
+        if (stored->side == SIDE_INPUT) {
+            note.count = (int32_t)(stored->words / 2);
+            note.mean = (const float *)contents;
+            note.std = note.mean + note.count;
+        } else if (stored->side == SIDE_OUTPUT && contents[bytes - 1] == '\0') {
+            note.side = SIDE_OUTPUT;
+            note.labels = contents;
+        } else {
+            return refuse_size(error);
+        }
+        FERRY_TRY(session_add_note(session, notes, note, error));
+        left = (file_piece){contents + bytes, left.bytes - sizeof *stored - bytes};
+    }
+    return FERRY_OK;
+}
+
+static bool holds_weights_of(const header *found, const trainable_model *trainable) {
+    return found->weight_count == (uint32_t)trainable->weight_count &&
+           found->weights == hash_weights(trainable);
+}
+
+/* The words for which weights to train meant others when version 1 was written. Such a run goes on
+ * with the weights that it began with, so `other` is filled if those are not the session's. */
+static ferry_status find_weights(const ferry_session *session, const checkpoint *found,
+                                 trainable_model *other, ferry_error *error) {
+    const trainable_model *match = &session->trainable;
+    if (!holds_weights_of(&found->head, match) && found->head.began_as_version_1 &&
+        !session->retired_model) {
+        ferry_training training = session->executor.program.training;
+        training.trainable = session->trainable_words;
+        ferry_status status =
+            training_prepare_as_version_1(session->model, match->subgraph, &training, other, NULL);
+        if (status == FERRY_NO_MEMORY)
+            return FAIL_NO_MEMORY(error);
+        match = status == FERRY_OK ? other : match;
+    }
+    if (!holds_weights_of(&found->head, match))
+        return FAIL(error, FERRY_BAD_DATA,
+                    "the checkpoint trains other weights (%u, against %d here): choose the same "
+                    "trainable layers and classes",
+                    found->head.weight_count, session->trainable.weight_count);
+    if (found->values.bytes != weight_bytes(match, found->head.part_count))
+        return refuse_size(error);
+    return check_values(match, &found->head, found->values.data, error);
+}
+
+static ferry_status restore(ferry_session *session, const checkpoint *found, ferry_error *error) {
+    FERRY_TRY(take_fingerprint(session, error));
+    const header wanted = header_of(session);
+    FERRY_TRY(check_settings(&found->head, &wanted, error));
+    const port_note *notes = session->notes;
+    FERRY_TRY(read_notes(session, found->notes, &notes, error));
+    trainable_model other = {0};
+    ferry_status status = find_weights(session, found, &other, error);
+    if (status == FERRY_OK && other.model)
+        status = session_change_weights(session, &other, error);
+    ferry_model_destroy(other.model);
+    FERRY_TRY(status);
+    FERRY_TRY(transfer(session, (float *)found->values.data, false, error));
+    session->notes = notes;
+    session->step = found->head.progress.step;
+    session->split_is_resumed = found->head.split >= 0;
+    if (session->split_is_resumed)
+        session->split = found->head.split;
     return FERRY_OK;
 }
 
@@ -129,18 +340,35 @@ ferry_status ferry_session_load_checkpoint(ferry_session *session, const char *p
     if (!path)
         return FAIL(error, FERRY_BAD_ARGUMENT, "the path is NULL");
     file_mapping file = {0};
-    FERRY_TRY(file_map(path, &file, error));
-    const header *found = (const header *)file.data;
-    ferry_status status = check(session, &file, error);
+    FERRY_TRY(file_load(path, &file, error));
+    checkpoint found;
+    ferry_status status = parse(&file, &found, error);
     if (status == FERRY_OK)
-        status = transfer(session, (float *)(found + 1), false, error);
-    if (status == FERRY_OK) {
-        session->step = found->progress.step;
-        if (progress)
-            *progress = found->progress;
-    } else {
+        status = restore(session, &found, error);
+    if (status != FERRY_OK)
         error_prefix(error, "%s: ", path);
-    }
+    else if (progress)
+        *progress = found.head.progress;
     file_unmap(&file);
+    return status;
+}
+
+ferry_status ferry_checkpoint_describe(const char *path, ferry_checkpoint_info *info,
+                                       ferry_error *error) {
+    if (!path || !info)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the path or the place for the result is NULL");
+    file_mapping file = {0};
+    FERRY_TRY(file_map(path, &file, error));
+    header head;
+    size_t bytes = 0;
+    ferry_status status = read_header(&file, &head, &bytes, error);
+    file_unmap(&file);
+    if (status == FERRY_OK)
+        *info = (ferry_checkpoint_info){
+            head.version,
+            head.optimizer == FERRY_OPTIMIZER_ADAM ? FERRY_OPTIMIZER_ADAM : FERRY_OPTIMIZER_SGD,
+            head.progress};
+    else
+        error_prefix(error, "%s: ", path);
     return status;
 }

@@ -26,7 +26,7 @@ static void drop_unused_unpacking(ferry_builder *builder) {
 }
 
 ferry_status training_export(const trainable_model *trainable, const float *const *values,
-                             const char *path, ferry_error *error) {
+                             const port_note *notes, const char *path, ferry_error *error) {
     ferry_builder *builder = builder_edit(trainable->model);
     ferry_builder_select_subgraph(builder, trainable->subgraph);
     for (int32_t i = 0; builder_ok(builder) && i < trainable->weight_count; i++) {
@@ -34,8 +34,10 @@ ferry_status training_export(const trainable_model *trainable, const float *cons
         weight->tensor.data = values[i];
         weight->origin.new_values = true;
     }
-    if (builder_ok(builder))
+    if (builder_ok(builder)) {
+        builder->model->notes = notes;
         drop_unused_unpacking(builder);
+    }
     ferry_model *trained = NULL;
     FERRY_TRY(ferry_builder_finish(builder, &trained, error));
     ferry_status status = ferry_model_save(trained, path, error);

@@ -1,7 +1,7 @@
 /* A fresh last layer for another number of classes. */
-#include "format/metadata.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
+#include "train/old_classes.h"
 #include "train/preparation.h"
 
 #include <math.h>
@@ -162,8 +162,6 @@ ferry_status replace_head(preparation *p, model_operator *head, int32_t classes,
     if (!reaches_output)
         return refuse(p, &head->op,
                       "it is the last layer, but its channels are not the classes of any output");
-    if (builder->model->info.labels)
-        ferry_builder_metadata(builder, NEW_HEAD_METADATA, "1", 1);
-    builder->model->info.labels = NULL;
+    forget_classes(builder, head);
     return p->error->status;
 }

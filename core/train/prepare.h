@@ -20,8 +20,8 @@ ferry_status training_prepare(const ferry_model *model, int32_t subgraph,
                               const ferry_training *settings, trainable_model *result,
                               ferry_error *error);
 
-/* Saves the model with `values[i]` in place of weight i, as ferry_model_save() would. */
+/* Saves the model with `values[i]` in place of weight i, and with these notes. */
 ferry_status training_export(const trainable_model *trainable, const float *const *values,
-                             const char *path, ferry_error *error);
+                             const port_note *notes, const char *path, ferry_error *error);
 
 #endif

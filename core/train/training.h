@@ -19,5 +19,12 @@ ferry_status session_ready_targets(ferry_session *self, ferry_error *error);
 /* Gives a weight a place in host memory if no plan has used it yet. */
 ferry_status session_settle_weight(ferry_session *session, int32_t index, weight **result,
                                    ferry_error *error);
+/* On success the session takes over `wanted`'s model, whose weights start from the file's values.
+ * Otherwise it keeps its own. For once in a session's life. */
+ferry_status session_change_weights(ferry_session *self, trainable_model *wanted,
+                                    ferry_error *error);
+ferry_status training_prepare_as_version_1(const ferry_model *model, int32_t subgraph,
+                                           const ferry_training *training, trainable_model *result,
+                                           ferry_error *error);
 
 #endif

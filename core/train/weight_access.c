@@ -58,13 +58,13 @@ static ferry_status export_from(ferry_session *session, pool *scratch, const cha
         FERRY_TRY(values[i] ? ferry_session_read_weight(session, i, values[i], bytes, error)
                             : FAIL_NO_MEMORY(error));
     }
-    return training_export(&session->trainable, (const float *const *)values, path, error);
+    return training_export(&session->trainable, (const float *const *)values, session->notes, path,
+                           error);
 }
 
 ferry_status ferry_session_export(ferry_session *session, const char *path, ferry_error *error) {
     FERRY_TRY(require_training(session, error));
-    if (!path)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "the path is NULL");
+    FERRY_TRY(session_check_output(session, path, OUTPUT_MODEL, error));
     /* Not counted against the memory limit: saving must not fail for being near it. */
     pool scratch = {.allocator = session->allocator};
     ferry_status status = export_from(session, &scratch, path, error);

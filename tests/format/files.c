@@ -1,6 +1,8 @@
 #include "format/files.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 file_piece joined(file_piece first, file_piece second) {
     char *both = test_allocate(first.bytes + second.bytes + 1);
@@ -17,12 +19,19 @@ static file_piece copied(file_piece bytes) {
     return joined(bytes, text_piece(""));
 }
 
+ferry_status try_saving(const ferry_model *model, bool as_circle, file_piece *bytes) {
+    draft file = {.descriptor = memfd_create("saved", MFD_CLOEXEC)};
+    ferry_status status = model_write(model, as_circle, &file, &test_error);
+    char *data = test_allocate((size_t)file.bytes + 1);
+    *bytes = (file_piece){data, (size_t)file.bytes};
+    ck_assert_int_eq(pread(file.descriptor, data, bytes->bytes, 0), bytes->bytes);
+    ck_assert_int_eq(close(file.descriptor) | file.failure, 0);
+    return status;
+}
+
 file_piece saved_bytes(const ferry_model *model, bool as_circle) {
-    flat_writer out;
     file_piece bytes;
-    ASSERT_OK(model_write(model, as_circle, &out, &bytes, &test_error));
-    bytes = copied(bytes);
-    flat_writer_release(&out);
+    ASSERT_OK(try_saving(model, as_circle, &bytes));
     return bytes;
 }
 

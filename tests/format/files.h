@@ -6,6 +6,7 @@
 #include "support/run.h"
 
 /* All of these last until the test ends. */
+ferry_status try_saving(const ferry_model *model, bool as_circle, file_piece *bytes);
 file_piece saved_bytes(const ferry_model *model, bool as_circle);
 file_piece file_bytes(const char *path);
 ferry_model *open_bytes(file_piece bytes);

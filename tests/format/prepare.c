@@ -104,7 +104,7 @@ static ferry_status export_numbered(trainable_model trainable, const char *path)
             numbers[k] = (float)(i + 1);
         values[i] = numbers;
     }
-    return training_export(&trainable, values, path, &test_error);
+    return training_export(&trainable, values, trainable.model->notes, path, &test_error);
 }
 
 TEST_LOOP(an_export_has_the_new_values_and_the_old_signature, 2) {

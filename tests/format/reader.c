@@ -72,11 +72,9 @@ TEST(what_opens_with_a_changed_byte_can_be_converted) {
         ((uint8_t *)bytes.data)[bit / 8] ^= 1U << bit % 8;
         ferry_model *model = NULL;
         refused += ferry_model_from_memory(bytes.data, bytes.bytes, NULL, &model, NULL) != FERRY_OK;
-        flat_writer out = {0};
         file_piece converted;
-        if (model && model_write(model, true, &out, &converted, NULL) == FERRY_OK)
+        if (model && try_saving(model, true, &converted) == FERRY_OK)
             ASSERT_OK(try_bytes(converted));
-        flat_writer_release(&out);
         ferry_model_destroy(model);
         ((uint8_t *)bytes.data)[bit / 8] ^= 1U << bit % 8;
     }

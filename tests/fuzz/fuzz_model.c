@@ -3,19 +3,30 @@
 #include "seeds.h"
 #include "train/prepare.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 static void write_and_reopen(const ferry_model *model, bool as_circle) {
-    flat_writer out;
-    file_piece bytes;
-    if (model_write(model, as_circle, &out, &bytes, NULL) == FERRY_OK) {
+    draft file = {.descriptor = memfd_create("written", MFD_CLOEXEC)};
+    if (model_write(model, as_circle, &file, NULL) == FERRY_OK) {
         ferry_model *again = NULL;
         ferry_error error;
         ferry_status status =
-            ferry_model_from_memory(bytes.data, bytes.bytes, NULL, &again, &error);
+            ferry_model_from_descriptor(file.descriptor, 0, 0, NULL, &again, &error);
         if (status != FERRY_OVER_LIMIT)
             require_success(status, &error);
         ferry_model_destroy(again);
     }
-    flat_writer_release(&out);
+    close(file.descriptor);
+}
+
+/* Whatever the old metadata holds, new notes go into it. */
+static void add_notes(ferry_model *model) {
+    static const float one = 1;
+    notes_add(&model->notes, &model->memory,
+              (port_note){NULL, 0, SIDE_INPUT, 0, true, 1, &one, &one});
+    notes_add(&model->notes, &model->memory,
+              (port_note){NULL, 0, SIDE_OUTPUT, 0, true, .labels = "a\n"});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
@@ -31,6 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     ferry_training settings =
         FERRY_TRAINING(.trainable = choices[bytes / 4 % 3], .classes = bytes / 16 % 2 ? 3 : 0);
     if (training_prepare(model, 0, &settings, &trainable, &error) == FERRY_OK) {
+        write_and_reopen(trainable.model, data[4] == 'C');
+        add_notes(trainable.model);
         write_and_reopen(trainable.model, data[4] == 'C');
         ferry_model_destroy(trainable.model);
     }

@@ -33,8 +33,25 @@ typedef struct ferry_model_info {
 } ferry_model_info;
 
 FERRY_API const ferry_model_info *ferry_model_describe(const ferry_model *model);
+/* The same for any output or input of a session, with what a training session has been told since:
+ * the names of its classes, one on each line, or NULL; and the number of values that `mean` and
+ * `std` are set to, or 0. They live as long as the session. */
+FERRY_API const char *ferry_session_labels(const ferry_session *session, int32_t index);
+FERRY_API int32_t ferry_session_normalization(const ferry_session *session, int32_t index,
+                                              const float **mean, const float **std);
 /* A hash of the graphs and their constants, the same wherever the model is opened. */
 FERRY_API uint64_t ferry_model_fingerprint(const ferry_model *model);
+
+/* ---- Files ---- */
+
+/* Whether the path leads, by any link, to the model's file or to one of its package's. */
+FERRY_API bool ferry_model_uses_file(const ferry_model *model, const char *path);
+/* Replaces a file by a header and a body, whole or not at all, and leaves nothing else behind even
+ * if the process is killed. A link is followed. It does not wait for the disk. */
+FERRY_API ferry_status ferry_file_write(const char *path, const void *header, size_t header_bytes,
+                                        const void *body, size_t body_bytes, ferry_error *error);
+/* Finds out, without touching the file, whether it could be replaced. */
+FERRY_API ferry_status ferry_file_check_writable(const char *path, ferry_error *error);
 
 /* ---- Backends ---- */
 

@@ -89,8 +89,27 @@ FERRY_API ferry_status ferry_session_write_weight(ferry_session *session, int32_
                                                   const float *values, size_t bytes,
                                                   ferry_error *error);
 
+/* ---- What the data means. Exports and checkpoints carry it; the session does not act on it. ----
+ *
+ * Until these are called, the model's own metadata holds, except that a new head has no names. */
+
+/* Names the classes of output `index`: one line of UTF-8 for each of its units. */
+FERRY_API ferry_status ferry_session_set_labels(ferry_session *session, int32_t index,
+                                                const char *const *names, int32_t count,
+                                                ferry_error *error);
+/* Says that the app fills input `index` with (pixel - mean) / std, for pixels from 0 to 255.
+ * `count` is 1, or the number of channels. MediaPipe opens a model with a float input only if it
+ * has this. */
+FERRY_API ferry_status ferry_session_set_normalization(ferry_session *session, int32_t index,
+                                                       const float *mean, const float *std,
+                                                       int32_t count, ferry_error *error);
+/* Says which share of its samples the app holds back for validation. Only checkpoints carry it. */
+FERRY_API ferry_status ferry_session_set_validation_split(ferry_session *session, float share,
+                                                          ferry_error *error);
+
 /* Saves the model with the current weights, as ferry_model_save() does, keeping its signatures,
- * its metadata and the fields that Ferry does not know. */
+ * its metadata and the fields that Ferry does not know. The labels and the normalisation go into
+ * TFLITE_METADATA. New classes remove the old ones' label files, calibration and thresholds. */
 FERRY_API ferry_status ferry_session_export(ferry_session *session, const char *path,
                                             ferry_error *error);
 
@@ -104,14 +123,30 @@ typedef struct ferry_progress {
     uint64_t shuffled;
 } ferry_progress;
 
-/* Saves the weights and the optimizer's state. The file at `path` is replaced whole or not at all.
+/* Saves the weights, the optimizer's state, the loss and what the data means. The file at `path` is
+ * replaced whole or not at all, and never if it is a model or a file that the session reads.
  * `progress` may be NULL in both calls. */
 FERRY_API ferry_status ferry_session_save_checkpoint(ferry_session *session, const char *path,
                                                      const ferry_progress *progress,
                                                      ferry_error *error);
-/* Refuses, changing nothing, a damaged file or one for another model, weights or optimizer. */
+/* Refuses, changing nothing, a damaged file or one for another model, weights, optimizer or loss,
+ * or with other labels, normalisation or split than the app has set. Those that the app has not set
+ * come from the checkpoint, and cannot be changed afterwards.
+ *
+ * A run that began as a version 1 checkpoint goes on with the weights that it holds, which may be
+ * others than `trainable` picks today. List the weights and the feature size after this call. */
 FERRY_API ferry_status ferry_session_load_checkpoint(ferry_session *session, const char *path,
                                                      ferry_progress *progress, ferry_error *error);
+
+typedef struct ferry_checkpoint_info {
+    uint32_t version; /* of the file's format */
+    ferry_optimizer optimizer;
+    ferry_progress progress;
+} ferry_checkpoint_info;
+
+/* Reads only the header, as an app may before it makes a session or saves over the file. */
+FERRY_API ferry_status ferry_checkpoint_describe(const char *path, ferry_checkpoint_info *info,
+                                                 ferry_error *error);
 
 #ifdef __cplusplus
 }

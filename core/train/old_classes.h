@@ -1,0 +1,10 @@
+/* What a model's file says of the classes of a head that has been replaced. */
+#ifndef FERRY_TRAIN_OLD_CLASSES_H
+#define FERRY_TRAIN_OLD_CLASSES_H
+
+#include "graph/builder.h"
+
+/* Withdraws it from each output that the head leads to. */
+void forget_classes(ferry_builder *builder, const model_operator *head);
+
+#endif
