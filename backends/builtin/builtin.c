@@ -1,5 +1,6 @@
 #include "builtin/builtin.h"
 
+#include "builtin/check.h"
 #include "builtin/custom/list.h"
 #include "builtin/permute.h"
 #include "ferry/ferry.h"
@@ -23,10 +24,12 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
 
 static ferry_status generate(void *context, ferry_partition *partition) {
     (void)context;
-    for (int32_t i = 0; i < partition->node_count; i++)
-        FERRY_TRY(partition->nodes[i]->kind == NODE_PERMUTE
-                      ? permute_generate(partition, i)
-                      : partition->add_reference(partition, i));
+    for (int32_t i = 0; i < partition->node_count; i++) {
+        ferry_node_kind kind = partition->nodes[i]->kind;
+        FERRY_TRY(kind == NODE_PERMUTE       ? permute_generate(partition, i)
+                  : kind == FERRY_NODE_CHECK ? check_generate(partition, i)
+                                             : partition->add_reference(partition, i));
+    }
     return FERRY_OK;
 }
 

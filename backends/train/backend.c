@@ -15,6 +15,8 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
         if (node->loss->type < FERRY_LOSS_MSE || node->loss->type > FERRY_LOSS_BCE)
             claim->refusal = "does not know this loss";
         break;
+    case FERRY_NODE_CHECK:
+        break;
     case FERRY_NODE_APPLY:
         if (node->apply->optimizer != FERRY_OPTIMIZER_SGD &&
             node->apply->optimizer != FERRY_OPTIMIZER_ADAM)
@@ -30,6 +32,8 @@ static ferry_status lower(cpu_lowering *lowering, int32_t position) {
     const ferry_node *node = lowering->partition->nodes[position];
     if (node->kind == FERRY_NODE_FORWARD)
         return ferry_cpu_lower(lowering, position);
+    if (node->kind == FERRY_NODE_APPLY)
+        FERRY_TRY(train_add_waiting_updates(lowering));
     if (lowering->done[position])
         return FERRY_OK;
     lowering->op = node->op;
@@ -37,17 +41,19 @@ static ferry_status lower(cpu_lowering *lowering, int32_t position) {
     lowering->node_count = 1;
     if (node->kind == FERRY_NODE_BACKWARD)
         return train_lower_backward(lowering, node);
+    if (node->kind == FERRY_NODE_CHECK)
+        return train_lower_check(lowering, node);
     return node->kind == FERRY_NODE_LOSS ? train_lower_loss(lowering, node)
                                          : train_lower_apply(lowering, node);
 }
 
 static ferry_status generate(void *context, ferry_partition *partition) {
-    cpu_lowering lowering;
-    FERRY_TRY(ferry_cpu_lowering_begin(&lowering, context, partition));
-    FERRY_TRY(ferry_cpu_defer_begin(&lowering));
+    train_lowering lowering = {0};
+    FERRY_TRY(ferry_cpu_lowering_begin(&lowering.cpu, context, partition));
+    FERRY_TRY(ferry_cpu_defer_begin(&lowering.cpu));
     for (int32_t position = 0; position < partition->node_count; position++)
-        FERRY_TRY(lower(&lowering, position));
-    return ferry_cpu_defer_end(&lowering);
+        FERRY_TRY(lower(&lowering.cpu, position));
+    return ferry_cpu_defer_end(&lowering.cpu);
 }
 
 static const ferry_kernel_generator generator = {

@@ -7,6 +7,12 @@
 
 #include "cpu/layers/layers.h"
 
+/* Every cpu_lowering in this backend is the first member of one of these. */
+typedef struct train_lowering {
+    cpu_lowering cpu;
+    struct train_dense_update *waiting; /* until the gradients have been checked */
+} train_lowering;
+
 /* A BACKWARD node being lowered. */
 typedef struct train_node {
     cpu_lowering *lowering;
@@ -31,7 +37,11 @@ void train_claim_backward(const ferry_node *node, const ferry_tensor *const *ten
                           ferry_claim *claim);
 ferry_status train_lower_backward(cpu_lowering *lowering, const ferry_node *node);
 ferry_status train_lower_loss(cpu_lowering *lowering, const ferry_node *node);
+ferry_status train_lower_check(cpu_lowering *lowering, const ferry_node *node);
 ferry_status train_lower_apply(cpu_lowering *lowering, const ferry_node *node);
+/* Whether a gradient is never stored, since a dense update that is waiting will apply it. */
+bool train_is_unstored(const cpu_lowering *lowering, int32_t gradient);
+ferry_status train_add_waiting_updates(cpu_lowering *lowering);
 
 /* Where an input's derivative goes. */
 typedef struct train_target {

@@ -87,6 +87,11 @@ void print_plan_text(const ferry_plan_report *plan) {
     }
     printf("\n%d step%s on %d thread%s\n", plan->step_count, plural((size_t)plan->step_count),
            plan->threads, plural((size_t)plan->threads));
+    if (plan->turn_reason) {
+        fputs("the samples of a batch run in turn: ", stdout);
+        print_escaped(stdout, plan->turn_reason);
+        putchar('\n');
+    }
 }
 
 ferry_status command_plan(const settings *given, ferry_error *error) {

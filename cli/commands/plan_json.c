@@ -73,8 +73,9 @@ void print_plan_json(const ferry_plan_report *plan) {
         json_array_append_new(memory, memory_json(plan->memory[i]));
     for (int32_t i = 0; i < plan->step_count; i++)
         json_array_append_new(steps, step_json(plan->steps[i]));
-    json_print(json_pack("{si si sI so so so so so}", "subgraph", plan->subgraph, "threads",
+    json_print(json_pack("{si si sI so so so so so so}", "subgraph", plan->subgraph, "threads",
                          plan->threads, "arena_bytes", (json_int_t)total_arena_bytes(plan),
                          "operators", operators, "body_operators", bodies, "permutes", permutes,
-                         "memory", memory, "steps", steps));
+                         "memory", memory, "steps", steps, "turn_reason",
+                         json_of_text(plan->turn_reason)));
 }

@@ -1,11 +1,10 @@
 /* Walks the forward nodes in reverse, and appends what carries derivatives back: backward nodes,
- * permute layers run the other way, and each weight's applier once its gradient is whole. */
+ * and permute layers run the other way. */
 #include "compile/passes.h"
 
 typedef struct reversal {
     compilation *compilation;
-    int32_t *derivatives;   /* by tensor; FERRY_NO_TENSOR until something writes one */
-    int32_t *first_readers; /* by tensor: the position of a node */
+    int32_t *derivatives; /* by tensor; FERRY_NO_TENSOR until something writes one */
 } reversal;
 
 /* The first writer of a derivative overwrites it, and the others add. */
@@ -67,39 +66,18 @@ static ferry_status reverse_permute(reversal *self, const permute_layer *forward
     return FERRY_OK;
 }
 
-static ferry_status append_apply(reversal *self, int32_t id) {
+/* Samples that run in turn add their gradients to a sum that outlasts the run. */
+static ferry_status add_to_sums(reversal *self) {
     compilation *c = self->compilation;
-    const plan_tensor *held = tensor_at(c, id);
-    node *made = node_create(c->plan, FERRY_NODE_APPLY, held->owner);
-    ferry_apply_node *apply = POOL_NEW(&c->plan->memory, ferry_apply_node, 1);
-    if (!made || !apply)
-        return FAIL_NO_MEMORY(c->error);
-    *apply = (ferry_apply_node){.size = sizeof *apply,
-                                .optimizer = c->program->training.optimizer,
-                                .weight = id,
-                                .gradient = self->derivatives[id],
-                                .slots = {FERRY_NO_TENSOR, FERRY_NO_TENSOR}};
-    for (int32_t part = 1; part < c->program->weights.part_count; part++) {
-        int32_t *slot = &apply->slots[part - 1];
-        FERRY_TRY(
-            plan_add_tensor(c->plan, &held->tensor, held->owner, held->origin, slot, c->error));
-        tensor_at(c, *slot)->storage = STORAGE_FIXED;
-        tensor_at(c, *slot)->weight = held->weight;
-        tensor_at(c, *slot)->buffer.memory = held->weight->parts[part];
-    }
-    made->abi.apply = apply;
-    return append(c, made);
-}
-
-/* Nothing needs a weight's old value once its first reader's backward node has run. */
-static ferry_status apply_finished(reversal *self, const node *forward, int32_t position) {
-    for (int32_t i = 0; i < forward->abi.read_count; i++) {
-        int32_t id = forward->abi.reads[i];
-        if (!tensor_at(self->compilation, id)->weight || self->first_readers[id] != position ||
-            self->derivatives[id] == FERRY_NO_TENSOR)
+    for (int32_t id = 0, count = c->plan->tensors.count; id < count; id++) {
+        const plan_tensor *held = tensor_at(c, id);
+        if (!held->weight || !held->wanted)
             continue;
-        self->first_readers[id] = -1;
-        FERRY_TRY(append_apply(self, id));
+        FERRY_TRY(weight_reserve_sum(held->weight, c->error));
+        FERRY_TRY(plan_add_tensor(c->plan, &held->tensor, held->owner, held->origin,
+                                  &self->derivatives[id], c->error));
+        tensor_at(c, self->derivatives[id])->storage = STORAGE_FIXED;
+        tensor_at(c, self->derivatives[id])->buffer.memory = held->weight->sum;
     }
     return FERRY_OK;
 }
@@ -115,10 +93,12 @@ ferry_status append_backward(compilation *self) {
     plan *made = self->plan;
     if (made->request.mode != MODE_TRAIN || made->tail)
         return list_tensors(self, 0);
-    reversal walk = {self, tensor_table(self), tensor_table(self)};
-    if (!walk.derivatives || !walk.first_readers)
+    reversal walk = {self, tensor_table(self)};
+    if (!walk.derivatives)
         return FAIL_NO_MEMORY(self->error);
     int32_t known = made->tensors.count;
+    if (made->request.in_turn)
+        FERRY_TRY(add_to_sums(&walk));
     int32_t forward_count = self->forward_count = made->nodes.count;
     for (int32_t index = 0; index < forward_count; index++) {
         node *at = made->nodes.items[index];
@@ -126,9 +106,6 @@ ferry_status append_backward(compilation *self) {
             FERRY_TRY(write_derivative(&walk, at->inputs[0], &at->loss->derivative,
                                        &at->loss->accumulate));
         FERRY_TRY(node_list_tensors(self, at));
-        for (int32_t i = 0; i < at->abi.read_count; i++)
-            if (at->abi.reads[i] < known && walk.first_readers[at->abi.reads[i]] < 0)
-                walk.first_readers[at->abi.reads[i]] = index;
     }
     for (int32_t index = forward_count; index-- > 0;) {
         node *at = made->nodes.items[index];
@@ -136,7 +113,7 @@ ferry_status append_backward(compilation *self) {
             FERRY_TRY(reverse_permute(&walk, at->permute));
         else if (at->op && at->abi.differentiated)
             FERRY_TRY(reverse_operator(&walk, at));
-        FERRY_TRY(apply_finished(&walk, at, index));
     }
+    FERRY_TRY(append_update(self, walk.derivatives, known));
     return list_tensors(self, forward_count);
 }

@@ -256,7 +256,9 @@ static ferry_status generate_partition(partition *self, int32_t count, int32_t n
         return FAIL_NO_MEMORY(c->error);
     for (int32_t i = 0; i < count; i++) {
         node *member = self->nodes[i];
-        nodes[i] = member->permute ? &member->permute->node : &member->abi;
+        nodes[i] = member->permute ? &member->permute->node
+                   : member->check ? &member->check->node
+                                   : &member->abi;
         member->partition = number;
     }
     self->abi = (ferry_partition){sizeof self->abi,
@@ -314,14 +316,21 @@ static ferry_status note_device(compilation *self, backend *used) {
                                                                   : FAIL_NO_MEMORY(self->error);
 }
 
-static int32_t find_first_change(const plan *made) {
+static int32_t find_first_step(const plan *made, ferry_node_kind kind) {
     for (int32_t i = 0; made->request.mode == MODE_TRAIN && i < made->steps.count; i++) {
         const step_details *details = made->steps.items[i].details;
         for (int32_t j = 0; j < details->declared.node_count; j++)
-            if (details->nodes[j]->abi.kind == FERRY_NODE_APPLY)
+            if (details->nodes[j]->abi.kind == kind)
                 return i;
     }
     return made->steps.count;
+}
+
+/* Samples in turn stop before the checks, so no step may reach across them. */
+static bool continues_partition(const plan *made, int32_t first, int32_t position) {
+    const node *next = made->nodes.items[position];
+    bool is_barrier = made->request.in_turn && next->abi.kind == FERRY_NODE_CHECK;
+    return position == first || (next->backend == made->nodes.items[first]->backend && !is_barrier);
 }
 
 ferry_status generate_steps(compilation *self) {
@@ -335,12 +344,13 @@ ferry_status generate_steps(compilation *self) {
         current.nodes = made->nodes.items + current.first;
         current.backend = current.nodes[0]->backend;
         bool computes = false;
-        for (; end < made->nodes.count && made->nodes.items[end]->backend == current.backend; end++)
+        for (; end < made->nodes.count && continues_partition(made, current.first, end); end++)
             computes |= !made->nodes.items[end]->permute;
         FERRY_TRY(note_device(self, current.backend));
         FERRY_TRY(generate_partition(&current, end - current.first, number));
         number += computes;
     }
-    made->first_change = find_first_change(made);
+    made->first_check = find_first_step(made, FERRY_NODE_CHECK);
+    made->first_change = find_first_step(made, FERRY_NODE_APPLY);
     return FERRY_OK;
 }

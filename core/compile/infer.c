@@ -1,5 +1,5 @@
 /* Shapes the stage's tensors, and folds the operators whose results are known beforehand. */
-#include "compile/passes.h"
+#include "compile/batch.h"
 
 #include "base/half.h"
 
@@ -135,14 +135,19 @@ static ferry_status fold(compilation *self, const node *folded, plain_operator *
     return widen_halves(plain) ? FERRY_OK : plain_operator_run(plain, self->error);
 }
 
+static ferry_status infer_outputs(compilation *self, node *current, plain_operator **plain) {
+    if (current->custom && self->plan->follows_samples)
+        FERRY_TRY(batch_decline(self, "what a custom operator does with a batch is unknown"));
+    if (batch_reaches(self, current))
+        return batch_infer(self, current, plain);
+    *plain = plain_operator_create(&self->scratch, current->op, current->custom,
+                                   (ferry_tensor *const *)self->plan->tensors.items);
+    return *plain ? plain_operator_infer(*plain, self->error) : FAIL_NO_MEMORY(self->error);
+}
+
 static ferry_status infer_node(compilation *self, node *current) {
-    if (self->plan->request.rebatched)
-        FERRY_TRY(rebatch_operator(self, current));
-    plain_operator *plain = plain_operator_create(&self->scratch, current->op, current->custom,
-                                                  (ferry_tensor *const *)self->plan->tensors.items);
-    if (!plain)
-        return FAIL_NO_MEMORY(self->error);
-    FERRY_TRY(plain_operator_infer(plain, self->error));
+    plain_operator *plain = NULL;
+    FERRY_TRY(infer_outputs(self, current, &plain));
     bool all_empty = current->output_count > 0;
     for (int32_t i = 0; i < current->output_count; i++)
         all_empty &= tensor_settle_if_empty(tensor_at(self, current->outputs[i]));
@@ -193,6 +198,7 @@ ferry_status infer_stage(compilation *self) {
     int32_t count = made->graph->operator_count;
     made->first = self->previous ? self->previous->end + 1 : 0;
     FERRY_TRY(stage_begin_tensors(self));
+    FERRY_TRY(batch_begin(self));
     /* A first stage is most often the whole graph. A later one is gathered, and then copied. */
     LIST(node) operators = {0};
     if (!self->previous && !LIST_RESERVE(&made->memory, operators, count + 1))
@@ -212,6 +218,11 @@ ferry_status infer_stage(compilation *self) {
     if (!made->operators)
         return FAIL_NO_MEMORY(self->error);
     FERRY_TRY(stage_end_tensors(self));
-    return made->end < count ? make_tail(self, &made->operators[made->end - made->first])
-                             : FERRY_OK;
+    if (made->end == count)
+        return batch_end(self);
+    node *tail = &made->operators[made->end - made->first];
+    FERRY_TRY(make_tail(self, tail));
+    return made->follows_samples
+               ? blame_node(self, tail, batch_decline(self, "what it does depends on the data"))
+               : FERRY_OK;
 }

@@ -11,9 +11,14 @@ const node *find_scored_operator(const compilation *self, const int32_t *produce
 /* Fails if the loss would be computed, but mean nothing, for an output that has a target. */
 ferry_status check_losses_fit(compilation *self, const int32_t *producers);
 
-static inline int32_t last_dimension(const compilation *self, int32_t id) {
-    const ferry_shape *shape = &tensor_at(self, id)->tensor.shape;
+static inline int32_t last_length(const ferry_shape *shape) {
     return shape->rank ? shape->dims[shape->rank - 1] : 1;
+}
+
+/* As the file means it, whatever shape a batch has given the tensor. */
+static inline int32_t last_dimension(const compilation *self, int32_t id) {
+    const plan_tensor *held = tensor_at(self, id);
+    return last_length(held->file_shape ? held->file_shape : &held->tensor.shape);
 }
 
 #endif

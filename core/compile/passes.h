@@ -36,6 +36,8 @@ typedef struct compilation {
 ferry_status infer_stage(compilation *self);
 /* Leaves in `nodes` what the request needs: the live operators, and the losses. */
 ferry_status select_nodes(compilation *self);
+/* Adds the reshapes that operators need to read a batch. */
+ferry_status insert_views(compilation *self);
 /* Marks the nodes between the weights and the losses. */
 ferry_status mark_trainable(compilation *self);
 ferry_status place_nodes(compilation *self);
@@ -66,8 +68,6 @@ void tensor_make_constant(plan_tensor *target, const void *data, bool stable, bo
 /* An empty tensor is a constant. */
 bool tensor_settle_if_empty(plan_tensor *target);
 
-/* Gives the operator new constants in place of those that hold the file's batch size. */
-ferry_status rebatch_operator(compilation *self, node *operator_node);
 /* Moves reshapes and elementwise operators into the partitions that they would split. */
 ferry_status join_stranded_nodes(compilation *self);
 /* NULL if there is none of that name. */
@@ -80,6 +80,10 @@ bool backend_claims(const compilation *self, backend *asked, const node *offered
 /* Chooses the backend that applies a weight's gradient, `preferred` if it can. */
 ferry_status choose_weight_owner(compilation *self, int32_t tensor, backend *preferred,
                                  backend **owner);
+
+/* Ends a training step's nodes with the checks of the gradients, and then the appliers.
+ * `gradients` is by tensor, for the first `count`. */
+ferry_status append_update(compilation *self, const int32_t *gradients, int32_t count);
 
 /* Gives a constant its buffer, unless it has one: in place, shared, or uploaded. */
 ferry_status constant_materialize(compilation *self, int32_t id);

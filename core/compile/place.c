@@ -42,6 +42,8 @@ static const char *host_objection(const compilation *self, const backend *asked,
     /* It may claim any loss, since there were only two when it was built. */
     if (offered->loss && offered->loss->type == FERRY_LOSS_BCE && asked->tables.abi_minor < 1)
         return "was built for ABI 1.0, which has no bce";
+    if (offered->abi.kind == FERRY_NODE_CHECK && asked->tables.abi_minor < 1)
+        return "was built for ABI 1.0, which has no checks";
     if (asked == self->builtin && offered->custom && !offered->custom->run)
         return "has no kernel for it";
     return NULL;
@@ -106,7 +108,11 @@ static ferry_status apply_pin(compilation *self, node *target, pin wanted) {
 
 static pin pin_of(const compilation *self, const node *target) {
     bool top_level = self->plan->subgraph == self->program->subgraph;
-    return target->op ? pins_find(&self->program->pins, target->op, top_level) : (pin){0};
+    if (!target->op || target->is_view)
+        return (pin){0};
+    /* A batch may have changed the type of the plan's own copy. */
+    const ferry_operator *op = self->plan->graph->operators[target->op->index];
+    return pins_find(&self->program->pins, op, top_level);
 }
 
 static bool offer(const compilation *self, node *target, backend *asked, const char *reason) {
@@ -128,7 +134,7 @@ static ferry_status place_node(compilation *self, node *target, backend *neighbo
     pin wanted = pin_of(self, target);
     if (wanted.backend)
         FERRY_TRY(apply_pin(self, target, wanted));
-    if (target->pinned || (neighbour && offer(self, target, neighbour, "beside its prediction")))
+    if (target->pinned || (neighbour && offer(self, target, neighbour, "beside its input")))
         return FERRY_OK;
     if (!target->backend && target->custom &&
         offer(self, target, self->builtin, "its definition comes with a kernel"))
@@ -167,7 +173,7 @@ ferry_status place_nodes(compilation *self) {
     for (int32_t i = 0; i < made->nodes.count && all.message[sizeof all.message / 2] == '\0'; i++) {
         node *target = made->nodes.items[i];
         FERRY_TRY(node_list_tensors(self, target));
-        backend *neighbour = target->loss ? producers[target->inputs[0]] : NULL;
+        backend *neighbour = target->loss || target->is_view ? producers[target->inputs[0]] : NULL;
         ferry_status status = blame_node(self, target, place_node(self, target, neighbour));
         for (int32_t j = 0; j < target->output_count; j++)
             producers[target->outputs[j]] = target->backend;

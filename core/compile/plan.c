@@ -131,7 +131,7 @@ ferry_status plan_bind(plan *self, backend **culprit, ferry_error *error) {
 }
 
 const char *step_phase(const plan_step *step) {
-    static const char *const phases[] = {"forward", "backward", "loss", "apply"};
+    static const char *const phases[] = {"forward", "backward", "loss", "apply", "check"};
     const step_details *details = step->details;
     const node *first = details->declared.node_count ? details->nodes[0] : NULL;
     if (first && first->repeats)

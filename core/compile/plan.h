@@ -7,6 +7,7 @@
 #define FERRY_COMPILE_PLAN_H
 
 #include "base/pace.h"
+#include "builtin/check.h"
 #include "builtin/permute.h"
 #include "builtin/plain_operator.h"
 #include "compile/program.h"
@@ -16,10 +17,25 @@ typedef enum target_kind { TARGET_NONE, TARGET_VALUES, TARGET_CLASSES } target_k
 
 typedef struct plan_request {
     plan_mode mode;
-    bool from_features;     /* the frozen start is skipped, and its results are given */
-    bool rebatched;         /* batch sizes that the file has built in follow the inputs' */
+    bool from_features; /* the frozen start is skipped, and its results are given */
+    bool in_turn;       /* one of a batch's samples: gradients are added up, and not applied */
+    /* The length of the inputs' first axis, and what it is in the file. Both are 0 where that axis
+     * is not known to be one of samples. */
+    int32_t samples, file_batch;
     const uint8_t *targets; /* a target_kind for each output; NULL without a loss */
 } plan_request;
+
+static inline bool is_rebatched(plan_request request) {
+    return request.samples != request.file_batch;
+}
+
+static inline bool holds_samples(const ferry_shape *shape, int32_t samples) {
+    return shape->rank > 0 && shape->dims[0] == samples;
+}
+
+static inline bool delivers(plan_request request) {
+    return request.mode == MODE_RUN || request.mode == MODE_EVALUATE;
+}
 
 static inline bool has_loss(plan_request request) {
     return request.mode == MODE_TRAIN || request.mode == MODE_EVALUATE;
@@ -53,14 +69,16 @@ typedef struct plan_tensor {
     int32_t origin;           /* the graph's tensor that it stands for, or FERRY_NO_TENSOR */
     int32_t slot;             /* in the frame */
     weight *weight;           /* if it is one that is being trained */
-    bool stable;              /* a constant that is the same in every plan of the model */
-    bool transient;           /* a constant whose data ends with the compilation */
-    bool escapes;             /* it is needed after this stage */
-    bool wanted;              /* it has a derivative */
-    int32_t alias;            /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
-    int32_t born_at;          /* the first step that touches it */
-    size_t bytes;             /* in its home */
-    ferry_buffer buffer;      /* in the arena, only the offset */
+    /* At the file's batch size, for one that depends on the samples; or else NULL. */
+    const ferry_shape *file_shape;
+    bool stable;         /* a constant that is the same in every plan of the model */
+    bool transient;      /* a constant whose data ends with the compilation */
+    bool escapes;        /* it is needed after this stage */
+    bool wanted;         /* it has a derivative */
+    int32_t alias;       /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
+    int32_t born_at;     /* the first step that touches it */
+    size_t bytes;        /* in its home */
+    ferry_buffer buffer; /* in the arena, only the offset */
 } plan_tensor;
 
 /* An operator of the stage, a loss, or what training and partitioning add to them. */
@@ -73,10 +91,13 @@ typedef struct node {
     int32_t *inputs, *outputs;
     ferry_loss_node *loss;
     permute_layer *permute;
+    gradient_check *check; /* of a CHECK node that the host runs */
+    ferry_shape *views;    /* by input: the shape to read it under, if that has a rank */
     const ferry_custom_operator *custom;
     struct node *forward; /* of a BACKWARD node */
     bool runs, pinned, computed;
     bool repeats; /* a FORWARD node that computes again what an earlier one did */
+    bool is_view; /* it is added for another node, and counts as a part of that operator */
     int32_t round, partition;
     uint32_t candidates; /* bit i: listed backend i could take it */
     const char *reason, *kernel, *backward_kernel;
@@ -154,7 +175,9 @@ typedef struct plan {
     LIST(device_block) blocks; /* constants on devices that no other plan can use */
     LIST(int32_t) features;    /* what the frozen start hands to the rest */
     LIST(backend *) devices;   /* the backends to wait for at the end */
+    int32_t first_check;       /* the step from which the gradients are whole */
     int32_t first_change;      /* the step from which a run cannot be cancelled */
+    bool follows_samples;      /* each tensor with a `file_shape` holds them one after another */
     bool reads_file;           /* a run uses constants where they lie in the model's file */
 
     ferry_buffer *buffers; /* by tensor id */

@@ -2,8 +2,7 @@
  *
  * The forward nodes are cut into segments. A tensor that crosses a cut is kept. What else the
  * backward nodes read is computed again, into new tensors, just before the segment's first backward
- * node that needs any of it. That is before the appliers of the weights that it reads, since those
- * follow the backward node of a weight's first reader. The last segment runs only once.
+ * node that needs any of it. The last segment runs only once.
  *
  * The cuts follow from the sizes of the saved tensors alone, as only the backends know what they
  * will fuse and add. So the stage is compiled at one level after another, each leaner, and the

@@ -78,6 +78,9 @@ static ferry_status make_loss(compilation *self, const int32_t *producers, int32
                     "output %d (\"%.200s\") is %s %s, but a loss needs float32 values", index,
                     prediction->name, ferry_type_name(prediction->type),
                     shape_text(&prediction->shape).text);
+    if (type == FERRY_LOSS_CCE && last_length(&prediction->shape) != last_dimension(self, ids[0]))
+        return FAIL(self->error, FERRY_UNSUPPORTED,
+                    "in a batch, output %d does not have its classes along the last axis", index);
     ferry_tensor like = {.size = sizeof like, .name = "target", .shape = prediction->shape};
     if (made->request.targets[index] == TARGET_CLASSES) {
         like.type = FERRY_INT32;

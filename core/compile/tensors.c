@@ -143,15 +143,14 @@ static int32_t batch_axis_of(const ferry_graph *graph) {
     return 0;
 }
 
-/* Recurrent state has a row for each sample. */
-static void rebatch_variables(compilation *self) {
+/* Recurrent state has a row for each entry of an open batch axis. */
+static void resize_variables(compilation *self) {
     const ferry_graph *graph = self->plan->graph;
     const ferry_tensor *input = graph->tensors[graph->inputs[0]];
-    if (!self->plan->request.rebatched && !input->open_axes)
+    if (!input->open_axes || is_rebatched(self->plan->request))
         return;
     int32_t axis = batch_axis_of(graph);
-    if (axis >= input->shape.rank ||
-        !(self->plan->request.rebatched || input->open_axes >> axis & 1U))
+    if (axis >= input->shape.rank || !(input->open_axes >> axis & 1U))
         return;
     for (int32_t id = 0; id < graph->tensor_count; id++) {
         ferry_tensor *state = &tensor_at(self, id)->tensor;
@@ -181,7 +180,7 @@ ferry_status stage_begin_tensors(compilation *self) {
         FERRY_TRY(take_tensor(self, origin, &id));
     }
     if (graph->input_count > 0)
-        rebatch_variables(self);
+        resize_variables(self);
     return receive(self, graph->inputs, graph->input_count);
 }
 

@@ -8,13 +8,13 @@ int32_t optimizer_slot_count(const ferry_training *training) {
     return training->optimizer == FERRY_OPTIMIZER_ADAM ? 2 : training->momentum != 0;
 }
 
-static located held(const weight *self, int32_t part) {
+located weight_part(const weight *self, int32_t part) {
     return (located){self->owner->home, &self->tensor, {self->parts[part]}};
 }
 
 ferry_status weight_read(const weight *self, int32_t part, float *values, ferry_error *error) {
     backend *builtin = self->owner->set->builtin;
-    return permute_move(&builtin->host, held(self, part),
+    return permute_move(&builtin->host, weight_part(self, part),
                         (located){builtin, self->declared, {values}}, false, error);
 }
 
@@ -22,7 +22,7 @@ ferry_status weight_write(const weight *self, int32_t part, const float *values,
                           ferry_error *error) {
     backend *builtin = self->owner->set->builtin;
     return permute_move(&builtin->host, (located){builtin, self->declared, {(void *)values}},
-                        held(self, part), false, error);
+                        weight_part(self, part), false, error);
 }
 
 static ferry_status clear(located part, ferry_error *error) {
@@ -41,8 +41,31 @@ ferry_status weight_place(const weight_set *set, weight *self, backend *owner, f
     self->part_bytes = backend_tensor_bytes(owner->home, &self->tensor);
     for (int32_t part = 0; part < set->part_count; part++) {
         FERRY_TRY(backend_allocate(owner->home, self->part_bytes, &self->parts[part], error));
-        FERRY_TRY(part ? clear(held(self, part), error)
+        FERRY_TRY(part ? clear(weight_part(self, part), error)
                        : weight_write(self, 0, self->declared->data, error));
+    }
+    return FERRY_OK;
+}
+
+ferry_status weight_reserve_sum(weight *self, ferry_error *error) {
+    return self->sum ? FERRY_OK
+                     : backend_allocate(self->owner->home, self->part_bytes, &self->sum, error);
+}
+
+static ferry_status scale(located part, float factor, ferry_error *error) {
+    void *data = NULL;
+    FERRY_TRY(located_map(part, FERRY_READ_WRITE, &data, error));
+    for (size_t i = 0, count = ferry_tensor_elements(part.tensor); i < count; i++)
+        ((float *)data)[i] *= factor;
+    return located_unmap(part, FERRY_READ_WRITE, data, error);
+}
+
+ferry_status weights_scale_sums(const weight_set *set, float factor, ferry_error *error) {
+    for (const weight *each = set->items; each < set->items + set->count; each++) {
+        if (!each->sum)
+            continue;
+        located sum = {each->owner->home, &each->tensor, {each->sum}};
+        FERRY_TRY(factor == 0 ? clear(sum, error) : scale(sum, factor, error));
     }
     return FERRY_OK;
 }
@@ -59,6 +82,7 @@ void weights_roll_back(weight_set *set) {
             continue;
         for (int32_t part = 0; part < MOST_WEIGHT_PARTS; part++)
             backend_release(self->owner->home, self->parts[part], self->part_bytes);
+        backend_release(self->owner->home, self->sum, self->part_bytes);
         *self = (weight){.id = self->id, .declared = self->declared};
     }
 }

@@ -14,6 +14,7 @@ typedef struct weight {
     ferry_tensor tensor;          /* as it is held */
     backend *owner;               /* NULL until it is placed; builtin until a plan uses it */
     void *parts[MOST_WEIGHT_PARTS];
+    void *sum; /* of the gradients of samples that run in turn; NULL until a plan needs it */
     size_t part_bytes;
     bool committed; /* the plan that placed it was finished */
 } weight;
@@ -21,6 +22,7 @@ typedef struct weight {
 typedef struct weight_set {
     weight *items;
     int32_t count, part_count;
+    float slot_bound; /* no value in a first slot has a larger magnitude; infinite if unknown */
 } weight_set;
 
 int32_t optimizer_slot_count(const ferry_training *training);
@@ -33,6 +35,11 @@ void weights_commit(weight_set *set);
 void weights_roll_back(weight_set *set);
 void weights_release(weight_set *set);
 
+ferry_status weight_reserve_sum(weight *self, ferry_error *error);
+/* Multiplies every sum by `factor`; 0 clears them, whatever they hold. */
+ferry_status weights_scale_sums(const weight_set *set, float factor, ferry_error *error);
+
+located weight_part(const weight *self, int32_t part);
 /* The weight is placed, and the values are in the file's order. */
 ferry_status weight_read(const weight *self, int32_t part, float *values, ferry_error *error);
 ferry_status weight_write(const weight *self, int32_t part, const float *values,

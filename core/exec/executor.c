@@ -53,7 +53,8 @@ void executor_release(executor *self) {
 static bool is_same_request(const plan *cached, plan_request request) {
     plan_request known = cached->request;
     return known.mode == request.mode && known.from_features == request.from_features &&
-           known.rebatched == request.rebatched &&
+           known.in_turn == request.in_turn && known.samples == request.samples &&
+           known.file_batch == request.file_batch &&
            (!has_loss(request) ||
             memcmp(known.targets, request.targets, (size_t)cached->graph->output_count) == 0);
 }
@@ -207,6 +208,7 @@ ferry_status executor_run(executor *self, int32_t subgraph, plan_request request
         if (stage->tail)
             FERRY_TRY(executor_run_tail(self, stage, error));
     } while (stage->tail);
+    within->last_stage = stage;
     for (int32_t i = 0; i < stage->graph->output_count; i++)
         within->results[i] = stage_value(stage, within, stage->outputs[i]);
     return FERRY_OK;

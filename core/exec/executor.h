@@ -12,6 +12,7 @@ typedef struct frame {
     value *spares;  /* by tensor, for WHILE; NULL in a graph without one */
     value *results; /* of the last run, borrowed */
     plan_cache first_stages;
+    plan *last_stage;     /* of the last run, until another plan is made */
     int32_t later_stages; /* in the last run */
     int32_t later_plans;  /* made since the caches were last pruned */
 } frame;
@@ -21,9 +22,11 @@ typedef struct executor {
     frame **frames; /* by subgraph; made when first needed */
     value tail_scratch;
     ferry_update update;
-    bool reads_file;     /* the run has used constants in the model's file */
-    bool changed_state;  /* the run has reached a stage with variables */
-    uint64_t checked_at; /* when the file was last found unchanged */
+    int32_t failed_sample; /* in the last run; -1 if none is to blame */
+    bool seeks_non_finite; /* the run stops at the first NaN, and changes no weight */
+    bool reads_file;       /* the run has used constants in the model's file */
+    bool changed_state;    /* the run has reached a stage with variables */
+    uint64_t checked_at;   /* when the file was last found unchanged */
     profile profile;
     trace trace;
 } executor;
@@ -49,8 +52,21 @@ void executor_reset_variables(executor *self);
 
 /* ---- steps.c ---- */
 ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error);
+/* Checks and applies the gradients that samples in turn have added up. */
+ferry_status executor_run_update(executor *self, const plan *stage, ferry_error *error);
 /* Fails if the run has used constants from a file that has changed. */
 ferry_status executor_check_file(executor *self, ferry_error *error);
+
+/* ---- features.c ---- */
+/* 0 if the stage has no frozen start with a row for each sample. */
+size_t features_sample_bytes(const plan *stage);
+void features_take(const executor *self, const plan *stage, void *rows);
+ferry_status features_put(executor *self, const plan *stage, const void *rows, ferry_error *error);
+
+/* ---- non_finite.c ---- */
+/* Fails, and names the operator, if a step that has just run wrote what no step may go on with. */
+ferry_status executor_seek_non_finite(executor *self, const plan *stage, const plan_step *step,
+                                      ferry_error *error);
 
 /* ---- tail.c ---- */
 ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *error);

@@ -55,17 +55,23 @@ void port_reshape(port *input, const ferry_shape *shape) {
     input->value.bytes = bytes;
 }
 
+ferry_status port_check_room(const port *output, int32_t index, size_t bytes, ferry_error *error) {
+    if (!output->value.given || bytes <= output->value.given_bytes)
+        return FERRY_OK;
+    return FAIL(error, FERRY_BAD_DATA,
+                "output %d (\"%.200s\") is %s and needs %zu bytes, but its buffer has %zu", index,
+                output->tensor.name, shape_text(&output->tensor.shape).text, bytes,
+                output->value.given_bytes);
+}
+
 ferry_status session_deliver(ferry_session *self, ferry_error *error) {
+    const plan *stage = self->frame->last_stage;
     for (int32_t i = 0; i < self->graph->output_count; i++) {
         port *output = &self->outputs[i];
         const value *result = &self->frame->results[i];
         value *shown = &output->value;
-        output->tensor.shape = result->shape;
-        if (shown->given && result->bytes > shown->given_bytes)
-            return FAIL(error, FERRY_BAD_DATA,
-                        "output %d (\"%.200s\") is %s and needs %zu bytes, but its buffer has %zu",
-                        i, output->tensor.name, shape_text(&result->shape).text, result->bytes,
-                        shown->given_bytes);
+        output->tensor.shape = session_planned_shape(self, stage, stage->outputs[i]);
+        FERRY_TRY(port_check_room(output, i, result->bytes, error));
         void *lasting =
             shown->given ? shown->given : self->frame->slots[self->graph->outputs[i]].own;
         if (result->data == lasting)

@@ -209,7 +209,7 @@ static ferry_status report_graph(reporter *self, int32_t subgraph, plan *stage,
         FERRY_TRY(report_stage(self, stage));
         for (int32_t id = 0; shapes && id < stage->tensors.count; id++) {
             const plan_tensor *held = plan_tensor_at(stage, id);
-            if (held->origin != FERRY_NO_TENSOR)
+            if (held->origin != FERRY_NO_TENSOR && (stage->first > 0 || held->origin == id))
                 shapes[held->origin] = held->tensor.shape;
         }
         reached = stage->end + 1;
@@ -238,7 +238,7 @@ static ferry_status list_memory(reporter *self, ferry_plan_report *report) {
         const weight *trained = &shared->weights.items[i];
         if (trained->owner)
             account_of(self, trained->owner)->state_bytes +=
-                trained->part_bytes * (size_t)shared->weights.part_count;
+                trained->part_bytes * (size_t)(shared->weights.part_count + (trained->sum != NULL));
     }
     for (int32_t i = 0; i < count; i++) {
         self->homes[i].size = sizeof self->homes[i];
@@ -249,7 +249,8 @@ static ferry_status list_memory(reporter *self, ferry_plan_report *report) {
     return FERRY_OK;
 }
 
-static ferry_status fill_report(reporter *self, plan *first, ferry_plan_report *report) {
+static ferry_status fill_report(reporter *self, plan *first, const char *turn_reason,
+                                ferry_plan_report *report) {
     const program *shared = &self->executor->program;
     ferry_shape *shapes = POOL_NEW(self->memory, ferry_shape, first->graph->tensor_count);
     self->visited = POOL_NEW(self->memory, bool, shared->model->graph_count);
@@ -278,7 +279,8 @@ static ferry_status fill_report(reporter *self, plan *first, ferry_plan_report *
                                   .operators = self->operators.items,
                                   .permutes = self->permutes.items,
                                   .steps = self->steps.items,
-                                  .shapes = shapes};
+                                  .shapes = shapes,
+                                  .turn_reason = first->request.in_turn ? turn_reason : NULL};
     return list_memory(self, report);
 }
 
@@ -292,7 +294,7 @@ static ferry_status make_report(ferry_session *session, const ferry_plan_report 
                            &first, error));
     reporter self = {.executor = engine, .memory = &session->report_memory, .error = error};
     ferry_plan_report *made = POOL_NEW(self.memory, ferry_plan_report, 1);
-    FERRY_TRY(made ? fill_report(&self, first, made) : FAIL_NO_MEMORY(error));
+    FERRY_TRY(made ? fill_report(&self, first, session->turn_reason, made) : FAIL_NO_MEMORY(error));
     *report = made;
     return FERRY_OK;
 }

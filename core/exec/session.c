@@ -101,6 +101,7 @@ ferry_status session_open(const ferry_model *model, const ferry_options *options
     self->allocator = self->note_memory.allocator = allocator;
     self->split = -1;
     self->model = model_retain(model);
+    self->executor.failed_sample = -1;
     *result = self;
     return set_up(self, options, training, error);
 }
@@ -152,6 +153,7 @@ void ferry_session_destroy(ferry_session *session) {
     pool_release(&session->note_memory);
     for (int32_t i = 0; session->outputs && i < session->graph->output_count; i++)
         value_release(&session->outputs[i].value, executor_allocator(engine));
+    session_release_turns(session);
     executor_release(engine);
     program_release_constants(&engine->program, false);
     weights_release(&engine->program.weights);
@@ -164,7 +166,8 @@ void ferry_session_destroy(ferry_session *session) {
 }
 
 plan_request session_request(const ferry_session *self, plan_mode mode) {
-    plan_request request = {.mode = mode, .rebatched = self->rebatched};
+    plan_request request = {.mode = mode};
+    session_request_batch(self, &request);
     if (!has_loss(request))
         return request;
     request.from_features = self->from_features;
@@ -175,11 +178,15 @@ plan_request session_request(const ferry_session *self, plan_mode mode) {
     return request;
 }
 
-/* What does not work at the app's own shapes is not the model's fault. */
+/* What does not work at the app's own shapes is not the model's fault. A batch is planned at the
+ * file's size first, so its size is never the cause. */
 static ferry_status explain(ferry_session *self, ferry_status status, ferry_error *error) {
     for (int32_t i = 0; status == FERRY_BAD_MODEL && i < self->graph->input_count; i++) {
         const ferry_shape *shape = &self->inputs[i].tensor.shape;
-        if (ferry_shape_equal(shape, &self->graph->tensors[self->graph->inputs[i]]->shape))
+        ferry_shape declared = self->graph->tensors[self->graph->inputs[i]]->shape;
+        if (self->batch && holds_samples(shape, self->batch))
+            declared.dims[0] = self->batch;
+        if (ferry_shape_equal(shape, &declared))
             continue;
         error_prefix(error, "with input %d of the shape %s: ", i, shape_text(shape).text);
         status = FERRY_BAD_DATA;
@@ -189,9 +196,9 @@ static ferry_status explain(ferry_session *self, ferry_status status, ferry_erro
     return budget_explain(&self->executor.program.backends.budget, status, error);
 }
 
-static void show_input_shapes(ferry_session *self) {
+static void show_input_shapes(ferry_session *self, plan_request request) {
     for (int32_t i = 0; i < self->graph->input_count; i++)
-        self->frame->slots[self->graph->inputs[i]].shape = self->inputs[i].tensor.shape;
+        self->frame->slots[self->graph->inputs[i]].shape = session_input_shape(self, request, i);
 }
 
 static ferry_status enter(ferry_session *self, plan_request request, ferry_error *error) {
@@ -207,7 +214,7 @@ static ferry_status enter(ferry_session *self, plan_request request, ferry_error
     if (!self->has_late_state)
         return FERRY_OK;
     /* Such a run cannot start again when it meets the limit, so room is made beforehand. */
-    show_input_shapes(self);
+    show_input_shapes(self, request);
     if (!executor_has_plan(engine, engine->program.subgraph, request))
         session_shed(self);
     return FERRY_OK;
@@ -219,15 +226,41 @@ static ferry_status leave(ferry_session *self, ferry_status status, const ferry_
     return status == FERRY_OK ? status : explain(self, error_pass(status, cause, error), error);
 }
 
-static ferry_status plan_first_stage(ferry_session *self, plan_request request, plan **result,
+static ferry_status find_plan(ferry_session *self, plan_request request, plan **result,
+                              ferry_error *error) {
+    executor *engine = &self->executor;
+    show_input_shapes(self, request);
+    return executor_plan(engine, engine->program.subgraph, request, NULL, self->frame->slots,
+                         result, error);
+}
+
+/* For a batch that cannot be planned as a whole, for the reason in `error`. */
+static ferry_status plan_turns(ferry_session *self, plan_request *request, plan **result,
+                               ferry_error *error) {
+    ferry_error reason = *error;
+    if (self->from_features && request->from_features)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "%s; so set the targets before the features",
+                    reason.message);
+    FERRY_TRY(session_begin_turns(self, reason.message, error));
+    session_request_batch(self, request);
+    ferry_status status = find_plan(self, *request, result, error);
+    if (status != FERRY_OK)
+        self->turn_reason = NULL;
+    return status;
+}
+
+/* `error` is not NULL. The request changes if the samples turn out to need turns. */
+static ferry_status plan_first_stage(ferry_session *self, plan_request *request, plan **result,
                                      ferry_error *error) {
     executor *engine = &self->executor;
-    value *slots = self->frame->slots;
-    show_input_shapes(self);
-    FERRY_TRY(executor_plan(engine, engine->program.subgraph, request, NULL, slots, result, error));
+    session_request_batch(self, request);
+    ferry_status status = find_plan(self, *request, result, error);
+    if (status == FERRY_UNSUPPORTED && is_rebatched(*request))
+        status = plan_turns(self, request, result, error);
+    FERRY_TRY(status);
     for (int32_t i = 0; i < self->graph->output_count; i++)
         self->outputs[i].tensor.shape =
-            plan_tensor_at(*result, self->graph->outputs[i])->tensor.shape;
+            session_planned_shape(self, *result, self->graph->outputs[i]);
     return executor_attach(engine, *result, error);
 }
 
@@ -235,9 +268,9 @@ ferry_status session_plan(ferry_session *self, plan_request request, plan **resu
                           ferry_error *error) {
     ferry_error cause;
     FERRY_TRY(enter(self, request, error));
-    ferry_status status = plan_first_stage(self, request, result, &cause);
+    ferry_status status = plan_first_stage(self, &request, result, &cause);
     if (session_made_room(self, status))
-        status = plan_first_stage(self, request, result, &cause);
+        status = plan_first_stage(self, &request, result, &cause);
     return leave(self, status, &cause, error);
 }
 
@@ -248,32 +281,44 @@ ferry_status ferry_session_prepare(ferry_session *session, ferry_error *error) {
     return session_plan(session, session_request(session, mode), &prepared, error);
 }
 
-static ferry_status pass_inputs(ferry_session *self, ferry_error *error) {
-    executor *engine = &self->executor;
+static ferry_status check_inputs(const ferry_session *self, ferry_error *error) {
     for (int32_t i = 0; i < self->graph->input_count; i++) {
         const port *input = &self->inputs[i];
         if (!input->value.data && input->value.bytes)
             return FAIL(error, FERRY_BAD_ARGUMENT, "input %d (\"%.200s\") has not been set", i,
                         input->tensor.name);
-        FERRY_TRY(executor_set_input(engine, engine->program.subgraph, i, &input->value, error));
     }
     return FERRY_OK;
+}
+
+static ferry_status run_together(ferry_session *self, plan_request request, ferry_error *error) {
+    executor *engine = &self->executor;
+    /* Samples are independent, so none starts from the state that another left. */
+    if (engine->program.trains)
+        executor_reset_variables(engine);
+    for (int32_t i = 0; !request.from_features && i < self->graph->input_count; i++)
+        FERRY_TRY(
+            executor_set_input(engine, engine->program.subgraph, i, &self->inputs[i].value, error));
+    FERRY_TRY(executor_run(engine, engine->program.subgraph, request, error));
+    return delivers(request) ? session_deliver(self, error) : FERRY_OK;
 }
 
 static ferry_status execute(ferry_session *self, plan_request request, ferry_error *error) {
     executor *engine = &self->executor;
     backend_set *set = &engine->program.backends;
+    plan *first = NULL;
     engine->reads_file = engine->changed_state = false;
     if (!request.from_features)
-        FERRY_TRY(pass_inputs(self, error));
+        FERRY_TRY(check_inputs(self, error));
+    if (is_rebatched(request))
+        FERRY_TRY(plan_first_stage(self, &request, &first, error));
     uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
     thread_pool_set_running(set->threads, true);
-    ferry_status status = executor_run(engine, engine->program.subgraph, request, error);
+    ferry_status status = request.in_turn ? session_run_in_turn(self, request, error)
+                                          : run_together(self, request, error);
     thread_pool_set_running(set->threads, false);
     float_mode_swap(float_mode);
     trace_flush(&engine->trace);
-    if (status == FERRY_OK && (request.mode == MODE_RUN || request.mode == MODE_EVALUATE))
-        status = session_deliver(self, error);
     /* Either of these explains whatever else went wrong. A training step was checked before it
      * changed the weights, and must not fail now. */
     if (status != FERRY_OK)
@@ -283,6 +328,17 @@ static ferry_status execute(ferry_session *self, plan_request request, ferry_err
     return status;
 }
 
+/* A second run, which watches every step, finds where the first NaN arose. */
+static void find_non_finite(ferry_session *self, plan_request request, ferry_error *error) {
+    ferry_error found;
+    if (session_blame_data(self, request, error))
+        return;
+    self->executor.seeks_non_finite = true;
+    if (execute(self, request, &found) == FERRY_NOT_FINITE)
+        *error = found;
+    self->executor.seeks_non_finite = false;
+}
+
 ferry_status session_execute(ferry_session *self, plan_request request, ferry_error *error) {
     executor *engine = &self->executor;
     backend_set *set = &engine->program.backends;
@@ -290,15 +346,17 @@ ferry_status session_execute(ferry_session *self, plan_request request, ferry_er
     FERRY_TRY(enter(self, request, error));
     cancel_allow(&set->cancel);
     self->from_features = request.from_features; /* a whole run overwrites them */
+    engine->failed_sample = -1;
     ferry_status status = execute(self, request, &cause);
     /* Only inference keeps its state from one run to the next. */
-    bool can_repeat = request.mode != MODE_RUN || !engine->changed_state;
+    bool can_repeat = engine->program.trains || !engine->changed_state;
     self->has_late_state |= !can_repeat && set->budget.limit && self->frame->later_stages > 0;
-    if (session_made_room(self, status) && can_repeat) {
-        if (request.mode != MODE_RUN)
-            executor_reset_variables(engine);
+    if (session_made_room(self, status) && can_repeat)
         status = execute(self, request, &cause);
-    }
+    if (status == FERRY_NOT_FINITE && has_loss(request))
+        find_non_finite(self, request, &cause);
+    if (status != FERRY_OK && engine->failed_sample >= 0)
+        error_prefix(&cause, "sample %d of the batch: ", engine->failed_sample);
     cancel_bar(&set->cancel);
     self->has_results &= status == FERRY_OK;
     return leave(self, status, &cause, error);

@@ -27,12 +27,17 @@ struct ferry_session {
     const ferry_graph *graph;
     frame *frame;
     port *inputs, *outputs;
-    bool rebatched, has_results;
+    bool has_results;
     bool has_late_state; /* a run has planned a stage after it changed variables */
     uint32_t busy_in;    /* the fork generation of a call that is planning or running; or 0 */
     pool report_memory;
     const port_note *notes; /* the model's, behind those that the app or a checkpoint gave */
     pool note_memory;
+
+    int32_t batch, file_batch; /* the first axis as the app set it, or 0; and as the file has it */
+    const char *turn_reason;   /* once a batch could not be planned as a whole; or NULL */
+    struct turn_port *turn_ports;
+    value turn_text, turn_features;
 
     trainable_model trainable;
     const char *trainable_words; /* as in ferry_training */
@@ -68,6 +73,27 @@ ferry_status session_plan(ferry_session *self, plan_request request, plan **resu
 /* Runs on the current inputs, and unless it trains or computes features, delivers the outputs. */
 ferry_status session_execute(ferry_session *self, plan_request request, ferry_error *error);
 
+/* ---- batch.c ---- */
+ferry_status session_set_batch(ferry_session *self, int32_t batch, ferry_error *error);
+int32_t session_sample_count(const ferry_session *self);
+/* Sets the members that say how the samples are run. */
+void session_request_batch(const ferry_session *self, plan_request *request);
+/* An input's shape as the request's plans see it. */
+ferry_shape session_input_shape(const ferry_session *self, plan_request request, int32_t index);
+/* An output's shape as the app sees it: from that at the file's batch size, or from a plan. */
+ferry_shape session_output_shape(const ferry_session *self, ferry_shape in_file);
+ferry_shape session_planned_shape(const ferry_session *self, const plan *stage, int32_t id);
+
+/* ---- turns.c ---- */
+/* From now on, the samples of a batch run one at a time. */
+ferry_status session_begin_turns(ferry_session *self, const char *reason, ferry_error *error);
+ferry_status session_run_in_turn(ferry_session *self, plan_request request, ferry_error *error);
+void session_release_turns(ferry_session *self);
+
+/* ---- non_finite.c ---- */
+/* Whether an input or a target holds a NaN or an infinity. If so, `error` says which. */
+bool session_blame_data(ferry_session *self, plan_request request, ferry_error *error);
+
 /* ---- shedding.c ---- */
 /* Frees all plans, and what the session holds only for them. */
 void session_shed(ferry_session *self);
@@ -80,6 +106,8 @@ ferry_status session_make_ports(ferry_session *self, const ferry_signature *sign
 ferry_status session_deliver(ferry_session *self, ferry_error *error);
 /* Gives an input another shape, and forgets its buffer if the size changes. */
 void port_reshape(port *input, const ferry_shape *shape);
+/* Fails if the app has given an output a buffer that is too small. */
+ferry_status port_check_room(const port *output, int32_t index, size_t bytes, ferry_error *error);
 ferry_status port_check_index(const char *what, int32_t index, int32_t count, ferry_error *error);
 /* Checks a buffer from the app against what `what` number `index` needs. */
 ferry_status port_check_buffer(const char *what, int32_t index, const ferry_tensor *tensor,

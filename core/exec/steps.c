@@ -33,6 +33,8 @@ static ferry_status run_watched(executor *self, const plan *stage, int32_t index
         profile_add(&self->profile, stage, index, end - start, true);
     trace_step(&self->trace, stage, step, start, end);
     FERRY_TRY(cancel_check(&set->cancel, error));
+    if (self->seeks_non_finite)
+        FERRY_TRY(executor_seek_non_finite(self, stage, step, error));
     return checked ? guards_check(stage, index, read_digest, error) : FERRY_OK;
 }
 
@@ -47,7 +49,8 @@ ferry_status executor_check_file(executor *self, ferry_error *error) {
 static ferry_status walk_steps(executor *self, const plan *stage, int32_t first, int32_t end,
                                ferry_error *error) {
     const backend_set *set = &self->program.backends;
-    bool watched = self->profile.on || self->trace.file || set->settings.options.check_backends;
+    bool watched = self->profile.on || self->trace.file || self->seeks_non_finite ||
+                   set->settings.options.check_backends;
     for (int32_t index = first; index < end; index++) {
         const plan_step *step = &stage->steps.items[index];
         FERRY_TRY(cancel_check(&set->cancel, error));
@@ -63,9 +66,10 @@ static ferry_status walk_steps(executor *self, const plan *stage, int32_t first,
 }
 
 /* Weights change only if all that came before is sound, and then nothing stops them. */
-static ferry_status walk(executor *self, const plan *stage, ferry_error *error) {
-    FERRY_TRY(walk_steps(self, stage, 0, stage->first_change, error));
-    if (stage->first_change == stage->steps.count)
+static ferry_status walk_to_end(executor *self, const plan *stage, int32_t first,
+                                ferry_error *error) {
+    FERRY_TRY(walk_steps(self, stage, first, stage->first_change, error));
+    if (stage->first_change == stage->steps.count || self->seeks_non_finite)
         return FERRY_OK;
     FERRY_TRY(executor_check_file(self, error));
     if (!cancel_bar(&self->program.backends.cancel))
@@ -78,7 +82,9 @@ static ferry_status walk_at_pace(executor *self, plan *stage, ferry_error *error
     uint64_t splits = thread_pool_splits(threads);
     uint64_t start = stage->splits_work ? clock_nanoseconds() : 0;
     thread_pool_set_alone(threads, stage->pace.alone);
-    ferry_status status = walk(self, stage, error);
+    ferry_status status = stage->request.in_turn
+                              ? walk_steps(self, stage, 0, stage->first_check, error)
+                              : walk_to_end(self, stage, 0, error);
     thread_pool_set_alone(threads, false);
     if (stage->splits_work && status == FERRY_OK)
         pace_record(&stage->pace, clock_nanoseconds() - start);
@@ -102,9 +108,16 @@ static ferry_status begin_stage(executor *self, const plan *stage, ferry_error *
     return profile_prepare(&self->profile, stage, error);
 }
 
-ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error) {
-    FERRY_TRY(begin_stage(self, stage, error));
-    ferry_status status = walk_at_pace(self, stage, error);
+static ferry_status finish(const plan *stage, ferry_status status, ferry_error *error) {
     ferry_status waited = wait_for_devices(stage, status == FERRY_OK ? error : NULL);
     return status == FERRY_OK ? waited : status;
+}
+
+ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error) {
+    FERRY_TRY(begin_stage(self, stage, error));
+    return finish(stage, walk_at_pace(self, stage, error), error);
+}
+
+ferry_status executor_run_update(executor *self, const plan *stage, ferry_error *error) {
+    return finish(stage, walk_to_end(self, stage, stage->first_check, error), error);
 }

@@ -115,8 +115,9 @@ static header header_of(const ferry_session *session) {
 
 static ferry_status transfer(ferry_session *session, float *values, bool saving,
                              ferry_error *error) {
-    const weight_set *weights = &session->executor.program.weights;
+    weight_set *weights = &session->executor.program.weights;
     weight *current = NULL;
+    weights->slot_bound = saving ? weights->slot_bound : INFINITY;
     /* All that can run out of memory comes first, so that loading never stops half way for that. */
     for (int32_t i = 0; i < weights->count; i++)
         FERRY_TRY(session_settle_weight(session, i, &current, error));

@@ -1,8 +1,9 @@
 /* Making a training session, and its steps. */
 #include "train/training.h"
 
-#include "graph/operator_table.h"
+#include "builtin/check.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -36,7 +37,7 @@ static ferry_status complete(ferry_training *chosen, ferry_error *error) {
     if (!(chosen->momentum >= 0 && chosen->momentum <= 1))
         return FAIL(error, FERRY_BAD_ARGUMENT, "the momentum is %g, but must be from 0 to 1",
                     chosen->momentum);
-    if (!is_fraction(chosen->beta1) || !is_fraction(chosen->beta2) || !(chosen->epsilon > 0))
+    if (!is_fraction(chosen->beta1) || !is_fraction(chosen->beta2) || !(chosen->epsilon >= FLT_MIN))
         return FAIL(error, FERRY_BAD_ARGUMENT,
                     "Adam's betas must be from 0 to below 1, and its epsilon above 0");
     return check_rate(chosen->learning_rate, error);
@@ -62,30 +63,6 @@ static ferry_status adopt_weights(ferry_session *self, ferry_error *error) {
         if (self->outputs[i].tensor.type == FERRY_FLOAT32)
             self->assumed_targets[i] =
                 shared->training.loss == FERRY_LOSS_CCE ? TARGET_CLASSES : TARGET_VALUES;
-    return FERRY_OK;
-}
-
-static ferry_status change_batch(ferry_session *self, int32_t batch, ferry_error *error) {
-    const ferry_graph *graph = self->graph;
-    if (batch < 1)
-        return FAIL(error, FERRY_BAD_ARGUMENT, "the batch size is %d, but must be 1 or more",
-                    batch);
-    for (int32_t i = 0; i < graph->input_count; i++) {
-        ferry_shape shape = self->inputs[i].tensor.shape;
-        shape.dims[0] = batch;
-        FERRY_TRY(shape_check(&shape, error));
-    }
-    self->rebatched = self->from_features = false;
-    for (int32_t i = 0; i < graph->input_count; i++) {
-        ferry_shape shape = self->inputs[i].tensor.shape;
-        if (shape.rank == 0)
-            continue;
-        shape.dims[0] = batch;
-        self->rebatched |= graph->tensors[graph->inputs[i]]->shape.dims[0] != batch;
-        port_reshape(&self->inputs[i], &shape);
-    }
-    for (int32_t i = 0; i < graph->output_count; i++)
-        self->frame->slots[target_slot(graph, i)].data = NULL;
     return FERRY_OK;
 }
 
@@ -124,7 +101,7 @@ ferry_status ferry_session_create_for_training(const ferry_model *model,
     if (status == FERRY_OK)
         status = adopt_weights(*session, error);
     if (status == FERRY_OK && chosen.batch != 0)
-        status = change_batch(*session, chosen.batch, error);
+        status = session_set_batch(*session, chosen.batch, error);
     if (status == FERRY_OK)
         status = narrow_assumed_targets(*session, error);
     return session_finish(session, status, error);
@@ -132,7 +109,7 @@ ferry_status ferry_session_create_for_training(const ferry_model *model,
 
 ferry_status ferry_session_set_batch(ferry_session *session, int32_t batch, ferry_error *error) {
     REQUIRE_SESSION(session, error);
-    return change_batch(session, batch, error);
+    return session_set_batch(session, batch, error);
 }
 
 ferry_status ferry_session_set_learning_rate(ferry_session *session, float rate,
@@ -150,8 +127,6 @@ static ferry_status run_with_loss(ferry_session *self, plan_mode mode, float *lo
         return FAIL(error, FERRY_BAD_ARGUMENT,
                     "no output has a target: call ferry_session_set_target()");
     FERRY_TRY(session_ready_targets(self, error));
-    /* Samples are independent, so none starts from the state that another left. */
-    executor_reset_variables(&self->executor);
     FERRY_TRY(session_execute(self, request, error));
     float sum = 0;
     for (int32_t i = 0; i < self->graph->output_count; i++)
@@ -162,6 +137,43 @@ static ferry_status run_with_loss(ferry_session *self, plan_mode mode, float *lo
     return FERRY_OK;
 }
 
+/* Adding less than this to a finite float cannot overflow, being under half its last place. */
+#define SAFE_CHANGE 1e31
+
+/* The largest gradient whose update is sure to be finite. A velocity stops growing at 2^25 times
+ * what is added to it, and Adam squares its gradient and may divide by as little as epsilon. */
+static float gradient_limit(const ferry_training *chosen, double rate) {
+    if (chosen->optimizer == FERRY_OPTIMIZER_ADAM)
+        return (float)fmin(1e19, SAFE_CHANGE * fmin(chosen->epsilon, 1) / rate);
+    return (float)fmin(FLT_MAX,
+                       (chosen->momentum != 0 ? SAFE_CHANGE / 0x1p25 : SAFE_CHANGE) / rate);
+}
+
+/* The first slot was filled under earlier limits, or from a checkpoint, and must fit this one. */
+static ferry_status check_first_slots(ferry_session *self, ferry_error *error) {
+    program *shared = &self->executor.program;
+    weight_set *set = &shared->weights;
+    float limit = shared->training.optimizer == FERRY_OPTIMIZER_ADAM
+                      ? self->executor.update.gradient_limit
+                      : (float)SAFE_CHANGE;
+    for (int32_t i = 0; set->part_count > 1 && set->slot_bound > limit && i < set->count; i++) {
+        const weight *each = &set->items[i];
+        size_t place = SIZE_MAX;
+        if (each->owner)
+            FERRY_TRY(located_find_past(weight_part(each, 1), limit, &place, error));
+        if (place != SIZE_MAX)
+            return FAIL(error, FERRY_NOT_FINITE,
+                        "the optimizer's state for \"%.200s\" would overflow at this learning rate",
+                        each->declared->name);
+    }
+    set->slot_bound = limit;
+    return FERRY_OK;
+}
+
+int32_t ferry_session_failed_sample(const ferry_session *session) {
+    return session ? session->executor.failed_sample : -1;
+}
+
 ferry_status ferry_session_train_step(ferry_session *session, float *loss, ferry_error *error) {
     FERRY_TRY(require_training(session, error));
     const ferry_training *chosen = &session->executor.program.training;
@@ -169,8 +181,15 @@ ferry_status ferry_session_train_step(ferry_session *session, float *loss, ferry
     double step = (double)session->step + 1;
     if (chosen->optimizer == FERRY_OPTIMIZER_ADAM)
         rate *= sqrt(1 - pow(chosen->beta2, step)) / (1 - pow(chosen->beta1, step));
-    session->executor.update = (ferry_update){sizeof(ferry_update), (float)rate,   chosen->momentum,
-                                              chosen->beta1,        chosen->beta2, chosen->epsilon};
+    session->executor.update = (ferry_update){sizeof(ferry_update),
+                                              (float)rate,
+                                              chosen->momentum,
+                                              chosen->beta1,
+                                              chosen->beta2,
+                                              chosen->epsilon,
+                                              gradient_limit(chosen, rate)};
+    session->executor.failed_sample = -1;
+    FERRY_TRY(check_first_slots(session, error));
     FERRY_TRY(run_with_loss(session, MODE_TRAIN, loss, error));
     session->step++;
     return FERRY_OK;

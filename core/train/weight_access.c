@@ -1,6 +1,8 @@
 /* Reading, writing and exporting the weights that a session trains. */
 #include "train/training.h"
 
+#include <float.h>
+
 ferry_status session_settle_weight(ferry_session *session, int32_t index, weight **result,
                                    ferry_error *error) {
     program *shared = &session->executor.program;
@@ -43,6 +45,10 @@ ferry_status ferry_session_write_weight(ferry_session *session, int32_t index, c
                                         size_t bytes, ferry_error *error) {
     weight *found = NULL;
     FERRY_TRY(reach(session, index, values, bytes, &found, error));
+    size_t place = find_value_past(values, bytes / sizeof *values, FLT_MAX);
+    if (place != SIZE_MAX)
+        return FAIL(error, FERRY_NOT_FINITE, "element %zu of weight %d (\"%.200s\") would be %g",
+                    place, index, found->declared->name, values[place]);
     return weight_write(found, 0, values, error);
 }
 

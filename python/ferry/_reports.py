@@ -55,6 +55,7 @@ class Plan:
     operators: list[Operator]
     permutes: list[Permute]
     memory: list[Memory]
+    turn_reason: str | None = None  # why the samples of a batch run one at a time
 
 
 def backends(**options: Unpack[Options]) -> list[Backend]:
@@ -102,4 +103,5 @@ def read_plan(session: ctypes.c_void_p) -> Plan:
         [_operator(report.operators[i].contents) for i in range(report.operator_count)],
         [_permute(report.permutes[i].contents) for i in range(report.permute_count)],
         [_memory(report.memory[i].contents) for i in range(report.memory_count)],
+        text(report.turn_reason) if report.turn_reason else None,
     )

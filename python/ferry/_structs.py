@@ -133,6 +133,8 @@ class PlanReport(Structure):
         ("operators", POINTER(POINTER(OperatorReport))),
         ("permutes", POINTER(POINTER(PermuteReport))),
         ("memory", POINTER(POINTER(MemoryReport))),
+        ("steps shapes", c_void_p),
+        ("turn_reason", c_char_p),
     )
 
 

@@ -127,7 +127,8 @@ TEST(a_bad_batch_changes_no_weight) {
     const float undefined[] = {NAN, 0, 0, 0};
     ASSERT_OK(ferry_session_set_target(session, 0, FERRY_FLOAT32, undefined, sizeof undefined,
                                        &test_error));
-    ASSERT_FAILS(ferry_session_train_step(session, NULL, &test_error), FERRY_NOT_FINITE, "loss");
+    ASSERT_FAILS(ferry_session_train_step(session, NULL, &test_error), FERRY_NOT_FINITE,
+                 "the target");
     ck_assert_float_eq(step_on(session, 1), step_on(untouched, 1));
     expect_same_weights(session, untouched, 0);
     ferry_session_destroy(session);

@@ -165,4 +165,9 @@ typedef struct apply_params {
     float rate, momentum, beta1, beta2, epsilon;
 } apply_params;
 
+typedef struct check_params {
+    int items;      /* 0 clears the flag */
+    int limit_bits; /* of a float; changes with each training step */
+} check_params;
+
 #endif

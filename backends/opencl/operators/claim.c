@@ -71,7 +71,7 @@ bool opencl_claim(void *context, const ferry_node *node, const ferry_tensor *con
         claim->refusal = tensor_objection(self, tensors[node->apply->weight]);
         if (optimizer != FERRY_OPTIMIZER_SGD && optimizer != FERRY_OPTIMIZER_ADAM)
             claim->refusal = "does not know the optimizer";
-    } else {
+    } else if (node->kind != FERRY_NODE_CHECK) {
         claim->refusal = "does not know this kind of node";
     }
     return !claim->refusal;

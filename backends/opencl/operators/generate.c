@@ -116,12 +116,15 @@ static ferry_status add_slot(device *owner, ferry_partition *partition, const sl
     const ferry_node *node = made.step.node;
     const rule *found = chain->work.rule;
     snprintf(made.name, sizeof made.name, "%s%s%s",
-             found                           ? found->name
-             : node->kind == FERRY_NODE_LOSS ? "loss"
-                                             : "apply",
+             found                            ? found->name
+             : node->kind == FERRY_NODE_LOSS  ? "loss"
+             : node->kind == FERRY_NODE_CHECK ? "check"
+                                              : "apply",
              node->kind == FERRY_NODE_BACKWARD ? "_backward" : "", made.half ? "_f16" : "");
     if (node->kind == FERRY_NODE_LOSS)
         launch_loss(&made, node->loss);
+    else if (node->kind == FERRY_NODE_CHECK)
+        launch_check(&made, node);
     else if (!found)
         launch_apply(&made, node->apply);
     else if (node->kind == FERRY_NODE_BACKWARD)

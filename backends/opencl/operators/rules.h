@@ -66,6 +66,7 @@ view planar_view(draft *self, int32_t tensor);
 row_layout rows_of(const view *self);
 
 void launch_loss(draft *self, const ferry_loss_node *loss);
+void launch_check(draft *self, const ferry_node *node);
 void launch_apply(draft *self, const ferry_apply_node *apply);
 
 #endif

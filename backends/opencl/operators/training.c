@@ -1,9 +1,10 @@
-/* Losses and gradient appliers. */
+/* Losses, checks and gradient appliers. */
 #include "opencl/operators/rules.h"
 
 #include <math.h>
+#include <string.h>
 
-/* The one place where a training step waits: no weight may change after a loss that failed. */
+/* A training step waits here and for the check: no weight may change after either has failed. */
 static ferry_status run_loss(step *self, const ferry_call *call) {
     const ferry_host *host = call->host;
     const loss_params *p = &self->launches->params.loss;
@@ -48,6 +49,36 @@ void launch_loss(draft *self, const ferry_loss_node *loss) {
     launch_groups(self, &request, p.layout.rows, 1, p.layout.length);
     launch_reduce(self, REDUCE_SUM, 1, shares, (sink){tensor_view(self, loss->value)});
     self->step.run = run_loss;
+}
+
+static ferry_status run_check(step *self, const ferry_call *call) {
+    for (launch *each = self->launches; each; each = each->next) {
+        int32_t *limit = &each->params.check.limit_bits, old = *limit;
+        memcpy(limit, &call->update->gradient_limit, sizeof *limit);
+        each->is_bound &= *limit == old;
+    }
+    int32_t flag = 0;
+    FERRY_TRY(run_launches(self, call));
+    FERRY_TRY(DEVICE_CALL(self->device, clEnqueueReadBuffer, self->device->queue,
+                          call->scratch.memory, CL_TRUE, call->scratch.offset, sizeof flag, &flag,
+                          0, NULL, NULL));
+    return flag ? call->host->fail(call->host, FERRY_NOT_FINITE, "a gradient is NaN or too large")
+                : FERRY_OK;
+}
+
+void launch_check(draft *self, const ferry_node *node) {
+    region flag = draft_scratch(self, sizeof(int32_t));
+    for (int32_t i = -1; i < node->read_count; i++) {
+        view gradient = tensor_view(self, i < 0 ? FERRY_NO_TENSOR : node->reads[i]);
+        check_params p = {.items = i < 0 ? 0 : view_elements(&gradient), .limit_bits = INT32_MAX};
+        launch_request request = {draft_program(self, "check", ""),
+                                  &p,
+                                  sizeof p,
+                                  2,
+                                  {{gradient.region, FERRY_READ}, {flag, FERRY_READ_WRITE}}};
+        launch_items(self, &request, i < 0 ? 1 : divide_up(p.items, self->step.device->vector));
+    }
+    self->step.run = run_check;
 }
 
 static ferry_status run_apply(step *self, const ferry_call *call) {

@@ -41,6 +41,7 @@ typedef struct launch {
         resize_params resize;
         loss_params loss;
         apply_params apply;
+        check_params check;
     } params;
 } launch;
 

@@ -37,6 +37,8 @@ typedef struct train_descent_kernels {
     float (*squared_error)(const train_loss_row *row);
     float (*cross_entropy)(const train_loss_row *row);
     float (*binary_cross_entropy)(const train_loss_row *row);
+    /* The largest magnitude; NaN if any value is. */
+    float (*peak)(const float *values, size_t count);
     void (*update)(const train_weights *weights, const ferry_update *update);
     void (*descend)(const train_dense_descent *job, const ferry_update *update);
 } train_descent_kernels;

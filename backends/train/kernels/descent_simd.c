@@ -90,6 +90,23 @@ static float binary_cross_entropy(const train_loss_row *row) {
     return vec_sum(sum);
 }
 
+/* As integers, the magnitudes keep their order, and a NaN comes after infinity. */
+static float largest_magnitude(const float *values, size_t count) {
+    ivec largest[2] = {{0}};
+    size_t i = 0;
+    for (; i + 2 * VEC_LANES <= count; i += 2 * VEC_LANES) {
+        largest[0] = ivec_max(largest[0], vec_bits(vec_abs(vec_load(values + i))));
+        largest[1] = ivec_max(largest[1], vec_bits(vec_abs(vec_load(values + i + VEC_LANES))));
+    }
+    largest[0] = ivec_max(largest[0], largest[1]);
+    for (; i < count; i += VEC_LANES)
+        largest[0] = ivec_max(largest[0], vec_bits(vec_abs(vec_load_up_to(values + i, count - i))));
+    int32_t bits = 0;
+    for (size_t lane = 0; lane < VEC_LANES; lane++)
+        bits = largest[0][lane] > bits ? largest[0][lane] : bits;
+    return vec_from_bits(ivec_splat(bits))[0];
+}
+
 /* The share of the gradient that each of Adam's moments takes in, and the rate with its sign. */
 typedef struct rates {
     vec rate, momentum, mean, square, epsilon;
@@ -198,6 +215,7 @@ CPU_TABLE(train_descent_kernels) = {
     .squared_error = squared_error,
     .cross_entropy = cross_entropy,
     .binary_cross_entropy = binary_cross_entropy,
+    .peak = largest_magnitude,
     .update = update,
     .descend = descend,
 };

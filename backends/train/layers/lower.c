@@ -84,14 +84,12 @@ static bool has_shared_roles(const train_layer *layer) {
            coincide(layer->gradient, layer->bias_gradient);
 }
 
-/* The position of the layer that alone reads a derivative, if only appliers come first; or -1. */
+/* The position of the layer that alone reads a derivative, if it comes next; or -1. */
 static int32_t next_layer(const cpu_lowering *lowering, train_target result) {
     const ferry_partition *partition = lowering->partition;
     if (result.tensor < 0 || result.accumulate)
         return -1;
     int32_t position = lowering->nodes[lowering->node_count - 1] + 1;
-    while (position < partition->node_count && partition->nodes[position]->kind == FERRY_NODE_APPLY)
-        position++;
     if (partition->sole_reader(partition, result.tensor) != position)
         return -1;
     const ferry_node *next = partition->nodes[position];

@@ -115,7 +115,8 @@ typedef struct ferry_step_report {
     size_t size;
     int32_t subgraph;
     const char *backend, *kernel;
-    const char *phase; /* "forward", "backward", "loss", "apply", "permute" or "recompute" */
+    /* "forward", "backward", "loss", "check", "apply", "permute" or "recompute" */
+    const char *phase;
     int32_t operator_count;
     const int32_t *operators; /* indices in the subgraph */
     uint64_t timed_runs;      /* while profiling was on */
@@ -134,6 +135,9 @@ typedef struct ferry_plan_report {
     const ferry_memory_report *const *memory;
     const ferry_step_report *const *steps;
     const ferry_shape *shapes; /* of that subgraph's tensors, by id, as planned */
+    /* Why a batch's samples run one at a time, each through this plan; NULL if they run together.
+     */
+    const char *turn_reason;
 } ferry_plan_report;
 
 /* Describes a run, or in a training session a training step, at the current shapes. The report is

@@ -41,7 +41,8 @@ FERRY_API ferry_status ferry_session_create_for_training(const ferry_model *mode
                                                          ferry_error *error);
 
 /* Sets the first axis of every input, even where the file has a batch size built in. Inputs and
- * targets must then be set again. */
+ * targets must then be set again. The results are those of the samples run one at a time, and an
+ * output that lacks a batch axis gains one. */
 FERRY_API ferry_status ferry_session_set_batch(ferry_session *session, int32_t batch,
                                                ferry_error *error);
 /* What output `index` should be, read in place like an input. The loss covers the outputs that
@@ -61,12 +62,15 @@ FERRY_API ferry_status ferry_session_set_learning_rate(ferry_session *session, f
                                                        ferry_error *error);
 
 /* Trains on one batch, and gives its loss before the update. It delivers no outputs. A step that
- * is cancelled, or whose loss is not finite, changes no weight. */
+ * is cancelled changes no weight. Nor does one whose loss, gradients or update would not be finite:
+ * it fails with FERRY_NOT_FINITE, and names the sample or the operator. */
 FERRY_API ferry_status ferry_session_train_step(ferry_session *session, float *loss,
                                                 ferry_error *error);
 /* Gives one batch's loss and its outputs, and changes nothing. */
 FERRY_API ferry_status ferry_session_evaluate(ferry_session *session, float *loss,
                                               ferry_error *error);
+/* The place in its batch of the sample that made the last step or run fail; -1 if none is known. */
+FERRY_API int32_t ferry_session_failed_sample(const ferry_session *session);
 
 /* Features are what the frozen start of the model hands to the rest. They never change, so they
  * can be computed once for each sample. This is their size for one sample, or 0 if nothing is
@@ -80,7 +84,7 @@ FERRY_API ferry_status ferry_session_compute_features(ferry_session *session, vo
 FERRY_API ferry_status ferry_session_set_features(ferry_session *session, const void *features,
                                                   size_t bytes, ferry_error *error);
 
-/* The weights being trained, all float32. Values are in the file's order. */
+/* The weights being trained, all float32. Values are in the file's order, and must be finite. */
 FERRY_API int32_t ferry_session_weight_count(const ferry_session *session);
 FERRY_API const ferry_tensor *ferry_session_weight(const ferry_session *session, int32_t index);
 FERRY_API ferry_status ferry_session_read_weight(ferry_session *session, int32_t index,

@@ -126,7 +126,8 @@ TEST_LOOP(a_bad_batch_changes_no_weight, 6) {
                  FERRY_BAD_DATA, "out of range");
     random_targets(&t, session);
     ASSERT_OK(ferry_session_set_input(session, 0, &poison, sizeof poison, &test_error));
-    ASSERT_FAILS(ferry_session_train_step(session, &loss, &test_error), FERRY_NOT_FINITE, "loss");
+    ASSERT_FAILS(ferry_session_train_step(session, &loss, &test_error), FERRY_NOT_FINITE,
+                 "holds a NaN");
     ck_assert_mem_eq(read_weight(session, 0), before, COUNT * sizeof(float));
     ferry_session_destroy(session);
 }
