@@ -242,9 +242,9 @@ static ferry_status follow_optimizer(probe *p, trial *t, const ferry_training *t
 }
 
 static ferry_status check_optimizer(probe *p, ferry_optimizer optimizer, ferry_error *error) {
-    ferry_training training =
-        FERRY_TRAINING(.loss = p->loss, .trainable = TRAINED_PATTERN, .optimizer = optimizer,
-                       .learning_rate = 0.01F, .beta1 = 0.8F, .beta2 = 0.95F, .epsilon = 1e-3F);
+    ferry_training training = FERRY_TRAINING(.loss = p->loss, .trainable = p->exam->made.trainable,
+                                             .optimizer = optimizer, .learning_rate = 0.01F,
+                                             .beta1 = 0.8F, .beta2 = 0.95F, .epsilon = 1e-3F);
     training.momentum = optimizer == FERRY_OPTIMIZER_SGD ? 0.9F : 0;
     trial t = {0};
     float *work = allocate(3 * p->count, sizeof *work);
@@ -282,10 +282,11 @@ ferry_status check_backward(examination *exam, ferry_error *error) {
     bool is_layer = op->type == FERRY_OP_FULLY_CONNECTED || op->type == FERRY_OP_CONV_2D ||
                     op->type == FERRY_OP_DEPTHWISE_CONV_2D || op->type == FERRY_OP_ADD;
     probe p = {.exam = exam, .loss = is_layer ? choose_loss(graph, exam->number) : FERRY_LOSS_MSE};
-    ferry_status status = open_on_backend(
-        exam, &p.trial,
-        &FERRY_TRAINING(.loss = p.loss, .trainable = TRAINED_PATTERN, .learning_rate = PROBE_RATE),
-        error);
+    ferry_status status =
+        open_on_backend(exam, &p.trial,
+                        &FERRY_TRAINING(.loss = p.loss, .trainable = exam->made.trainable,
+                                        .learning_rate = PROBE_RATE),
+                        error);
     if (status == FERRY_OK && exam->claimed)
         status = check_training(&p, is_layer, error);
     status = trial_close(&p.trial, status, error);

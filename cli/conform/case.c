@@ -4,6 +4,9 @@
 #include "conform/values.h"
 #include "support.h"
 
+#include <stdio.h>
+#include <string.h>
+
 enum { MAX_ATTEMPTS = 500, MAX_GRAPH_ELEMENTS = 20000 };
 
 static const struct {
@@ -124,6 +127,20 @@ static uint64_t seed_of(const case_request *request) {
     return mix(mix(seed, request->flavour), (uint64_t)request->number);
 }
 
+static void list_trained(test_case *made) {
+    const ferry_graph *graph = ferry_model_graph(made->model, 0);
+    for (int32_t index = 0; index < graph->operator_count; index++) {
+        const ferry_operator *op = graph->operators[index];
+        for (int32_t i = 0; i < op->input_count; i++) {
+            const char *name = op->inputs[i] < 0 ? "" : graph->tensors[op->inputs[i]]->name;
+            size_t used = strlen(made->trainable);
+            if (strncmp(name, TRAINED_STEM, strlen(TRAINED_STEM)) == 0 &&
+                graph->tensors[op->inputs[i]]->type == FERRY_FLOAT32)
+                snprintf(made->trainable + used, sizeof made->trainable - used, "%s,", name);
+        }
+    }
+}
+
 ferry_status case_make(const case_request *request, test_case *made, ferry_error *error) {
     for (uint64_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         *made = (test_case){.first_operator = -1, .seed = mix(seed_of(request), attempt)};
@@ -135,8 +152,11 @@ ferry_status case_make(const case_request *request, test_case *made, ferry_error
         if (m.flavour == FLAVOUR_INT4 && one_in(&m, 2))
             m.type = FERRY_FLOAT32;
         if (request->subject < recipe_count ? build_operator(&m, &recipes[request->subject])
-                                            : build_graph(&m))
-            return ferry_builder_finish(m.builder, &made->model, error);
+                                            : build_graph(&m)) {
+            FERRY_TRY(ferry_builder_finish(m.builder, &made->model, error));
+            list_trained(made);
+            return FERRY_OK;
+        }
         ferry_builder_destroy(m.builder);
     }
     return FAIL(error, FERRY_UNSUPPORTED, "no valid case was found");

@@ -49,10 +49,11 @@ typedef struct test_case {
     bool quantizes_floats; /* it has dynamic-range operators, which need not round as the reference
                               does */
     bool shapes_vary;      /* with the data */
+    char trainable[512];   /* those constants by name, since a pattern would leave out scalars */
 } test_case;
 
-/* The trained constants of a backward case. */
-#define TRAINED_PATTERN "trained*"
+/* How the name of each trained constant of a backward case starts. */
+#define TRAINED_STEM "trained"
 
 /* The caller destroys the model. */
 ferry_status case_make(const case_request *request, test_case *made, ferry_error *error);

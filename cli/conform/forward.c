@@ -64,7 +64,8 @@ ferry_status check_claim(examination *exam, bool training, ferry_error *error) {
     char *backends = format_string("%s;%s", training ? "train" : "builtin", exam->backend);
     options.backends = backends;
     const ferry_training *settings =
-        training ? &FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .trainable = TRAINED_PATTERN) : NULL;
+        training ? &FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .trainable = exam->made.trainable)
+                 : NULL;
     trial t = {0};
     const ferry_plan_report *plan = NULL;
     ferry_status status = trial_open(&t, &exam->made, options, settings, error);

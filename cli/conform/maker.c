@@ -102,7 +102,7 @@ static int32_t add_constant(maker *m, ferry_type type, ferry_shape shape, value_
     ferry_tensor tensor = {.type = type, .shape = shape};
     void *values = allocate(ferry_tensor_bytes(&tensor) + 1, 1);
     draw_values(&m->random, &tensor, range, values);
-    const char *stem = m->flavour == FLAVOUR_BACKWARD ? "trained" : "constant";
+    const char *stem = m->flavour == FLAVOUR_BACKWARD ? TRAINED_STEM : "constant";
     int32_t id = ferry_builder_constant(m->builder, next_name(m, stem).text, type, shape, values);
     free(values);
     return id;

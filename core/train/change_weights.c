@@ -2,8 +2,6 @@
  * stay as they are. */
 #include "train/training.h"
 
-#include "base/text.h"
-
 /* All of a session that follows from which weights it trains. */
 typedef struct arrangement {
     trainable_model trainable;
@@ -90,12 +88,4 @@ ferry_status session_change_weights(ferry_session *self, trainable_model *wanted
     self->retired_model = other.trainable.model;
     wanted->model = NULL;
     return FERRY_OK;
-}
-
-ferry_status training_prepare_as_version_1(const ferry_model *model, int32_t subgraph,
-                                           const ferry_training *training, trainable_model *result,
-                                           ferry_error *error) {
-    ferry_training old = *training;
-    old.trainable = span_of(old.trainable).length ? old.trainable : "all";
-    return training_prepare(model, subgraph, &old, result, error);
 }

@@ -290,19 +290,25 @@ static bool holds_weights_of(const header *found, const trainable_model *trainab
 }
 
 /* The words for which weights to train meant others when version 1 was written. Such a run goes on
- * with the weights that it began with, so `other` is filled if those are not the session's. */
+ * with the weights and the head that it began with, so `other` is filled if those are not the
+ * session's. */
 static ferry_status find_weights(const ferry_session *session, const checkpoint *found,
                                  trainable_model *other, ferry_error *error) {
     const trainable_model *match = &session->trainable;
-    if (!holds_weights_of(&found->head, match) && found->head.began_as_version_1 &&
-        !session->retired_model) {
+    if ((!holds_weights_of(&found->head, match) || match->dropped_activation) &&
+        found->head.began_as_version_1 && !session->retired_model) {
         ferry_training training = session->executor.program.training;
         training.trainable = session->trainable_words;
         ferry_status status =
             training_prepare_as_version_1(session->model, match->subgraph, &training, other, NULL);
         if (status == FERRY_NO_MEMORY)
             return FAIL_NO_MEMORY(error);
-        match = status == FERRY_OK ? other : match;
+        if (status == FERRY_OK && holds_weights_of(&found->head, other)) {
+            match = other;
+        } else {
+            ferry_model_destroy(other->model);
+            other->model = NULL;
+        }
     }
     if (!holds_weights_of(&found->head, match))
         return FAIL(error, FERRY_BAD_DATA,

@@ -3,12 +3,9 @@
 #include "graph/elements.h"
 #include "graph/operator_table.h"
 #include "train/preparation.h"
+#include "train/values.h"
 
 #include <math.h>
-
-static bool is_quantized(const ferry_tensor *tensor) {
-    return tensor->quantization.count > 0 && (tensor_kind(tensor) & (KIND_QUANTIZED | KIND_INT4));
-}
 
 static float *real_values(preparation *p, const ferry_tensor *tensor) {
     size_t count = ferry_tensor_elements(tensor);
@@ -86,6 +83,27 @@ static int32_t own_bias(preparation *p, const ferry_operator *op) {
     return add_float_constant(p, name, shape, values);
 }
 
+static bool trains_copy(const preparation *p, const ferry_operator *op, int32_t position) {
+    return position < NOTED_INPUTS && p->operators[op->index].inputs[position].is_picked;
+}
+
+static int32_t own_copy(preparation *p, const ferry_operator *op, int32_t position) {
+    input_note *use = &p->operators[op->index].inputs[position];
+    int32_t source = input_source(p, op, position);
+    for (const input_note *made = p->tensors[source].copies; made; made = made->next_copy)
+        if (made->tie == use->tie)
+            return made->copy;
+    const ferry_tensor *old = p->graph->tensors[source];
+    const char *name = pool_format(&p->builder->model->memory, "%s/%d", old->name, op->index);
+    use->copy = add_float_constant(p, name, old->shape, real_values(p, old));
+    add_weight(p, use->copy);
+    if (use->tie != TIED_TO_NONE) {
+        use->next_copy = p->tensors[source].copies;
+        p->tensors[source].copies = use;
+    }
+    return use->copy;
+}
+
 static int32_t float_input(preparation *p, const ferry_operator *op, int32_t position) {
     const operator_note *note = &p->operators[op->index];
     int32_t id = ferry_operator_input(op, position);
@@ -100,6 +118,8 @@ static int32_t float_input(preparation *p, const ferry_operator *op, int32_t pos
     }
     if (id == FERRY_NO_TENSOR)
         return id;
+    if (trains_copy(p, op, position))
+        return own_copy(p, op, position);
     if (source != FERRY_NO_TENSOR &&
         (p->tensors[source].is_picked || is_quantized(p->graph->tensors[id])))
         return float_constant(p, source);
@@ -115,7 +135,7 @@ static bool is_affected(const preparation *p, const ferry_operator *op) {
     for (int32_t i = 0; i < op->input_count && !affected; i++) {
         int32_t source = input_source(p, op, i);
         affected = source != FERRY_NO_TENSOR
-                       ? p->tensors[source].is_picked
+                       ? p->tensors[source].is_picked || trains_copy(p, op, i)
                        : op->inputs[i] != FERRY_NO_TENSOR && p->tensors[op->inputs[i]].is_affected;
     }
     return affected;

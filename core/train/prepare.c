@@ -41,11 +41,24 @@ static bool is_layer(const preparation *p, const ferry_operator *op) {
            p->graph->tensors[filter]->shape.rank == (op->type == FERRY_OP_FULLY_CONNECTED ? 2 : 4);
 }
 
+static bool is_fixed(const preparation *p, const ferry_operator *op) {
+    const operator_info *info = operator_find(op->type);
+    if (!info || !info->shape_rule)
+        return false;
+    for (int32_t i = 0; i < op->input_count && !(info->traits & OPERATOR_SHAPE_ONLY); i++)
+        if (op->inputs[i] != FERRY_NO_TENSOR && !p->tensors[op->inputs[i]].is_fixed)
+            return false;
+    return true;
+}
+
 static void take_notes(preparation *p) {
     const ferry_graph *graph = p->graph;
     for (int32_t id = 0; id < graph->tensor_count; id++)
         p->tensors[id] = (tensor_note){.source = graph->tensors[id]->data ? id : FERRY_NO_TENSOR,
-                                       .as_float = FERRY_NO_TENSOR};
+                                       .producer = -1,
+                                       .as_float = FERRY_NO_TENSOR,
+                                       .barrier = NO_BARRIER,
+                                       .is_fixed = graph->tensors[id]->data};
     for (int32_t i = 0; i < graph->output_count; i++)
         p->tensors[graph->outputs[i]].readers++;
     for (int32_t i = 0; i < graph->operator_count; i++) {
@@ -53,6 +66,13 @@ static void take_notes(preparation *p) {
         for (int32_t k = 0; k < op->input_count; k++)
             if (op->inputs[k] != FERRY_NO_TENSOR)
                 p->tensors[op->inputs[k]].readers++;
+        bool has_fixed_outputs = is_fixed(p, op);
+        for (int32_t k = 0; k < op->output_count; k++) {
+            p->tensors[op->outputs[k]].producer = i;
+            p->tensors[op->outputs[k]].is_fixed = has_fixed_outputs;
+        }
+        for (int32_t k = 0; k < NOTED_INPUTS; k++)
+            p->operators[i].inputs[k] = (input_note){.tie = TIED_TO_ALL, .barrier = NO_BARRIER};
         if ((op->type == FERRY_OP_DEQUANTIZE || op->type == FERRY_OP_DENSIFY) &&
             op->output_count == 1)
             p->tensors[op->outputs[0]].source = input_source(p, op, 0);
@@ -74,17 +94,21 @@ static ferry_status edit(preparation *p, const ferry_training *settings) {
     model_operator *head =
         settings->classes ? p->builder->graph->operators.items[p->last_layer] : NULL;
     FERRY_TRY(make_trainable(p));
+    if (head && !p->as_version_1)
+        FERRY_TRY(make_head_linear(p, head, settings->loss));
     return head ? replace_head(p, head, settings->classes, settings->seed) : FERRY_OK;
 }
 
-ferry_status training_prepare(const ferry_model *model, int32_t subgraph,
-                              const ferry_training *settings, trainable_model *result,
-                              ferry_error *error) {
+static ferry_status prepare(const ferry_model *model, int32_t subgraph,
+                            const ferry_training *settings, bool as_version_1,
+                            trainable_model *result, ferry_error *error) {
     *result = (trainable_model){.subgraph = subgraph};
     ferry_builder *builder = builder_edit(model);
     ferry_builder_select_subgraph(builder, subgraph);
-    preparation p = {
-        .graph = ferry_model_graph(model, subgraph), .builder = builder, .last_layer = -1};
+    preparation p = {.graph = ferry_model_graph(model, subgraph),
+                     .builder = builder,
+                     .as_version_1 = as_version_1,
+                     .last_layer = -1};
     if (builder_ok(builder)) {
         p.error = &builder->error;
         edit(&p, settings);
@@ -92,5 +116,19 @@ ferry_status training_prepare(const ferry_model *model, int32_t subgraph,
     FERRY_TRY(ferry_builder_finish(builder, &result->model, error));
     result->weights = p.weights.items;
     result->weight_count = p.weights.count;
+    result->frozen = p.frozen;
+    result->dropped_activation = p.dropped_activation;
     return FERRY_OK;
+}
+
+ferry_status training_prepare(const ferry_model *model, int32_t subgraph,
+                              const ferry_training *settings, trainable_model *result,
+                              ferry_error *error) {
+    return prepare(model, subgraph, settings, false, result, error);
+}
+
+ferry_status training_prepare_as_version_1(const ferry_model *model, int32_t subgraph,
+                                           const ferry_training *settings, trainable_model *result,
+                                           ferry_error *error) {
+    return prepare(model, subgraph, settings, true, result, error);
 }

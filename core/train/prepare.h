@@ -12,13 +12,19 @@ typedef struct trainable_model {
     ferry_model *model; /* the caller destroys it; it holds the list below */
     int32_t subgraph;
     int32_t weight_count;
-    const int32_t *weights; /* tensor ids */
+    const int32_t *weights;  /* tensor ids */
+    const char *frozen;      /* which weights "all" had to leave out, and why; or NULL */
+    bool dropped_activation; /* to make a new head linear */
 } trainable_model;
 
-/* Uses `trainable`, `classes` and `seed` of the settings. Fails if they pick nothing. */
+/* Uses `trainable`, `classes`, `seed` and `loss` of the settings. Fails if they pick nothing. */
 ferry_status training_prepare(const ferry_model *model, int32_t subgraph,
                               const ferry_training *settings, trainable_model *result,
                               ferry_error *error);
+/* The same with the meanings that the settings had when version 1 checkpoints were written. */
+ferry_status training_prepare_as_version_1(const ferry_model *model, int32_t subgraph,
+                                           const ferry_training *settings, trainable_model *result,
+                                           ferry_error *error);
 
 /* Saves the model with `values[i]` in place of weight i, and with these notes. */
 ferry_status training_export(const trainable_model *trainable, const float *const *values,

@@ -104,7 +104,11 @@ ferry_status ferry_session_create_for_training(const ferry_model *model,
         status = session_set_batch(*session, chosen.batch, error);
     if (status == FERRY_OK)
         status = narrow_assumed_targets(*session, error);
-    return session_finish(session, status, error);
+    FERRY_TRY(session_finish(session, status, error));
+    if ((*session)->trainable.frozen)
+        log_write(&(*session)->executor.program.backends.settings, FERRY_LOG_WARN, "%s",
+                  (*session)->trainable.frozen);
+    return FERRY_OK;
 }
 
 ferry_status ferry_session_set_batch(ferry_session *session, int32_t batch, ferry_error *error) {

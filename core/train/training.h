@@ -23,8 +23,5 @@ ferry_status session_settle_weight(ferry_session *session, int32_t index, weight
  * Otherwise it keeps its own. For once in a session's life. */
 ferry_status session_change_weights(ferry_session *self, trainable_model *wanted,
                                     ferry_error *error);
-ferry_status training_prepare_as_version_1(const ferry_model *model, int32_t subgraph,
-                                           const ferry_training *training, trainable_model *result,
-                                           ferry_error *error);
 
 #endif

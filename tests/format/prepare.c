@@ -58,9 +58,20 @@ TEST(the_setting_picks_weights_and_changes_no_result) {
     const struct {
         const char *trainable;
         int32_t count;
-    } cases[] = {{NULL, 7},      {" ALL ", 7},    {"last:1", 2},          {"Last : 3\r\n", 6},
-                 {"last:99", 7}, {"*/kernel", 2}, {"shared/bias", 2},     {"half[0], shift,", 2},
-                 {"head", 1},    {"*", 6},        {"operators:0, 2,4", 4}};
+    } cases[] = {{NULL, 7},
+                 {" ALL ", 7},
+                 {"last:1", 2},
+                 {"Last : 3\r\n", 6},
+                 {"last:99", 7},
+                 {"*/kernel", 2},
+                 {"shared/bias", 2},
+                 {"half[0], shift,", 2},
+                 {"head", 1},
+                 {"*", 6},
+                 {"operators:0, 2,4", 4},
+                 {"last:1,shift", 3},
+                 {"operators:0,3,half,last:1", 6},
+                 {"all,shift", 7}};
     ferry_model *model = awkward_file();
     const float *expected = run_once(model, input);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

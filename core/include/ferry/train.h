@@ -18,12 +18,17 @@ typedef struct ferry_training {
     float momentum;              /* SGD */
     float beta1, beta2, epsilon; /* Adam; by default 0.9, 0.999 and 1e-7 */
     int32_t batch;               /* by default the file's */
-    /* "all", the default: the filters and biases of the convolutions and fully connected
-     * operators. "last:N": those of the last N. "operators:3,5": those of the operators with
-     * these indices. Otherwise shell patterns, split by ',', that pick constants by name. Quantised
-     * layers that are picked become float. */
+    /* Terms split by ','. By default "all", or with `classes` only the new head.
+     * - "all": filters, biases, embedding tables, PRELU's slopes, and the scale and shift of norms.
+     *   Those that must stay frozen are named in a warning to the options' `log`.
+     * - "last:N": the filters and biases of the last N convolutions and fully connected operators.
+     * - "operators:3,5": those of the operators with these indices.
+     * - A shell pattern: constants by name. A norm's epsilon or a mask needs its whole name, and
+     *   another scalar is taken only by a pattern that matches no weight.
+     * Quantised layers that are picked become float. */
     const char *trainable;
-    /* If not 0, the last such operator is replaced by a fresh one with this many outputs. */
+    /* If not 0, the last such operator is replaced by a fresh, linear one with this many outputs.
+     * Of the activations behind it, only a softmax for cce or a sigmoid for bce stays. */
     int32_t classes;
     uint64_t seed;  /* for that fresh operator */
     int32_t epochs; /* only as stored in a file, for tools; sessions ignore it */

@@ -73,7 +73,11 @@ ferry_session *open_training(const trial *t, const ferry_model *model, ferry_tra
     ferry_options options = test_options("train");
     options.backend_options = backend_options;
     options.threads = 1 + t->iteration / 2 % 3;
-    training.trainable = "variable*";
+    /* By name, since a pattern would leave out scalars. */
+    char *names = test_allocate(32 * (size_t)t->variables + 1);
+    for (int i = 0; i < t->variables; i++)
+        (void)snprintf(names + strlen(names), 32, "variable%d,", i);
+    training.trainable = names;
     ferry_session *session;
     ASSERT_OK(ferry_session_create_for_training(model, &options, &training, &session, &test_error));
     set_random_inputs(session, (uint64_t)t->iteration);

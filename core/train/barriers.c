@@ -1,0 +1,111 @@
+/* Which operators no derivative can reach, so that "all" leaves their weights frozen. Backends have
+ * the last word, but they can be asked only once the weights are chosen. */
+#include "graph/elements.h"
+#include "graph/movement.h"
+#include "graph/operator_table.h"
+#include "train/preparation.h"
+#include "train/values.h"
+
+/* By bit: the outputs that a tensor leads to, and those with a barrier on some way there. */
+typedef struct reach {
+    uint64_t outputs, barred;
+    int32_t barrier;
+} reach;
+
+bool is_recurrent(ferry_operator_type type) {
+    return type == FERRY_OP_LSTM || type == FERRY_OP_UNIDIRECTIONAL_SEQUENCE_LSTM ||
+           type == FERRY_OP_RNN || type == FERRY_OP_UNIDIRECTIONAL_SEQUENCE_RNN ||
+           type == FERRY_OP_GRU || type == FERRY_OP_SVDF;
+}
+
+/* Of the operators from real numbers to real numbers, those that Ferry's own backends leave out. */
+static bool lacks_derivative(ferry_operator_type type) {
+    static const ferry_operator_type types[] = {FERRY_OP_ATAN2,
+                                                FERRY_OP_BATCH_TO_SPACE_ND,
+                                                FERRY_OP_CEIL,
+                                                FERRY_OP_CUMSUM,
+                                                FERRY_OP_DYNAMIC_UPDATE_SLICE,
+                                                FERRY_OP_FILL,
+                                                FERRY_OP_FLOOR,
+                                                FERRY_OP_FLOOR_DIV,
+                                                FERRY_OP_FLOOR_MOD,
+                                                FERRY_OP_GATHER_ND,
+                                                FERRY_OP_HASHTABLE_LOOKUP,
+                                                FERRY_OP_INSTANCE_NORM,
+                                                FERRY_OP_L2_POOL_2D,
+                                                FERRY_OP_LOCAL_RESPONSE_NORMALIZATION,
+                                                FERRY_OP_ONE_HOT,
+                                                FERRY_OP_RANGE,
+                                                FERRY_OP_RMS_NORM,
+                                                FERRY_OP_ROPE,
+                                                FERRY_OP_ROUND,
+                                                FERRY_OP_SCATTER_ND,
+                                                FERRY_OP_SIGN,
+                                                FERRY_OP_SPACE_TO_BATCH_ND,
+                                                FERRY_OP_SPARSE_TO_DENSE,
+                                                FERRY_OP_TOPK_V2,
+                                                FERRY_OP_ZEROS_LIKE};
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (types[i] == type)
+            return true;
+    return false;
+}
+
+static bool stops(const preparation *p, const ferry_operator *op, uint32_t kinds) {
+    if (is_recurrent(op->type))
+        return true;
+    if (op->type == FERRY_OP_CUSTOM)
+        return kinds & BARRIER_POSSIBLE;
+    const ferry_tensor *output = op->output_count ? p->graph->tensors[op->outputs[0]] : NULL;
+    if (output && op->type == FERRY_OP_CAST && output->type != FERRY_FLOAT32)
+        return kinds & BARRIER_NO_DERIVATIVE;
+    if (output && is_quantized(output) && (kinds & BARRIER_QUANTIZED) &&
+        !operator_moves_input(op->type, 0) && !operator_moves_input(op->type, 1))
+        return true;
+    return (kinds & BARRIER_NO_DERIVATIVE) && lacks_derivative(op->type);
+}
+
+/* No derivative goes from a stage into an earlier one, not even past its tail. */
+static bool ends_stage(const preparation *p, const ferry_operator *op, uint32_t kinds) {
+    const operator_info *info = operator_find(op->type);
+    for (int32_t i = 0; info && (kinds & BARRIER_POSSIBLE) && i < op->input_count && i < 32; i++)
+        if (info->value_inputs >> (uint32_t)i & 1U && op->inputs[i] != FERRY_NO_TENSOR &&
+            !p->tensors[op->inputs[i]].is_fixed)
+            return true;
+    return info && (info->traits & OPERATOR_CONTROL);
+}
+
+static void merge(reach *into, reach more) {
+    into->barrier = into->barred ? into->barrier : more.barrier;
+    into->outputs |= more.outputs;
+    into->barred |= more.barred;
+}
+
+int32_t *find_barriers(preparation *p, uint32_t kinds) {
+    const ferry_graph *graph = p->graph;
+    reach *reaches = BUILDER_NEW(p->builder, reach, graph->tensor_count);
+    int32_t *barriers = BUILDER_NEW(p->builder, int32_t, graph->operator_count);
+    if (!reaches || !barriers)
+        return NULL;
+    for (int32_t i = 0; i < graph->output_count; i++)
+        reaches[graph->outputs[i]].outputs |= 1ULL << (uint32_t)(i < 63 ? i : 63);
+    int32_t tail = NO_BARRIER;
+    for (int32_t index = graph->operator_count; index-- > 0;) {
+        const ferry_operator *op = graph->operators[index];
+        reach found = {0};
+        for (int32_t i = 0; i < op->output_count; i++)
+            if (holds_reals(graph->tensors[op->outputs[i]]))
+                merge(&found, reaches[op->outputs[i]]);
+        tail = tail == NO_BARRIER && ends_stage(p, op, kinds) ? index : tail;
+        if (tail != NO_BARRIER || stops(p, op, kinds))
+            found = (reach){found.outputs, found.outputs, tail != NO_BARRIER ? tail : index};
+        /* One clear way is enough, since the other outputs need have no target. */
+        barriers[index] = found.outputs & ~found.barred ? NO_BARRIER
+                          : found.outputs               ? found.barrier
+                                                        : LEADS_NOWHERE;
+        for (int32_t i = 0; i < op->input_count; i++)
+            if (op->inputs[i] != FERRY_NO_TENSOR)
+                merge(&reaches[op->inputs[i]], found);
+    }
+    return barriers;
+}
