@@ -87,9 +87,8 @@ SIMD_INLINE bool windows_reach(size_t reach, const cpu_tile_source *t, vec least
             sums[square] = vec_fma(value, value, sums[square]);
         }
     }
-    vec lowest = vec_min(vec_min(sums[0], sums[1]), vec_min(sums[2], sums[3]));
-    return vec_sum(lowest) >= 0 || (vec_sum(sums[0]) >= 0 && vec_sum(sums[1]) >= 0 &&
-                                    vec_sum(sums[2]) >= 0 && vec_sum(sums[3]) >= 0);
+    return (vec_sum(sums[0]) >= 0) & (vec_sum(sums[1]) >= 0) & (vec_sum(sums[2]) >= 0) &
+           (vec_sum(sums[3]) >= 0);
 }
 
 /* The rounding that reaches an output is in proportion to the points, so a tile whose points are
@@ -97,7 +96,7 @@ SIMD_INLINE bool windows_reach(size_t reach, const cpu_tile_source *t, vec least
 static cpu_tile_flaws inspect(size_t side, const cpu_tile_source *tile, const float *points,
                               size_t point_step) {
     /* Of the points of an even tile, over that of one pixel; and how much more is let pass. */
-    const float usual_energy = 8700, slack = 16 * 16;
+    const float usual_energy = 8700, slack = 8 * 8;
     bool sound;
     if (side == 2) {
         sound = isfinite(vec_sum(point_energy(2, tile->channels, points, point_step)));
