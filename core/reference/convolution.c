@@ -46,9 +46,12 @@ static void convolve(const product *p) {
     }
 }
 
+/* A pointwise convolution is a matrix product, so each pixel is rounded by itself, as a row is. */
 ferry_status reference_conv(const kernel_call *call) {
     product p = product_begin(call, 2);
-    product_round_input(&p, shape_span(&p.x.shape, 1, 4), 1);
+    bool pointwise = call->type == FERRY_OP_CONV_2D && shape_span(&p.weights.shape, 1, 3) == 1 &&
+                     call->params->stride_h == 1 && call->params->stride_w == 1;
+    product_round_input(&p, shape_span(&p.x.shape, pointwise ? 3 : 1, 4), 1);
     convolve(&p);
     return FERRY_OK;
 }

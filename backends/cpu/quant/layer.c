@@ -91,6 +91,12 @@ bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer) {
                            .values = quant_value_kernels_for(lowering->context->isa)};
     if (!read_types(lowering, layer))
         return false;
+    if (layer->kind == QUANT_DYNAMIC && quant_rounds_by_pixel(layer)) {
+        /* Pixels of padding would have no grids. */
+        if (lowering->op->type == FERRY_OP_PAD)
+            return false;
+        layer->grid_pixels = 1;
+    }
     if (sizes.op->type == FERRY_OP_FULLY_CONNECTED || sizes.op->type == FERRY_OP_BATCH_MATMUL)
         line_up_rows(lowering, layer);
     const ferry_quantization *q = &layer->filter_tensor->quantization;

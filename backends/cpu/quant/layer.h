@@ -12,12 +12,6 @@ typedef enum quant_kind {
     QUANT_DYNAMIC, /* floats, of which the input's are rounded to 8 bits in each run */
 } quant_kind;
 
-/* How one span of a dynamic-range input was rounded. */
-typedef struct quant_grid {
-    float scale;
-    int32_t zero;
-} quant_grid;
-
 /* 8-bit or 4-bit weights, read as int8. */
 typedef struct quant_weights {
     const int8_t *data;
@@ -57,6 +51,15 @@ typedef struct quant_layer {
 
 static inline size_t quant_output_bytes(const quant_layer *layer) {
     return layer->kind == QUANT_DYNAMIC ? sizeof(float) : layer->to.bytes;
+}
+
+/* Whether each pixel of a dynamic-range input gets a grid of its own, rather than each image. */
+static inline bool quant_rounds_by_pixel(const quant_layer *layer) {
+    ferry_operator_type type = layer->op->type;
+    const ferry_params *params = &layer->op->params;
+    return type == FERRY_OP_FULLY_CONNECTED || type == FERRY_OP_BATCH_MATMUL ||
+           (type == FERRY_OP_CONV_2D && layer->down.taps * layer->across.taps == 1 &&
+            params->stride_h == 1 && params->stride_w == 1);
 }
 
 /* The most bytes that a worker may stage: enough for any real layer, but not for one whose windows
@@ -172,11 +175,6 @@ typedef struct quant_tile {
 void quant_stage(const quant_layer *layer, const ferry_call *call,
                  const quant_gemm_kernels *kernels, const quant_tile *tile, int8_t *staged,
                  size_t line_bytes);
-
-/* Rounds floats to the 8-bit grid that spans them and zero. If one is not finite, nor is the
- * scale, and every product with them is NaN. */
-quant_grid quant_round_floats(const quant_value_kernels *values, int8_t *to, const float *from,
-                              size_t count);
 
 /* The ways to compute a layer. Each may decline, by adding no step. */
 ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer);

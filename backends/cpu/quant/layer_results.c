@@ -18,20 +18,22 @@ void quant_channel_fill(const quant_layer *layer, const quant_channels *channels
             (int32_t)(value - (int64_t)(layer->from.zero + offset) * weight_sum);
 }
 
-/* Pixels that share a grid are converted together. */
+/* Pixels that share a grid are converted together, and so are neighbours that have one each. */
 static void store_floats(const quant_layer *layer, const ferry_call *call, const quant_patch *patch,
                          const quant_sums *sums, quant_block block) {
     const quant_grid *grids = ferry_call_data(call, layer->grids);
     const float *biases = ferry_call_data(call, layer->bias);
     quant_to_float how = {.column_sums = sums->channels.weight_sums + sums->index,
                           .biases = biases ? biases + patch->channel : NULL,
+                          .by_row = layer->grid_pixels == 1 && patch->pixel_step == 1,
+                          .offset = sums->offset,
                           .low = layer->low,
                           .high = layer->high};
     for (size_t done = 0; done < patch->pixels; done += block.rows) {
         size_t pixel = patch->pixel + done * patch->pixel_step, grid = pixel / layer->grid_pixels;
-        block.rows = cpu_min(patch->pixels - done, (grid + 1) * layer->grid_pixels - pixel);
-        how.zero = grids[grid + patch->grid_shift].zero + sums->offset;
-        how.scale = grids[grid + patch->grid_shift].scale;
+        if (!how.by_row)
+            block.rows = cpu_min(patch->pixels - done, (grid + 1) * layer->grid_pixels - pixel);
+        how.grids = &grids[grid + patch->grid_shift];
         layer->values->sums_to_floats(&block, &how);
         block.sums += block.rows * block.sum_stride;
         block.output = (float *)block.output + block.rows * block.output_stride;

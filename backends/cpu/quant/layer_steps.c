@@ -1,28 +1,13 @@
 /* The steps that come before a layer's own: preparing its input, and packing its filter. */
+#include "cpu/quant/dynamic.h"
 #include "cpu/quant/layer.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-quant_grid quant_round_floats(const quant_value_kernels *values, int8_t *to, const float *from,
-                              size_t count) {
-    float range[2];
-    values->find_range(from, count, range);
-    double scale = ((double)range[1] - range[0]) / 255;
-    quant_format format = {.scale = (float)scale, .low = INT8_MIN, .high = INT8_MAX, .bytes = 1};
-    if (!isnormal(format.scale)) {
-        memset(to, 0, count);
-        return (quant_grid){format.scale, 0};
-    }
-    format.zero = (int32_t)round(INT8_MIN - range[0] / scale);
-    values->quantize(to, from, count, &format);
-    return (quant_grid){format.scale, format.zero};
-}
-
 /* Works on `count` spans of `length` values. */
 typedef struct preparation {
-    const quant_value_kernels *values;
+    const quant_dynamic_kernels *kernels;
     int32_t from, to, grids;
     size_t count, length, bytes;
     size_t copies, rows;
@@ -35,9 +20,8 @@ static void round_spans(void *user, size_t begin, size_t end, int32_t worker) {
     const float *from = ferry_call_data(job->call, p->from);
     int8_t *to = ferry_call_data(job->call, p->to);
     quant_grid *grids = ferry_call_data(job->call, p->grids);
-    for (size_t i = begin; i < end; i++)
-        grids[i] =
-            quant_round_floats(p->values, to + i * p->length, from + i * p->length, p->length);
+    p->kernels->round_rows(to + begin * p->length, grids + begin, from + begin * p->length,
+                           end - begin, p->length);
 }
 
 static inline void copy_element(char *to, const char *from, size_t bytes) {
@@ -78,7 +62,7 @@ static ferry_status add_preparation(cpu_lowering *lowering, quant_layer *layer, 
     if (!p)
         return cpu_no_memory(lowering);
     *p = made;
-    p->values = layer->values;
+    p->kernels = quant_dynamic_kernels_for(lowering->context->isa);
     p->from = layer->input;
     p->count = elements / p->length;
     p->grids = FERRY_NO_TENSOR;
@@ -109,8 +93,8 @@ ferry_status quant_layer_prepare(cpu_lowering *lowering, quant_layer *layer, siz
         FERRY_TRY(add_preparation(lowering, layer, p, elements, false));
     }
     if (dynamic) {
-        bool matrix = op->type == FERRY_OP_FULLY_CONNECTED || op->type == FERRY_OP_BATCH_MATMUL;
-        preparation p = {.length = matrix ? depth : image, .bytes = 1, .copies = 1};
+        preparation p = {
+            .length = quant_rounds_by_pixel(layer) ? depth : image, .bytes = 1, .copies = 1};
         FERRY_TRY(add_preparation(lowering, layer, p, elements, true));
     }
     if (copies == 1)

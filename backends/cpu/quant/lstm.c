@@ -1,5 +1,6 @@
 /* LSTMs with quantised weights: the integer one, and the dynamic-range one. Products are summed in
  * integers. Gates are floats, rounded wherever the model stores an integer. */
+#include "cpu/quant/dynamic.h"
 #include "cpu/quant/matrix.h"
 
 #include <math.h>
@@ -13,6 +14,7 @@ enum { PROJECTION_BIAS = 17, OUTPUT_STATE, CELL_STATE, NORMS, INPUTS = 24 };
 
 typedef struct lstm {
     const quant_value_kernels *values;
+    const quant_dynamic_kernels *dynamic;
     quant_gemm_kernels kernels;
     const ferry_operator *op;
     const ferry_tensor *inputs[INPUTS];
@@ -53,7 +55,7 @@ static void stage(workspace *w, const void *from, size_t count, const quant_form
     w->grid = (quant_grid){format->scale, format->zero};
     if (m->floats) {
         int8_t *bytes = (int8_t *)w->rows[BYTE_ROW];
-        w->grid = quant_round_floats(m->values, bytes, from, count);
+        m->dynamic->round_rows(bytes, &w->grid, from, 1, count);
         from = bytes;
     }
     m->kernels.stage((int8_t *)w->rows[STAGED_ROW], from,
@@ -80,8 +82,7 @@ static void multiply(const workspace *w, int position, const float *start, float
                                       .sink.data = sums});
     m->values->sums_to_floats(
         &(quant_block){sums, (const float *)weight_sums + padded, to, 1, matrix.columns},
-        &(quant_to_float){weight_sums, start, w->grid.zero + m->kernels.offset, w->grid.scale,
-                          -limit, limit});
+        &(quant_to_float){weight_sums, start, &w->grid, false, m->kernels.offset, -limit, limit});
 }
 
 static void normalize(float *values, size_t count) {
@@ -336,6 +337,7 @@ ferry_status quant_lower_lstm(cpu_lowering *lowering) {
         return FERRY_OK;
     measure(&made);
     made.values = quant_value_kernels_for(lowering->context->isa);
+    made.dynamic = quant_dynamic_kernels_for(lowering->context->isa);
     made.kernels = quant_gemm_kernels_for(lowering->context->isa, QUANT_BYTES);
     made.step_offsets = cpu_allocate(lowering, made.room * sizeof(uint32_t));
     lstm *m = cpu_allocate(lowering, sizeof *m);

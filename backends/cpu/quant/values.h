@@ -36,12 +36,21 @@ typedef struct quant_block {
     size_t sum_stride, output_stride; /* in elements */
 } quant_block;
 
-/* result = clamp((sum - zero * column_sums[column]) * scale * scales[column] + biases[column]) */
+/* How one span of a dynamic-range input was rounded. */
+typedef struct quant_grid {
+    float scale;
+    int32_t zero;
+} quant_grid;
+
+/* result = clamp((sum - (zero + offset) * column_sums[column]) * scale * scales[column] +
+ * biases[column]), with the zero and the scale of the row's grid. */
 typedef struct quant_to_float {
     const int32_t *column_sums;
     const float *biases; /* may be NULL */
-    int32_t zero;
-    float scale, low, high;
+    const quant_grid *grids;
+    bool by_row; /* otherwise all rows share the first grid */
+    int32_t offset;
+    float low, high;
 } quant_to_float;
 
 /* A sum or a product of 8-bit tensors. The scales are relative to the output's, and at most 256; in
@@ -85,8 +94,6 @@ typedef struct quant_value_kernels {
     void (*sums_to_floats)(const quant_block *block, const quant_to_float *how);
     void (*quantize)(void *to, const float *from, size_t count, const quant_format *format);
     void (*dequantize)(float *to, const void *from, size_t count, const quant_format *format);
-    /* The least and the greatest of the values and zero. The greatest is NaN if a value is. */
-    void (*find_range)(const float *from, size_t count, float range[2]);
     void (*add_or_multiply)(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
                             const quant_arithmetic *arithmetic);
     /* In place in `first`. Both arrays are readable and writable in whole vectors. */

@@ -111,20 +111,45 @@ static void requantize_totals(const quant_block *given, const double *totals, co
     }
 }
 
-static void sums_to_floats(const quant_block *given, const quant_to_float *how) {
-    quant_block block = *given;
-    vec low = vec_splat(how->low), high = vec_splat(how->high);
-    for (size_t column = 0; column < block.columns; column += VEC_LANES) {
-        size_t count = block.columns - column;
-        ivec start = (ivec)((uvec)ivec_load(how->column_sums + column) * (uint32_t)-how->zero);
-        vec scales = vec_load(block.scales + column) * how->scale;
-        vec biases = how->biases ? vec_load_up_to(how->biases + column, count) : vec_zero();
-        for (size_t row = 0; row < block.rows; row++) {
-            ivec sums = ivec_add(ivec_load(block.sums + row * block.sum_stride + column), start);
-            vec_store_up_to((float *)block.output + row * block.output_stride + column,
-                            vec_clamp(vec_from_int(sums) * scales + biases, low, high), count);
-        }
+/* So many vectors of columns, each with `count` lanes. */
+SIMD_INLINE void columns_to_floats(const quant_block *block, const quant_to_float *how,
+                                   size_t column, size_t vectors, size_t count) {
+    const vec low = vec_splat(how->low), high = vec_splat(how->high);
+    uvec column_sums[4];
+    vec scales[4], biases[4];
+    SIMD_UNROLL
+    for (size_t i = 0; i < vectors; i++) {
+        size_t at = column + i * VEC_LANES;
+        column_sums[i] = -(uvec)ivec_load(how->column_sums + at);
+        scales[i] = vec_load(block->scales + at);
+        biases[i] = how->biases ? vec_load_up_to(how->biases + at, count) : vec_zero();
     }
+    const int32_t *sums = block->sums + column;
+    float *to = (float *)block->output + column;
+    const quant_grid *grid = how->grids;
+    for (size_t row = 0; row < block->rows; row++, grid += how->by_row) {
+        const uint32_t zero = (uint32_t)(grid->zero + how->offset);
+        const float scale = grid->scale;
+        SIMD_UNROLL
+        for (size_t i = 0; i < vectors; i++) {
+            ivec total = ivec_add(ivec_load(sums + i * VEC_LANES), (ivec)(column_sums[i] * zero));
+            vec result = vec_from_int(total) * (scales[i] * scale) + biases[i];
+            vec_store_up_to(to + i * VEC_LANES, vec_clamp(result, low, high), count);
+        }
+        sums += block->sum_stride, to += block->output_stride;
+    }
+}
+
+static void sums_to_floats(const quant_block *given_block, const quant_to_float *given) {
+    quant_block block = *given_block;
+    quant_to_float how = *given;
+    size_t column = 0;
+    for (; column + 4 * VEC_LANES <= block.columns; column += 4 * VEC_LANES)
+        columns_to_floats(&block, &how, column, 4, VEC_LANES);
+    for (; column + 2 * VEC_LANES <= block.columns; column += 2 * VEC_LANES)
+        columns_to_floats(&block, &how, column, 2, VEC_LANES);
+    for (; column < block.columns; column += VEC_LANES)
+        columns_to_floats(&block, &how, column, 1, block.columns - column);
 }
 
 /* What is left of `count` values for the vector that begins at `at`. */
@@ -185,27 +210,6 @@ static void dequantize(float *to, const void *from, size_t count, const quant_fo
                                         : words_widen((const int16_t *)from + i, count - i);
         vec_store_up_to(to + i, to_reals(values, &format), count - i);
     }
-}
-
-static void find_range(const float *from, size_t count, float range[2]) {
-    vec least[4] = {0}, greatest[4] = {0};
-    size_t at = 0;
-    for (; at + VEC_BYTES <= count; at += VEC_BYTES) {
-        SIMD_UNROLL
-        for (int i = 0; i < 4; i++) {
-            vec values = vec_load(from + at + i * VEC_LANES);
-            least[i] = vec_min(values, least[i]);
-            greatest[i] = vec_maximum(values, greatest[i]);
-        }
-    }
-    for (; at < count; at += VEC_LANES) {
-        vec values = vec_load_up_to(from + at, count - at);
-        least[0] = vec_min(values, least[0]);
-        greatest[0] = vec_maximum(values, greatest[0]);
-    }
-    range[0] = vec_smallest(vec_min(vec_min(least[0], least[1]), vec_min(least[2], least[3])));
-    range[1] = vec_maximum_lane(
-        vec_maximum(vec_maximum(greatest[0], greatest[1]), vec_maximum(greatest[2], greatest[3])));
 }
 
 SIMD_INLINE void pair_vectors(int8_t *to, const int8_t *first, const int8_t *second, size_t count,
@@ -396,8 +400,8 @@ static void blend_cell(float *cell, const float *kept, const float *taken, const
 }
 
 CPU_TABLE(quant_value_kernels) = {
-    requantize,     lower_rows, add_to_totals, multiply_words, requantize_totals,
-    sums_to_floats, quantize,   dequantize,    find_range,     add_or_multiply,
-    combine,        sum_window, scale_sums,    max_window,     sum_rows,
-    max_rows,       blend,      look_up,       squash,         blend_cell,
+    requantize,     lower_rows, add_to_totals, multiply_words,  requantize_totals,
+    sums_to_floats, quantize,   dequantize,    add_or_multiply, combine,
+    sum_window,     scale_sums, max_window,    sum_rows,        max_rows,
+    blend,          look_up,    squash,        blend_cell,
 };

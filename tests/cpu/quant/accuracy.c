@@ -59,8 +59,10 @@ static ferry_model *identity_layer(ferry_operator_type type) {
     for (size_t i = 0; i < SIDE; i++)
         weights[depthwise ? i : i * SIDE + i] = 1;
     graph g = graph_begin(0, DYNAMIC_INT8);
-    int32_t x =
-        graph_input(&g, matrix ? FERRY_SHAPE(SAMPLES, SIDE) : FERRY_SHAPE(SAMPLES, 1, 1, SIDE));
+    /* The samples of a pointwise convolution are pixels of one image. */
+    ferry_shape image =
+        depthwise ? FERRY_SHAPE(SAMPLES, 1, 1, SIDE) : FERRY_SHAPE(1, 1, SAMPLES, SIDE);
+    int32_t x = graph_input(&g, matrix ? FERRY_SHAPE(SAMPLES, SIDE) : image);
     ferry_shape shape =
         matrix ? FERRY_SHAPE(SIDE, SIDE) : FERRY_SHAPE(depthwise ? 1 : SIDE, 1, 1, SIDE);
     int32_t filter = ferry_builder_constant(g.builder, "", FERRY_INT8, shape, weights);
