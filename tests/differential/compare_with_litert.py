@@ -39,6 +39,7 @@ SETTLED = {
     "GELU_int16": "LiteRT interpolates in a table",
     "RSQRT_int16": "LiteRT interpolates in a table",
     "REDUCE_PROD_int16": "LiteRT rounds each partial product, and overflows",
+    "RESIZE_BILINEAR_int16": "LiteRT keeps 10 fractional bits of the ratio, and drifts",
 }
 
 
