@@ -155,7 +155,8 @@ TEST(a_bad_label_or_input_changes_no_weight) {
     ASSERT_FAILS(ferry_session_train_step(session, &loss, &test_error), FERRY_BAD_DATA, "class");
     labels[1] = 4;
     ASSERT_OK(ferry_session_set_input(session, 0, pixels, sizeof pixels, &test_error));
-    ASSERT_FAILS(ferry_session_train_step(session, &loss, &test_error), FERRY_NOT_FINITE, "loss");
+    ASSERT_FAILS(ferry_session_train_step(session, &loss, &test_error), FERRY_NOT_FINITE,
+                 "holds a NaN");
     ck_assert_mem_eq(read_weight(session, 0), before,
                      ferry_tensor_bytes(ferry_session_weight(session, 0)));
     ferry_session_destroy(session);
