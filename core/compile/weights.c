@@ -47,9 +47,16 @@ ferry_status weight_place(const weight_set *set, weight *self, backend *owner, f
     return FERRY_OK;
 }
 
+static located sum_of(const weight *self) {
+    return (located){self->owner->home, &self->tensor, {self->sum}};
+}
+
+/* A stage after a loop is planned when the samples' turns have already begun. */
 ferry_status weight_reserve_sum(weight *self, ferry_error *error) {
-    return self->sum ? FERRY_OK
-                     : backend_allocate(self->owner->home, self->part_bytes, &self->sum, error);
+    if (self->sum)
+        return FERRY_OK;
+    FERRY_TRY(backend_allocate(self->owner->home, self->part_bytes, &self->sum, error));
+    return clear(sum_of(self), error);
 }
 
 static ferry_status scale(located part, float factor, ferry_error *error) {
@@ -61,12 +68,10 @@ static ferry_status scale(located part, float factor, ferry_error *error) {
 }
 
 ferry_status weights_scale_sums(const weight_set *set, float factor, ferry_error *error) {
-    for (const weight *each = set->items; each < set->items + set->count; each++) {
-        if (!each->sum)
-            continue;
-        located sum = {each->owner->home, &each->tensor, {each->sum}};
-        FERRY_TRY(factor == 0 ? clear(sum, error) : scale(sum, factor, error));
-    }
+    for (const weight *each = set->items; each < set->items + set->count; each++)
+        if (each->sum)
+            FERRY_TRY(factor == 0 ? clear(sum_of(each), error)
+                                  : scale(sum_of(each), factor, error));
     return FERRY_OK;
 }
 

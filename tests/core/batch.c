@@ -2,6 +2,7 @@
 #include "support/graphs.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { SAMPLES = 3, MOST_ELEMENTS = 400 };
 
@@ -250,16 +251,13 @@ TEST_LOOP(a_batch_s_outputs_are_those_of_its_samples, 300) {
     ferry_model_destroy(model);
 }
 
-TEST_LOOP(a_batch_s_update_is_the_mean_of_its_samples, 200) {
-    int32_t file_batch = file_batch_of(iteration);
-    bool is_opaque = iteration % 3 == 2;
-    ferry_model *model = tangled_model(1000 + (uint64_t)iteration, file_batch, true, is_opaque);
+static void expect_mean_of_samples(const ferry_model *model, const ferry_options *tested,
+                                   int32_t file_batch, bool in_turn, const char *trainable) {
     ferry_options options = test_options("cpu");
     ferry_training training = FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .learning_rate = 1,
-                                             .trainable = "constant", .batch = SAMPLES);
-    ferry_options split = test_options(iteration % 25 == 2 ? all_backends() : "cpu");
-    ferry_session *together = open_training(model, &split, &training);
-    ck_assert((session_report(together)->turn_reason != NULL) == is_opaque);
+                                             .trainable = trainable, .batch = SAMPLES);
+    ferry_session *together = open_training(model, tested, &training);
+    ck_assert((session_report(together)->turn_reason != NULL) == in_turn);
     size_t count = ferry_tensor_elements(ferry_session_output(together, 0)) / SAMPLES;
     const float *inputs = random_values(1, (size_t)SAMPLES * 12);
     const float *targets = random_values(2, SAMPLES * count);
@@ -287,6 +285,14 @@ TEST_LOOP(a_batch_s_update_is_the_mean_of_its_samples, 200) {
         expect_near(read_weight(together, index), means[index],
                     ferry_tensor_elements(ferry_session_weight(together, index)));
     ferry_session_destroy(together);
+}
+
+TEST_LOOP(a_batch_s_update_is_the_mean_of_its_samples, 200) {
+    int32_t file_batch = file_batch_of(iteration);
+    bool is_opaque = iteration % 3 == 2;
+    ferry_model *model = tangled_model(1000 + (uint64_t)iteration, file_batch, true, is_opaque);
+    ferry_options options = test_options(iteration % 25 == 2 ? all_backends() : "cpu");
+    expect_mean_of_samples(model, &options, file_batch, is_opaque, "constant");
     ferry_model_destroy(model);
 }
 
@@ -381,5 +387,44 @@ TEST_LOOP(a_training_session_s_predictions_start_from_fresh_state, 2) {
     ck_assert((session_report(together)->turn_reason != NULL) == time_major);
     ferry_session_destroy(alone);
     ferry_session_destroy(together);
+    ferry_model_destroy(model);
+}
+
+static void *allocate_dirty(void *user, size_t bytes, size_t alignment) {
+    (void)user;
+    size_t rounded = (bytes + alignment) / alignment * alignment;
+    return memset(aligned_alloc(alignment, rounded), 0xFF, rounded);
+}
+
+static void release_dirty(void *user, void *memory) {
+    (void)user;
+    free(memory);
+}
+
+/* The stage that trains is planned only when the first sample reaches it. */
+TEST(samples_take_turns_through_a_shape_that_depends_on_them) {
+    tangle made = {ferry_builder_create(NULL), {1}};
+    tangle *self = &made;
+    int32_t x = ferry_builder_input(made.builder, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 12));
+    int32_t places =
+        ferry_builder_tensor(made.builder, &(ferry_tensor){.size = sizeof(ferry_tensor),
+                                                           .name = "places",
+                                                           .type = FERRY_INT64,
+                                                           .shape = FERRY_SHAPE(1, 2)});
+    int32_t positive = APPLY(GREATER, NULL, x, constant(self, FERRY_SCALAR));
+    ferry_builder_operator(made.builder,
+                           &(ferry_operator){.size = sizeof(ferry_operator),
+                                             .type = FERRY_OP_WHERE,
+                                             .input_count = 1,
+                                             .inputs = &positive,
+                                             .output_count = 1,
+                                             .outputs = &places,
+                                             .params = {.size = sizeof(ferry_params)}});
+    x = APPLY(SUM, NULL, APPLY(GATHER_ND, NULL, x, places), list(self, FERRY_SHAPE(0)));
+    x = add_dense(made.builder, &made.random, add_reshape(made.builder, x, FERRY_SHAPE(1, 1)), 2);
+    ferry_model *model = finish_model(made.builder, x);
+    ferry_options options = test_options("cpu");
+    options.allocator = &(ferry_allocator){.allocate = allocate_dirty, .release = release_dirty};
+    expect_mean_of_samples(model, &options, 1, true, "last:1");
     ferry_model_destroy(model);
 }
