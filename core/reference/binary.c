@@ -83,7 +83,7 @@ static ferry_status run_integers(const kernel_call *call, const operand *a, cons
     bool divides = type == FERRY_OP_DIV || type == FERRY_OP_FLOOR_DIV || type == FERRY_OP_FLOOR_MOD;
     int64_t low = to_integer(activate(-INFINITY, call->params->activation));
     int64_t high = to_integer(activate(INFINITY, call->params->activation));
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         int64_t left = get_integer(a, index_broadcast(&a->shape, &w));
         int64_t right = get_integer(b, index_broadcast(&b->shape, &w));
         if (divides && right == 0)
@@ -104,7 +104,7 @@ static void add_quantized(const kernel_call *call, const operand *a, const opera
     multiplier for_a = multiplier_of(a->scale / common);
     multiplier for_b = multiplier_of(b->scale / common);
     multiplier for_sum = multiplier_of(common / (spare * call->y.scale));
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         int64_t left = (int64_t)(get_centered(a, index_broadcast(&a->shape, &w)) * spare);
         int64_t right = (int64_t)(get_centered(b, index_broadcast(&b->shape, &w)) * spare);
         int64_t sum =
@@ -115,7 +115,7 @@ static void add_quantized(const kernel_call *call, const operand *a, const opera
 
 static void multiply_quantized(const kernel_call *call, const operand *a, const operand *b) {
     multiplier by = multiplier_of((float)a->scale * (float)b->scale / (float)call->y.scale);
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         double product = get_centered(a, index_broadcast(&a->shape, &w)) *
                          get_centered(b, index_broadcast(&b->shape, &w));
         set_steps(&call->y, w.index, rescale((int64_t)product, by), call->params->activation);
@@ -123,7 +123,7 @@ static void multiply_quantized(const kernel_call *call, const operand *a, const 
 }
 
 static void run_reals(const kernel_call *call, const operand *a, const operand *b) {
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         double result = real_function(call->type, get_real(a, index_broadcast(&a->shape, &w)),
                                       get_real(b, index_broadcast(&b->shape, &w)));
         set_real(&call->y, w.index, activate(result, call->params->activation));
@@ -164,7 +164,7 @@ static bool holds(ferry_operator_type type, bool less, bool equal, bool greater)
 ferry_status reference_compare(const kernel_call *call) {
     const operand *a = &call->x;
     operand b = call_input(call, 1);
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         size_t i = index_broadcast(&a->shape, &w);
         size_t j = index_broadcast(&b.shape, &w);
         bool less = is_integral(a) ? get_integer(a, i) < get_integer(&b, j)
@@ -180,7 +180,7 @@ ferry_status reference_compare(const kernel_call *call) {
 ferry_status reference_add_n(const kernel_call *call) {
     const ferry_operands *operands = call->operands;
     ferry_type type = call->x.type;
-    for (size_t i = 0; i < call->y.count; i++) {
+    for (size_t i = 0; i < call->y.count && goes_on(call); i++) {
         double real = 0;
         uint64_t integer = 0;
         for (int32_t term = 0; term < operands->op->input_count; term++) {
@@ -201,7 +201,7 @@ ferry_status reference_select(const kernel_call *call) {
     operand condition = call_input(call, 0);
     operand otherwise = call_input(call, 2);
     bool broadcasts = call->type == FERRY_OP_SELECT_V2;
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         size_t asked = broadcasts ? index_broadcast(&condition.shape, &w)
                                   : w.index / (call->y.count / condition.count);
         const operand *chosen = get_integer(&condition, asked) ? &call->x : &otherwise;

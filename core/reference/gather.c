@@ -24,7 +24,7 @@ ferry_status reference_gather(const kernel_call *call) {
     size_t rows_per_batch = shape_span(table, batch_dims, axis);
     size_t picks = shape_span(&indices.shape, batch_dims, indices.shape.rank);
     size_t inner = shape_span(table, axis + 1, table->rank);
-    for (size_t i = 0; i < call->y.count / inner; i++) {
+    for (size_t i = 0; i < call->y.count / inner && goes_on(call); i++) {
         size_t row = i / picks;
         size_t index = 0;
         FERRY_TRY(read_index(call, &indices, row / rows_per_batch * picks + i % picks, table, axis,
@@ -52,7 +52,7 @@ ferry_status reference_gather_nd(const kernel_call *call) {
     operand indices = call_input(call, 1);
     int32_t depth = (int32_t)length_of(&indices, -1);
     size_t inner = shape_span(&call->x.shape, depth, call->x.shape.rank);
-    for (size_t row = 0; row < call->y.count / inner; row++) {
+    for (size_t row = 0; row < call->y.count / inner && goes_on(call); row++) {
         size_t slice = 0;
         FERRY_TRY(read_slice(call, &indices, row, depth, &call->x.shape, &slice));
         copy_elements(&call->y, row * inner, &call->x, slice * inner, inner);
@@ -76,7 +76,7 @@ ferry_status reference_scatter_nd(const kernel_call *call) {
     int32_t depth = (int32_t)length_of(&indices, -1);
     size_t inner = shape_span(&y->shape, depth, y->shape.rank);
     memset(sums.data, 0, y->count * (ferry_type_bits(sums.type) / 8));
-    for (size_t i = 0, to = 0; i < call->x.count; i++, to++) {
+    for (size_t i = 0, to = 0; i < call->x.count && goes_on(call); i++, to++) {
         if (i % inner == 0) {
             FERRY_TRY(read_slice(call, &indices, i / inner, depth, &y->shape, &to));
             to *= inner;
@@ -88,7 +88,7 @@ ferry_status reference_scatter_nd(const kernel_call *call) {
         else
             set_real(&sums, to, get_real(&sums, to) + get_real(&call->x, i));
     }
-    for (size_t i = 0; is_quantized(y) && i < y->count; i++)
+    for (size_t i = 0; is_quantized(y) && i < y->count && goes_on(call); i++)
         set_real(y, i, get_real(&sums, i));
     return FERRY_OK;
 }
@@ -97,9 +97,10 @@ ferry_status reference_sparse_to_dense(const kernel_call *call) {
     const operand *y = &call->y;
     operand indices = call_input(call, 0);
     operand background = call_input(call, 3);
-    for (size_t i = 0; i < y->count; i++)
+    for (size_t i = 0; i < y->count && goes_on(call); i++)
         copy_elements(y, i, &background, 0, 1);
-    for (size_t row = 0; row < (indices.shape.rank ? length_of(&indices, 0) : 1); row++) {
+    for (size_t row = 0; row < (indices.shape.rank ? length_of(&indices, 0) : 1) && goes_on(call);
+         row++) {
         size_t to = 0;
         FERRY_TRY(read_slice(call, &indices, row, y->shape.rank, &y->shape, &to));
         copy_elements(y, to, &call->x, call->x.shape.rank ? row : 0, 1);
@@ -112,7 +113,7 @@ ferry_status reference_embedding_lookup(const kernel_call *call) {
     operand lookups = call_input(call, 0);
     operand table = weights_input(call, 1, dequantizes);
     size_t width = call->y.count / lookups.count;
-    for (size_t i = 0; i < lookups.count; i++) {
+    for (size_t i = 0; i < lookups.count && goes_on(call); i++) {
         size_t index = 0;
         FERRY_TRY(read_index(call, &lookups, i, &table.shape, 0, &index));
         operand row = operand_channel(&table, index);
@@ -142,12 +143,12 @@ ferry_status reference_hashtable_lookup(const kernel_call *call) {
     operand keys = call_input(call, 1);
     operand hits = operand_output(call->operands, 1);
     size_t width = call->y.count / lookups.count;
-    for (size_t i = 0; i < lookups.count; i++) {
+    for (size_t i = 0; i < lookups.count && goes_on(call); i++) {
         size_t row = find_key(&keys, get_integer(&lookups, i));
         set_integer(&hits, i, row < keys.count);
         if (row < keys.count)
             copy_elements(&call->y, i * width, &call->x, row * width, width);
-        for (size_t column = 0; row == keys.count && column < width; column++)
+        for (size_t column = 0; row == keys.count && column < width && goes_on(call); column++)
             set_real(&call->y, i * width + column, 0);
     }
     return FERRY_OK;

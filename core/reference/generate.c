@@ -14,7 +14,7 @@ ferry_status reference_rank(const kernel_call *call) {
 }
 
 ferry_status reference_fill(const kernel_call *call) {
-    for (size_t i = 0; i < call->y.count; i++)
+    for (size_t i = 0; i < call->y.count && goes_on(call); i++)
         copy_elements(&call->y, i, &call->x, 0, 1);
     return FERRY_OK;
 }
@@ -22,7 +22,7 @@ ferry_status reference_fill(const kernel_call *call) {
 ferry_status reference_range(const kernel_call *call) {
     const operand *start = &call->x;
     operand step = call_input(call, 2);
-    for (size_t i = 0; i < call->y.count; i++) {
+    for (size_t i = 0; i < call->y.count && goes_on(call); i++) {
         if (is_integral(start))
             set_integer(&call->y, i,
                         (int64_t)((uint64_t)get_integer(start, 0) +
@@ -56,7 +56,7 @@ ferry_status reference_one_hot(const kernel_call *call) {
     operand off = call_input(call, 3);
     size_t depth = length_of(&call->y, call->geometry->axis);
     size_t inner = shape_span(&call->y.shape, call->geometry->axis + 1, call->y.shape.rank);
-    for (size_t i = 0; i < call->y.count; i++) {
+    for (size_t i = 0; i < call->y.count && goes_on(call); i++) {
         int64_t hot = get_integer(&indices, i / inner / depth * inner + i % inner);
         copy_elements(&call->y, i, hot == (int64_t)(i / inner % depth) ? &call->x : &off, 0, 1);
     }
@@ -66,7 +66,7 @@ ferry_status reference_one_hot(const kernel_call *call) {
 ferry_status reference_where(const kernel_call *call) {
     const operand *x = &call->x;
     size_t written = 0;
-    WALK (w, &x->shape) {
+    WALK_UNLESS (w, &x->shape, call->cancel) {
         if (get_centered(x, w.index) == 0)
             continue;
         for (int32_t axis = 0; axis < x->shape.rank && written < call->y.count; axis++)

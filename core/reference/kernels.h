@@ -13,7 +13,13 @@ typedef struct kernel_call {
     operand x; /* the main input */
     operand y; /* the first output; not every output is empty */
     ferry_error *error;
+    const ferry_cancel_flag *cancel;
 } kernel_call;
+
+/* Part of the condition of every loop that a small file can make long. Once false it stays so. */
+static inline bool goes_on(const kernel_call *call) {
+    return !ferry_cancel_flag_is_set(call->cancel);
+}
 
 static inline operand call_input(const kernel_call *call, int32_t position) {
     return operand_input(call->operands, position);

@@ -107,10 +107,10 @@ ferry_status reference_lstm(const kernel_call *call) {
     m.cells = m.cell_state.count / s.batches;
     for (size_t gate = 0; gate < GATE_COUNT; gate++)
         m.gates[gate] = scratch_row(call, gate);
-    for (size_t batch = 0; batch < s.batches; batch++) {
+    for (size_t batch = 0; batch < s.batches && goes_on(call); batch++) {
         load_row(m.output, &m.output_state, batch, m.outputs);
         load_row(m.cell, &m.cell_state, batch, m.cells);
-        for (size_t time = 0; time < s.times; time++) {
+        for (size_t time = 0; time < s.times && goes_on(call); time++) {
             size_t row = sequence_row(&s, batch, time);
             load_row(m.input, &call->x, row, s.width);
             update_cell(&m, batch);

@@ -6,7 +6,7 @@ ferry_status reference_fully_connected(const kernel_call *call) {
     size_t units = length_of(&p.weights, 0);
     size_t depth = length_of(&p.weights, 1);
     product_round_input(&p, depth, 1);
-    for (size_t i = 0; i < call->y.count; i++) {
+    for (size_t i = 0; i < call->y.count && goes_on(call); i++) {
         size_t unit = i % units;
         operand weights = operand_channel(&p.weights, unit);
         double sum =
@@ -33,10 +33,10 @@ ferry_status reference_batch_matmul(const kernel_call *call) {
     ferry_shape batches = batch_shape(&call->y);
     ferry_shape left_batches = batch_shape(&p.x);
     ferry_shape right_batches = batch_shape(&p.weights);
-    WALK (w, &batches) {
+    WALK_UNLESS (w, &batches, call->cancel) {
         size_t left = index_broadcast(&left_batches, &w) * rows * depth;
         size_t right = index_broadcast(&right_batches, &w) * depth * columns;
-        for (size_t i = 0; i < rows * columns; i++) {
+        for (size_t i = 0; i < rows * columns && goes_on(call); i++) {
             size_t row = i / columns;
             size_t column = i % columns;
             operand weights = operand_channel(&p.weights, column);

@@ -9,14 +9,14 @@ ferry_status reference_softmax(const kernel_call *call) {
     if (!logarithm && beta > 0 && follows_int16_table(call))
         return reference_softmax16(call);
     size_t length = length_of(x, -1);
-    for (size_t first = 0; first < x->count; first += length) {
+    for (size_t first = 0; first < x->count && goes_on(call); first += length) {
         double largest = -INFINITY;
         double sum = 0;
-        for (size_t i = first; i < first + length; i++)
+        for (size_t i = first; i < first + length && goes_on(call); i++)
             largest = fmax(largest, beta * get_real(x, i));
-        for (size_t i = first; i < first + length; i++)
+        for (size_t i = first; i < first + length && goes_on(call); i++)
             sum += exp(beta * get_real(x, i) - largest);
-        for (size_t i = first; i < first + length; i++) {
+        for (size_t i = first; i < first + length && goes_on(call); i++) {
             double logit = beta * get_real(x, i) - largest;
             set_real(&call->y, i, logarithm ? logit - log(sum) : exp(logit) / sum);
         }
@@ -32,9 +32,9 @@ static double sum_of_squares(const operand *x, size_t first, size_t count) {
 ferry_status reference_l2_norm(const kernel_call *call) {
     const operand *x = &call->x;
     size_t length = length_of(x, -1);
-    for (size_t first = 0; first < x->count; first += length) {
+    for (size_t first = 0; first < x->count && goes_on(call); first += length) {
         double norm = fmax(sqrt(sum_of_squares(x, first, length)), 1e-6);
-        for (size_t i = first; i < first + length; i++)
+        for (size_t i = first; i < first + length && goes_on(call); i++)
             set_real(&call->y, i, activate(get_real(x, i) / norm, call->params->activation));
     }
     return FERRY_OK;
@@ -44,7 +44,7 @@ ferry_status reference_local_response_norm(const kernel_call *call) {
     const ferry_params *params = call->params;
     size_t length = length_of(&call->x, -1);
     size_t radius = (size_t)params->radius;
-    for (size_t i = 0; i < call->x.count; i++) {
+    for (size_t i = 0; i < call->x.count && goes_on(call); i++) {
         size_t channel = i % length;
         size_t below = channel < radius ? channel : radius;
         size_t above = length - 1 - channel < radius ? length - 1 - channel : radius;
@@ -66,18 +66,18 @@ ferry_status reference_instance_norm(const kernel_call *call) {
     size_t channels = length_of(x, call->geometry->axis);
     size_t places = shape_span(&x->shape, 1, x->shape.rank) / channels;
     size_t step = x->shape.rank == 4 ? channels : 1;
-    for (size_t instance = 0; instance < x->count / places; instance++) {
+    for (size_t instance = 0; instance < x->count / places && goes_on(call); instance++) {
         size_t channel = instance % channels;
         size_t first = (instance - channel) * places + channel * (x->shape.rank == 4 ? 1 : places);
         size_t end = first + places * step;
         double mean = 0;
         double variance = 0;
-        for (size_t i = first; i < end; i += step)
+        for (size_t i = first; i < end && goes_on(call); i += step)
             mean += get_real(x, i) / (double)places;
-        for (size_t i = first; i < end; i += step)
+        for (size_t i = first; i < end && goes_on(call); i += step)
             variance += (get_real(x, i) - mean) * (get_real(x, i) - mean) / (double)places;
         double factor = channel_value(&gamma, channel, 1) / sqrt(variance + call->params->epsilon);
-        for (size_t i = first; i < end; i += step) {
+        for (size_t i = first; i < end && goes_on(call); i += step) {
             double value = (get_real(x, i) - mean) * factor + channel_value(&beta, channel, 0);
             set_real(&call->y, i, activate(value, call->params->activation));
         }
@@ -90,10 +90,10 @@ ferry_status reference_rms_norm(const kernel_call *call) {
     operand gamma = call_input(call, 1);
     operand beta = call_input(call, 2);
     size_t length = length_of(x, -1);
-    for (size_t first = 0; first < x->count; first += length) {
+    for (size_t first = 0; first < x->count && goes_on(call); first += length) {
         double rms =
             sqrt(sum_of_squares(x, first, length) / (double)length + call->params->epsilon);
-        for (size_t i = 0; i < length; i++)
+        for (size_t i = 0; i < length && goes_on(call); i++)
             set_real(&call->y, first + i,
                      get_real(x, first + i) / rms * channel_value(&gamma, i, 1) +
                          channel_value(&beta, i, 0));
@@ -107,7 +107,7 @@ ferry_status reference_rope(const kernel_call *call) {
     operand sines = call_input(call, 1);
     operand cosines = call_input(call, 2);
     size_t distance = call->params->mode == 1 ? 1 : length_of(x, -1) / 2;
-    WALK (w, &x->shape) {
+    WALK_UNLESS (w, &x->shape, call->cancel) {
         if (w.index / distance % 2)
             continue;
         size_t angle = index_broadcast(&sines.shape, &w);

@@ -97,7 +97,7 @@ static void find_source(const kernel_call *call, const int32_t *at, int32_t *fro
 
 ferry_status reference_rearrange(const kernel_call *call) {
     int32_t from[FERRY_MAX_RANK] = {0};
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         find_source(call, w.at, from);
         copy_elements(&call->y, w.index, &call->x, index_at(&call->x.shape, from), 1);
     }
@@ -114,7 +114,7 @@ static bool is_inside(const ferry_shape *shape, const int32_t *at) {
 ferry_status reference_pad(const kernel_call *call) {
     operand value = call->type == FERRY_OP_SPACE_TO_BATCH_ND ? (operand){0} : call_input(call, 2);
     int32_t from[FERRY_MAX_RANK] = {0};
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         find_source(call, w.at, from);
         if (is_inside(&call->x.shape, from))
             copy_elements(&call->y, w.index, &call->x, index_at(&call->x.shape, from), 1);
@@ -130,7 +130,7 @@ ferry_status reference_slice(const kernel_call *call) {
     const ferry_geometry *geometry = call->geometry;
     ferry_shape taken = {.rank = call->x.shape.rank};
     memcpy(taken.dims, geometry->extent, sizeof taken.dims);
-    WALK (w, &taken) {
+    WALK_UNLESS (w, &taken, call->cancel) {
         int32_t from[FERRY_MAX_RANK] = {0};
         for (int32_t axis = 0; axis < taken.rank; axis++)
             from[axis] = geometry->begin[axis] + w.at[axis] * geometry->step[axis];
@@ -149,7 +149,7 @@ ferry_status reference_update_slice(const kernel_call *call) {
         start[axis] = (int32_t)clamp_integer(get_integer(&starts, (size_t)axis), 0,
                                              whole->dims[axis] - update.shape.dims[axis]);
     copy_elements(&call->y, 0, &call->x, 0, call->y.count);
-    WALK (w, &update.shape) {
+    WALK_UNLESS (w, &update.shape, call->cancel) {
         copy_elements(&call->y, index_at(whole, start) + index_at(whole, w.at), &update, w.index,
                       1);
     }
@@ -177,7 +177,7 @@ ferry_status reference_join(const kernel_call *call) {
     for (int32_t i = 0; i < call->operands->op->input_count; i++) {
         operand part = call_input(call, i);
         size_t width = part.count / rows;
-        for (size_t row = 0; row < rows; row++)
+        for (size_t row = 0; row < rows && goes_on(call); row++)
             append_part(call, row * (call->y.count / rows) + offset, &part, row * width, width);
         offset += width;
     }
@@ -190,7 +190,7 @@ ferry_status reference_split(const kernel_call *call) {
     for (int32_t i = 0; i < call->operands->op->output_count; i++) {
         operand part = operand_output(call->operands, i);
         size_t width = part.count / rows;
-        for (size_t row = 0; row < rows; row++)
+        for (size_t row = 0; row < rows && goes_on(call); row++)
             copy_elements(&part, row * width, &call->x, row * (call->x.count / rows) + offset,
                           width);
         offset += width;

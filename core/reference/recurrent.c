@@ -13,9 +13,9 @@ ferry_status reference_rnn(const kernel_call *call) {
     float *input = scratch_row(call, 0);
     float *hidden = scratch_row(call, 1);
     float *sums = scratch_row(call, 2);
-    for (size_t batch = 0; batch < s.batches; batch++) {
+    for (size_t batch = 0; batch < s.batches && goes_on(call); batch++) {
         load_row(hidden, &state, batch, units);
-        for (size_t time = 0; time < s.times; time++) {
+        for (size_t time = 0; time < s.times && goes_on(call); time++) {
             size_t row = sequence_row(&s, batch, time);
             load_row(input, &call->x, row, s.width);
             load_bias(call, RNN_BIAS, sums, units);
@@ -41,7 +41,7 @@ ferry_status reference_svdf(const kernel_call *call) {
     size_t taps = filters / units * memory;
     float *input = scratch_row(call, 0);
     float *responses = scratch_row(call, 1);
-    for (size_t batch = 0; batch < s.batches; batch++) {
+    for (size_t batch = 0; batch < s.batches && goes_on(call); batch++) {
         load_row(input, &call->x, batch, s.width);
         for (size_t filter = 0; filter < filters; filter++)
             responses[filter] = 0;
@@ -76,9 +76,9 @@ ferry_status reference_gru(const kernel_call *call) {
     float *hidden = scratch_row(call, 1);
     float *fed = scratch_row(call, 2);
     float *recalled = scratch_row(call, 3);
-    for (size_t batch = 0; batch < s.batches; batch++) {
+    for (size_t batch = 0; batch < s.batches && goes_on(call); batch++) {
         load_row(hidden, &state, batch, units);
-        for (size_t time = 0; time < s.times; time++) {
+        for (size_t time = 0; time < s.times && goes_on(call); time++) {
             size_t row = sequence_row(&s, batch, time);
             load_row(input, &call->x, row, s.width);
             load_bias(call, for_input + 1, fed, 3 * units);

@@ -56,10 +56,10 @@ ferry_status reference_reduce(const kernel_call *call) {
     for (int32_t axis = 0; axis < whole->rank; axis++)
         (call->geometry->axes >> axis & 1U ? &kept : &reduced)->dims[axis] = 1;
     int64_t count = (int64_t)ferry_shape_elements(&reduced);
-    WALK (outer, &kept) {
+    WALK_UNLESS (outer, &kept, call->cancel) {
         size_t first = index_at(whole, outer.at);
         total t = total_of_nothing(call);
-        WALK (inner, &reduced) {
+        WALK_UNLESS (inner, &reduced, call->cancel) {
             t = combine(call, t, first + index_at(whole, inner.at));
         }
         if (call->type == FERRY_OP_MEAN)
@@ -84,10 +84,10 @@ ferry_status reference_arg_extreme(const kernel_call *call) {
     const operand *x = &call->x;
     size_t length = length_of(x, call->geometry->axis);
     size_t inner = shape_span(&x->shape, call->geometry->axis + 1, x->shape.rank);
-    for (size_t i = 0; i < call->y.count; i++) {
+    for (size_t i = 0; i < call->y.count && goes_on(call); i++) {
         size_t first = i / inner * length * inner + i % inner;
         size_t best = first;
-        for (size_t at = first; at < first + length * inner; at += inner)
+        for (size_t at = first; at < first + length * inner && goes_on(call); at += inner)
             if (is_beyond(x, at, best, call->type == FERRY_OP_ARG_MAX))
                 best = at;
         set_integer(&call->y, i, (int64_t)((best - first) / inner));
@@ -121,12 +121,12 @@ ferry_status reference_top_k(const kernel_call *call) {
     uint32_t *heap = call->operands->scratch;
     size_t length = length_of(&call->x, -1);
     size_t k = length_of(&call->y, -1);
-    for (size_t row = 0; row < call->y.count / k; row++) {
-        for (size_t i = length; i-- > 0;) {
+    for (size_t row = 0; row < call->y.count / k && goes_on(call); row++) {
+        for (size_t i = length; i-- > 0 && goes_on(call);) {
             heap[i] = (uint32_t)(row * length + i);
             sift_down(&call->x, heap, length, i);
         }
-        for (size_t i = 0; i < k; i++) {
+        for (size_t i = 0; i < k && goes_on(call); i++) {
             copy_elements(&call->y, row * k + i, &call->x, heap[0], 1);
             set_integer(&indices, row * k + i, (int64_t)(heap[0] - row * length));
             heap[0] = heap[length - 1 - i];
@@ -140,9 +140,9 @@ ferry_status reference_cumsum(const kernel_call *call) {
     const operand *x = &call->x;
     size_t length = length_of(x, call->geometry->axis);
     size_t inner = shape_span(&x->shape, call->geometry->axis + 1, x->shape.rank);
-    for (size_t i = 0; i < x->count / length; i++) {
+    for (size_t i = 0; i < x->count / length && goes_on(call); i++) {
         total before = {0, 0};
-        for (size_t step = 0; step < length; step++) {
+        for (size_t step = 0; step < length && goes_on(call); step++) {
             size_t place = call->params->reverse ? length - 1 - step : step;
             size_t index = (i / inner * length + place) * inner + i % inner;
             total after = combine(call, before, index);

@@ -135,5 +135,6 @@ ferry_status reference_run(const ferry_operands *operands, ferry_error *error) {
                        .geometry = &op->geometry,
                        .x = operand_input(operands, operator_find(op->type)->data_input),
                        .y = operand_output(operands, 0),
-                       .error = error});
+                       .error = error,
+                       .cancel = operands->cancel});
 }

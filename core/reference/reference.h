@@ -5,9 +5,12 @@
 
 #include "ferry/operators.h"
 
-/* Both take operands that passed operator_infer(), with its geometry in `op`. */
+/* All take operands that passed operator_infer(), with its geometry in `op`. */
 size_t reference_scratch_bytes(const ferry_operands *operands);
-/* Allocates nothing. Tensors may be empty. Fails only on data, such as an index out of range. */
+/* Roughly how many elements and terms of sums the kernel visits. */
+double reference_work(const ferry_operands *operands);
+/* Allocates nothing. Tensors may be empty. Fails only on data, such as an index out of range. Once
+ * the operands are cancelled it returns FERRY_OK with the outputs undone. */
 ferry_status reference_run(const ferry_operands *operands, ferry_error *error);
 
 #endif

@@ -34,14 +34,14 @@ static void store_average(const kernel_call *call, size_t index, double sum, int
 
 ferry_status reference_pool(const kernel_call *call) {
     const ferry_params *params = call->params;
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         span rows = window_span(call, &w, 1, params->stride_h, params->filter_h);
         span columns = window_span(call, &w, 2, params->stride_w, params->filter_w);
         int64_t count = (int64_t)(rows.end - rows.first) * (columns.end - columns.first);
         double sum = 0;
         double largest = -INFINITY;
-        for (int32_t row = rows.first; row < rows.end; row++) {
-            for (int32_t column = columns.first; column < columns.end; column++) {
+        for (int32_t row = rows.first; row < rows.end && goes_on(call); row++) {
+            for (int32_t column = columns.first; column < columns.end && goes_on(call); column++) {
                 double value = get_centered(&call->x, sample_index(&call->x, &w, row, column));
                 sum += call->type == FERRY_OP_L2_POOL_2D ? value * value : value;
                 largest = maximum(largest, value);
@@ -97,7 +97,7 @@ static double blend_in_row(const operand *x, const walk *w, int32_t row, neighbo
 }
 
 ferry_status reference_resize_bilinear(const kernel_call *call) {
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         neighbours rows = neighbours_of(call, &w, 1);
         neighbours columns = neighbours_of(call, &w, 2);
         set_real(&call->y, w.index,
@@ -114,7 +114,7 @@ static int32_t nearest_of(const kernel_call *call, const walk *w, int32_t axis) 
 }
 
 ferry_status reference_resize_nearest(const kernel_call *call) {
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         size_t from = sample_index(&call->x, &w, nearest_of(call, &w, 1), nearest_of(call, &w, 2));
         copy_elements(&call->y, w.index, &call->x, from, 1);
     }

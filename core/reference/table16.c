@@ -37,7 +37,7 @@ static int64_t table_position(const operand *x, size_t index) {
 ferry_status reference_sigmoid16(const kernel_call *call) {
     bool is_tanh = call->type == FERRY_OP_TANH;
     int64_t span = is_tanh ? 256 : 512;
-    for (size_t i = 0; i < call->x.count; i++) {
+    for (size_t i = 0; i < call->x.count && goes_on(call); i++) {
         int64_t position = table_position(&call->x, i);
         int64_t distance = position < 0 ? -position : position;
         int64_t value = is_tanh ? 65535 * span : 65534 * span;
@@ -78,17 +78,17 @@ ferry_status reference_softmax16(const kernel_call *call) {
     const operand *x = &call->x;
     size_t length = length_of(x, -1);
     multiplier by = multiplier_of((float)x->scale * call->params->beta / (10.0 / 65535));
-    for (size_t first = 0; first < x->count; first += length) {
+    for (size_t first = 0; first < x->count && goes_on(call); first += length) {
         int64_t largest = INT16_MIN;
         int64_t sum = 0;
-        for (size_t i = first; i < first + length; i++)
+        for (size_t i = first; i < first + length && goes_on(call); i++)
             largest = get_integer(x, i) > largest ? get_integer(x, i) : largest;
-        for (size_t i = first; i < first + length; i++)
+        for (size_t i = first; i < first + length && goes_on(call); i++)
             sum += exponential(x, i, largest, by);
         int exponent = ilogb((double)sum);
         int64_t mantissa = llround(ldexp((double)sum, 16 - exponent));
         int64_t inverse = interpolate(reciprocal, 1, 2, mantissa - 65536);
-        for (size_t i = first; i < first + length; i++)
+        for (size_t i = first; i < first + length && goes_on(call); i++)
             set_steps(
                 &call->y, i,
                 divide_rounding(exponential(x, i, largest, by) * inverse, INT64_C(1) << exponent),

@@ -83,7 +83,7 @@ ferry_status reference_unary(const kernel_call *call) {
         follows_int16_table(call))
         return reference_sigmoid16(call);
     const operand *x = &call->x;
-    for (size_t i = 0; i < x->count; i++) {
+    for (size_t i = 0; i < x->count && goes_on(call); i++) {
         if (is_integral(x))
             set_integer(&call->y, i, (int64_t)integer_function(call->type, get_integer(x, i)));
         else
@@ -102,7 +102,7 @@ ferry_status reference_cast(const kernel_call *call) {
     operand y = call->y;
     if (is_quantized(&y))
         y.kind = KIND_INTEGER;
-    for (size_t i = 0; i < x->count; i++) {
+    for (size_t i = 0; i < x->count && goes_on(call); i++) {
         if (holds_floats(x) || holds_floats(&y))
             set_real(&y, i, element_number(x->type, x->data, i));
         else
@@ -112,7 +112,7 @@ ferry_status reference_cast(const kernel_call *call) {
 }
 
 ferry_status reference_convert(const kernel_call *call) {
-    for (size_t i = 0; i < call->x.count; i++) {
+    for (size_t i = 0; i < call->x.count && goes_on(call); i++) {
         operand x = operand_channel(&call->x, operand_channel_of(&call->x, i));
         operand y = operand_channel(&call->y, operand_channel_of(&call->y, i));
         if (is_quantized(&x) && is_quantized(&y) && y.scale > 0)

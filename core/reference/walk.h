@@ -1,8 +1,9 @@
-/* Visiting every position of a shape in row-major order, and finding it in other tensors. */
+/* Visiting every position of a shape in row-major order, and finding it in other tensors. A walk
+ * ends early if its run is cancelled. */
 #ifndef FERRY_REFERENCE_WALK_H
 #define FERRY_REFERENCE_WALK_H
 
-#include "ferry/types.h"
+#include "ferry/operators.h"
 
 typedef struct walk {
     const ferry_shape *shape;
@@ -20,9 +21,10 @@ static inline void walk_advance(walk *w) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `w` is a name that is being declared
-#define WALK(w, over)                                                                              \
-    for (walk w = {.shape = (over), .count = ferry_shape_elements(over)}; w.index < w.count;       \
-         walk_advance(&w))
+#define WALK(w, over) WALK_UNLESS (w, over, NULL)
+#define WALK_UNLESS(w, over, cancel)                                                               \
+    for (walk w = {.shape = (over), .count = ferry_shape_elements(over)};                          \
+         w.index < w.count && !ferry_cancel_flag_is_set(cancel); walk_advance(&w))
 // NOLINTEND(bugprone-macro-parentheses)
 
 static inline size_t index_at(const ferry_shape *shape, const int32_t *at) {

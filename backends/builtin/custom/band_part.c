@@ -20,7 +20,7 @@ static ferry_status run(void *user, const ferry_operands *operands, ferry_error 
     int64_t below = element_integer(operands->inputs[1]->type, operands->input_data[1], 0);
     int64_t above = element_integer(operands->inputs[2]->type, operands->input_data[2], 0);
     size_t columns = length_of(&x, -1);
-    for (size_t i = 0; i < x.count; i++) {
+    for (size_t i = 0; i < x.count && !ferry_operands_cancelled(operands); i++) {
         int64_t diagonal = (int64_t)(i % columns) - (int64_t)(i / columns % length_of(&x, -2));
         if ((below < 0 || -diagonal <= below) && (above < 0 || diagonal <= above))
             copy_elements(&y, i, &x, i, 1);

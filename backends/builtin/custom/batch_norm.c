@@ -65,7 +65,7 @@ static ferry_status run(void *user, const ferry_operands *operands, ferry_error 
     double epsilon = attribute_number(op, "epsilon", 1e-4);
     size_t channels = (size_t)shape->dims[channel_axis(op)];
     size_t inner = shape_span(shape, channel_axis(op) + 1, shape->rank);
-    for (size_t index = 0; index < channels; index++) {
+    for (size_t index = 0; index < channels && !ferry_operands_cancelled(operands); index++) {
         channel c = {index * inner, ferry_shape_elements(shape) / channels, inner,
                      channels * inner};
         double mean = training ? 0 : parameter(operands, MEAN, index);

@@ -24,6 +24,7 @@ typedef struct detector {
     float scales[4]; /* y, x, height, width */
     size_t anchors;
     operand encodings, scores, priors;
+    const ferry_cancel_flag *cancel;
     /* In the scratch memory. */
     box *boxes;
     candidate *heap, *found;
@@ -45,7 +46,8 @@ static detector read_detector(const ferry_operands *operands) {
                   .max_overlap = (float)attribute_number(op, "nms_iou_threshold", 0),
                   .encodings = operand_input(operands, IN_ENCODINGS),
                   .scores = operand_input(operands, IN_SCORES),
-                  .priors = operand_input(operands, IN_ANCHORS)};
+                  .priors = operand_input(operands, IN_ANCHORS),
+                  .cancel = operands->cancel};
     for (int i = 0; i < 4; i++)
         d.scales[i] = (float)attribute_number(op, scale_keys[i], 0);
     d.anchors = length_of(&d.priors, 0);
@@ -174,7 +176,7 @@ static candidate heap_pop(candidate *heap, size_t *count) {
 /* Takes up to `limit` boxes from the heap, the best first, and returns how many. */
 static size_t suppress(const detector *d, size_t waiting, candidate *kept, int64_t limit) {
     size_t count = 0;
-    while (waiting > 0 && count < (size_t)limit) {
+    while (waiting > 0 && count < (size_t)limit && !ferry_cancel_flag_is_set(d->cancel)) {
         candidate next = heap_pop(d->heap, &waiting);
         box *decoded = &d->boxes[next.anchor];
         *decoded = decode_box(d, (size_t)next.anchor);
@@ -196,7 +198,7 @@ static void write_result(const detector *d, const ferry_operands *operands, size
 
 static size_t detect_by_best_class(const detector *d, const ferry_operands *operands) {
     size_t waiting = 0;
-    for (size_t anchor = 0; anchor < d->anchors; anchor++) {
+    for (size_t anchor = 0; anchor < d->anchors && !ferry_cancel_flag_is_set(d->cancel); anchor++) {
         float best = -INFINITY;
         for (int64_t label = 0; label < d->classes; label++) {
             float score = candidate_of(d, anchor, label).score;
@@ -207,7 +209,7 @@ static size_t detect_by_best_class(const detector *d, const ferry_operands *oper
     }
     size_t count = suppress(d, waiting, d->found, d->max_detections);
     size_t slots = (size_t)d->classes_per_detection;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && !ferry_cancel_flag_is_set(d->cancel); i++) {
         waiting = 0;
         for (int64_t label = 0; label < d->classes; label++)
             heap_push(d->heap, &waiting, candidate_of(d, (size_t)d->found[i].anchor, label));
@@ -234,7 +236,8 @@ static size_t detect_per_class(const detector *d, const ferry_operands *operands
     candidate *of_class = d->found + d->max_detections;
     int64_t limit = clamp_integer(d->detections_per_class, 0, d->max_detections);
     size_t count = 0;
-    for (int64_t label = 0; d->anchors > 0 && label < d->classes; label++) {
+    for (int64_t label = 0;
+         d->anchors > 0 && label < d->classes && !ferry_cancel_flag_is_set(d->cancel); label++) {
         size_t waiting = 0;
         for (size_t anchor = 0; anchor < d->anchors; anchor++) {
             candidate next = candidate_of(d, anchor, label);

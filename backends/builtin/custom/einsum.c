@@ -129,11 +129,11 @@ static ferry_status run(void *user, const ferry_operands *operands, ferry_error 
     const float *b = operands->op->input_count > 1 ? operands->input_data[1] : &(const float){1};
     float *y = operands->output_data[0];
     ferry_shape summed = shape_of(&e, &e.summed);
-    WALK (outer, &operands->outputs[0]->shape) {
+    WALK_UNLESS (outer, &operands->outputs[0]->shape, operands->cancel) {
         size_t first_a = offset_of(e.strides[0], &e.kept, &outer);
         size_t first_b = offset_of(e.strides[1], &e.kept, &outer);
         double sum = 0;
-        WALK (inner, &summed) {
+        WALK_UNLESS (inner, &summed, operands->cancel) {
             sum += (double)a[first_a + offset_of(e.strides[0], &e.summed, &inner)] *
                    b[first_b + offset_of(e.strides[1], &e.summed, &inner)];
         }

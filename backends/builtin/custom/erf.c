@@ -13,7 +13,7 @@ static ferry_status run(void *user, const ferry_operands *operands, ferry_error 
     const float *x = operands->input_data[0];
     float *y = operands->output_data[0];
     size_t count = ferry_tensor_elements(operands->inputs[0]);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && !ferry_operands_cancelled(operands); i++)
         y[i] = erff(x[i]);
     return FERRY_OK;
 }

@@ -40,7 +40,7 @@ static ferry_status run(void *user, const ferry_operands *operands, ferry_error 
     for (size_t i = 0; i < 4; i++)
         start.words[i] = (uint32_t)((uint64_t)get_integer(&seeds, i / 2) >> (i % 2 * 32));
     start = philox(start, 0x3EC8F720U, 0x02461E29U);
-    for (size_t first = 0; first < y.count; first += 4) {
+    for (size_t first = 0; first < y.count && !ferry_operands_cancelled(operands); first += 4) {
         philox_block counter = {{(uint32_t)(first / 4), 0, start.words[2], start.words[3]}};
         philox_block bits = philox(counter, start.words[0], start.words[1]);
         for (size_t i = 0; i < 4 && first + i < y.count; i++)

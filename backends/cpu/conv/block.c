@@ -114,7 +114,8 @@ static void convolve_lines(const pass *p, cpu_range lines, float *to, size_t ste
                                  .output_step = step,
                                  .output_line_step = b->phases * across->output * step,
                                  .low = layer->low,
-                                 .high = layer->high};
+                                 .high = layer->high,
+                                 .cancel = p->call->host->cancel};
     const size_t line_floats = across->input * strip.input_step;
     const float *source =
         b->ring_lines ? p->scratch + b->ring_at : p->input + p->image * down->input * line_floats;
@@ -185,7 +186,8 @@ static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces
             /* The ring is still good where this piece goes on from the one before. */
             if (piece != next || piece % b->cuts == 0 || lines.begin <= top)
                 p.filled = 0;
-            for (size_t y = cpu_max(lines.begin, top) - top; y < last; y += b->band_lines)
+            for (size_t y = cpu_max(lines.begin, top) - top;
+                 y < last && !ferry_host_cancelled(call->host); y += b->band_lines)
                 compute_band(&p, (cpu_range){y, cpu_min(y + b->band_lines, last)});
         }
     }

@@ -19,6 +19,7 @@ typedef struct cpu_depthwise_strip {
     float *output;
     size_t output_step, output_line_step;
     float low, high;
+    const ferry_cancel_flag *cancel; /* for filters of any size */
 } cpu_depthwise_strip;
 
 typedef void cpu_depthwise_kernel(const cpu_depthwise_strip *strip);

@@ -111,6 +111,8 @@ SIMD_INLINE size_t vector_start(bool partial, size_t channel, size_t channels) {
 
 SIMD_INLINE void convolve_tiles(int taps, int stride, bool partial, const cpu_depthwise_strip *s) {
     for (size_t x = 0; x < s->across.output; x += TILE) {
+        if (taps == 0 && ferry_cancel_flag_is_set(s->cancel))
+            return;
         size_t span = (cpu_min(TILE, s->across.output - x) - 1) * (size_t)stride + (size_t)taps;
         uint32_t inside = columns_inside((ptrdiff_t)(x * (size_t)stride - s->across.before), 1,
                                          span, s->across.input);

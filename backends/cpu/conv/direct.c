@@ -190,7 +190,7 @@ void cpu_direct_compute(const cpu_direct *direct, const ferry_call *call, const 
     size_t most = pixels.end - pixels.begin, width = channels.end - channels.begin;
     if (layer->curve != CPU_CURVE_NONE || layer->groups > 1)
         most = cpu_round_up(cpu_divide_up(PIECE_FLOATS, cpu_max(width, 1)), FEWEST_BAND_PIXELS);
-    for (size_t pixel = pixels.begin; pixel < pixels.end;) {
+    for (size_t pixel = pixels.begin; pixel < pixels.end && !ferry_host_cancelled(call->host);) {
         cpu_range piece = {pixel, cpu_min(pixel + most, pixels.end)};
         cpu_walk walk = walk_pixels(direct, input, input_step, piece, scratch);
         for (size_t group = 0; group < layer->groups; group++) {
@@ -222,7 +222,8 @@ static void compute_streaming(const direct_step *step, const ferry_call *call, c
                              ? direct->band_lines
                              : cpu_divide_up(BAND_FLOATS, width * layer->channels);
     cpu_lookahead lookahead;
-    for (cpu_range band = pixels; band.begin < pixels.end; band.begin = band.end) {
+    for (cpu_range band = pixels; band.begin < pixels.end && !ferry_host_cancelled(call->host);
+         band.begin = band.end) {
         size_t line = band.begin / width, next = line + cpu_min(lines, height - line % height);
         band.end = cpu_min(next * width, pixels.end);
         cpu_sink sink = cpu_sink_part(output, band.begin, 0, layer->channels);

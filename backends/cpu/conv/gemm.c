@@ -1,6 +1,7 @@
 /* Cuts a product into blocks that stay in the cache, and into shares for the workers. */
 #include "cpu/conv/gemm.h"
 #include "cpu/conv/sparse.h"
+#include "cpu/slices.h"
 
 #include <math.h>
 
@@ -9,7 +10,8 @@ cpu_packing ferry_cpu_packing(const cpu_context *context, size_t depth, size_t c
     size_t vectors = cpu_divide_up(columns, kernels->lanes);
     size_t panels = cpu_divide_up(vectors, kernels->widest);
     const cpu_sparse_kernels *sparse = cpu_sparse_kernels_for(context->isa);
-    return (cpu_packing){.kernels = kernels,
+    return (cpu_packing){.cancel = context->host->cancel,
+                         .kernels = kernels,
                          .sparse = sparse->multiply ? sparse : NULL,
                          .depth = depth,
                          .columns = columns,
@@ -107,6 +109,8 @@ static void multiply_panels(const cpu_packing *packing, const cpu_walk *left, co
                             size_t first_depth, cpu_range columns, const cpu_sink *sink,
                             size_t first_row) {
     for (size_t column = columns.begin; column < columns.end; column += packing->width) {
+        if (ferry_cancel_flag_is_set(packing->cancel))
+            return;
         size_t count = cpu_min(packing->width, columns.end - column);
         size_t vectors = cpu_vectors_in(packing, count), step = vectors * packing->kernels->lanes;
         cpu_panel panel = {packed + column * packing->depth + first_depth * step, step,
@@ -134,12 +138,15 @@ static void multiply_blocks(const cpu_packing *packing, const cpu_walk *left, co
     /* Few weights can be read again and again, so rows are finished while they are in level 1. */
     bool few_weights = depth * width * sizeof(float) <= packing->cache_bytes / 4;
     size_t room = few_weights ? 16384 : packing->cache_bytes / 2;
-    if (left->rows * row_bytes <= room || width <= packing->width) {
+    bool is_long = (uint64_t)left->rows * depth > CPU_SLICE_COST;
+    if (!is_long && (left->rows * row_bytes <= room || width <= packing->width)) {
         multiply_panels(packing, left, packed, first_depth, columns, sink, 0);
         return;
     }
-    size_t tile = cpu_tile_rows(packing);
-    size_t blocks = cpu_divide_up(left->rows, cpu_max(room / row_bytes, 8 * tile));
+    size_t tile = cpu_tile_rows(packing), most_rows = room / row_bytes;
+    if (is_long)
+        most_rows = cpu_min(most_rows, (size_t)CPU_SLICE_COST / depth);
+    size_t blocks = cpu_divide_up(left->rows, cpu_max(most_rows, 8 * tile));
     size_t block_rows = cpu_round_up(cpu_divide_up(left->rows, blocks), tile);
     cpu_walk block = *left;
     for (size_t row = 0; row < left->rows; row += block_rows) {
@@ -164,7 +171,7 @@ void ferry_cpu_multiply(const cpu_packing *packing, const cpu_walk *left, const 
     bool by_runs = left->runs_down > 1 || left->runs_across > 1;
     size_t count = by_runs ? left->runs_down : left->depth;
     size_t slices = cpu_min(count, cpu_divide_up(panel_bytes, packing->cache_bytes / 4));
-    for (size_t i = 0; i < slices; i++) {
+    for (size_t i = 0; i < slices && !ferry_cancel_flag_is_set(packing->cancel); i++) {
         cpu_range range = cpu_share(count, 1, i, slices);
         cpu_walk slice = *left;
         slice.data += range.begin * (by_runs ? left->down_step : left->depth_step);

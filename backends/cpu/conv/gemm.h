@@ -118,6 +118,7 @@ static inline size_t cpu_bf16_floats(size_t values) {
 /* How a matrix of `depth` rows is cut into panels. The panel that starts at a column lies
  * `column * depth` floats into the packed matrix. */
 typedef struct cpu_packing {
+    const ferry_cancel_flag *cancel;
     const cpu_gemm_kernels *kernels;
     const struct cpu_sparse_kernels *sparse; /* NULL if zeros are not skipped */
     size_t depth, columns;

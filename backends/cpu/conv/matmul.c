@@ -74,7 +74,7 @@ static void compute_rows(const matmul *m, const ferry_call *call, cpu_range rows
     const float *right = ferry_call_data(call, m->layer.filter);
     cpu_sink output = cpu_layer_output(&m->layer, call);
     size_t in_scratch = SIZE_MAX;
-    for (size_t row = rows.begin; row < rows.end;) {
+    for (size_t row = rows.begin; row < rows.end && !ferry_host_cancelled(call->host);) {
         size_t result = row / batches->rows, first = row % batches->rows;
         size_t index = cpu_batches_find(batches, 1, result);
         if (scratch && index != in_scratch)

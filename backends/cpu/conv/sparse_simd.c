@@ -197,7 +197,8 @@ static __attribute__((noinline)) bool multiply_blocks(const cpu_packing *packing
         return false;
     const size_t blocks = cpu_divide_up(left->rows, most_tiles * HEIGHT);
     const size_t block_rows = cpu_round_up(cpu_divide_up(left->rows, blocks), HEIGHT);
-    for (size_t row = 0; row < left->rows; row += block_rows) {
+    for (size_t row = 0; row < left->rows && !ferry_cancel_flag_is_set(packing->cancel);
+         row += block_rows) {
         b.rows = cpu_min(block_rows, left->rows - row);
         b.tiles = cpu_divide_up(b.rows, HEIGHT);
         find_rows(left, row, b.rows, b.tiles * HEIGHT, b.starts);

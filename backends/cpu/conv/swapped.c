@@ -29,7 +29,7 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     const cpu_sink output = cpu_layer_output(layer, call);
     size_t channel = cpu_share(layer->channels, 16, begin, step->parts).begin;
     size_t last = cpu_share(layer->channels, 16, end - 1, step->parts).end;
-    for (; channel < last; channel += BLOCK_CHANNELS) {
+    for (; channel < last && !ferry_host_cancelled(call->host); channel += BLOCK_CHANNELS) {
         size_t count = cpu_min(BLOCK_CHANNELS, last - channel);
         cpu_walk rows = cpu_walk_rows(filter + channel * depth, count, depth, depth);
         for (size_t sample = 0; sample < width; sample += packing->width) {

@@ -75,7 +75,7 @@ static void compute_line(const transposed *t, const ferry_call *call, size_t lin
         started = true;
     }
     memset(sink.data, 0, across->output * layer->channels * sizeof(float));
-    for (size_t tap = 0; started && tap < across->taps; tap++)
+    for (size_t tap = 0; started && tap < across->taps && !ferry_host_cancelled(call->host); tap++)
         scatter_tap(t, products, tap, sink.data);
     layer->curves->drain(sink.data, sink.row_step, across->output, &sink);
     cpu_layer_bend(layer, call, &sink, across->output, 0);
@@ -87,7 +87,8 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     float *scratch = (float *)ferry_call_scratch(job->call) + (size_t)worker * t->scratch_floats;
     for (size_t part = begin; part < end; part++) {
         cpu_range lines = cpu_share(t->layer.batch * t->layer.down.output, 1, part, t->parts);
-        for (size_t line = lines.begin; line < lines.end; line++)
+        for (size_t line = lines.begin; line < lines.end && !ferry_host_cancelled(job->call->host);
+             line++)
             compute_line(t, job->call, line, scratch);
     }
 }

@@ -174,7 +174,8 @@ static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces
             cpu_piece(w->tiles, w->grid.down, w->cuts, w->block_tiles, part / w->grid.across);
         cpu_range channels =
             cpu_share(w->layer.channels, w->packing.width, part % w->grid.across, w->grid.across);
-        for (size_t tile = tiles.begin; tile < tiles.end; tile += w->block_tiles) {
+        for (size_t tile = tiles.begin; tile < tiles.end && !ferry_host_cancelled(call->host);
+             tile += w->block_tiles) {
             cpu_range block = {tile, cpu_min(tile + w->block_tiles, tiles.end)};
             if (tile != transformed)
                 transform_inputs(w, ferry_call_data(call, w->layer.input), block, scratch);

@@ -2,7 +2,7 @@
 #ifndef FERRY_CPU_LAYERS_LAYERS_H
 #define FERRY_CPU_LAYERS_LAYERS_H
 
-#include "cpu/cpu.h"
+#include "cpu/slices.h"
 
 #include <math.h>
 
@@ -28,7 +28,9 @@ static inline ferry_status cpu_run_job(const void *state, const ferry_call *call
     enum { COST_PER_THREAD = 16384 };
     cpu_job job = {state, call};
     size_t grain = cpu_divide_up(COST_PER_THREAD, cpu_max(cost, 1));
-    if (count < 2 * grain)
+    if (cpu_is_long(count, cost))
+        ferry_cpu_run_slices(&job, count, grain, cost, task);
+    else if (count < 2 * grain)
         task(&job, 0, count, 0);
     else
         call->host->parallel_for(call->host, count, grain, task, &job);

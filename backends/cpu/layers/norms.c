@@ -88,12 +88,13 @@ static void normalize_locally(void *user, size_t begin, size_t end, int32_t work
     const size_t channels = n->channels, radius = cpu_min((size_t)params->radius, channels - 1);
     const float power = -params->beta;
     cpu_tile_function *const *functions = n->tiles->functions;
-    for (size_t row = begin; row < end; row++) {
+    for (size_t row = begin; row < end && !ferry_host_cancelled(job->call->host); row++) {
         const float *in = (float *)ferry_call_data(job->call, n->op->inputs[0]) + row * channels;
         float *out = (float *)ferry_call_data(job->call, n->op->outputs[0]) + row * channels;
         cpu_operand x = {in, 0, 1}, y = {out, 0, 1};
         functions[CPU_SQUARE](&(cpu_tile){1, channels, out, 0, {x}});
-        for (size_t shift = 1; shift <= 2 * radius; shift++) {
+        for (size_t shift = 1; shift <= 2 * radius && !ferry_host_cancelled(job->call->host);
+             shift++) {
             size_t distance = (shift + 1) / 2, up = shift % 2 * distance, down = distance - up;
             cpu_operand other = {in + down, 0, 1};
             functions[CPU_MULTIPLY_ADD](&(cpu_tile){1,

@@ -11,6 +11,7 @@ typedef struct pool {
     int32_t input, output;
     pool_axis down, across;
     size_t batch, channels;
+    size_t most_windows; /* in one call of a kernel */
     cpu_bounds bounds;
 } pool;
 
@@ -45,14 +46,15 @@ static void pool_rows(void *user, size_t begin, size_t end, int32_t worker) {
         const float *top =
             input + (row / p->down.output * p->down.input + rows.first) * windows.row_step;
         windows.height = rows.length;
-        for (size_t x = 0; x < across->output; x += windows.count) {
+        for (size_t x = 0; x < across->output && !ferry_host_cancelled(job->call->host);
+             x += windows.count) {
             span columns = window_span(across, x);
             windows.width = columns.length;
             windows.count = 1;
             if (columns.length == across->taps)
                 windows.count +=
                     cpu_min((across->input - columns.first - across->taps) / across->stride,
-                            across->output - x - 1);
+                            cpu_min(across->output - x, p->most_windows) - 1);
             if (p->fold == CPU_FOLD_SUM)
                 windows.scale = 1 / (float)(rows.length * columns.length);
             p->kernels->fold[p->fold](&windows, output + (row * across->output + x) * p->channels,
@@ -61,11 +63,15 @@ static void pool_rows(void *user, size_t begin, size_t end, int32_t worker) {
     }
 }
 
+static size_t largest_window(const pool *p) {
+    return cpu_min(p->down.taps, p->down.input) * cpu_min(p->across.taps, p->across.input);
+}
+
 static ferry_status run_pool(void *state, const ferry_call *call) {
     const pool *p = state;
-    size_t taps = cpu_min(p->down.taps, p->down.input) * cpu_min(p->across.taps, p->across.input);
     return cpu_run_job(p, call, p->batch * p->down.output,
-                       p->across.output * cpu_max(p->channels, 8) * taps / 2, pool_rows);
+                       p->across.output * cpu_max(p->channels, 8) * largest_window(p) / 2,
+                       pool_rows);
 }
 
 static pool_axis describe_axis(const cpu_lowering *lowering, int32_t axis, int32_t taps,
@@ -102,6 +108,7 @@ ferry_status cpu_lower_pool(cpu_lowering *lowering) {
     if (!p)
         return cpu_no_memory(lowering);
     *p = described;
+    p->most_windows = cpu_max((size_t)CPU_SLICE_COST / largest_window(p) / p->channels, 1);
     return ferry_cpu_add_step(lowering,
                               (ferry_step){.kernel = "pool", .state = p, .run = run_pool});
 }

@@ -163,14 +163,15 @@ static ferry_status run_recurrence(void *state, const ferry_call *call) {
     float *fed = (float *)ferry_call_scratch(call) + cpu_worker_floats(r->batch);
     const cpu_operand kept = rows_at(ferry_call_data(call, r->output_state), r->outputs);
     cpu_operand previous = kept;
-    for (size_t first = 0; first < r->times; first += r->chunk) {
+    for (size_t first = 0; first < r->times && !ferry_host_cancelled(call->host);
+         first += r->chunk) {
         size_t count = cpu_min(r->chunk, r->times - first);
         cpu_walk inputs = cpu_walk_rows(at_time(r, input, r->times, first, r->width).data,
                                         count * r->batch, r->width, r->width);
         if (!r->time_major)
             inputs.line_rows = count, inputs.line_step = r->times * r->width;
         multiply(call, &r->weights, inputs, cpu_sink_rows(fed, columns, columns));
-        for (size_t time = 0; time < count; time++) {
+        for (size_t time = 0; time < count && !ferry_host_cancelled(call->host); time++) {
             cpu_operand sums = at_time(r, fed, count, time, columns);
             cpu_sink sink = cpu_sink_rows((float *)sums.data, (size_t)sums.row_stride, columns);
             sink.addend = sink.data, sink.addend_step = sink.row_step;

@@ -87,7 +87,7 @@ ferry_status cpu_lower_resize(cpu_lowering *lowering) {
                               *input = tensors[op->inputs[0]];
     const int32_t *from = input->shape.dims, *to = tensors[op->outputs[0]]->shape.dims;
     bool nearest = op->type == FERRY_OP_RESIZE_NEAREST_NEIGHBOR;
-    if (!nearest && !cpu_takes_float(lowering))
+    if ((!nearest && !cpu_takes_float(lowering)) || !cpu_tabulates((size_t)to[1] + (size_t)to[2]))
         return FERRY_OK;
     resize *r =
         cpu_allocate(lowering, sizeof *r + ((size_t)to[1] + (size_t)to[2]) * sizeof *r->blends);

@@ -178,6 +178,9 @@ ferry_status cpu_lower_onednn_conv(cpu_lowering *lowering, const cpu_layer *laye
     size_t parts = cpu_min(
         cpu_workers_for(lowering->context, (double)cpu_layer_pixels(layer) * (double)weights),
         layer->batch > 1 ? layer->batch : layer->down.output);
+    if ((double)cpu_layer_pixels(layer) * (double)weights >
+        CPU_LONGEST_CALL_MULTIPLICATIONS * (double)parts)
+        return FERRY_OK;
     convolution *c = cpu_allocate(lowering, sizeof *c);
     task *tasks = cpu_allocate(lowering, parts * sizeof *tasks);
     atomic_bool *failed = cpu_allocate(lowering, sizeof *failed);

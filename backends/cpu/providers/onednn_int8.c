@@ -154,7 +154,8 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     const cpu_job *job = user;
     const convolution *c = job->state;
     for (size_t part = begin; part < end; part++)
-        for (size_t image = 0; image < c->layer.batch; image++)
+        for (size_t image = 0; image < c->layer.batch && !ferry_host_cancelled(job->call->host);
+             image++)
             compute_lines(c, job->call, part, image);
 }
 
@@ -189,6 +190,10 @@ ferry_status quant_lower_onednn(cpu_lowering *lowering, const quant_layer *layer
         made.across = layer->down;
     }
     size_t parts = cpu_min((size_t)lowering->context->host->threads, made.down.output);
+    double image_work = (double)(made.down.output * made.across.output) *
+                        (double)ferry_tensor_elements(layer->filter_tensor);
+    if (image_work > CPU_LONGEST_CALL_MULTIPLICATIONS * (double)parts)
+        return FERRY_OK;
     convolution *c = cpu_allocate(lowering, sizeof *c);
     onednn_task *tasks = cpu_allocate(lowering, parts * sizeof *tasks);
     atomic_bool *failed = cpu_allocate(lowering, sizeof *failed);

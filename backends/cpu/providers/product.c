@@ -84,7 +84,9 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
         scratch = (float *)ferry_call_scratch(job->call) + (size_t)worker * step->scratch_floats;
     for (size_t part = begin; part < end; part++) {
         cpu_range rows = cpu_share(cpu_layer_pixels(&step->layer), 1, part, step->parts);
-        for (cpu_range block = rows; block.begin < rows.end; block.begin = block.end) {
+        for (cpu_range block = rows;
+             block.begin < rows.end && !ferry_host_cancelled(job->call->host);
+             block.begin = block.end) {
             block.end = cpu_min(cpu_min(block.begin + step->block_rows, rows.end),
                                 cpu_round_up(block.begin + 1, step->batches.rows));
             compute_block(step, job->call, block, scratch);

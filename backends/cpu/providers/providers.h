@@ -3,7 +3,7 @@
 #ifndef FERRY_CPU_PROVIDERS_PROVIDERS_H
 #define FERRY_CPU_PROVIDERS_PROVIDERS_H
 
-#include "cpu/cpu.h"
+#include "cpu/slices.h"
 
 /* Row-major c = a * b, where a transposed operand is stored the other way round. */
 typedef struct cpu_product {

@@ -136,11 +136,13 @@ static void compute_shares(void *user, size_t begin, size_t end, int32_t worker)
     cpu_range share = {shared * begin / d->shares, shared * end / d->shares};
     cpu_range down = all == 1 ? (cpu_range){0, 1} : share;
     cpu_range across = all == 1 ? share : (cpu_range){0, width};
-    for (size_t at = down.begin; at < down.end; at += t.units) {
+    for (size_t at = down.begin; at < down.end && !ferry_host_cancelled(job->call->host);
+         at += t.units) {
         t.image = at / units;
         t.unit = at % units;
         t.units = cpu_min(cpu_min(d->tile_units, units - t.unit), down.end - at);
-        for (t.pixel = across.begin; t.pixel < across.end; t.pixel += t.pixels) {
+        for (t.pixel = across.begin; t.pixel < across.end && !ferry_host_cancelled(job->call->host);
+             t.pixel += t.pixels) {
             t.pixels = cpu_min(d->tile_pixels, across.end - t.pixel);
             interleave_tile(&t);
             multiply_tile(&t);
@@ -235,6 +237,11 @@ static bool choose_tile(depthwise *d) {
     return true;
 }
 
+static double tile_multiplications(const depthwise *d) {
+    return (double)(d->tile_units * d->twins) * (double)(d->tile_pixels * d->layer.channels) *
+           (double)d->taps;
+}
+
 static void list_taps(const depthwise *d) {
     const cpu_axis *across = &d->layer.across;
     for (size_t tap = 0; tap < d->taps; tap++) {
@@ -258,7 +265,7 @@ ferry_status quant_lower_depthwise(cpu_lowering *lowering, const quant_layer *la
     if (!d->kernels.multiply || layer->kind == QUANT_WORDS || layer->weights.zero)
         d->kernels = quant_pair_kernels_for(isa)->depthwise;
     choose_planes(d);
-    if (!choose_tile(d))
+    if (!choose_tile(d) || tile_multiplications(d) > CPU_LONGEST_CALL_MULTIPLICATIONS)
         return FERRY_OK;
     d->tap_offsets = cpu_allocate(lowering, d->taps * sizeof *d->tap_offsets);
     if (!d->tap_offsets)

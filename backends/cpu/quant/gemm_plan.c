@@ -253,7 +253,8 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
             ferry_tensor_elements(layer->filter_tensor) / layer->channels / layer->input_channels;
     choose_axes(g);
     g->part_count = g->transposed ? layer->down.stride * layer->across.stride : layer->groups;
-    if ((g->transposed && g->part_count > MOST_PHASES) || !choose_tile(g))
+    if ((g->transposed && g->part_count > MOST_PHASES) || !cpu_tabulates(g->images) ||
+        !cpu_tabulates(layer->input_channels) || !choose_tile(g))
         return FERRY_OK;
     if (!make_parts(lowering, g) || !list_rows(lowering, g) || !choose_shares(lowering, g) ||
         (g->matrices > 1 && !list_sources(lowering, g)))

@@ -123,7 +123,8 @@ static void multiply_phase(const tile *t, const quant_part *part) {
 static void compute_pixels(tile *t, cpu_range range) {
     const quant_gemm_layer *g = t->g;
     size_t width = g->across.output, height = g->down.output;
-    for (size_t at = range.begin; at < range.end; at += t->lines * t->pixels) {
+    for (size_t at = range.begin; at < range.end && !ferry_host_cancelled(t->call->host);
+         at += t->lines * t->pixels) {
         t->pixels = cpu_min(cpu_min(g->tile_pixels, width - t->pixel), range.end - at);
         t->lines = cpu_min(g->tile_lines, height - t->line);
         if (t->lines * t->pixels > range.end - at)

@@ -52,7 +52,9 @@ float quant_coarse_scale(double scale) {
 ferry_status quant_run(const void *state, const ferry_call *call, size_t count, size_t cost,
                        ferry_range_task *task) {
     cpu_job job = {state, call};
-    if (count < 2 || count * cost < (size_t)2 * WORKER_COST)
+    if (cpu_is_long(count, cost))
+        ferry_cpu_run_slices(&job, count, cpu_divide_up(WORKER_COST, cost), cost, task);
+    else if (count < 2 || count * cost < (size_t)2 * WORKER_COST)
         task(&job, 0, count, 0);
     else
         call->host->parallel_for(call->host, count, cpu_divide_up(WORKER_COST, cost), task, &job);

@@ -61,7 +61,8 @@ ferry_status quant_lower_resize(cpu_lowering *lowering) {
     const int32_t *from = tensors[lowering->op->inputs[0]]->shape.dims;
     const int32_t *to = tensors[lowering->op->outputs[0]]->shape.dims;
     quant_format formats[2];
-    if (!quant_format_of(cpu_input(lowering, 0), &formats[0]) ||
+    if (!cpu_tabulates((size_t)to[1] + (size_t)to[2]) ||
+        !quant_format_of(cpu_input(lowering, 0), &formats[0]) ||
         !quant_format_of(cpu_output(lowering, 0), &formats[1]))
         return FERRY_OK;
     resize *r =

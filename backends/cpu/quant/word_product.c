@@ -37,7 +37,8 @@ static void multiply_panels(void *user, size_t begin, size_t end, int32_t worker
             x + cpu_batches_find(&p->batches, 0, matrix) * p->batches.rows * p->depth;
         fill_panel(p, y + cpu_batches_find(&p->batches, 1, matrix) * p->depth * p->columns, first,
                    panel);
-        for (size_t row = 0; row < p->batches.rows; row++) {
+        for (size_t row = 0; row < p->batches.rows && !ferry_host_cancelled(job->call->host);
+             row++) {
             double totals[COLUMNS];
             p->values->multiply_words(totals, left + row * (adjoint ? 1 : p->depth),
                                       adjoint ? p->batches.rows : 1, panel, p->depth);

@@ -2,6 +2,7 @@
 #ifndef FERRY_TRAIN_KERNELS_DEPTHWISE_H
 #define FERRY_TRAIN_KERNELS_DEPTHWISE_H
 
+#include "ferry/operators.h"
 #include "train/kernels/product.h"
 
 /* Both results, for a grid of input pixels that meet the same taps. A term's `a` leads from a
@@ -18,6 +19,7 @@ typedef struct train_depthwise {
     size_t term_count;
     bool accumulate;
     cpu_lookahead *lookahead;
+    const ferry_cancel_flag *cancel;
 } train_depthwise;
 
 /* Both results of a 3 x 3 filter, for some neighbouring lines of the input. */

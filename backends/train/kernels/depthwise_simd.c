@@ -72,7 +72,7 @@ static void any(const train_depthwise *whole) {
             any_taps(&job, 1);
         else
             any_taps(&job, 0);
-    } while (job.term_count > 0);
+    } while (job.term_count > 0 && !ferry_cancel_flag_is_set(job.cancel));
 }
 
 enum { SIDE = 3 };

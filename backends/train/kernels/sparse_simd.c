@@ -124,7 +124,7 @@ static void multiply_block(block *b, size_t vectors, float *panel) {
     }
 }
 
-static size_t multiply(const train_product *p, float *panel) {
+static size_t multiply(const train_product *p, float *panel, const ferry_cancel_flag *cancel) {
     enum { FEWEST = 24 };
     const size_t vectors = p->columns / VEC_LANES;
     const float densest = 0.65F;
@@ -137,7 +137,7 @@ static size_t multiply(const train_product *p, float *panel) {
     for (size_t row = 0; row < p->rows; row += rows) {
         b.product.rows = cpu_min(rows, p->rows - row);
         b.product.c = p->c + row * p->c_row;
-        for (size_t k = 0; k < p->depth; k += depth) {
+        for (size_t k = 0; k < p->depth && !ferry_cancel_flag_is_set(cancel); k += depth) {
             b.product.depth = cpu_min(depth, p->depth - k);
             b.product.a = p->a + row * p->a_row + k * p->a_step;
             b.product.b = p->b + k * p->b_step;

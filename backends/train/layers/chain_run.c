@@ -202,7 +202,7 @@ static void take_turn(const worker *w, const turn *now, cpu_lookahead *lookahead
 static void take_turns(const worker *w) {
     turn now = first_turn(w, w->samples.begin, 0);
     foresight ahead = {.lookahead.pace = w->chain->pace, .next = now};
-    for (; !is_past_end(&now); advance(w, &now)) {
+    for (; !is_past_end(&now) && !ferry_host_cancelled(w->call->host); advance(w, &now)) {
         if (w->parts == 1)
             look_ahead(w, &ahead, &now);
         take_turn(w, &now, &ahead.lookahead);

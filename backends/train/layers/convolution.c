@@ -35,12 +35,15 @@ static void differentiate_line(const train_layer *layer, const train_slice *slic
                                   .b_step = depth,
                                   .c_row = across->input_step * layer->input_channels,
                                   .accumulate = layer->result.accumulate};
-    for (size_t row = 0; row < down->tap_count; row++) {
+    for (size_t row = 0;
+         row < down->tap_count && !ferry_cancel_flag_is_set(layer->multiplier.cancel); row++) {
         int64_t offset;
         if (!find_line(layer, line, &down->taps[row], &offset))
             continue;
         for (size_t column = 0; column < across->tap_count; column++) {
             const train_tap *tap = &across->taps[column];
+            if (column % 64 == 63 && ferry_cancel_flag_is_set(layer->multiplier.cancel))
+                return;
             if (tap->phase == phase && tap->first < tap->end)
                 train_add_term(&sum, offset + tap->shift * (int64_t)layer->channels,
                                (int64_t)((row * across->tap_count + column) * inputs));
@@ -53,7 +56,8 @@ static void differentiate_input(const train_layer *layer, const train_slice *sli
     size_t phases = cpu_min(layer->across.input_step, layer->across.input);
     cpu_range lines = cpu_share(slice->images * layer->down.input, 1, slice->part, slice->parts);
     for (size_t group = 0; slice->result && group < layer->groups; group++)
-        for (size_t line = lines.begin; line < lines.end; line++)
+        for (size_t line = lines.begin;
+             line < lines.end && !ferry_cancel_flag_is_set(layer->multiplier.cancel); line++)
             for (size_t phase = 0; phase < phases; phase++)
                 differentiate_line(layer, slice, line, phase, group);
 }
@@ -80,6 +84,8 @@ static void correlate_band(const train_layer *layer, const train_slice *slice, c
         product.term_count += find_line(layer, line, &layer->down.taps[row], &term->a);
     }
     for (size_t column = 0; column < across->tap_count; column++) {
+        if (ferry_cancel_flag_is_set(layer->multiplier.cancel))
+            return;
         train_tap tap = across->taps[column];
         if (tap.first >= tap.end)
             tap = (train_tap){0};
@@ -101,7 +107,8 @@ static void correlate(const train_layer *layer, const train_slice *slice) {
     size_t band = cpu_divide_up(pixels, layer->across.output) * layer->down.input_step;
     band = cpu_divide_up(lines, cpu_divide_up(lines, cpu_min(band, LEAST_BAND_PIXELS)));
     cpu_range own = cpu_share(layer->channels, 8, slice->part, slice->parts);
-    for (size_t line = 0; line < lines; line += band) {
+    for (size_t line = 0; line < lines && !ferry_cancel_flag_is_set(layer->multiplier.cancel);
+         line += band) {
         for (cpu_range part = own; part.begin < own.end; part.begin = part.end) {
             part.end = cpu_min(cpu_round_up(part.begin + 1, outputs), own.end);
             for (size_t row = 0; row < layer->down.tap_count; row++)

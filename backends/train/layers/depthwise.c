@@ -42,10 +42,13 @@ static void compute_any(const train_layer *layer, const train_slice *slice) {
         .filter = slice->filter ? slice->filter + own.begin : NULL,
         .terms = terms,
         .lookahead = slice->lookahead,
-        .accumulate = layer->result.accumulate};
+        .accumulate = layer->result.accumulate,
+        .cancel = layer->multiplier.cancel};
     clear_gradient(layer, slice, own);
     for (size_t y = 0; y < cpu_min(down->input_step, down->input); y++) {
-        for (size_t x = 0; x < cpu_min(across->input_step, across->input); x++) {
+        for (size_t x = 0; x < cpu_min(across->input_step, across->input) &&
+                           !ferry_cancel_flag_is_set(layer->multiplier.cancel);
+             x++) {
             size_t corner = y * line + x * pixel + own.begin;
             job.counts[1] = train_phase_length(down, y);
             job.counts[2] = train_phase_length(across, x);

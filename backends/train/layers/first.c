@@ -56,7 +56,9 @@ static void compute(const train_layer *layer, const train_slice *slice) {
                              .accumulate = slice->adds_to_gradient};
     memset(slice->scratch, 0, layer->method.scratch_floats * sizeof(float));
     for (size_t image = 0; image < slice->images; image++) {
-        for (size_t y = 0; y < layer->down.output; y += f->band_lines) {
+        for (size_t y = 0;
+             y < layer->down.output && !ferry_cancel_flag_is_set(layer->multiplier.cancel);
+             y += f->band_lines) {
             product.term_count = cpu_min(f->band_lines, layer->down.output - y);
             product.b = slice->derivative + image * layer->image_floats + y * layer->line_floats;
             copy_band(layer, slice->input + image * train_input_floats(layer),
@@ -87,7 +89,9 @@ ferry_status train_first_method(const train_node *node, train_layer *layer) {
     size_t pixel = layer->input_channels, depth = train_filter_depth(layer);
     if (layer->type != FERRY_OP_CONV_2D || layer->groups != 1 || layer->result.tensor >= 0 ||
         layer->gradient.tensor < 0 || pixel >= train_product_kernels_for(context->isa)->lanes ||
-        !is_modestly_padded(down) || !is_modestly_padded(across))
+        !is_modestly_padded(down) || !is_modestly_padded(across) || !cpu_tabulates(depth) ||
+        (double)(across->output * layer->channels) * (double)depth * BAND_LINES >
+            CPU_LONGEST_CALL_MULTIPLICATIONS)
         return FERRY_OK;
     first *f = cpu_allocate(node->lowering, sizeof *f + sum_rows(layer) * sizeof *f->offsets);
     if (!f)

@@ -127,6 +127,7 @@ ferry_status train_layer_choose_method(const train_node *node, train_layer *laye
         layer->input = FERRY_NO_TENSOR;
     if (layer->result.tensor < 0)
         layer->filter = FERRY_NO_TENSOR;
+    layer->multiplier.cancel = node->lowering->context->host->cancel;
     layer->multiplier.kernels =
         train_kernels_for_columns(node->lowering->context, layer->input_channels);
     for (size_t i = 0; !layer->method.compute; i++)

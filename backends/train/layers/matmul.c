@@ -47,7 +47,7 @@ static void multiply_units(void *user, size_t begin, size_t end, int32_t worker)
     float *result = ferry_call_data(job->call, m->target.tensor);
     for (size_t unit = begin; unit < end; unit++) {
         size_t matrix = unit / m->parts;
-        for (size_t i = 0; i < m->summed; i++) {
+        for (size_t i = 0; i < m->summed && !ferry_host_cancelled(job->call->host); i++) {
             train_gemm gemm = gemm_at(m, job->call, matrix * m->summed + i);
             gemm.c = result + matrix * gemm.rows * gemm.columns;
             gemm.c_row = gemm.columns;
@@ -93,15 +93,16 @@ static ferry_status lower_operand(const train_node *node, int32_t position) {
     const ferry_shape *left = train_shape(node, op->inputs[0]);
     const ferry_shape *result = train_shape(node, op->outputs[0]);
     size_t threads = (size_t)context->host->threads;
-    matmul m = {.multiplier = {train_product_kernels_for(context->isa)},
-                .derivative = node->derivative,
-                .other = op->inputs[!position],
-                .target = train_target_of(node, position),
-                .position = position,
-                .adjoint = {op->params.adjoint_x, op->params.adjoint_y},
-                .rows = (size_t)result->dims[result->rank - 2],
-                .columns = (size_t)result->dims[result->rank - 1],
-                .depth = (size_t)left->dims[left->rank - 1 - op->params.adjoint_x]};
+    matmul m = {
+        .multiplier = {train_product_kernels_for(context->isa), .cancel = context->host->cancel},
+        .derivative = node->derivative,
+        .other = op->inputs[!position],
+        .target = train_target_of(node, position),
+        .position = position,
+        .adjoint = {op->params.adjoint_x, op->params.adjoint_y},
+        .rows = (size_t)result->dims[result->rank - 2],
+        .columns = (size_t)result->dims[result->rank - 1],
+        .depth = (size_t)left->dims[left->rank - 1 - op->params.adjoint_x]};
     if (m.target.tensor < 0)
         return FERRY_OK;
     order_axes(node, &m);

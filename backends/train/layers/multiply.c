@@ -26,6 +26,11 @@ static bool multiply_by_library(const cpu_library *library, const train_gemm *ge
     return p.rows == 0 || p.columns == 0 || library->multiply(library, &p);
 }
 
+static bool is_brief(const train_gemm *gemm) {
+    return (double)gemm->rows * (double)gemm->columns * (double)gemm->depth <=
+           CPU_LONGEST_CALL_MULTIPLICATIONS;
+}
+
 static void keep_columns(train_gemm *gemm, cpu_range columns) {
     gemm->columns = columns.end - columns.begin;
     gemm->b.data += columns.begin;
@@ -47,7 +52,7 @@ static void take_share(train_gemm *gemm, size_t panel, size_t part, size_t parts
 }
 
 /* Leaves in `gemm` the columns that are still to be computed. */
-static void skip_zeros(const train_sparse_kernels *sparse, train_gemm *gemm, float *panel) {
+static void skip_zeros(const train_multiplier *multiplier, train_gemm *gemm, float *panel) {
     train_product whole = {gemm->rows,
                            gemm->columns,
                            gemm->depth,
@@ -61,7 +66,8 @@ static void skip_zeros(const train_sparse_kernels *sparse, train_gemm *gemm, flo
                            .accumulate = gemm->accumulate,
                            .lookahead = gemm->lookahead,
                            .inlet = gemm->inlet};
-    keep_columns(gemm, (cpu_range){sparse->multiply(&whole, panel), gemm->columns});
+    keep_columns(gemm, (cpu_range){multiplier->sparse->multiply(&whole, panel, multiplier->cancel),
+                                   gemm->columns});
 }
 
 /* Rows of b that lie far apart compete for a few sets of the cache, so many rows of a repay a copy.
@@ -91,10 +97,10 @@ void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t 
     const train_product_kernels *kernels = multiplier->kernels;
     if (parts > 1)
         take_share(&gemm, kernels->panel, part, parts);
-    if (multiplier->library && multiply_by_library(multiplier->library, &gemm))
+    if (multiplier->library && is_brief(&gemm) && multiply_by_library(multiplier->library, &gemm))
         return;
     if (multiplier->sparse && gemm.b.column_step == 1)
-        skip_zeros(multiplier->sparse, &gemm, panel);
+        skip_zeros(multiplier, &gemm, panel);
     size_t depth = cpu_divide_up(gemm.depth, cpu_divide_up(gemm.depth, MOST_DEPTH));
     train_product product = {.a_row = gemm.a.row_step,
                              .a_step = gemm.a.column_step,
@@ -104,7 +110,8 @@ void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t 
                              .term_count = 1};
     for (size_t row = 0; row < gemm.rows; row += MOST_ROWS) {
         product.rows = cpu_min(MOST_ROWS, gemm.rows - row);
-        for (size_t k = 0; k < gemm.depth; k += depth) {
+        for (size_t k = 0; k < gemm.depth && !ferry_cancel_flag_is_set(multiplier->cancel);
+             k += depth) {
             product.depth = cpu_min(depth, gemm.depth - k);
             product.a = gemm.a.data + row * product.a_row + k * product.a_step;
             product.accumulate = gemm.accumulate || k > 0;

@@ -23,6 +23,7 @@ typedef struct train_multiplier {
     const train_product_kernels *kernels;
     const cpu_library *library;         /* or NULL */
     const train_sparse_kernels *sparse; /* NULL if zeros are not skipped */
+    const ferry_cancel_flag *cancel;
 } train_multiplier;
 
 /* Whole vectors of half the width are faster than half-empty ones. */

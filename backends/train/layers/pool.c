@@ -35,18 +35,24 @@ static void route_image(const train_layer *layer, const train_slice *slice, size
                              .accumulate = layer->result.accumulate || !tiled,
                              .inlet = slice->inlet,
                              .lookahead = slice->lookahead};
+    size_t window = cpu_min(layer->down.tap_count, layer->down.input) *
+                    cpu_min(across->tap_count, across->input) * pixel;
+    size_t most = cpu_is_long(across->output, window) ? 1 : SIZE_MAX; /* windows in one call */
     if (!layer->result.accumulate)
         clear_uncovered(layer, tiled, slice->result + corner);
     for (size_t y = 0; y < layer->down.output; y++) {
         cpu_range rows = window_at(&layer->down, y);
         windows.rows = rows.end - rows.begin;
-        for (size_t x = 0; x < across->output; x += windows.count) {
+        for (size_t x = 0;
+             x < across->output && !ferry_cancel_flag_is_set(layer->multiplier.cancel);
+             x += windows.count) {
             cpu_range columns = window_at(across, x);
             size_t at = corner + rows.begin * windows.row_stride + columns.begin * pixel;
             size_t whole = (across->input - columns.end) / across->input_step + 1;
             windows.columns = columns.end - columns.begin;
-            windows.count =
-                windows.columns == across->tap_count ? cpu_min(whole, across->output - x) : 1;
+            windows.count = windows.columns == across->tap_count
+                                ? cpu_min(cpu_min(whole, most), across->output - x)
+                                : 1;
             windows.input = slice->input ? slice->input + at : NULL;
             windows.result = slice->result + at;
             layer->formulas->route(&windows);

@@ -236,7 +236,9 @@ static void compute(const train_layer *layer, const train_slice *slice) {
     b.inputs = b.derivatives + w->points * w->derivative_plane;
     b.window = b.inputs + w->points * w->input_plane;
     b.notes = (struct tile_notes *)(b.window + window_floats(w));
-    for (size_t i = 0; i < blocks && panels.begin < panels.end; i++) {
+    for (size_t i = 0; i < blocks && panels.begin < panels.end &&
+                       !ferry_cancel_flag_is_set(layer->multiplier.cancel);
+         i++) {
         b.tiles = cpu_share(count, 1, i, blocks);
         transform_derivative(layer, slice, &b);
         for (size_t panel = panels.begin; panel < panels.end; panel++) {

@@ -200,6 +200,9 @@ ferry_status train_onednn_method(const train_node *node, train_layer *layer) {
     if (!library)
         return FERRY_OK;
     size_t workers = (size_t)context->host->threads, images = images_at_once(layer, workers);
+    if ((double)(images * train_output_floats(layer)) * (double)train_filter_depth(layer) >
+        CPU_LONGEST_CALL_MULTIPLICATIONS)
+        return FERRY_OK;
     convolution *c = cpu_allocate(node->lowering, sizeof *c + workers * sizeof *c->tasks);
     if (!c)
         return cpu_no_memory(node->lowering);
