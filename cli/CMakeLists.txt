@@ -7,7 +7,6 @@ endif()
 # All but main(), so that tests and fuzzers can link the readers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
-# libheif is loaded when a picture needs it, so only its header is used here.
 ferry_optional_library(HEIF libheif>=1.12 "HEIC pictures")
 if(HEIF_FOUND)
   list(FILTER sources EXCLUDE REGEX "/without_heif\\.c$")
@@ -15,10 +14,11 @@ else()
   list(FILTER sources EXCLUDE REGEX "/heif\\.c$")
 endif()
 add_library(ferry_cli_parts STATIC ${sources})
-target_include_directories(ferry_cli_parts SYSTEM PRIVATE ${HEIF_INCLUDE_DIRS})
+# The libraries for pictures are loaded when one is read, so only their headers are used here.
+target_include_directories(ferry_cli_parts SYSTEM PRIVATE ${PICTURES_INCLUDE_DIRS} ${HEIF_INCLUDE_DIRS})
 target_include_directories(ferry_cli_parts PUBLIC .)
 target_link_libraries(ferry_cli_parts PUBLIC
-  ferry_headers PkgConfig::JANSSON PkgConfig::PICTURES PkgConfig::ZLIB ${CMAKE_DL_LIBS} m)
+  ferry_headers PkgConfig::JANSSON PkgConfig::ZLIB ${CMAKE_DL_LIBS} m)
 
 add_executable(ferry_cli main.c)
 target_link_libraries(ferry_cli PRIVATE ferry_cli_parts ferry)

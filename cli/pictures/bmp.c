@@ -33,6 +33,8 @@ static const library_function functions[] = {{"gdk_pixbuf_loader_new_with_type",
                                              {"g_object_unref", &gdk.unref},
                                              {0}};
 
+static library needed = {"libgdk_pixbuf-2.0.so.0", functions};
+
 enum { FILE_HEADER_BYTES = 14, CORE_HEADER_BYTES = 12, INFO_HEADER_BYTES = 40, MASK_BYTES = 12 };
 enum { RLE8 = 1, RLE4 = 2, BIT_FIELDS = 3 };
 
@@ -98,8 +100,7 @@ static ferry_status read_pixels(decoding *job, const bmp_layout *layout, void *l
 ferry_status decode_bmp(decoding *job) {
     bmp_layout layout = {0};
     FERRY_TRY(read_layout(job, &layout));
-    if (!gdk.unref)
-        FERRY_TRY(decoding_load_library(job, "libgdk_pixbuf-2.0.so.0", functions));
+    FERRY_TRY(decoding_load(job, &needed));
     if (job->header_only)
         return FERRY_OK;
     glib_error *why = NULL;

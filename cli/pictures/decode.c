@@ -127,16 +127,18 @@ ferry_status decoding_damaged(const decoding *job, const char *why) {
                 (int)strcspn(why, "\n"), why);
 }
 
-ferry_status decoding_load_library(const decoding *job, const char *file,
-                                   const library_function *functions) {
-    void *found = dlopen(file, RTLD_LAZY | RTLD_LOCAL);
-    for (void *library = found; found && functions->name; functions++) {
-        found = dlsym(library, functions->name);
-        memcpy(functions->pointer, &found, sizeof found);
+ferry_status decoding_load(const decoding *job, library *needed) {
+    if (needed->is_loaded)
+        return FERRY_OK;
+    void *handle = dlopen(needed->file, RTLD_LAZY | RTLD_LOCAL), *found = handle;
+    for (const library_function *function = needed->functions; found && function->name;
+         function++) {
+        found = dlsym(handle, function->name);
+        memcpy(function->pointer, &found, sizeof found);
     }
     if (!found)
-        return FAIL(job->error, FERRY_UNSUPPORTED,
-                    "%s pictures need %s; install it, or save the picture as PNG or JPEG (%s)",
-                    job->format, file, dlerror());
+        return FAIL(job->error, FERRY_UNSUPPORTED, "%s pictures need %s; install it (%s)",
+                    job->format, needed->file, dlerror());
+    needed->is_loaded = true;
     return FERRY_OK;
 }

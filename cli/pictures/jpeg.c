@@ -8,6 +8,22 @@
 #include <jerror.h>
 #include <jpeglib.h>
 
+#define FUNCTIONS(F)                                                                               \
+    F(jpeg_CreateDecompress)                                                                       \
+    F(jpeg_destroy_decompress)                                                                     \
+    F(jpeg_finish_decompress)                                                                      \
+    F(jpeg_mem_src)                                                                                \
+    F(jpeg_read_header)                                                                            \
+    F(jpeg_read_scanlines)                                                                         \
+    F(jpeg_save_markers)                                                                           \
+    F(jpeg_start_decompress)                                                                       \
+    F(jpeg_std_error)
+LIBRARY(JPEG_LIB_VERSION == 62   ? "libjpeg.so.62"
+        : JPEG_LIB_VERSION == 70 ? "libjpeg.so.7"
+        : JPEG_LIB_VERSION == 80 ? "libjpeg.so.8"
+                                 : "libjpeg.so.9",
+        FUNCTIONS);
+
 /* Each scan of a progressive file passes over the whole picture. Encoders write about ten. */
 enum { MAX_SCANS = 100, EXIF_MARKER = JPEG_APP0 + 1 };
 
@@ -64,29 +80,29 @@ static void inks_to_rgb(const uint8_t *inks, size_t pixels, uint8_t *rgb) {
 }
 
 static ferry_status read_pixels(decoding *job, j_decompress_ptr jpeg) {
-    jpeg_start_decompress(jpeg);
+    lib.jpeg_start_decompress(jpeg);
     bool has_inks = jpeg->out_color_space == JCS_CMYK;
     FERRY_TRY(decoding_allocate(job, has_inks ? 3 : jpeg->output_components, 8));
     JSAMPARRAY inks =
         jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 4 * jpeg->output_width, 1);
     while (jpeg->output_scanline < jpeg->output_height) {
         JSAMPROW row = job->made.samples + jpeg->output_scanline * decoding_row_bytes(job);
-        jpeg_read_scanlines(jpeg, has_inks ? inks : &row, 1);
+        lib.jpeg_read_scanlines(jpeg, has_inks ? inks : &row, 1);
         if (has_inks)
             inks_to_rgb(inks[0], jpeg->output_width, row);
     }
-    jpeg_finish_decompress(jpeg);
+    lib.jpeg_finish_decompress(jpeg);
     return FERRY_OK;
 }
 
 static ferry_status read_jpeg(jpeg_reader *reader) {
     decoding *job = reader->job;
     j_decompress_ptr jpeg = &reader->jpeg;
-    jpeg_create_decompress(jpeg);
+    lib.jpeg_CreateDecompress(jpeg, JPEG_LIB_VERSION, sizeof *jpeg);
     jpeg->progress = &reader->progress;
-    jpeg_mem_src(jpeg, job->bytes, job->count);
-    jpeg_save_markers(jpeg, EXIF_MARKER, UINT16_MAX);
-    jpeg_read_header(jpeg, TRUE);
+    lib.jpeg_mem_src(jpeg, job->bytes, job->count);
+    lib.jpeg_save_markers(jpeg, EXIF_MARKER, UINT16_MAX);
+    lib.jpeg_read_header(jpeg, TRUE);
     FERRY_TRY(decoding_set_size(job, jpeg->image_height, jpeg->image_width));
     if (jpeg->out_color_space == JCS_UNKNOWN)
         return decoding_damaged(job, "it is neither grey, RGB nor CMYK");
@@ -94,7 +110,7 @@ static ferry_status read_jpeg(jpeg_reader *reader) {
         return FERRY_OK;
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
         if (marker->data_length >= 4 && memcmp(marker->data, "Exif", 4) == 0) {
-            decoding_read_exif(job, marker->data, marker->data_length);
+            FERRY_TRY(decoding_read_exif(job, marker->data, marker->data_length));
             break;
         }
     return read_pixels(job, jpeg);
@@ -107,11 +123,12 @@ static ferry_status read_guarded(jpeg_reader *reader) {
 }
 
 ferry_status decode_jpeg(decoding *job) {
+    FERRY_TRY(decoding_load(job, &needed));
     jpeg_reader reader = {.progress = {on_progress}, .job = job};
-    reader.jpeg.err = jpeg_std_error(&reader.errors);
+    reader.jpeg.err = lib.jpeg_std_error(&reader.errors);
     reader.errors.error_exit = on_error;
     reader.errors.emit_message = on_message;
     ferry_status status = read_guarded(&reader);
-    jpeg_destroy_decompress(&reader.jpeg);
+    lib.jpeg_destroy_decompress(&reader.jpeg);
     return status;
 }

@@ -1,7 +1,7 @@
 if(NOT TARGET ferry_cli_parts)
   return()
 endif()
-ferry_add_tests(pictures ferry_cli_parts)
+ferry_add_tests(pictures ferry_cli_parts PkgConfig::PICTURES)
 if(TARGET PkgConfig::HEIF)
   target_link_libraries(test_pictures PRIVATE PkgConfig::HEIF)
   target_compile_definitions(test_pictures PRIVATE HAS_HEIF)
