@@ -126,7 +126,10 @@ static ferry_status size_input(input_loader *loader, const char *shape_words, fe
         FERRY_TRY(parse_shape_text(shape_words, &shape, error));
         FERRY_TRY(fit_input(loader->work->session, loader->index, shape, false, error));
     }
-    return loader->path ? within(fit_file(loader, error), error, loader->path) : FERRY_OK;
+    if (!loader->path)
+        return FERRY_OK;
+    return within(after_reading(&loader->file, fit_file(loader, error), error), error,
+                  loader->path);
 }
 
 static ferry_status fill_input(input_loader *loader, ferry_error *error) {
@@ -144,6 +147,7 @@ static ferry_status fill_input(input_loader *loader, ferry_error *error) {
         status = picture_convert(file->bytes, file->count, &loader->form, &loader->how, out, error);
     else if (file->count)
         memcpy(out, file->bytes, file->count);
+    status = after_reading(file, status, error);
     if (status == FERRY_OK)
         warn_of_clipping(&loader->how, loader->path);
     return within(status, error, loader->path);

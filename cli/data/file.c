@@ -38,13 +38,40 @@ static ferry_status map_descriptor(int descriptor, int protection, mapped_file *
     struct stat about;
     if (fstat(descriptor, &about) != 0)
         return system_failure("read it", error);
+    if ((uint64_t)about.st_size > SIZE_MAX / 2)
+        return FAIL(error, FERRY_OVER_LIMIT, "it is too large to map in this address space");
     size_t count = (size_t)about.st_size;
     int sharing = protection & PROT_WRITE ? MAP_SHARED : MAP_PRIVATE;
     void *bytes = count ? mmap(NULL, count, protection, sharing, descriptor, 0) : NULL;
     if (bytes == MAP_FAILED)
         return system_failure("map it", error);
-    *file = (mapped_file){bytes, count};
+    *file = (mapped_file){bytes, count, stamp_of(&about)};
     return FERRY_OK;
+}
+
+static ferry_status map_and_watch(int descriptor, mapped_file *file, ferry_error *error) {
+    FERRY_TRY(map_descriptor(descriptor, PROT_READ, file, error));
+    if (file->count && !(file->watch = watch_file(descriptor, file->stamp, file->bytes)))
+        return system_failure("map it", error);
+    return FERRY_OK;
+}
+
+static ferry_status copy_to_memory(int descriptor, file_stamp stamp, mapped_file *file,
+                                   ferry_error *error) {
+    size_t count = (size_t)stamp.bytes;
+    uint8_t *bytes = count ? mmap(NULL, count, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)
+                           : NULL;
+    if (bytes == MAP_FAILED)
+        return system_failure("read it", error);
+    *file = (mapped_file){bytes, count, stamp};
+    for (size_t done = 0; done < count;) {
+        ssize_t more = pread(descriptor, bytes + done, count - done, (off_t)done);
+        if (more <= 0)
+            return more ? system_failure("read it", error) : FAIL_FILE_CHANGED(error);
+        done += (size_t)more;
+    }
+    return descriptor_has_stamp(descriptor, stamp) ? FERRY_OK : FAIL_FILE_CHANGED(error);
 }
 
 static ferry_status copy_stream(int from, int to, ferry_error *error) {
@@ -70,22 +97,41 @@ static ferry_status map_stream(int stream, mapped_file *file, ferry_error *error
     return status;
 }
 
-ferry_status map_file(const char *path, mapped_file *file, ferry_error *error) {
+static ferry_status open_file(const char *path, off_t most_copied, mapped_file *file,
+                              ferry_error *error) {
     *file = (mapped_file){0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return system_failure("open it", error);
     struct stat about;
     ferry_status status;
-    if (fstat(descriptor, &about) != 0 || S_ISREG(about.st_mode))
-        status = map_descriptor(descriptor, PROT_READ, file, error);
+    if (fstat(descriptor, &about) != 0)
+        status = system_failure("read it", error);
+    else if (S_ISREG(about.st_mode) && about.st_size <= most_copied)
+        status = copy_to_memory(descriptor, stamp_of(&about), file, error);
+    else if (S_ISREG(about.st_mode))
+        status = map_and_watch(descriptor, file, error);
     else if (S_ISFIFO(about.st_mode))
         status = map_stream(descriptor, file, error);
     else
         status = FAIL(error, FERRY_IO_ERROR, "it is a %s, not a file",
                       S_ISDIR(about.st_mode) ? "folder" : "device");
     close(descriptor);
+    if (status != FERRY_OK)
+        unmap_file(file);
     return status;
+}
+
+ferry_status map_file(const char *path, mapped_file *file, ferry_error *error) {
+    return open_file(path, LARGEST_COPIED_FILE_BYTES, file, error);
+}
+
+ferry_status peek_at_file(const char *path, mapped_file *file, ferry_error *error) {
+    return open_file(path, 0, file, error);
+}
+
+ferry_status after_reading(const mapped_file *file, ferry_status status, ferry_error *error) {
+    return file->watch && watched_file_has_changed(file->watch) ? FAIL_FILE_CHANGED(error) : status;
 }
 
 /* Fills `chunk` as far as the stream goes, reading on through joined gzip members. */
@@ -139,6 +185,7 @@ ferry_status unpack_array_file(mapped_file *file, ferry_error *error) {
                               : FAIL(error, FERRY_NO_MEMORY, "out of memory");
     inflateEnd(&stream);
     free(chunk);
+    status = after_reading(file, status, error);
     unmap_file(file);
     if (status == FERRY_OK)
         status = map_descriptor(descriptor, PROT_READ, file, error);
@@ -160,6 +207,8 @@ ferry_status map_scratch_file(size_t bytes, mapped_file *file, ferry_error *erro
 }
 
 void unmap_file(mapped_file *file) {
+    if (file->watch)
+        unwatch_file(file->watch);
     if (file->bytes)
         munmap(file->bytes, file->count);
     *file = (mapped_file){0};

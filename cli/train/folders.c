@@ -46,7 +46,7 @@ static bool is_picture(const char *path) {
     mapped_file file;
     ferry_error ignored;
     if (stat(path, &about) != 0 || !S_ISREG(about.st_mode) ||
-        map_file(path, &file, &ignored) != FERRY_OK)
+        peek_at_file(path, &file, &ignored) != FERRY_OK)
         return false;
     bool is_one = looks_like_picture(file.bytes, file.count);
     unmap_file(&file);
@@ -60,14 +60,18 @@ static void skip(scan *s, const char *path) {
 
 static ferry_status add_picture(scan *s, const char *path, int32_t label, ferry_error *error) {
     mapped_file file;
-    ferry_status status = map_file(path, &file, error);
+    ferry_status status = peek_at_file(path, &file, error);
     if (status == FERRY_OK)
         status = picture_check(file.bytes, file.count, &(picture){0}, error);
+    status = after_reading(&file, status, error);
+    file_stamp stamp = file.stamp;
     unmap_file(&file);
     FERRY_TRY(within(status, error, path));
     picture_folders *found = s->found;
     found->paths = grow(found->paths, found->count, sizeof *found->paths);
     found->classes = grow(found->classes, found->count, sizeof *found->classes);
+    found->stamps = grow(found->stamps, found->count, sizeof *found->stamps);
+    found->stamps[found->count] = stamp;
     found->paths[found->count] = format_string("%s", path);
     found->classes[found->count++] = label;
     return FERRY_OK;
@@ -143,5 +147,6 @@ void picture_folders_release(picture_folders *found) {
         free(found->paths[i]);
     free(found->paths);
     free(found->classes);
+    free(found->stamps);
     *found = (picture_folders){0};
 }

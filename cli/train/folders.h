@@ -3,11 +3,13 @@
 #define FERRY_CLI_TRAIN_FOLDERS_H
 
 #include "data/labels.h"
+#include "data/watch.h"
 
 typedef struct picture_folders {
     size_t count;
     char **paths;
     int32_t *classes;
+    file_stamp *stamps; /* when they were listed */
 } picture_folders;
 
 /* Lists the pictures in a fixed order, and checks each one's header. A folder's class is its place

@@ -21,6 +21,11 @@ static ferry_status open_array(source *made, ferry_error *error) {
     return FERRY_OK;
 }
 
+/* A change of the file explains whatever else went wrong. */
+static ferry_status conclude(const source *from, ferry_status status, ferry_error *error) {
+    return within(after_reading(&from->file, status, error), error, from->path);
+}
+
 static ferry_shape sample_shape(const ferry_shape *batch) {
     ferry_shape shape = {batch->rank ? batch->rank - 1 : 0, {0}};
     memcpy(shape.dims, batch->dims + 1, (size_t)shape.rank * sizeof(int32_t));
@@ -78,7 +83,7 @@ ferry_status source_open_input(source *made, const char *path, ferry_session *se
     *made = (source){.path = path};
     if (is_folder(path))
         return open_pictures(made, session, index, pixels, names, error);
-    return within(open_array_input(made, session, index, pixels, error), error, path);
+    return conclude(made, open_array_input(made, session, index, pixels, error), error);
 }
 
 static double stored_element(const array *stored, size_t index) {
@@ -156,8 +161,8 @@ ferry_status source_open_target(source *made, const char *path, const ferry_sess
                                 int32_t index, ferry_loss loss, const scaling *pixels,
                                 bool is_input_too, ferry_error *error) {
     *made = (source){.path = path};
-    return within(open_target(made, session, index, loss, pixels, is_input_too, error), error,
-                  path);
+    return conclude(made, open_target(made, session, index, loss, pixels, is_input_too, error),
+                    error);
 }
 
 ferry_status source_open_folder_target(source *made, const source *pictures, size_t named,
@@ -189,23 +194,23 @@ ferry_status source_open_folder_target(source *made, const source *pictures, siz
     return open_classes(made, loss, error);
 }
 
-static ferry_status read_picture(source *from, const char *path, void *out, ferry_error *error) {
+static ferry_status read_picture(source *from, size_t sample, void *out, ferry_error *error) {
+    const char *path = from->pictures.paths[sample];
     mapped_file file;
     ferry_status status = map_file(path, &file, error);
+    if (status == FERRY_OK && !stamps_agree(file.stamp, from->pictures.stamps[sample]))
+        status = FAIL_FILE_CHANGED(error);
     if (status == FERRY_OK)
         status = picture_convert(file.bytes, file.count, &from->form, &from->how, out, error);
+    status = after_reading(&file, status, error);
     unmap_file(&file);
     return within(status, error, path);
 }
 
-ferry_status source_read(source *from, size_t sample, void *out, ferry_error *error) {
+static ferry_status read_stored(source *from, size_t sample, void *out, ferry_error *error) {
     size_t first = sample * from->sample_elements;
-    if (from->kind == SOURCE_PICTURES)
-        return read_picture(from, from->pictures.paths[sample], out, error);
     if (from->kind != SOURCE_ONE_HOT)
-        return within(
-            convert_array(&from->how, &from->stored, first, from->sample_elements, out, error),
-            error, from->path);
+        return convert_array(&from->how, &from->stored, first, from->sample_elements, out, error);
     float *row = out;
     for (size_t i = 0; i < from->sample_elements; i++) {
         double label = stored_element(&from->stored, first + i);
@@ -213,6 +218,16 @@ ferry_status source_read(source *from, size_t sample, void *out, ferry_error *er
             *row++ = (double)k == label ? 1.0F : 0.0F;
     }
     return FERRY_OK;
+}
+
+ferry_status source_read(source *from, const uint32_t *samples, size_t count, void *out,
+                         ferry_error *error) {
+    bool has_pictures = from->kind == SOURCE_PICTURES;
+    ferry_status status = FERRY_OK;
+    for (size_t i = 0; from->kind && status == FERRY_OK && i < count; i++)
+        status = (has_pictures ? read_picture : read_stored)(
+            from, samples[i], (char *)out + i * from->sample_bytes, error);
+    return has_pictures ? status : conclude(from, status, error);
 }
 
 void source_close(source *from) {

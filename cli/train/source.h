@@ -42,7 +42,9 @@ ferry_status source_open_target(source *made, const char *path, const ferry_sess
 ferry_status source_open_folder_target(source *made, const source *pictures, size_t named,
                                        const ferry_session *session, ferry_loss loss,
                                        ferry_error *error);
-ferry_status source_read(source *from, size_t sample, void *out, ferry_error *error);
+/* Writes those samples one after another. Fails if a file has changed since it was opened. */
+ferry_status source_read(source *from, const uint32_t *samples, size_t count, void *out,
+                         ferry_error *error);
 void source_close(source *from);
 
 #endif

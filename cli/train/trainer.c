@@ -213,13 +213,6 @@ ferry_status trainer_open_for_trial(const settings *given, trainer *made, ferry_
     return workload_prepare(&made->work, error);
 }
 
-static ferry_status gather(source *from, const uint32_t *samples, size_t count, void *out,
-                           ferry_error *error) {
-    for (size_t i = 0; from->kind && i < count; i++)
-        FERRY_TRY(source_read(from, samples[i], (char *)out + i * from->sample_bytes, error));
-    return FERRY_OK;
-}
-
 static ferry_status load_features(trainer *t, const dataset *data, const uint32_t *samples,
                                   size_t count, ferry_error *error) {
     size_t bytes = data->features.count / data->count;
@@ -236,14 +229,14 @@ ferry_status trainer_load_batch(trainer *t, const selection *from, size_t first,
     FERRY_TRY(set_batch(t, (int32_t)count, error));
     for (int32_t i = 0; i < t->work.input_count; i++) {
         if (!data->features.bytes)
-            FERRY_TRY(gather(&data->inputs[i], samples, count, t->work.inputs[i], error));
+            FERRY_TRY(source_read(&data->inputs[i], samples, count, t->work.inputs[i], error));
         FERRY_TRY(ferry_session_set_input(session, i, t->work.inputs[i],
                                           ferry_tensor_bytes(ferry_session_input(session, i)),
                                           error));
     }
     for (int32_t i = 0; i < t->output_count; i++) {
         source *target = &data->targets[i];
-        FERRY_TRY(gather(target, samples, count, t->targets[i], error));
+        FERRY_TRY(source_read(target, samples, count, t->targets[i], error));
         if (target->kind)
             FERRY_TRY(ferry_session_set_target(session, i, target->type, t->targets[i],
                                                count * target->sample_bytes, error));
