@@ -84,7 +84,7 @@ static phrase step_operators(const ferry_plan_report *plan, const ferry_step_rep
 static void print_profile(const ferry_plan_report *plan, size_t runs) {
     double total_ms = 0;
     for (int32_t i = 0; i < plan->step_count; i++)
-        total_ms += plan->steps[i]->subgraph == plan->subgraph ? plan->steps[i]->total_ms : 0;
+        total_ms += plan->steps[i]->total_ms;
     printf("\n%9s %9s %6s  %-9s %-8s %-30s %s\n", "mean ms", "min ms", "share", "phase", "backend",
            "kernel", "operators");
     for (int32_t i = 0; i < plan->step_count; i++) {

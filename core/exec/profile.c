@@ -8,7 +8,7 @@
 enum { FIRST_BUCKETS = 64 };
 
 void profile_set_root(profile *self, const plan *first) {
-    uint64_t root = hash_word(first->request.mode, first->request.from_features);
+    uint64_t root = hash_word(hash_word(1, first->request.mode), first->request.from_features);
     for (int32_t i = 0; i < first->received_count; i++) {
         const ferry_shape *shape = &plan_tensor_at(first, first->received[i])->tensor.shape;
         root = hash_bytes(root, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
@@ -52,8 +52,8 @@ ferry_status step_describe(const plan *stage, int32_t index, pool *memory,
 
 /* What makes steps of two plans the same one. Never 0. */
 static uint64_t identity_of(const plan *stage, int32_t index) {
-    uint64_t place = hash_word(hash_word((uint64_t)stage->subgraph, (uint64_t)stage->first),
-                               (uint64_t)stage->request.mode);
+    uint64_t place = hash_word(hash_word(1, (uint64_t)stage->subgraph), (uint64_t)stage->first);
+    place = hash_word(place, (uint64_t)stage->request.mode);
     if (index == stage->steps.count)
         return place | 1U;
     const plan_step *step = &stage->steps.items[index];

@@ -79,6 +79,24 @@ TEST(a_loop_s_body_is_partitioned_like_any_graph) {
     ferry_session_destroy(session);
 }
 
+TEST(a_profile_counts_every_turn_of_a_loop) {
+    enum { TURNS = 10, RUNS = 3 };
+    int64_t counter = TURNS;
+    ferry_session *session = open_fibonacci("cpu", &counter);
+    ferry_session_profile(session, true);
+    for (int run = 0; run < RUNS; run++)
+        ASSERT_OK(ferry_session_run(session, &test_error));
+    const ferry_plan_report *report = session_report(session);
+    const int times[] = {RUNS, RUNS * (TURNS + 1), RUNS * TURNS}; /* graph, condition, body */
+    unsigned seen = 0;
+    for (int32_t i = 0; i < report->step_count; i++) {
+        ck_assert_uint_eq(report->steps[i]->timed_runs, times[report->steps[i]->subgraph]);
+        seen |= 1U << report->steps[i]->subgraph;
+    }
+    ck_assert_uint_eq(seen, 7);
+    ferry_session_destroy(session);
+}
+
 static atomic_bool finished;
 
 static void *keep_cancelling(void *session) {
