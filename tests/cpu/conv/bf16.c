@@ -186,6 +186,6 @@ TEST(an_unknown_precision_is_named) {
     options.backend_options = "cpu.precision=f16";
     ferry_session *session = NULL;
     ASSERT_FAILS(ferry_session_create(model, &options, &session, &test_error), FERRY_BAD_ARGUMENT,
-                 "\"f16\"; use f32 or bf16");
+                 "\"f16\"; use one of: auto, f32, float32, bf16");
     ferry_model_destroy(model);
 }

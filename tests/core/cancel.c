@@ -1,0 +1,116 @@
+/* Tiny models that ask one operator for hours of work. Each test ends only if it is cut short. */
+#include "support/graphs.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+enum { SIDE = 2048 };
+
+static int32_t add_ones(ferry_builder *b, ferry_shape shape) {
+    return add_binary(b, FERRY_OP_FILL, ferry_builder_integers(b, shape.dims, shape.rank),
+                      ferry_builder_constant(b, "", FERRY_FLOAT32, FERRY_SCALAR, &(float){1}));
+}
+
+static int32_t add_pool(ferry_builder *b, ferry_operator_type type, int32_t x, int32_t window) {
+    return ferry_builder_apply(b, type, FERRY_LIST(x),
+                               FERRY_PARAMS(.filter_h = window, .filter_w = window));
+}
+
+static int32_t max_pool(ferry_builder *b, int32_t x) {
+    return add_pool(b, FERRY_OP_MAX_POOL_2D, x, SIDE);
+}
+
+static int32_t average_pool(ferry_builder *b, int32_t x) {
+    return add_pool(b, FERRY_OP_AVERAGE_POOL_2D, x, SIDE);
+}
+
+static int32_t convolution(ferry_builder *b, int32_t x) {
+    return ferry_builder_apply(b, FERRY_OP_CONV_2D,
+                               FERRY_LIST(x, add_ones(b, FERRY_SHAPE(1, 512, 512, 1))), NULL);
+}
+
+static int32_t depthwise(ferry_builder *b, int32_t x) {
+    return ferry_builder_apply(b, FERRY_OP_DEPTHWISE_CONV_2D,
+                               FERRY_LIST(x, add_ones(b, FERRY_SHAPE(1, 512, 512, 1))), NULL);
+}
+
+static int32_t local_norm(ferry_builder *b, int32_t x) {
+    return ferry_builder_apply(b, FERRY_OP_LOCAL_RESPONSE_NORMALIZATION,
+                               FERRY_LIST(add_reshape(b, x, FERRY_SHAPE(1, 1, 1, SIDE * SIDE))),
+                               FERRY_PARAMS(.radius = SIDE * SIDE, .bias = 1, .beta = 1));
+}
+
+static int32_t (*const endless[])(ferry_builder *, int32_t) = {max_pool, average_pool, convolution,
+                                                               depthwise, local_norm};
+enum { KINDS = sizeof endless / sizeof *endless };
+
+static atomic_bool finished;
+
+/* The pause lets the run get into its operator. */
+static void *keep_cancelling(void *session) {
+    while (!finished) {
+        usleep(50000);
+        ferry_session_cancel(session);
+    }
+    return NULL;
+}
+
+static void expect_cancelled(ferry_session *session, bool trains) {
+    pthread_t canceller;
+    finished = false;
+    ck_assert_int_eq(pthread_create(&canceller, NULL, keep_cancelling, session), 0);
+    ASSERT_FAILS(trains ? ferry_session_train_step(session, NULL, &test_error)
+                        : ferry_session_run(session, &test_error),
+                 FERRY_CANCELLED, "cancelled");
+    finished = true;
+    pthread_join(canceller, NULL);
+}
+
+static ferry_options plain_options(const char *backends) {
+    ferry_options options = test_options(backends);
+    options.check_backends = false;
+    options.threads = 2;
+    return options;
+}
+
+TEST_LOOP(a_long_operator_is_cancelled_from_inside, 2 * KINDS) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, SIDE, SIDE, 1));
+    ferry_model *model = finish_model(b, endless[iteration / 2](b, x));
+    ferry_options options = plain_options(iteration % 2 ? "builtin" : "cpu");
+    ferry_session *session = open_session(model, &options);
+    set_random_inputs(session, 1);
+    expect_cancelled(session, false);
+    ck_assert_ptr_null(ferry_session_output_data(session, 0));
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
+TEST(a_step_that_is_cancelled_inside_an_operator_changes_no_weight_and_the_next_is_right) {
+    test_random random = {1};
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, -1, -1, 1));
+    ferry_model *model = finish_model(b, average_pool(b, add_conv(b, &random, x, 1, 1)));
+    ferry_options options = plain_options("cpu");
+    ferry_training training = FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .batch = 1);
+    ferry_session *sessions[] = {open_training(model, &options, &training),
+                                 open_training(model, &options, &training)};
+    ASSERT_OK(
+        ferry_session_resize_input(sessions[0], 0, FERRY_SHAPE(1, SIDE, SIDE, 1), &test_error));
+    ASSERT_OK(ferry_session_prepare(sessions[0], &test_error));
+    set_random_inputs(sessions[0], 1);
+    set_random_targets(sessions[0], 1);
+    expect_cancelled(sessions[0], true);
+    for (int i = 0; i < 2; i++) {
+        ASSERT_OK(ferry_session_resize_input(sessions[i], 0, FERRY_SHAPE(1, 4, 4, 1), &test_error));
+        ASSERT_OK(ferry_session_prepare(sessions[i], &test_error));
+        set_random_inputs(sessions[i], 2);
+        set_random_targets(sessions[i], 2);
+        ASSERT_OK(ferry_session_train_step(sessions[i], NULL, &test_error));
+    }
+    expect_same_weights(sessions[0], sessions[1], 0);
+    ferry_session_destroy(sessions[0]);
+    ferry_session_destroy(sessions[1]);
+    ferry_model_destroy(model);
+}
