@@ -2,8 +2,10 @@
 #include "compile/batch.h"
 
 #include "base/half.h"
+#include "reference/reference.h"
 
-/* Folding stops where it would bloat the model or hold up the start. */
+/* Folding stops where it would bloat the model or hold up the start, which cannot be cancelled. A
+ * stage may visit as many elements as it may write bytes. */
 enum {
     ALWAYS_FOLDED_BYTES = 4 << 10, /* shapes and the like */
     FREE_OPERATOR_BYTES = 4 << 20, /* one operator's results, whatever it reads */
@@ -55,10 +57,17 @@ static size_t folding_allowance(compilation *self) {
     const ferry_graph *graph = self->plan->graph;
     if (self->folding_allowance)
         return self->folding_allowance;
-    size_t stored = 0;
+    uint64_t stored = 0;
     for (int32_t id = 0; id < graph->tensor_count; id++)
         stored += graph->tensors[id]->data ? ferry_tensor_bytes(graph->tensors[id]) : 0;
-    return self->folding_allowance = FREE_STAGE_BYTES + MOST_GROWTH * stored;
+    uint64_t allowance = FREE_STAGE_BYTES + MOST_GROWTH * stored;
+    return self->folding_allowance = allowance < SIZE_MAX ? (size_t)allowance : SIZE_MAX;
+}
+
+static double folding_work(const ferry_operands *operands) {
+    bool is_free =
+        operator_find(operands->op->type)->traits & (OPERATOR_RESHAPES | OPERATOR_SHAPE_ONLY);
+    return is_free ? 0 : reference_work(operands);
 }
 
 static bool is_cheap(compilation *self, const ferry_operands *operands) {
@@ -74,6 +83,10 @@ static bool is_cheap(compilation *self, const ferry_operands *operands) {
     size_t total = self->folded_bytes + written;
     if (written > ALWAYS_FOLDED_BYTES && total > FREE_STAGE_BYTES &&
         total > folding_allowance(self))
+        return false;
+    double work = folding_work(operands), all_work = self->folded_work + work;
+    if (work > ALWAYS_FOLDED_BYTES && all_work > FREE_STAGE_BYTES &&
+        all_work > (double)folding_allowance(self))
         return false;
     const operator_info *info = operator_find(op->type);
     bool multiplies = op->type == FERRY_OP_CONV_2D || op->type == FERRY_OP_DEPTHWISE_CONV_2D ||
@@ -129,6 +142,7 @@ static ferry_status fold(compilation *self, const node *folded, plain_operator *
         self->folded_bytes += ferry_tensor_bytes(&output->tensor);
         tensor_make_constant(output, plain->output_data[i], stable, true);
     }
+    self->folded_work += folding_work(&plain->operands);
     plain->operands.scratch = pool_uninitialized(&self->scratch, plain->scratch_bytes);
     if (!plain->operands.scratch)
         return FAIL_NO_MEMORY(self->error);

@@ -25,6 +25,7 @@ typedef struct compilation {
     backend *const *failed; /* backends to leave out, since they failed at an earlier try */
     int32_t failed_count;
     size_t packed_bytes, folded_bytes;
+    double folded_work;
     size_t folding_allowance; /* 0 until it is needed */
     backend *culprit;         /* the backend that made this try fail */
     bool is_split;            /* the nodes are on several backends */

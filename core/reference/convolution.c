@@ -25,12 +25,12 @@ static void convolve(const product *p) {
     bool depthwise = call->type == FERRY_OP_DEPTHWISE_CONV_2D;
     size_t depth = depthwise ? 1 : length_of(&p->weights, 3);
     size_t channels_per_group = length_of(&call->y, 3) / (length_of(&p->x, 3) / depth);
-    WALK (w, &call->y.shape) {
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
         size_t channel = (size_t)w.at[3];
         size_t first_input = channel / channels_per_group * depth;
         operand filter = operand_channel(&p->weights, channel);
         double sum = 0;
-        for (int64_t down = 0; down < filter.shape.dims[1]; down++) {
+        for (int64_t down = 0; down < filter.shape.dims[1] && goes_on(call); down++) {
             int64_t row = source_of(call, 1, w.at[1], down);
             for (int64_t across = 0; row >= 0 && across < filter.shape.dims[2]; across++) {
                 int64_t column = source_of(call, 2, w.at[2], across);

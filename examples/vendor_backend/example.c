@@ -171,6 +171,8 @@ static ferry_status forward(void *state, const ferry_call *call) {
         for (at.c = 0; at.c < dims[3]; at.c++)
             for (at.y = 0; at.y < dims[1]; at.y++)
                 for (at.x = 0; at.x < dims[2]; at.x++) {
+                    if (ferry_host_cancelled(call->host))
+                        return FERRY_OK;
                     float value = self->kernel->element(self, call, at);
                     *element(call, op->outputs[0], self->output, at) =
                         rectifies(op) && value < 0 ? 0 : value;

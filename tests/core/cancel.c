@@ -74,11 +74,12 @@ static ferry_options plain_options(const char *backends) {
     return options;
 }
 
-TEST_LOOP(a_long_operator_is_cancelled_from_inside, 2 * KINDS) {
+TEST_LOOP(a_long_operator_is_cancelled_from_inside, 3 * KINDS) {
+    static const char *const backends[] = {"cpu", "builtin", "example;cpu"};
     ferry_builder *b = ferry_builder_create(NULL);
     int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, SIDE, SIDE, 1));
-    ferry_model *model = finish_model(b, endless[iteration / 2](b, x));
-    ferry_options options = plain_options(iteration % 2 ? "builtin" : "cpu");
+    ferry_model *model = finish_model(b, endless[iteration / 3](b, x));
+    ferry_options options = plain_options(backends[iteration % 3]);
     ferry_session *session = open_session(model, &options);
     set_random_inputs(session, 1);
     expect_cancelled(session, false);
@@ -112,5 +113,41 @@ TEST(a_step_that_is_cancelled_inside_an_operator_changes_no_weight_and_the_next_
     expect_same_weights(sessions[0], sessions[1], 0);
     ferry_session_destroy(sessions[0]);
     ferry_session_destroy(sessions[1]);
+    ferry_model_destroy(model);
+}
+
+static int32_t count_folded(const ferry_model *model, ferry_operator_type type) {
+    ferry_options options = plain_options("cpu");
+    ferry_session *session = open_session(model, &options);
+    const ferry_plan_report *report = session_report(session);
+    int32_t folded = 0;
+    for (int32_t i = 0; i < report->operator_count; i++)
+        folded += !report->operators[i]->backend &&
+                  ferry_model_graph(model, 0)->operators[i]->type == type;
+    ferry_session_destroy(session);
+    return folded;
+}
+
+TEST_LOOP(an_operator_on_constants_is_folded_only_if_that_is_quick, 2) {
+    bool is_quick = iteration;
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t ones = add_ones(b, FERRY_SHAPE(1, 1024, 1024, 1));
+    ferry_model *model =
+        finish_model(b, add_pool(b, FERRY_OP_MAX_POOL_2D, ones, is_quick ? 2 : 1024));
+    ck_assert_int_eq(count_folded(model, FERRY_OP_MAX_POOL_2D), is_quick);
+    ferry_model_destroy(model);
+}
+
+/* Each reads a million values and writes one, so no bound on memory stops them. */
+TEST(many_quick_operators_together_are_not_all_folded) {
+    enum { SUMS = 1000 };
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t ones = add_ones(b, FERRY_SHAPE(1 << 20));
+    int32_t axes = ferry_builder_integers(b, FERRY_LIST(0));
+    for (int i = 0; i < SUMS; i++)
+        ferry_builder_output(b, add_binary(b, FERRY_OP_SUM, ones, axes));
+    ferry_model *model = finish_model(b, FERRY_NO_TENSOR);
+    int32_t folded = count_folded(model, FERRY_OP_SUM);
+    ck_assert(folded > 0 && folded < SUMS / 10);
     ferry_model_destroy(model);
 }
