@@ -1,5 +1,5 @@
 #include "graph/builder.h"
-#include "train/prepare.h"
+#include "train/signatures.h"
 
 /* Trained layers no longer read what unpacked their old weights. */
 static void drop_unused_unpacking(ferry_builder *builder) {
@@ -36,7 +36,13 @@ ferry_status training_export(const trainable_model *trainable, const float *cons
     }
     if (builder_ok(builder)) {
         builder->model->notes = notes;
-        drop_unused_unpacking(builder);
+        share_trained_weights(builder, trainable);
+    }
+    for (int32_t i = 0; builder_ok(builder) && i < builder->graphs.count; i++) {
+        ferry_builder_select_subgraph(builder, i);
+        if (i == trainable->subgraph ||
+            builder->graph->tensors.count > trainable->model->graphs[i]->tensor_count)
+            drop_unused_unpacking(builder);
     }
     ferry_model *trained = NULL;
     FERRY_TRY(ferry_builder_finish(builder, &trained, error));

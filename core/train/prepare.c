@@ -116,6 +116,7 @@ static ferry_status prepare(const ferry_model *model, int32_t subgraph,
     FERRY_TRY(ferry_builder_finish(builder, &result->model, error));
     result->weights = p.weights.items;
     result->weight_count = p.weights.count;
+    result->old_operators = settings->classes ? p.last_layer : p.graph->operator_count;
     result->frozen = p.frozen;
     result->dropped_activation = p.dropped_activation;
     return FERRY_OK;

@@ -14,6 +14,7 @@ typedef struct trainable_model {
     int32_t weight_count;
     const int32_t *weights;  /* tensor ids */
     const char *frozen;      /* which weights "all" had to leave out, and why; or NULL */
+    int32_t old_operators;   /* how many of the given ones come before a new head; or all */
     bool dropped_activation; /* to make a new head linear */
 } trainable_model;
 

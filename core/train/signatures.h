@@ -1,0 +1,11 @@
+#ifndef FERRY_TRAIN_SIGNATURES_H
+#define FERRY_TRAIN_SIGNATURES_H
+
+#include "graph/builder.h"
+#include "train/prepare.h"
+
+/* Hands the trained weights, which are marked `new_values` in this edit of the trainable model, to
+ * the other subgraphs that shared them, if all can follow. An error is left in the builder. */
+void share_trained_weights(ferry_builder *builder, const trainable_model *trainable);
+
+#endif
