@@ -64,6 +64,40 @@ ferry_status port_check_room(const port *output, int32_t index, size_t bytes, fe
                 output->value.given_bytes);
 }
 
+static bool lies_in_an_output(const ferry_session *self, const value *input) {
+    const uintptr_t start = (uintptr_t)input->data;
+    for (int32_t i = 0; start && i < self->graph->output_count; i++) {
+        const value *output = &self->outputs[i].value;
+        uintptr_t other = (uintptr_t)(output->given ? output->given : output->data);
+        size_t bytes = output->given ? output->given_bytes : output->bytes;
+        if (other && (start < other ? other - start < input->bytes : start - other < bytes))
+            return true;
+    }
+    return false;
+}
+
+ferry_status session_set_inputs_aside(ferry_session *self, ferry_error *error) {
+    for (int32_t i = 0; i < self->graph->input_count; i++) {
+        port *input = &self->inputs[i];
+        const value given = input->value;
+        if (!given.bytes || !lies_in_an_output(self, &given))
+            continue;
+        input->lent = given.data;
+        FERRY_TRY(value_copy(&input->value, executor_allocator(&self->executor), &given, error));
+    }
+    return FERRY_OK;
+}
+
+void session_restore_inputs(ferry_session *self) {
+    for (port *input = self->inputs; input < self->inputs + self->graph->input_count; input++) {
+        if (!input->lent)
+            continue;
+        input->value.data = input->lent;
+        input->value.bytes = ferry_tensor_bytes(&input->tensor);
+        input->lent = NULL;
+    }
+}
+
 ferry_status session_deliver(ferry_session *self, ferry_error *error) {
     const plan *stage = self->frame->last_stage;
     for (int32_t i = 0; i < self->graph->output_count; i++) {

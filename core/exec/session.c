@@ -151,6 +151,8 @@ void ferry_session_destroy(ferry_session *session) {
     trace_close(&engine->trace);
     pool_release(&session->report_memory);
     pool_release(&session->note_memory);
+    for (int32_t i = 0; session->inputs && i < session->graph->input_count; i++)
+        value_release(&session->inputs[i].value, executor_allocator(engine));
     for (int32_t i = 0; session->outputs && i < session->graph->output_count; i++)
         value_release(&session->outputs[i].value, executor_allocator(engine));
     session_release_turns(session);
@@ -347,16 +349,20 @@ ferry_status session_execute(ferry_session *self, plan_request request, ferry_er
     cancel_allow(&set->cancel);
     self->from_features = request.from_features; /* a whole run overwrites them */
     engine->failed_sample = -1;
-    ferry_status status = execute(self, request, &cause);
+    ferry_status status = session_set_inputs_aside(self, &cause);
+    const bool has_inputs = status == FERRY_OK;
+    if (has_inputs)
+        status = execute(self, request, &cause);
     /* Only inference keeps its state from one run to the next. */
     bool can_repeat = engine->program.trains || !engine->changed_state;
     self->has_late_state |= !can_repeat && set->budget.limit && self->frame->later_stages > 0;
-    if (session_made_room(self, status) && can_repeat)
+    if (has_inputs && session_made_room(self, status) && can_repeat)
         status = execute(self, request, &cause);
     if (status == FERRY_NOT_FINITE && has_loss(request))
         find_non_finite(self, request, &cause);
     if (status != FERRY_OK && engine->failed_sample >= 0)
         error_prefix(&cause, "sample %d of the batch: ", engine->failed_sample);
+    session_restore_inputs(self);
     cancel_bar(&set->cancel);
     self->has_results &= status == FERRY_OK;
     return leave(self, status, &cause, error);

@@ -11,6 +11,7 @@ typedef struct port {
     ferry_tensor tensor;
     const char *signature_name;
     value value;
+    void *lent;  /* an input's buffer, while a run reads a copy of it */
     bool direct; /* an output that its producer can write straight into the app's buffer */
 } port;
 
@@ -104,6 +105,10 @@ bool session_made_room(ferry_session *self, ferry_status status);
 ferry_status session_make_ports(ferry_session *self, const ferry_signature *signature,
                                 ferry_error *error);
 ferry_status session_deliver(ferry_session *self, ferry_error *error);
+/* An input that lies where an output will be written, as when a result is fed back, is read from a
+ * copy between these two calls. */
+ferry_status session_set_inputs_aside(ferry_session *self, ferry_error *error);
+void session_restore_inputs(ferry_session *self);
 /* Gives an input another shape, and forgets its buffer if the size changes. */
 void port_reshape(port *input, const ferry_shape *shape);
 /* Fails if the app has given an output a buffer that is too small. */

@@ -40,6 +40,34 @@ TEST_LOOP(outputs_arrive_in_the_app_s_buffers_even_when_repeated_or_an_input, 2)
     ferry_session_destroy(session);
 }
 
+/* Through the app's own buffer, or through the session's. */
+TEST_LOOP(a_result_can_be_fed_back_where_it_lies, 2) {
+    enum { COUNT = 1000 };
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(COUNT));
+    int32_t axis = ferry_builder_integers(b, FERRY_LIST(0));
+    ferry_model *model =
+        finish_model(b, ferry_builder_apply(b, FERRY_OP_REVERSE_V2, FERRY_LIST(x, axis), NULL));
+    ferry_options options = test_options("cpu");
+    ferry_session *session = open_session(model, &options);
+    float state[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        state[i] = (float)i;
+    if (iteration)
+        ASSERT_OK(ferry_session_set_output(session, 0, state, sizeof state, &test_error));
+    const float *latest = state;
+    for (int run = 0; run < 4; run++) {
+        if (run == 0 || !iteration)
+            ASSERT_OK(ferry_session_set_input(session, 0, latest, sizeof state, &test_error));
+        ASSERT_OK(ferry_session_run(session, &test_error));
+        latest = ferry_session_output_data(session, 0);
+        for (int i = 0; i < COUNT; i++)
+            ck_assert_float_eq(latest[i], run % 2 ? i : COUNT - 1 - i);
+    }
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
 TEST(misuse_gets_a_message_and_leaves_the_session_usable) {
     ferry_model *model = negation(FERRY_SHAPE(-1, 3));
     ferry_options options = test_options("cpu");
