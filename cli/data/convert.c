@@ -21,7 +21,8 @@ static channel_values choose_values(const channel_values *given, const float *st
 scaling choose_scaling(const settings *given, const ferry_model *model) {
     const ferry_model_info *info = ferry_model_describe(model);
     return (scaling){choose_values(&given->mean, info->mean, info->normalization_count, 0),
-                     choose_values(&given->std, info->std, info->normalization_count, 1)};
+                     choose_values(&given->std, info->std, info->normalization_count, 1),
+                     !given->mean.count && !given->std.count && !info->normalization_count};
 }
 
 bool is_float(ferry_type type) {
@@ -136,11 +137,28 @@ converter converter_for_numbers(ferry_type from, const ferry_tensor *to) {
     return made;
 }
 
+/* A calibrated range may miss the darkest and the brightest pixels, but not a third of them. */
+static ferry_status check_room_for_pixels(const converter *how, ferry_error *error) {
+    double low, high;
+    integer_range(how->type, &low, &high);
+    low = (low - how->zero_point) * how->scale;
+    high = (high - how->zero_point) * how->scale;
+    if (fmin(high, 255) - fmax(low, 0) >= 170)
+        return FERRY_OK;
+    double std = 255 / (high - low);
+    return FAIL(error, FERRY_BAD_DATA,
+                "the input holds only %.4g to %.4g, so pixels need the model's --mean and --std; "
+                "--mean %.4g --std %.4g would fill that range",
+                low, high, 0 - low * std, std);
+}
+
 ferry_status converter_for_pixels(const ferry_tensor *to, const scaling *pixels, converter *made,
                                   ferry_error *error) {
     *made = converter_for_numbers(FERRY_FLOAT32, to);
     if (!is_float(to->type) && !is_quantised(to))
         made->scale = 1;
+    if (pixels->is_assumed && made->scale != 0)
+        FERRY_TRY(check_room_for_pixels(made, error));
     picture_form form = {.channels = 1};
     find_picture_form(&to->shape, &form);
     made->channels = (size_t)form.channels;

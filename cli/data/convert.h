@@ -9,6 +9,7 @@
 /* A pixel becomes (pixel - mean) / std. */
 typedef struct scaling {
     channel_values mean, std;
+    bool is_assumed; /* neither the command line nor the model gives one */
 } scaling;
 
 /* The command line wins over the model's metadata, which wins over 0 and 1. */
@@ -31,6 +32,7 @@ typedef struct converter {
 /* Whether an array of this type can feed the tensor as numbers, without being taken for pixels. */
 bool converts_as_numbers(ferry_type from, const ferry_tensor *to);
 converter converter_for_numbers(ferry_type from, const ferry_tensor *to);
+/* Fails if the scaling is only assumed, and the tensor cannot hold pixels so scaled. */
 ferry_status converter_for_pixels(const ferry_tensor *to, const scaling *pixels, converter *made,
                                   ferry_error *error);
 /* Fails for an integer that the tensor's type cannot hold, and for a NaN to be quantised. */

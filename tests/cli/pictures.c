@@ -15,6 +15,15 @@ TEST(a_picture_fits_a_channels_first_quantised_input) {
     expect_output(FERRY_INT8, FERRY_SHAPE(1, 3, 1, 2), (int8_t[]){-128, 125, -127, 126, -126, 127});
 }
 
+TEST(pixels_that_a_quantised_input_would_clip_need_a_scaling) {
+    save_identity("m.tflite", FERRY_UINT8, FERRY_SHAPE(1, 1, 2, 3), 1 / 128.0F, 128);
+    const uint8_t pixels[] = {0, 1, 2, 253, 254, 255};
+    write_png("x.png", 1, 2, 3, pixels);
+    EXPECT("ferry run m.tflite -i x.png", 1, "--mean 128 --std 128 would fill");
+    EXPECT("ferry run m.tflite -i x.png --mean 128 --std 128 -o out", 0, "");
+    expect_output(FERRY_UINT8, FERRY_SHAPE(1, 1, 2, 3), pixels);
+}
+
 TEST(a_model_without_a_size_takes_the_pictures_own) {
     save_identity("m.tflite", FERRY_UINT8, FERRY_SHAPE(1, -1, -1, 1), 0, 0);
     const uint8_t pixels[] = {1, 2, 3, 4, 5, 6};
