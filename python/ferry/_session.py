@@ -1,11 +1,14 @@
 """Models, and sessions that run them."""
 
 import ctypes
+import functools
 import os
+import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Self, Unpack
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -66,6 +69,39 @@ def convert(values: ArrayLike, dtype: np.dtype[Any], what: str) -> Array:
     raise Error(f"{what} is {dtype}, which cannot hold these {given.dtype} values", Status.BAD_DATA)
 
 
+def check_not_real(tensor: Tensor, given: Array) -> None:
+    """Whole floats pass for stored integers, unless they could as well be real values."""
+    if given.dtype.kind != "f" or tensor.dtype.kind == "f" or len(tensor.scales) != 1:
+        return
+    scale, zero, limits = tensor.scales[0], tensor.zero_points[0], np.iinfo(tensor.dtype)
+    steps = np.round(given.astype(np.float64) / scale) + zero
+    fits = np.all((steps >= limits.min - 1) & (steps <= limits.max + 1))
+    if fits and np.any(np.abs(steps - given) > 1):
+        raise Error(
+            f"input {tensor.name!r} takes stored {tensor.dtype} values, and these floats could be "
+            f"real ones; a real x is stored as round(x / {scale:.8g}) + {zero}",
+            Status.BAD_DATA,
+        )
+
+
+Owner = TypeVar("Owner", bound="Session")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def exclusive(
+    method: Callable[Concatenate[Owner, Arguments], Result],
+) -> Callable[Concatenate[Owner, Arguments], Result]:
+    """Makes threads take turns, since one's inputs would otherwise become another's."""
+
+    @functools.wraps(method)
+    def in_turn(self: Owner, /, *args: Arguments.args, **named: Arguments.kwargs) -> Result:
+        with self._turn():
+            return method(self, *args, **named)
+
+    return in_turn
+
+
 class _Handle:
     """Owns a C object, which ends at close(), after a `with` block, or with this object."""
 
@@ -115,7 +151,7 @@ class Model(_Handle):
 
 
 class Session(_Handle):
-    """A model made ready to run. It belongs to one thread at a time, and releases the GIL."""
+    """A model made ready to run. It releases the GIL, and threads that share it take turns."""
 
     def __init__(self, model: Model | PathLike | bytes, **options: Unpack[Options]) -> None:
         self._open("ferry_session_create", model, options)
@@ -130,6 +166,15 @@ class Session(_Handle):
         )
         self._own(pointer, library.ferry_session_destroy, model)
         self._lent: dict[tuple[str, int], Array] = {}
+        self._locks: dict[int, AbstractContextManager[bool]] = {}
+
+    def _turn(self) -> AbstractContextManager[bool]:
+        """A forked child gets a lock of its own, as the holder of its parent's is not there."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    @exclusive
+    def close(self) -> None:
+        super().close()
 
     def _tensors(self, kind: str) -> list[Tensor]:
         count = getattr(library, f"ferry_session_{kind}_count")(self._handle)
@@ -165,6 +210,8 @@ class Session(_Handle):
         for tensor, given in zip(self.inputs, self._by_position("input", inputs), strict=True):
             if given is None:
                 raise Error(f"input {tensor.name!r} is missing")
+            given = np.asarray(given)
+            check_not_real(tensor, given)
             array = convert(given, tensor.dtype, f"input {tensor.name!r}")
             arrays.append(array[np.newaxis] if array.ndim + 1 == len(tensor.shape) else array)
         return arrays
@@ -185,6 +232,7 @@ class Session(_Handle):
             ctypes.memmove(result.ctypes.data, data, result.nbytes)
         return results
 
+    @exclusive
     def run(self, *inputs: ArrayLike | Mapping[str, ArrayLike]) -> list[Array]:
         """Takes the inputs in order, or one mapping by name, and gives the outputs in order.
 
@@ -195,6 +243,7 @@ class Session(_Handle):
         call("ferry_session_run", self._handle)
         return self._results()
 
+    @exclusive
     def reset_state(self) -> None:
         """Puts recurrent state back to zero."""
         call("ferry_session_reset_state", self._handle)
@@ -203,6 +252,7 @@ class Session(_Handle):
         """From another thread, ends the run in progress with Status.CANCELLED."""
         library.ferry_session_cancel(self._handle)
 
+    @exclusive
     def plan(self) -> Plan:
         """What runs where and why, at the current shapes."""
         return read_plan(self._handle)
