@@ -74,7 +74,11 @@ static bool personalise(const char *model_path, const char *result_path, const l
         ferry_model_open(model_path, NULL, &model, &error) == FERRY_OK &&
         ferry_session_create_for_training(model, NULL, &training, &session, &error) == FERRY_OK;
     float *pixels = ok ? read_pictures(given, ferry_session_input(session, 0)) : NULL;
+    /* The result says how its pixels are scaled, so that `ferry run` and MediaPipe do the same. */
+    const float mean = 0;
     ok = pixels && train(session, given, pixels, &error) == FERRY_OK &&
+         ferry_session_set_normalization(session, 0, &mean, &given->divisor, 1, &error) ==
+             FERRY_OK &&
          ferry_session_export(session, result_path, &error) == FERRY_OK;
     if (!ok)
         fprintf(stderr, "personalise: %s\n", error.message);

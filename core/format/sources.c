@@ -49,6 +49,8 @@ static const char *foreign_contents(const char *path, output_kind kind) {
         return kind == OUTPUT_CHECKPOINT ? NULL : "a checkpoint";
     if (memcmp(start, "\x93NUMPY", 6) == 0)
         return "an array";
+    if (memcmp(start, "\x89PNG", 4) == 0 || memcmp(start, "\xff\xd8\xff", 3) == 0)
+        return "a picture";
     bool is_binary = count > 0 && memchr(start, '\0', (size_t)count);
     return kind == OUTPUT_TRACE && is_binary ? "a file that is not a trace" : NULL;
 }

@@ -15,3 +15,7 @@ configure_file(v1/old.ini ${folder}/old.ini COPYONLY)
 add_test(NAME compatibility COMMAND old_app ${folder} ${CMAKE_CURRENT_SOURCE_DIR}/v1/run.checkpoint)
 set_tests_properties(compatibility PROPERTIES PASS_REGULAR_EXPRESSION
   "^on old, epoch 7, step 1, loss 0.7650, output 0.875 0.000 0.000 0.760\n$")
+
+# Today's API, on what version 1 stored.
+ferry_add_tests(stored)
+target_compile_definitions(test_stored PRIVATE STORED_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/v1")

@@ -1,4 +1,5 @@
 #include "format/files.h"
+#include "support/graphs.h"
 #include "train/prepare.h"
 
 static file_piece model_with(const char *name, file_piece entry, bool as_circle) {
@@ -41,6 +42,8 @@ TEST(circles_training_settings_are_read) {
 }
 
 #if FERRY_HAS_LIBZIP
+#include <zip.h>
+
 static file_piece described_model(void) {
     flat_writer out = {.allocator = allocator_or_default(NULL)};
     flat_fields *tables = test_allocate(7 * sizeof *tables);
@@ -74,6 +77,66 @@ TEST_LOOP(labels_and_normalisation_last_until_the_head_is_replaced, 2) {
     ck_assert_pstr_eq(info->labels, iteration ? NULL : "cat\ndog\n");
     ck_assert_int_eq(info->normalization_count, 3);
     ck_assert(info->mean[2] == 3 && info->std[2] == 127.5F);
+    ferry_model_destroy(model);
+}
+
+/* As a strict reader sees it, which counts offsets from the file's start. */
+static void expect_attached(const char *path, const char *first, const char *second) {
+    zip_t *zip = zip_open(path, ZIP_RDONLY | ZIP_CHECKCONS, NULL);
+    ck_assert_ptr_nonnull(zip);
+    ck_assert_int_eq(zip_get_num_entries(zip, 0), second ? 2 : 1);
+    for (zip_uint64_t i = 0; i < (second ? 2 : 1); i++) {
+        char text[64] = "";
+        zip_file_t *file = zip_fopen_index(zip, i, 0);
+        ck_assert(file && zip_fread(file, text, sizeof text - 1) > 0 && zip_fclose(file) == 0);
+        ck_assert_str_eq(text, i ? second : first);
+    }
+    zip_discard(zip);
+}
+
+static ferry_session *train_described(int32_t classes) {
+    ferry_model *model = open_bytes(described_model());
+    ferry_options options = test_options("cpu");
+    ferry_session *session =
+        open_training(model, &options, &FERRY_TRAINING(.loss = FERRY_LOSS_CCE, .classes = classes));
+    ferry_model_destroy(model);
+    return session;
+}
+
+TEST_LOOP(an_export_keeps_attached_files_but_not_a_replaced_heads_labels, 4) {
+    bool has_new_head = iteration / 2;
+    const char *path = test_path(iteration % 2 ? "t.circle" : "t.tflite");
+    ferry_session *session = train_described(2 * has_new_head);
+    ASSERT_OK(ferry_session_export(session, path, &test_error));
+    ferry_session_destroy(session);
+    expect_attached(path, "a", has_new_head ? NULL : "cat\ndog\n");
+}
+
+TEST_LOOP(an_export_carries_the_labels_and_scaling_that_it_was_told, 4) {
+    static const char *const names[] = {"ant", "b\u00e9e", "cow", "yak"};
+    bool had_metadata = iteration / 2;
+    const char *path = test_path(iteration % 2 ? "t.circle" : "t.tflite");
+    ferry_model *model = small_classifier(1);
+    ferry_options options = test_options("cpu");
+    ferry_session *session =
+        had_metadata ? train_described(4)
+                     : open_training(model, &options, &FERRY_TRAINING(.loss = FERRY_LOSS_CCE));
+    ferry_model_destroy(model);
+    const float mean[] = {7, 8, 9}, std[] = {2, 3, 0};
+    ASSERT_FAILS(ferry_session_set_labels(session, 0, names, 3, &test_error), FERRY_BAD_DATA,
+                 "4 classes");
+    ASSERT_FAILS(ferry_session_set_normalization(session, 0, mean, std, 3, &test_error),
+                 FERRY_BAD_ARGUMENT, "std 0");
+    ASSERT_OK(ferry_session_set_labels(session, 0, names, 4, &test_error));
+    ASSERT_OK(ferry_session_set_normalization(session, 0, mean, std, 1, &test_error));
+    ASSERT_OK(ferry_session_export(session, path, &test_error));
+    ferry_session_destroy(session);
+
+    model = open_bytes(file_bytes(path));
+    const ferry_model_info *info = ferry_model_describe(model);
+    ck_assert_str_eq(info->labels, "ant\nb\u00e9e\ncow\nyak\n");
+    ck_assert(info->normalization_count == 1 && info->mean[0] == 7 && info->std[0] == 2);
+    expect_attached(path, had_metadata ? "a" : info->labels, had_metadata ? info->labels : NULL);
     ferry_model_destroy(model);
 }
 #endif
