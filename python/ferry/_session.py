@@ -1,5 +1,6 @@
 """Models, and sessions that run them."""
 
+import codecs
 import ctypes
 import functools
 import os
@@ -188,6 +189,23 @@ class Session(_Handle):
     @property
     def outputs(self) -> list[Tensor]:
         return self._tensors("output")
+
+    @exclusive
+    def labels(self, index: int = 0) -> list[str] | None:
+        """The names of an output's classes, one for each line of its label file."""
+        lines = library.ferry_session_labels(self._handle, index)
+        if lines is None:
+            return None
+        return [text(line).strip() for line in lines.removeprefix(codecs.BOM_UTF8).splitlines()]
+
+    @exclusive
+    def normalization(self, index: int = 0) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
+        """The mean and std with which an input expects (pixel - mean) / std."""
+        mean, std = (ctypes.POINTER(ctypes.c_float)() for _ in range(2))
+        count = library.ferry_session_normalization(
+            self._handle, index, ctypes.byref(mean), ctypes.byref(std)
+        )
+        return (tuple(mean[:count]), tuple(std[:count])) if count else None
 
     def _by_position(self, kind: str, arrays: Arrays) -> Sequence[ArrayLike | None]:
         count = getattr(library, f"ferry_session_{kind}_count")(self._handle)

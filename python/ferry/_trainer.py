@@ -2,13 +2,15 @@
 
 import ctypes
 import os
+from collections.abc import Sequence
 from typing import Any, Literal, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ferry import _structs as structs
 from ferry._library import Error, Options, PathLike, Status, buffer_of, call
-from ferry._session import Array, Arrays, Model, Session, convert
+from ferry._session import Array, Arrays, Model, Session, convert, exclusive
 
 LOSSES = {"mse": 1, "cce": 2, "bce": 3}
 OPTIMIZERS = {"sgd": 1, "adam": 2}
@@ -30,6 +32,7 @@ class Trainer(Session):
     """Trains its own copy of a model's weights; run() predicts with them, at any batch size.
 
     `trainable` is "all", "last:N" or name patterns. `classes` replaces the last layer.
+    `labels`, `mean` and `std` describe the first output and input in exports and checkpoints.
     """
 
     def __init__(
@@ -43,6 +46,9 @@ class Trainer(Session):
         trainable: str = "all",
         classes: int = 0,
         seed: int = 0,
+        labels: Sequence[str] | None = None,
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
         **options: Unpack[Options],
     ) -> None:
         if loss not in LOSSES or optimizer not in OPTIMIZERS:
@@ -62,7 +68,40 @@ class Trainer(Session):
         self._open("ferry_session_create_for_training", model, options, ctypes.byref(training))
         if learning_rate is not None:
             self.set_learning_rate(learning_rate)
+        if labels is not None:
+            self.set_labels(labels)
+        if mean is not None or std is not None:
+            stored = self.normalization() or (0, 1)
+            self.set_normalization(
+                stored[0] if mean is None else mean, stored[1] if std is None else std
+            )
 
+    @exclusive
+    def set_labels(self, names: Sequence[str], index: int = 0) -> None:
+        """Names an output's classes, for exports and checkpoints."""
+        if isinstance(names, str) or not all(isinstance(n, str) and "\0" not in n for n in names):
+            raise Error("labels are a sequence with a string for each class")
+        encoded = (ctypes.c_char_p * len(names))(*(name.encode() for name in names))
+        call("ferry_session_set_labels", self._handle, index, encoded, len(names))
+
+    @exclusive
+    def set_normalization(self, mean: ArrayLike, std: ArrayLike, index: int = 0) -> None:
+        """Records that an input's arrays are (pixel - mean) / std. It does not change them."""
+        given = [
+            convert(values, np.dtype("float32"), "a scaling").ravel() for values in (mean, std)
+        ]
+        count = max(map(len, given))
+        if any(len(values) not in (1, count) for values in given):
+            raise Error("mean and std each have one value, or one for each channel")
+        means, stds = ((ctypes.c_float * count)(*np.resize(values, count)) for values in given)
+        call("ferry_session_set_normalization", self._handle, index, means, stds, count)
+
+    @exclusive
+    def set_validation_split(self, share: float) -> None:
+        """Records which share of the samples the caller holds back, for checkpoints."""
+        call("ferry_session_set_validation_split", self._handle, ctypes.c_float(share))
+
+    @exclusive
     def set_learning_rate(self, rate: float) -> None:
         call("ferry_session_set_learning_rate", self._handle, ctypes.c_float(rate))
 
@@ -98,6 +137,7 @@ class Trainer(Session):
             self._fitting_shapes.clear()
         self._fitting_shapes.add(shapes)
 
+    @exclusive
     def _loss_of(self, function: str, inputs: Arrays, targets: Arrays) -> float:
         arrays = self._converted_inputs(inputs)
         self._set_inputs(arrays)
@@ -163,6 +203,7 @@ class Trainer(Session):
         return history
 
     @property
+    @exclusive
     def weights(self) -> list[tuple[str, Array]]:
         """The name and a copy of each weight that is being trained."""
         named = [(t.name, np.empty(t.shape, np.float32)) for t in self._tensors("weight")]
@@ -170,12 +211,15 @@ class Trainer(Session):
             call("ferry_session_read_weight", self._handle, index, *buffer_of(array))
         return named
 
+    @exclusive
     def export(self, path: PathLike) -> None:
         """Saves the model with the current weights, as a file that LiteRT opens."""
         call("ferry_session_export", self._handle, os.fsencode(path))
 
+    @exclusive
     def save_checkpoint(self, path: PathLike) -> None:
         call("ferry_session_save_checkpoint", self._handle, os.fsencode(path), None)
 
+    @exclusive
     def load_checkpoint(self, path: PathLike) -> None:
         call("ferry_session_load_checkpoint", self._handle, os.fsencode(path), None)

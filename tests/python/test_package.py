@@ -2,6 +2,7 @@
 
 import gc
 import subprocess
+import zipfile
 from pathlib import Path
 
 import ferry
@@ -75,6 +76,42 @@ def test_a_checkpoint_restores_the_weights(cnn, tmp_path):
     assert first.evaluate(*stripes(4)) == second.evaluate(*stripes(4))
     for (_, ours), (_, theirs) in zip(first.weights, second.weights, strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def test_exports_and_checkpoints_carry_labels_and_scaling(cnn, tmp_path):
+    names = ["top", "mid\N{LATIN SMALL LETTER E WITH ACUTE}", "bottom"]
+    assert ferry.Session(cnn).labels() is None and ferry.Session(cnn).normalization() is None
+    first = ferry.Trainer(cnn, "cce", classes=3, labels=names, std=255)
+    first.set_validation_split(0.5)
+    first.save_checkpoint(tmp_path / "state")
+    second = ferry.Trainer(cnn, "cce", classes=3)
+    second.load_checkpoint(tmp_path / "state")
+    second.export(tmp_path / "trained.tflite")
+    exported = ferry.Session(tmp_path / "trained.tflite")
+    assert (exported.labels(), exported.normalization()) == (names, ((0,), (255,)))
+    with zipfile.ZipFile(tmp_path / "trained.tflite") as attached:
+        assert attached.read("labels.txt").decode().splitlines() == names
+
+    for other, cause in (({"labels": names[::-1]}, "other classes"), ({"mean": 3}, "scaling")):
+        with pytest.raises(ferry.Error, match=cause):
+            ferry.Trainer(cnn, "cce", classes=3, **other).load_checkpoint(tmp_path / "state")
+    with pytest.raises(ferry.Error, match="split"):
+        second.set_validation_split(0.1)
+    for wrong in ({"labels": "abc"}, {"labels": names[:2]}, {"mean": [1, 2], "std": [1, 2, 3]}):
+        with pytest.raises(ferry.Error):
+            ferry.Trainer(cnn, "cce", classes=3, **wrong)
+
+
+def test_no_output_replaces_the_model_or_an_array(cnn, tmp_path):
+    (tmp_path / "link").symlink_to(cnn)
+    np.save(tmp_path / "x.npy", stripes(1)[0])
+    for path in (tmp_path / "link", tmp_path / "x.npy"):
+        before = path.read_bytes()
+        with pytest.raises(ferry.Error, match="overwrite"):
+            ferry.Session(cnn, trace_file=path)
+        with pytest.raises(ferry.Error, match="overwrite"):
+            ferry.Trainer(cnn, "cce").save_checkpoint(path)
+        assert path.read_bytes() == before
 
 
 def test_a_plan_shows_pins_and_permutes(cnn):
