@@ -14,8 +14,8 @@ typedef enum input_kind { INPUT_RANDOM, INPUT_ARRAY, INPUT_PICTURE, INPUT_RAW } 
 typedef struct input_loader {
     workload *work;
     int32_t index;
-    const scaling *pixels;
-    bool scaling_given;
+    scaling pixels;
+    bool has_scaling; /* from the command line, or from the model for this input */
     const char *path;
     bool has_own_shape; /* from --shape */
     mapped_file file;
@@ -34,7 +34,7 @@ static phrase current_text(const input_loader *loader) {
 }
 
 static ferry_status use_pixels(input_loader *loader, ferry_error *error) {
-    return converter_for_pixels(current_input(loader), loader->pixels, &loader->how, error);
+    return converter_for_pixels(current_input(loader), &loader->pixels, &loader->how, error);
 }
 
 static ferry_status fit_array(input_loader *loader, ferry_error *error) {
@@ -48,7 +48,7 @@ static ferry_status fit_array(input_loader *loader, ferry_error *error) {
     loader->how = converter_for_numbers(source->type, input);
     if (converts_as_numbers(source->type, input))
         return FERRY_OK;
-    if (is_bytes && (loader->scaling_given || looks_like_idx(file->bytes, file->count)))
+    if (is_bytes && (loader->has_scaling || looks_like_idx(file->bytes, file->count)))
         return use_pixels(loader, error);
     return FAIL(error, FERRY_BAD_DATA, "the type %s does not fit %s%s",
                 ferry_type_name(source->type), current_text(loader).text,
@@ -155,10 +155,11 @@ static ferry_status fill_input(input_loader *loader, ferry_error *error) {
 
 static ferry_status load_inputs(const settings *given, workload *work, input_loader *loaders,
                                 const char **paths, const char **shapes, ferry_error *error) {
-    const scaling pixels = choose_scaling(given, work->model);
     bool scaling_given = given->mean.count || given->std.count, scaling_used = false;
     for (int32_t i = 0; i < work->input_count; i++) {
-        loaders[i] = (input_loader){work, i, &pixels, scaling_given, paths[i]};
+        bool is_stored = ferry_session_normalization(work->session, i, NULL, NULL) > 0;
+        loaders[i] = (input_loader){work, i, choose_scaling(given, work->session, i),
+                                    scaling_given || is_stored, paths[i]};
         FERRY_TRY(size_input(&loaders[i], shapes[i], error));
         scaling_used |= loaders[i].how.channels > 0;
     }

@@ -108,7 +108,8 @@ static ferry_status check_combination(const parser *p, ferry_error *error) {
 
 ferry_status settings_parse(int argc, char **argv, unsigned groups, const char *operand,
                             settings *parsed, ferry_error *error) {
-    *parsed = (settings){.warmup = -1,
+    *parsed = (settings){.groups = groups,
+                         .warmup = -1,
                          .learning_rate = -1,
                          .momentum = -1,
                          .epochs = -1,

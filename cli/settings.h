@@ -21,6 +21,7 @@ typedef struct channel_values {
 
 typedef struct settings {
     const char *operand; /* the model's path, or a backend's name */
+    unsigned groups;     /* of options that the command takes, which tell it from the others */
     bool help;
 
     const char *backends, *op_backend, *placement, *signature, *trace;

@@ -1,5 +1,6 @@
 #include "workload.h"
 
+#include "clashes.h"
 #include "text/format.h"
 
 #include <stdlib.h>
@@ -32,7 +33,7 @@ ferry_status workload_open_model(const settings *given, workload *work, ferry_er
     double start = now_ms();
     FERRY_TRY(ferry_model_open(given->operand, &work->options, &work->model, error));
     work->load_ms += now_ms() - start;
-    return FERRY_OK;
+    return check_clashes(given, work->model, error);
 }
 
 ferry_status workload_start_session(workload *work, const ferry_training *training,

@@ -1,4 +1,5 @@
 /* ferry run: one run, whose outputs are saved, summarised or shown as classes. */
+#include "clashes.h"
 #include "commands/commands.h"
 #include "data/convert.h"
 #include "data/labels.h"
@@ -103,21 +104,25 @@ static ferry_status fit_labels(const ferry_session *session, labels *names, ferr
                 count ? port_text(session, OUTPUTS, 0).text : "");
 }
 
-/* The model's own labels are a courtesy: if they do not fit, the outputs are shown without. */
-static void take_stored_labels(const workload *work, labels *names) {
-    const char *text = ferry_model_describe(work->model)->labels;
+/* The model's own labels are a courtesy: if they do not fit, the output is shown without. */
+static labels stored_labels(const ferry_session *session, int32_t index) {
+    const char *text = ferry_session_labels(session, index);
+    labels names = {0};
     ferry_error ignored;
-    if (text && (labels_parse(text, strlen(text), names, &ignored) != FERRY_OK ||
-                 fit_labels(work->session, names, &ignored) != FERRY_OK))
-        labels_release(names);
+    if (text && (labels_parse(text, strlen(text), &names, &ignored) != FERRY_OK ||
+                 !labels_fit(&names, class_count(&ferry_session_output(session, index)->shape))))
+        labels_release(&names);
+    return names;
 }
 
 static void print_outputs(const settings *given, const ferry_session *session,
-                          const labels *names) {
+                          const labels *listed) {
     int32_t count = ferry_session_output_count(session);
     for (int32_t i = 0; i < count; i++) {
         const ferry_tensor *tensor = ferry_session_output(session, i);
         const void *data = ferry_session_output_data(session, i);
+        labels stored = given->labels ? (labels){0} : stored_labels(session, i);
+        const labels *names = given->labels ? listed : &stored;
         bool as_classes =
             names->count ? class_count(&tensor->shape) == names->count : given->top > 0;
         if (!as_classes || count > 1)
@@ -127,14 +132,15 @@ static void print_outputs(const settings *given, const ferry_session *session,
             print_classes(tensor, data, names, given->top ? (size_t)given->top : DEFAULT_TOP);
         else
             print_summary(tensor, data);
+        labels_release(&stored);
     }
 }
 
-static ferry_status save_outputs(const char *folder, const ferry_session *session,
+static ferry_status save_outputs(const settings *given, const ferry_session *session,
                                  ferry_error *error) {
-    ferry_status status = make_folders(folder, error);
+    ferry_status status = make_folders(given->output, error);
     for (int32_t i = 0; status == FERRY_OK && i < ferry_session_output_count(session); i++) {
-        char *path = format_string("%s/output_%d.npy", folder, i);
+        char *path = output_path(given, i);
         status = npy_write(path, ferry_session_output(session, i),
                            ferry_session_output_data(session, i), error);
         free(path);
@@ -150,11 +156,9 @@ static ferry_status run(const settings *given, workload *work, labels *names, fe
     FERRY_TRY(workload_load_inputs(given, work, false, error));
     FERRY_TRY(ferry_session_run(work->session, error));
     if (given->output)
-        FERRY_TRY(save_outputs(given->output, work->session, error));
+        FERRY_TRY(save_outputs(given, work->session, error));
     if (given->labels)
         FERRY_TRY(within(fit_labels(work->session, names, error), error, given->labels));
-    else
-        take_stored_labels(work, names);
     if (!given->output || given->labels || given->top)
         print_outputs(given, work->session, names);
     return FERRY_OK;

@@ -1,5 +1,6 @@
 /* ferry train: the loop over epochs and steps. */
 #include "commands/commands.h"
+#include "data/path.h"
 #include "text/format.h"
 #include "text/json.h"
 #include "train/destinations.h"
@@ -132,8 +133,9 @@ static void print_epoch(training_run *run, const validation *scores) {
 
 static ferry_status save_checkpoint(training_run *run, ferry_error *error) {
     const char *path = run->t.given->checkpoint;
-    return path ? ferry_session_save_checkpoint(run->t.work.session, path, &run->place, error)
-                : FERRY_OK;
+    return may_write(run->t.given, path)
+               ? ferry_session_save_checkpoint(run->t.work.session, path, &run->place, error)
+               : FERRY_OK;
 }
 
 static ferry_status end_epoch(training_run *run, float last_loss, ferry_error *error) {
@@ -174,10 +176,15 @@ static ferry_status resume(training_run *run, ferry_error *error) {
     const char *path = run->t.given->resume;
     const ferry_progress asked = run->place;
     ferry_progress *stored = &run->place;
-    FERRY_TRY(ferry_session_load_checkpoint(run->t.work.session, path, stored, error));
+    *stored = run->t.resumed;
     if (stored->samples != asked.samples && stored->sample)
         return FAIL(error, FERRY_BAD_DATA,
                     "%s stopped inside an epoch of %" PRIu64 " samples, but this data has %" PRIu64,
+                    path, stored->samples, asked.samples);
+    if (stored->samples && stored->samples != asked.samples && run->t.given->validation_split > 0)
+        return FAIL(error, FERRY_BAD_DATA,
+                    "%s trained on %" PRIu64 " samples, and this split leaves %" PRIu64
+                    ", so it would validate on some of those; give the same data, or --val-input",
                     path, stored->samples, asked.samples);
     if (stored->sample >= asked.samples)
         return FAIL(error, FERRY_BAD_DATA, "%s: its place in the data is past the end", path);
@@ -223,8 +230,8 @@ static ferry_status set_up(const settings *given, training_run *run, ferry_error
         .samples = run->order.count, .seed = given->seed, .shuffled = !given->no_shuffle};
     if (given->resume)
         FERRY_TRY(resume(run, error));
-    if (given->log)
-        FERRY_TRY(open_log(given->log, run->place.step, &run->log, error));
+    if (given->log && (run->place.epoch < run->epochs || !holds_bytes(given->log)))
+        FERRY_TRY(open_log(given, run->place.step, &run->log, error));
     if (!given->quiet && run->place.epoch < run->epochs)
         announce(t);
     return FERRY_OK;
@@ -263,7 +270,7 @@ static ferry_status train_and_export(training_run *run, ferry_error *error) {
         set_error(error, status, "interrupted");
     /* Weights that have diverged must not replace a good checkpoint. */
     bool has_new_work = run->place.step > first_step && status != FERRY_NOT_FINITE;
-    if (status == FERRY_CANCELLED || (status != FERRY_OK && has_new_work))
+    if ((status == FERRY_CANCELLED && run->epochs) || (status != FERRY_OK && has_new_work))
         rescue_checkpoint(&run->t, &run->place, error);
     return status;
 }

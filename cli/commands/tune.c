@@ -1,6 +1,6 @@
 /* ferry tune: finds the fastest split by measurement, and writes it as a placement file. */
+#include "clashes.h"
 #include "commands/commands.h"
-#include "data/path.h"
 #include "data/write.h"
 #include "text/format.h"
 #include "tune/measure.h"
@@ -114,7 +114,7 @@ static ferry_status save_placement(contest *self, size_t winner, const char *pat
     if (!self->file || fclose(self->file) != 0)
         status = FAIL(error, FERRY_NO_MEMORY, "out of memory");
     if (status == FERRY_OK)
-        status = replace_file(path, NULL, 0, text, bytes, error);
+        status = ferry_file_write(path, NULL, 0, text, bytes, error);
     free(text);
     return status;
 }
@@ -157,12 +157,8 @@ static ferry_status tune_into(const settings *given, const char *path, ferry_err
 ferry_status command_tune(const settings *given, ferry_error *error) {
     if (given->op_backend || given->placement)
         return FAIL(error, USAGE_ERROR, "tune chooses the pins itself, so it takes none");
-    char *path = given->output ? format_string("%s", given->output)
-                               : format_string("%s.placement", given->operand);
-    ferry_status status =
-        is_same_file(path, given->operand)
-            ? FAIL(error, FERRY_BAD_ARGUMENT, "%s is the model: choose another output", path)
-            : tune_into(given, path, error);
+    char *path = placement_path(given);
+    ferry_status status = tune_into(given, path, error);
     free(path);
     return status;
 }

@@ -18,11 +18,14 @@ static channel_values choose_values(const channel_values *given, const float *st
     return chosen;
 }
 
-scaling choose_scaling(const settings *given, const ferry_model *model) {
-    const ferry_model_info *info = ferry_model_describe(model);
-    return (scaling){choose_values(&given->mean, info->mean, info->normalization_count, 0),
-                     choose_values(&given->std, info->std, info->normalization_count, 1),
-                     !given->mean.count && !given->std.count && !info->normalization_count};
+scaling choose_scaling(const settings *given, const ferry_session *session, int32_t index) {
+    const float *mean, *std;
+    int32_t count = ferry_session_normalization(session, index, &mean, &std);
+    if (!count)
+        count = ferry_session_normalization(session, 0, &mean, &std);
+    return (scaling){choose_values(&given->mean, mean, count, 0),
+                     choose_values(&given->std, std, count, 1),
+                     !given->mean.count && !given->std.count && !count};
 }
 
 bool is_float(ferry_type type) {

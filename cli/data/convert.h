@@ -12,8 +12,9 @@ typedef struct scaling {
     bool is_assumed; /* neither the command line nor the model gives one */
 } scaling;
 
-/* The command line wins over the model's metadata, which wins over 0 and 1. */
-scaling choose_scaling(const settings *given, const ferry_model *model);
+/* The command line wins over the model's metadata for this input, then that for the first, then 0
+ * and 1. */
+scaling choose_scaling(const settings *given, const ferry_session *session, int32_t index);
 
 bool is_float(ferry_type type);
 double element_as_stored(ferry_type type, const void *data, size_t index);

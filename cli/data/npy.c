@@ -1,6 +1,6 @@
 /* NumPy's .npy, versions 1 to 3: a Python dictionary as text, and then the values. */
 #include "data/array.h"
-#include "data/write.h"
+#include "ferry/inspect.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -144,6 +144,6 @@ ferry_status npy_write(const char *path, const ferry_tensor *tensor, const void 
         *end++ = ' ';
     *end++ = '\n';
     header[MAGIC_BYTES + 2] = (char)(end - header - PREFIX_BYTES);
-    return replace_file(path, header, (size_t)(end - header), data, ferry_tensor_bytes(tensor),
-                        error);
+    return ferry_file_write(path, header, (size_t)(end - header), data, ferry_tensor_bytes(tensor),
+                            error);
 }

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 
 bool is_folder(const char *path);
+/* Whether it is a regular file, and not empty. */
+bool holds_bytes(const char *path);
 /* Whether both paths lead to one regular file, or would once it is made. */
 bool is_same_file(const char *a, const char *b);
 /* In any case. */

@@ -1,4 +1,4 @@
-/* Writing files, which are replaced whole or not at all. */
+/* What writing files needs, beside ferry_file_write(). */
 #ifndef FERRY_CLI_DATA_WRITE_H
 #define FERRY_CLI_DATA_WRITE_H
 
@@ -6,8 +6,6 @@
 
 /* False, with errno set, if not all could be written. */
 bool write_all(int descriptor, const void *data, size_t bytes);
-ferry_status replace_file(const char *path, const void *header, size_t header_bytes,
-                          const void *body, size_t body_bytes, ferry_error *error);
 /* Finds out, without touching `path`, whether it could be replaced. */
 ferry_status check_writable(const char *path, ferry_error *error);
 ferry_status make_folders(const char *path, ferry_error *error);

@@ -1,6 +1,6 @@
 #include "data/path.h"
 #include "matching.h"
-#include "train/trainer.h"
+#include "train/classes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,24 +16,25 @@ static ferry_status count_samples(dataset *data, const source *added, const sour
     return FERRY_OK;
 }
 
-static bool feeds_an_input(const trainer *t, const char *const *input_paths, const char *path) {
+/* The input that the file also feeds, as in an autoencoder; or -1. */
+static int32_t input_fed_by(const trainer *t, const char *const *input_paths, const char *path) {
     for (int32_t i = 0; i < t->work.input_count; i++)
         if (input_paths[i] && is_same_file(input_paths[i], path))
-            return true;
-    return false;
+            return i;
+    return -1;
 }
 
 static ferry_status open_sources(trainer *t, dataset *made, const char *const *input_paths,
                                  const char *const *target_paths, ferry_error *error) {
     ferry_session *session = t->work.session;
-    const scaling pixels = choose_scaling(t->given, t->work.model);
     const source *first = NULL, *pictures = NULL;
     for (int32_t i = 0; i < t->work.input_count; i++) {
         source *input = &made->inputs[i];
         if (!input_paths[i])
             continue;
-        FERRY_TRY(
-            source_open_input(input, input_paths[i], session, i, &pixels, &t->class_names, error));
+        FERRY_TRY(source_open_input(input, input_paths[i], session, i, &t->scalings[i], error));
+        if (input->kind == SOURCE_PICTURES)
+            FERRY_TRY(classes_number(t, input, error));
         FERRY_TRY(count_samples(made, input, &first, error));
         pictures = input->kind == SOURCE_PICTURES ? input : pictures;
     }
@@ -42,8 +43,9 @@ static ferry_status open_sources(trainer *t, dataset *made, const char *const *i
         const char *path = target_paths[i];
         if (!path)
             continue;
-        FERRY_TRY(source_open_target(&made->targets[i], path, session, i, t->training.loss, &pixels,
-                                     feeds_an_input(t, input_paths, path), error));
+        int32_t twin = input_fed_by(t, input_paths, path);
+        FERRY_TRY(source_open_target(&made->targets[i], path, session, i, t->training.loss,
+                                     twin >= 0 ? &t->scalings[twin] : NULL, error));
         FERRY_TRY(count_samples(made, &made->targets[i], &first, error));
         pictures = NULL;
     }

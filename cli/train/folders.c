@@ -98,16 +98,9 @@ static ferry_status add_folder(scan *s, const char *folder, int32_t label, int d
     return status;
 }
 
-static ferry_status add_class(scan *s, const char *path, const char *name, labels *names,
-                              bool names_are_fixed, ferry_error *error) {
-    size_t label = names_are_fixed ? 0 : names->count;
-    while (label < names->count && strcmp(names->names[label], name) != 0)
-        label++;
-    if (label == names->count && names_are_fixed)
-        return FAIL(error, FERRY_BAD_DATA, "%s: \"%s\" is not one of the classes being trained",
-                    path, name);
-    if (label == names->count)
-        labels_append(names, format_string("%s", name));
+static ferry_status add_class(scan *s, const char *path, const char *name, ferry_error *error) {
+    size_t label = s->found->names.count;
+    labels_append(&s->found->names, format_string("%s", name));
     size_t before = s->found->count;
     FERRY_TRY(add_folder(s, path, (int32_t)label, 1, error));
     if (s->found->count == before)
@@ -115,18 +108,16 @@ static ferry_status add_class(scan *s, const char *path, const char *name, label
     return FERRY_OK;
 }
 
-ferry_status picture_folders_scan(const char *root, labels *names, picture_folders *found,
-                                  ferry_error *error) {
+ferry_status picture_folders_scan(const char *root, picture_folders *found, ferry_error *error) {
     *found = (picture_folders){0};
     scan s = {.found = found};
-    bool names_are_fixed = names->count > 0;
     labels entries = {0};
     ferry_status status = list_folder(root, &entries, error);
     for (size_t i = 0; status == FERRY_OK && i < entries.count; i++) {
         char *path =
             format_string("%s%s%s", root, has_suffix(root, "/") ? "" : "/", entries.names[i]);
         if (is_folder(path))
-            status = add_class(&s, path, entries.names[i], names, names_are_fixed, error);
+            status = add_class(&s, path, entries.names[i], error);
         else
             skip(&s, path);
         free(path);
@@ -147,6 +138,7 @@ void picture_folders_release(picture_folders *found) {
         free(found->paths[i]);
     free(found->paths);
     free(found->classes);
+    labels_release(&found->names);
     free(found->stamps);
     *found = (picture_folders){0};
 }

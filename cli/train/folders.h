@@ -10,13 +10,13 @@ typedef struct picture_folders {
     char **paths;
     int32_t *classes;
     file_stamp *stamps; /* when they were listed */
+    labels names;       /* of the folders, in byte order */
 } picture_folders;
 
 /* Lists the pictures in a fixed order, and checks each one's header. A folder's class is its place
- * in `names`; if that is empty, it gets the folders' names in byte order.
+ * in `names`, until classes_number() changes it.
  * Call picture_folders_release() whatever the result. */
-ferry_status picture_folders_scan(const char *root, labels *names, picture_folders *found,
-                                  ferry_error *error);
+ferry_status picture_folders_scan(const char *root, picture_folders *found, ferry_error *error);
 void picture_folders_release(picture_folders *found);
 
 #endif

@@ -60,7 +60,7 @@ static ferry_status open_array_input(source *made, ferry_session *session, int32
 }
 
 static ferry_status open_pictures(source *made, const ferry_session *session, int32_t index,
-                                  const scaling *pixels, labels *names, ferry_error *error) {
+                                  const scaling *pixels, ferry_error *error) {
     const ferry_tensor *input = ferry_session_input(session, index);
     ferry_shape one = input->shape;
     one.dims[0] = 1;
@@ -70,7 +70,7 @@ static ferry_status open_pictures(source *made, const ferry_session *session, in
     ferry_tensor sample = *input;
     sample.shape = one;
     FERRY_TRY(converter_for_pixels(&sample, pixels, &made->how, error));
-    FERRY_TRY(picture_folders_scan(made->path, names, &made->pictures, error));
+    FERRY_TRY(picture_folders_scan(made->path, &made->pictures, error));
     made->count = made->pictures.count;
     made->sample_shape = sample_shape(&one);
     deliver(made, SOURCE_PICTURES, input->type, ferry_shape_elements(&one));
@@ -78,11 +78,10 @@ static ferry_status open_pictures(source *made, const ferry_session *session, in
 }
 
 ferry_status source_open_input(source *made, const char *path, ferry_session *session,
-                               int32_t index, const scaling *pixels, labels *names,
-                               ferry_error *error) {
+                               int32_t index, const scaling *pixels, ferry_error *error) {
     *made = (source){.path = path};
     if (is_folder(path))
-        return open_pictures(made, session, index, pixels, names, error);
+        return open_pictures(made, session, index, pixels, error);
     return conclude(made, open_array_input(made, session, index, pixels, error), error);
 }
 
@@ -133,8 +132,7 @@ static void deliver_floats(source *made) {
 }
 
 static ferry_status open_target(source *made, const ferry_session *session, int32_t index,
-                                ferry_loss loss, const scaling *pixels, bool is_input_too,
-                                ferry_error *error) {
+                                ferry_loss loss, const scaling *pixels, ferry_error *error) {
     FERRY_TRY(open_array(made, error));
     const ferry_tensor *output = ferry_session_output(session, index);
     ferry_shape given = sample_shape(&made->stored.shape), whole = sample_shape(&output->shape);
@@ -152,17 +150,16 @@ static ferry_status open_target(source *made, const ferry_session *session, int3
                                     : "");
     deliver_floats(made);
     const ferry_tensor target = {.type = FERRY_FLOAT32, .shape = output->shape};
-    if (made->stored.type == FERRY_UINT8 && is_input_too)
+    if (made->stored.type == FERRY_UINT8 && pixels)
         return converter_for_pixels(&target, pixels, &made->how, error);
     return loss == FERRY_LOSS_BCE ? check_probabilities(made, error) : FERRY_OK;
 }
 
 ferry_status source_open_target(source *made, const char *path, const ferry_session *session,
                                 int32_t index, ferry_loss loss, const scaling *pixels,
-                                bool is_input_too, ferry_error *error) {
+                                ferry_error *error) {
     *made = (source){.path = path};
-    return conclude(made, open_target(made, session, index, loss, pixels, is_input_too, error),
-                    error);
+    return conclude(made, open_target(made, session, index, loss, pixels, error), error);
 }
 
 ferry_status source_open_folder_target(source *made, const source *pictures, size_t named,

@@ -30,14 +30,13 @@ typedef struct source {
     picture_form form;
 } source;
 
-/* Call source_close() whatever the result. For `names`, see picture_folders_scan(). */
+/* Call source_close() whatever the result. */
 ferry_status source_open_input(source *made, const char *path, ferry_session *session,
-                               int32_t index, const scaling *pixels, labels *names,
-                               ferry_error *error);
-/* `is_input_too` says that the file also feeds an input, as for an autoencoder. */
+                               int32_t index, const scaling *pixels, ferry_error *error);
+/* `pixels` is the scaling of an input that the file also feeds, as for an autoencoder; or NULL. */
 ferry_status source_open_target(source *made, const char *path, const ferry_session *session,
                                 int32_t index, ferry_loss loss, const scaling *pixels,
-                                bool is_input_too, ferry_error *error);
+                                ferry_error *error);
 /* The classes of `pictures` as the target of output 0, which has `named` or more. */
 ferry_status source_open_folder_target(source *made, const source *pictures, size_t named,
                                        const ferry_session *session, ferry_loss loss,

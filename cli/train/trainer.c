@@ -1,6 +1,7 @@
 #include "train/trainer.h"
 
 #include "text/format.h"
+#include "train/classes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -91,14 +92,43 @@ static ferry_status allocate_batch(trainer *t, size_t samples, ferry_error *erro
     return FERRY_OK;
 }
 
-static ferry_status read_class_names(trainer *t, ferry_error *error) {
-    FERRY_TRY(labels_read(t->given->labels, &t->class_names, error));
-    const ferry_tensor *output = ferry_session_output(t->work.session, 0);
-    size_t classes =
-        output && output->shape.rank ? (size_t)output->shape.dims[output->shape.rank - 1] : 0;
-    if (!labels_fit(&t->class_names, classes))
-        labels_fit(&t->class_names, labels_named(&t->class_names));
+/* Folders follow the model's labels, unless a resumed run numbered them otherwise: version 1 always
+ * did, and a later checkpoint then has other labels. */
+static ferry_status resume_session(trainer *t, const char **attached, ferry_error *error) {
+    const char *path = t->given->resume;
+    ferry_checkpoint_info info;
+    FERRY_TRY(ferry_checkpoint_describe(path, &info, error));
+    FERRY_TRY(ferry_session_load_checkpoint(t->work.session, path, &t->resumed, error));
+    if (*attached &&
+        (info.version == 1 || strcmp(*attached, ferry_session_labels(t->work.session, 0)) != 0))
+        *attached = NULL;
     return FERRY_OK;
+}
+
+static ferry_status choose_meaning(trainer *t, ferry_error *error) {
+    const char *attached = ferry_session_labels(t->work.session, 0);
+    t->scalings = allocate((size_t)t->work.input_count, sizeof *t->scalings);
+    for (int32_t i = 0; i < t->work.input_count; i++)
+        t->scalings[i] = choose_scaling(t->given, t->work.session, i);
+    if (t->given->resume && (t->given->groups & FOR_TRAIN))
+        FERRY_TRY(resume_session(t, &attached, error));
+    return classes_choose(t, attached, error);
+}
+
+/* A resumed session refuses what differs from its checkpoint. */
+static ferry_status record_meaning(const trainer *t, ferry_error *error) {
+    ferry_session *session = t->work.session;
+    FERRY_TRY(classes_record(t, error));
+    for (int32_t i = 0; i < t->work.input_count; i++) {
+        const converter *how = &t->data.inputs[i].how;
+        if (how->channels)
+            FERRY_TRY(ferry_session_set_normalization(session, i, how->pixels.mean.values,
+                                                      how->pixels.std.values,
+                                                      (int32_t)how->channels, error));
+    }
+    float share = t->given->validation_split;
+    bool only_exports = t->given->epochs == 0 && share == 0;
+    return only_exports ? FERRY_OK : ferry_session_set_validation_split(session, share, error);
 }
 
 static ferry_status open_session_and_data(trainer *t, ferry_error *error) {
@@ -117,8 +147,7 @@ static ferry_status open_session_and_data(trainer *t, ferry_error *error) {
         FERRY_TRY(ferry_session_set_learning_rate(t->work.session, 0, error));
     t->output_count = ferry_session_output_count(t->work.session);
     t->targets = allocate((size_t)t->output_count, sizeof *t->targets);
-    if (given->labels)
-        FERRY_TRY(read_class_names(t, error));
+    FERRY_TRY(choose_meaning(t, error));
     FERRY_TRY(dataset_open(t, &t->data, false, error));
     if (given->validation_inputs.count)
         FERRY_TRY(dataset_open(t, &t->validation_data, true, error));
@@ -154,6 +183,7 @@ ferry_status trainer_open(const settings *given, trainer *made, ferry_error *err
         return FAIL(error, USAGE_ERROR, "the targets are missing; give them with --target");
     if ((given->mean.count || given->std.count) && !scales_pixels(made))
         warning("--mean and --std apply to pictures and uint8 pixels, so they change nothing");
+    FERRY_TRY(record_meaning(made, error));
     size_t training = made->training_set.count, validation = made->validation_set.count;
     return allocate_batch(made, training > validation ? training : validation, error);
 }
@@ -252,6 +282,7 @@ void trainer_close(trainer *t) {
         free(t->targets[i]);
     free(t->targets);
     free(t->features);
+    free(t->scalings);
     free(t->training_set.samples);
     free(t->validation_set.samples);
     labels_release(&t->class_names);

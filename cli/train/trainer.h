@@ -27,7 +27,10 @@ typedef struct trainer {
     int32_t max_batch; /* what the buffers have room for */
     void **targets;    /* by output */
     void *features;
+    scaling *scalings; /* by input */
     labels class_names;
+    bool follows_model;     /* the names are those attached to it */
+    ferry_progress resumed; /* from --resume */
     dataset data, validation_data;
     selection training_set, validation_set;
 } trainer;

@@ -1,4 +1,5 @@
 #include "shell.h"
+#include "support/graphs.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -134,7 +135,7 @@ static const char *const failures[][2] = {
      "x.npy",
      "--val-target"},
     {"ferry train m.tflite -i x.npy --target y.npy --loss cce --lr 1e30 --epochs 9", "lower --lr"},
-    {TRAIN "--target y.npy --export nowhere/t.tflite", "nowhere/t.tflite: cannot write it"},
+    {TRAIN "--target y.npy --export nowhere/t.tflite", "cannot write nowhere/t.tflite"},
     {TRAIN "--target y.npy --checkpoint .", "it is a folder"},
     {TRAIN "--target y.npy --export ./x.npy", "would overwrite the data"},
     {TRAIN "--target y.npy --checkpoint m.tflite", "would overwrite the model"},
@@ -194,7 +195,57 @@ TEST(labels_give_folders_their_classes) {
     save_picture_folders();
     write_text("names", "green\nred\nblack\nwhite\nblue\n");
     EXPECT(TRAIN_FOLDERS "--labels names --epochs 30 --export t.tflite", 0, "");
-    EXPECT("ferry run t.tflite -i data/blue/0.PNG --std 255 --top 1", 0, "class 4");
+    EXPECT("ferry run t.tflite -i data/blue/0.PNG --top 1", 0, "blue");
     EXPECT("mv data/red data/pink; " TRAIN_FOLDERS "--labels names", 1, "\"pink\" is not one");
     EXPECT(": >data/blue/empty.jpg; " TRAIN_FOLDERS "--classes 2", 1, "data/blue/empty.jpg");
+}
+
+TEST(an_export_needs_no_options_to_be_run) {
+    save_picture_folders();
+    EXPECT(TRAIN_FOLDERS "--mean 9,8,7 --classes 2 --epochs 30 --export t.tflite", 0, "");
+    EXPECT("ferry run t.tflite -i data/red/3.PNG --top 1", 0, "red");
+    EXPECT("ferry run t.tflite -i data/blue/0.PNG --top 1", 0, "blue");
+    write_png("p.png", 2, 2, 3, (uint8_t[12]){200, 3, 50, 180});
+    write_array("p.npy", FERRY_UINT8, FERRY_SHAPE(1, 2, 2, 3), (uint8_t[12]){200, 3, 50, 180});
+    EXPECT("ferry run t.tflite -i p.png -o told --mean 9,8,7 --std 255 && for p in p.png p.npy; do "
+           "ferry run t.tflite -i $p -o bare && cmp */output_0.npy || exit; done",
+           0, "");
+}
+
+TEST(folders_follow_the_models_own_labels) {
+    save_picture_folders();
+    write_text("names", "Dark red\nred\ncrane\ncrane\nblue\n");
+    EXPECT(TRAIN_FOLDERS "--labels names --epochs 0 --export new.tflite && mv new.tflite m.tflite "
+                         "&& mv data/red data/dark_red",
+           0, "");
+    EXPECT(TRAIN_FOLDERS "--epochs 9 --checkpoint c && " TRAIN_FOLDERS
+                         "--epochs 30 --resume c --export t.tflite",
+           0, "");
+    EXPECT("ferry run t.tflite -i data/dark_red/3.PNG --top 1", 0, "Dark red");
+    EXPECT("ferry run t.tflite -i data/blue/0.PNG --top 1", 0, "blue");
+    EXPECT("mv data/blue data/crane; " TRAIN_FOLDERS, 1, "fits 2 of the classes");
+    EXPECT("mv data/crane data/navy; " TRAIN_FOLDERS, 1, "give --classes 2");
+    EXPECT(TRAIN_FOLDERS "--classes 2 --export-labels new", 0, "");
+    ck_assert_str_eq(read_file("new", NULL), "dark_red\nnavy\n");
+}
+
+TEST(one_units_label_is_the_class_that_it_says_yes_to) {
+    save_picture_folders();
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 2, 2, 3));
+    save_model("m.tflite", b,
+               add_dense(b, &(test_random){1}, add_reshape(b, x, FERRY_SHAPE(1, 12)), 1));
+    EXPECT(TRAIN_FOLDERS "--loss bce --export m.tflite && mv data/blue data/sky && " TRAIN_FOLDERS
+                         "--loss bce --epochs 30 --export t.tflite",
+           0, "");
+    ck_assert_ptr_null(strchr(EXPECT("ferry run t.tflite -i data/red/3.PNG", 0, "red").out, '-'));
+    EXPECT("ferry run t.tflite -i data/sky/0.PNG", 0, " -");
+}
+
+TEST(resuming_with_other_classes_or_scaling_is_refused) {
+    save_picture_folders();
+    EXPECT(TRAIN_FOLDERS "--classes 2 --checkpoint c", 0, "");
+    EXPECT(TRAIN_FOLDERS "--classes 2 --resume c --mean 1", 1, "mean 0 and std 255, not mean 1");
+    EXPECT("mv data/red data/Red; " TRAIN_FOLDERS "--classes 2 --resume c", 1,
+           "class 0 is \"blue\", not \"Red\"");
 }

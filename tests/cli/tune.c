@@ -33,6 +33,6 @@ TEST(tune_gives_each_operator_to_the_backend_that_is_fast_at_it) {
 
 TEST(tune_spares_the_model_and_finds_a_bad_destination_first) {
     set_up();
-    EXPECT("ferry tune m.tflite -o ./m.tflite", 1, "is the model");
+    EXPECT("ferry tune m.tflite -o ./m.tflite", 1, "would overwrite the model");
     EXPECT("ferry tune m.tflite -o nowhere/m.placement", 1, "nowhere");
 }
