@@ -73,10 +73,9 @@ double element_as_stored(ferry_type type, const void *data, size_t index) {
         return ((const uint16_t *)data)[index];
     case FERRY_UINT32:
         return ((const uint32_t *)data)[index];
-    case FERRY_INT4:
-        break;
+    default:
+        return NAN;
     }
-    return NAN;
 }
 
 static bool is_quantised(const ferry_tensor *tensor) {

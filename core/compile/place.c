@@ -1,6 +1,8 @@
 /* Gives each node to a backend, and says why. */
 #include "compile/passes.h"
 
+#include "plugin/abi.h"
+
 static bool touches(const compilation *self, const node *at, bool (*test)(const ferry_tensor *)) {
     for (int32_t i = 0; i < at->input_count + at->output_count; i++) {
         int32_t id = i < at->input_count ? at->inputs[i] : at->outputs[i - at->input_count];
@@ -39,11 +41,10 @@ static const char *host_objection(const compilation *self, const backend *asked,
         return "failed to prepare its partition";
     if (!backend_in_host_memory(asked) && touches(self, offered, is_variable))
         return "cannot reach its state, which is kept in host memory";
-    /* It may claim any loss, since there were only two when it was built. */
-    if (offered->loss && offered->loss->type == FERRY_LOSS_BCE && asked->tables.abi_minor < 1)
-        return "was built for ABI 1.0, which has no bce";
-    if (offered->abi.kind == FERRY_NODE_CHECK && asked->tables.abi_minor < 1)
-        return "was built for ABI 1.0, which has no checks";
+    const char *novelty =
+        abi_objection(asked->tables.abi_minor, &offered->abi, plan_tensor_list(self->plan));
+    if (novelty)
+        return novelty;
     if (asked == self->builtin && offered->custom && !offered->custom->run)
         return "has no kernel for it";
     return NULL;

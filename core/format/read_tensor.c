@@ -1,26 +1,17 @@
 #include "format/reader.h"
 #include "graph/operator_table.h"
+#include "graph/validate.h"
 
 static ferry_status read_type(reader *in, flat_table table, ferry_tensor *tensor) {
-    static const struct {
-        int8_t code;
-        char name[15];
-    } others[] = {
-        {-7, "mxint8"},      {-6, "mxfp4"},       {-5, "ggml q8_1"}, {-4, "ggml q8_0"},
-        {-3, "ggml q4_1"},   {-2, "ggml q4_0"},   {-1, "uint4"},     {5, "string"},
-        {8, "complex64"},    {11, "complex128"},  {12, "uint64"},    {13, "resource"},
-        {14, "variant"},     {18, "bfloat16"},    {19, "int2"},      {20, "uint4"},
-        {21, "float8 e4m3"}, {22, "float8 e5m2"},
-    };
+    /* circle's own, from -1 downwards. */
+    static const char *const names[] = {"uint4",     "ggml q4_0", "ggml q4_1", "ggml q8_0",
+                                        "ggml q8_1", "mxfp4",     "mxint8"};
     int32_t code = flat_int8(table, TENSOR_TYPE);
+    if (in->is_circle && code < 0 && (size_t)-code <= COUNT_OF(names))
+        return FAIL(in->error, FERRY_UNSUPPORTED, "Ferry does not support the element type %s",
+                    names[-code - 1]);
     tensor->type = (ferry_type)code;
-    if (ferry_type_bits(tensor->type))
-        return FERRY_OK;
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (others[i].code == code && (code > 0 || in->is_circle))
-            return FAIL(in->error, FERRY_UNSUPPORTED, "Ferry does not support the element type %s",
-                        others[i].name);
-    return FAIL(in->error, FERRY_UNSUPPORTED, "element type %d is unknown", code);
+    return type_validate(tensor->type, in->error);
 }
 
 static ferry_status read_shape(reader *in, flat_table table, ferry_tensor *tensor) {

@@ -2,6 +2,26 @@
 
 #include "base/half.h"
 
+bool type_is_supported(ferry_type type) {
+    switch (type) {
+    case FERRY_FLOAT16:
+    case FERRY_FLOAT32:
+    case FERRY_FLOAT64:
+    case FERRY_INT4:
+    case FERRY_INT8:
+    case FERRY_INT16:
+    case FERRY_INT32:
+    case FERRY_INT64:
+    case FERRY_UINT8:
+    case FERRY_UINT16:
+    case FERRY_UINT32:
+    case FERRY_BOOL:
+        return true;
+    default:
+        return false;
+    }
+}
+
 element_kind tensor_kind(const ferry_tensor *tensor) {
     switch (tensor->type) {
     case FERRY_FLOAT32:

@@ -13,6 +13,8 @@ typedef enum element_kind {
     KIND_INT4 = 32,
 } element_kind;
 
+/* Whether Ferry has kernels for it. The ABI names more types than that. */
+bool type_is_supported(ferry_type type);
 element_kind tensor_kind(const ferry_tensor *tensor);
 
 typedef struct integer_range {

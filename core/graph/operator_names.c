@@ -133,11 +133,30 @@ bool operator_from_name(const char *name, ferry_operator_type *type) {
 }
 
 const char *ferry_type_name(ferry_type type) {
-    static const char names[][8] = {
-        [FERRY_FLOAT32] = "float32", [FERRY_FLOAT16] = "float16", [FERRY_FLOAT64] = "float64",
-        [FERRY_INT4] = "int4",       [FERRY_INT8] = "int8",       [FERRY_INT16] = "int16",
-        [FERRY_INT32] = "int32",     [FERRY_INT64] = "int64",     [FERRY_UINT8] = "uint8",
-        [FERRY_UINT16] = "uint16",   [FERRY_UINT32] = "uint32",   [FERRY_BOOL] = "bool",
+    static const char names[][14] = {
+        [FERRY_FLOAT32] = "float32",
+        [FERRY_FLOAT16] = "float16",
+        [FERRY_FLOAT64] = "float64",
+        [FERRY_BFLOAT16] = "bfloat16",
+        [FERRY_FLOAT8_E4M3FN] = "float8_e4m3fn",
+        [FERRY_FLOAT8_E5M2] = "float8_e5m2",
+        [FERRY_INT2] = "int2",
+        [FERRY_INT4] = "int4",
+        [FERRY_INT8] = "int8",
+        [FERRY_INT16] = "int16",
+        [FERRY_INT32] = "int32",
+        [FERRY_INT64] = "int64",
+        [FERRY_UINT4] = "uint4",
+        [FERRY_UINT8] = "uint8",
+        [FERRY_UINT16] = "uint16",
+        [FERRY_UINT32] = "uint32",
+        [FERRY_UINT64] = "uint64",
+        [FERRY_BOOL] = "bool",
+        [FERRY_COMPLEX64] = "complex64",
+        [FERRY_COMPLEX128] = "complex128",
+        [FERRY_STRING] = "string",
+        [FERRY_RESOURCE] = "resource",
+        [FERRY_VARIANT] = "variant",
     };
     return ferry_type_bits(type) ? names[type] : "unknown";
 }

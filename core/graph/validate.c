@@ -1,6 +1,7 @@
 #include "graph/validate.h"
 
 #include "base/error.h"
+#include "graph/elements.h"
 #include "graph/operator_table.h"
 
 #include <string.h>
@@ -17,10 +18,20 @@ ferry_status model_check_counts(int64_t operators, int64_t tensors, ferry_error 
     return FERRY_OK;
 }
 
+ferry_status type_validate(ferry_type type, ferry_error *error) {
+    if (!ferry_type_bits(type))
+        return FAIL(error, FERRY_UNSUPPORTED, "element type %d is unknown", (int)type);
+    if (!type_is_supported(type))
+        return FAIL(error, FERRY_UNSUPPORTED, "Ferry does not support the element type %s",
+                    ferry_type_name(type));
+    return FERRY_OK;
+}
+
 ferry_status tensor_validate(const ferry_tensor *tensor, ferry_error *error) {
     const ferry_quantization *q = &tensor->quantization;
-    if (!ferry_type_bits(tensor->type))
-        return FAIL(error, FERRY_UNSUPPORTED, "element type %d is unknown", (int)tensor->type);
+    FERRY_TRY(type_validate(tensor->type, error));
+    if (tensor->blocks)
+        return FAIL(error, FERRY_UNSUPPORTED, "Ferry does not support its blockwise quantisation");
     FERRY_TRY(tensor_check_size(tensor, error));
     if (tensor->layout != FERRY_NHWC)
         return FAIL(error, FERRY_BAD_MODEL, "a model's tensors are always row-major");

@@ -12,6 +12,7 @@ ferry_status model_validate(const ferry_model *model, ferry_error *error);
 
 /* Parts of it, for refusing early. */
 ferry_status model_check_counts(int64_t operators, int64_t tensors, ferry_error *error);
+ferry_status type_validate(ferry_type type, ferry_error *error);
 ferry_status tensor_validate(const ferry_tensor *tensor, ferry_error *error);
 
 #endif

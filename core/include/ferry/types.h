@@ -94,7 +94,25 @@ typedef enum ferry_type {
     FERRY_UINT32 = 15,
     FERRY_UINT16 = 16,
     FERRY_INT4 = 17, /* two in a byte, the first in the low half; constants only */
+    /* Since 1.1. ferry_type_bits() gives 0 for these in a program that was built against 1.0. */
+    FERRY_STRING = 5,    /* a ferry_string */
+    FERRY_COMPLEX64 = 8, /* two float32, the real part first */
+    FERRY_COMPLEX128 = 11,
+    FERRY_UINT64 = 12,
+    FERRY_RESOURCE = 13, /* an int32 that stands for a variable or a table of the session */
+    FERRY_VARIANT = 14,  /* an int32 that stands for a list of tensors */
+    FERRY_BFLOAT16 = 18,
+    FERRY_INT2 = 19,  /* four in a byte, the first in the lowest bits; constants only */
+    FERRY_UINT4 = 20, /* laid out like FERRY_INT4 */
+    FERRY_FLOAT8_E4M3FN = 21,
+    FERRY_FLOAT8_E5M2 = 22,
 } ferry_type;
+
+/* Any bytes, without a terminator. */
+typedef struct ferry_string {
+    const char *data;
+    size_t bytes;
+} ferry_string;
 
 /* The order in memory of a tensor of rank 4. Other ranks are always row-major. Shapes, axes and
  * broadcasts are always given in the model's own order, N H W C, whatever the layout. */
@@ -116,6 +134,16 @@ typedef struct ferry_quantization {
     const int32_t *zero_points; /* `count` of them, like the scales */
 } ferry_quantization;
 
+/* Since 1.1. The same, with a scale for each block of a constant. The blocks tile the tensor, and
+ * their scales and zero points are in row-major order. Both last as long as its `data`. */
+typedef struct ferry_blocks {
+    size_t size;
+    ferry_shape shape; /* of a block: it has the tensor's rank, and divides each of its axes */
+    ferry_type scale_type, zero_point_type;
+    const void *scales;
+    const void *zero_points; /* NULL if all are 0 */
+} ferry_blocks;
+
 /* Tensors are named by id: a position in a list of tensors. */
 #define FERRY_NO_TENSOR (-1)
 
@@ -128,29 +156,44 @@ typedef struct ferry_tensor {
     uint32_t open_axes; /* bit i is set if the model lets axis i be resized */
     bool is_variable;   /* state that an operator updates, and that lasts between runs */
     ferry_quantization quantization;
-    const void *data; /* a constant's dense, row-major, aligned values; otherwise NULL */
+    const void *data;           /* a constant's dense, row-major, aligned values; otherwise NULL */
+    const ferry_blocks *blocks; /* since 1.1; NULL, or else `quantization` is empty */
 } ferry_tensor;
 
 /* 0 for a value that is not a ferry_type. */
 static inline size_t ferry_type_bits(ferry_type type) {
     switch (type) {
+    case FERRY_INT2:
+        return 2;
     case FERRY_INT4:
+    case FERRY_UINT4:
         return 4;
     case FERRY_UINT8:
     case FERRY_INT8:
     case FERRY_BOOL:
+    case FERRY_FLOAT8_E4M3FN:
+    case FERRY_FLOAT8_E5M2:
         return 8;
     case FERRY_FLOAT16:
+    case FERRY_BFLOAT16:
     case FERRY_INT16:
     case FERRY_UINT16:
         return 16;
     case FERRY_FLOAT32:
     case FERRY_INT32:
     case FERRY_UINT32:
+    case FERRY_RESOURCE:
+    case FERRY_VARIANT:
         return 32;
     case FERRY_INT64:
+    case FERRY_UINT64:
     case FERRY_FLOAT64:
+    case FERRY_COMPLEX64:
         return 64;
+    case FERRY_COMPLEX128:
+        return 128;
+    case FERRY_STRING:
+        return 8 * sizeof(ferry_string);
     }
     return 0;
 }
