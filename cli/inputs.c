@@ -166,8 +166,9 @@ static ferry_status load_inputs(const settings *given, workload *work, input_loa
     FERRY_TRY(workload_prepare(work, error));
     for (int32_t i = 0; i < work->input_count; i++)
         FERRY_TRY(fill_input(&loaders[i], error));
-    if (scaling_given && !scaling_used)
-        warning("--mean and --std apply to pictures and uint8 pixels, so they changed nothing");
+    if (scaling_given && !scaling_used && given->inputs.count)
+        return FAIL(error, FERRY_BAD_DATA,
+                    "--mean and --std apply to pictures and uint8 pixels, but no input gets any");
     return FERRY_OK;
 }
 

@@ -182,7 +182,8 @@ ferry_status trainer_open(const settings *given, trainer *made, ferry_error *err
     if (!has_targets(made))
         return FAIL(error, USAGE_ERROR, "the targets are missing; give them with --target");
     if ((given->mean.count || given->std.count) && !scales_pixels(made))
-        warning("--mean and --std apply to pictures and uint8 pixels, so they change nothing");
+        return FAIL(error, FERRY_BAD_DATA,
+                    "--mean and --std apply to pictures and uint8 pixels, but no input gets any");
     FERRY_TRY(record_meaning(made, error));
     size_t training = made->training_set.count, validation = made->validation_set.count;
     return allocate_batch(made, training > validation ? training : validation, error);

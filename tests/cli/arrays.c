@@ -105,6 +105,14 @@ TEST(floats_are_quantised_and_results_dequantised) {
     EXPECT("ferry run m.tflite -i x.npy", 1, "NaN");
 }
 
+TEST(a_scaling_that_would_not_be_applied_is_refused) {
+    save_classifier("m.tflite", FERRY_SHAPE(1, 2), 2);
+    write_array("x.npy", FERRY_FLOAT32, FERRY_SHAPE(1, 2), (float[]){0, 255});
+    EXPECT("ferry run m.tflite -i x.npy --std 255", 1, "no input gets any");
+    EXPECT("ferry train m.tflite -i x.npy --target x.npy --loss mse --std 255", 1,
+           "no input gets any");
+}
+
 TEST(integers_narrow_only_if_they_fit) {
     save_identity("m.tflite", FERRY_INT32, FERRY_SHAPE(2), 0, 0);
     write_array("x.npy", FERRY_INT64, FERRY_SHAPE(2), (int64_t[]){INT32_MIN, INT32_MAX});
