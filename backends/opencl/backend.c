@@ -4,6 +4,8 @@
 
 static ferry_status create(const ferry_host *host, void **context) {
     device *made = NULL;
+    if (host->abi_minor < FERRY_ABI_MINOR)
+        return host->fail(host, FERRY_BACKEND_ERROR, "it needs a newer libferry");
     FERRY_TRY(device_create(host, &made));
     *context = made;
     return FERRY_OK;

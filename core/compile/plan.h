@@ -6,7 +6,7 @@
 #ifndef FERRY_COMPILE_PLAN_H
 #define FERRY_COMPILE_PLAN_H
 
-#include "base/pace.h"
+#include "base/thread_choice.h"
 #include "builtin/check.h"
 #include "builtin/permute.h"
 #include "builtin/plain_operator.h"
@@ -184,7 +184,7 @@ typedef struct plan {
     uint64_t bound_at;     /* the backends' `arena_moves` when it was bound; 0 if it never was */
     bool has_variables;
     bool splits_work; /* among the workers, in the last run */
-    pace pace;
+    thread_choice thread_choice;
 
     plain_operator *tail;      /* NULL in the last stage */
     struct value *tail_values; /* its inputs, its outputs and their spares, while it runs */

@@ -3,6 +3,7 @@
 
 #include "base/cancel.h"
 #include "base/float_mode.h"
+#include "builtin/builtin.h"
 #include "compile/placement_file.h"
 
 #include <string.h>
@@ -56,7 +57,7 @@ static ferry_status set_up(ferry_session *self, const ferry_options *options,
     backend_set *set = &shared->backends;
     const ferry_signature *signature = NULL;
     shared->model = self->model;
-    FERRY_TRY(backend_set_open(set, options, self->model, error));
+    FERRY_TRY(backend_set_open(set, &builtin_backend, options, self->model, error));
     self->report_memory.allocator = set->memory.allocator;
     shared->constant_memory.allocator = engine->profile.memory.allocator = set->memory.allocator;
     FERRY_TRY(find_signature(self->model, set->settings.options.signature, &signature, error));

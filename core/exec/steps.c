@@ -77,17 +77,17 @@ static ferry_status walk_to_end(executor *self, const plan *stage, int32_t first
     return walk_steps(self, stage, stage->first_change, stage->steps.count, error);
 }
 
-static ferry_status walk_at_pace(executor *self, plan *stage, ferry_error *error) {
+static ferry_status walk_with_chosen_threads(executor *self, plan *stage, ferry_error *error) {
     thread_pool *threads = self->program.backends.threads;
     uint64_t splits = thread_pool_splits(threads);
     uint64_t start = stage->splits_work ? clock_nanoseconds() : 0;
-    thread_pool_set_alone(threads, stage->pace.alone);
+    thread_pool_set_alone(threads, stage->thread_choice.alone);
     ferry_status status = stage->request.in_turn
                               ? walk_steps(self, stage, 0, stage->first_check, error)
                               : walk_to_end(self, stage, 0, error);
     thread_pool_set_alone(threads, false);
     if (stage->splits_work && status == FERRY_OK)
-        pace_record(&stage->pace, clock_nanoseconds() - start);
+        thread_choice_record(&stage->thread_choice, clock_nanoseconds() - start);
     stage->splits_work = thread_pool_splits(threads) != splits;
     return status;
 }
@@ -115,7 +115,7 @@ static ferry_status finish(const plan *stage, ferry_status status, ferry_error *
 
 ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error) {
     FERRY_TRY(begin_stage(self, stage, error));
-    return finish(stage, walk_at_pace(self, stage, error), error);
+    return finish(stage, walk_with_chosen_threads(self, stage, error), error);
 }
 
 ferry_status executor_run_update(executor *self, const plan *stage, ferry_error *error) {

@@ -1,40 +1,40 @@
 /* It covers what a file would hold of the graphs, and no names. Checkpoints store it, so it must
  * not change between releases. */
-#include "base/hash.h"
 #include "format/options.h"
+#include "format/stored_hash.h"
 #include "graph/model.h"
 
 #include <string.h>
 
 static uint64_t mix_words(uint64_t hash, const void *words, int32_t count) {
-    return hash_bytes(hash, words, (size_t)count * sizeof(int32_t));
+    return stored_hash_bytes(hash, words, (size_t)count * sizeof(int32_t));
 }
 
 static uint64_t mix_values(uint64_t hash, model_pass *pass, const char *data, size_t bytes) {
-    hash_state state = {0};
+    stored_hash_state state = {0};
     for (size_t done = 0, count = 0; done < bytes; done += count) {
         count = bytes - done < MODEL_PASS_BYTES ? bytes - done : MODEL_PASS_BYTES;
-        hash_add(&state, data + done, count);
+        stored_hash_add(&state, data + done, count);
         model_pass_count(pass, count);
     }
-    return hash_finish(hash, &state);
+    return stored_hash_finish(hash, &state);
 }
 
 static uint64_t mix_tensor(uint64_t hash, model_pass *pass, const ferry_tensor *tensor) {
     const ferry_quantization *q = &tensor->quantization;
-    hash = hash_word(hash_word(hash, tensor->type), tensor->is_variable);
+    hash = stored_hash_word(stored_hash_word(hash, tensor->type), tensor->is_variable);
     hash = mix_words(hash, tensor->shape.dims, tensor->shape.rank);
     hash = mix_words(mix_words(hash, q->scales, q->count), q->zero_points, q->count);
-    hash = hash_word(hash, q->count > 1 ? (uint32_t)q->axis : 0);
+    hash = stored_hash_word(hash, q->count > 1 ? (uint32_t)q->axis : 0);
     return mix_values(hash, pass, tensor->data, tensor->data ? ferry_tensor_bytes(tensor) : 0);
 }
 
 static uint64_t mix_operator(uint64_t hash, const ferry_operator *op) {
-    hash = hash_word(hash, (uint32_t)op->type);
+    hash = stored_hash_word(hash, (uint32_t)op->type);
     hash = mix_words(mix_words(hash, op->inputs, op->input_count), op->outputs, op->output_count);
     if (op->type == FERRY_OP_CUSTOM) {
-        hash = hash_bytes(hash, op->custom_name, strlen(op->custom_name));
-        return hash_bytes(hash, op->custom_options, op->custom_option_bytes);
+        hash = stored_hash_bytes(hash, op->custom_name, strlen(op->custom_name));
+        return stored_hash_bytes(hash, op->custom_options, op->custom_option_bytes);
     }
     /* These two only repeat what the tensors say. */
     ferry_params params = op->params;
@@ -46,7 +46,7 @@ static uint64_t mix_operator(uint64_t hash, const ferry_operator *op) {
         if (field->kind == OPTION_DIMS)
             hash = mix_words(hash, params.dims.dims, params.dims.rank);
         else if (field->kind != OPTION_SKIPPED && field->kind != OPTION_ZERO)
-            hash = hash_word(hash, option_value(field, &params));
+            hash = stored_hash_word(hash, option_value(field, &params));
     }
     return hash;
 }

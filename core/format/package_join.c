@@ -1,7 +1,7 @@
 /* Connected models become one graph, so that they are placed, fused, planned and trained as one. */
 #include "base/error.h"
+#include "builder/builder.h"
 #include "format/package.h"
-#include "graph/builder.h"
 #include "graph/elements.h"
 
 typedef enum stage_state { WAITING, JOINING, JOINED } stage_state;

@@ -1,5 +1,5 @@
+#include "builder/builder.h"
 #include "format/writer.h"
-#include "graph/builder.h"
 #include "graph/elements.h"
 
 /* A filter that is not a constant could claim any number, at no cost to its file. */

@@ -1,6 +1,6 @@
+#include "builder/builder.h"
 #include "format/options.h"
 #include "format/reader.h"
-#include "graph/builder.h"
 
 #include <string.h>
 

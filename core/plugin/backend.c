@@ -1,15 +1,11 @@
 #include "plugin/backend.h"
 
 #include "base/cancel.h"
-#include "builtin/builtin.h"
 #include "plugin/backend_memory.h"
 #include "plugin/library.h"
 #include "plugin/options.h"
 
 #include <string.h>
-
-static const manifest builtin_manifest = {
-    .name = "builtin", .library = "", .aliases = "", .tables = &builtin_backend};
 
 ferry_status backend_result(const backend *self, ferry_status status, ferry_error *error) {
     ferry_error *failure = &self->set->failure;
@@ -96,8 +92,8 @@ ferry_status backend_load(backend_set *set, const manifest *from, bool named, ba
 
 ferry_status backend_set_find(const backend_set *set, span name, const manifest **result,
                               ferry_error *error) {
-    *result = span_is(name, builtin_manifest.name) ? &builtin_manifest
-                                                   : catalog_find(&set->catalog, name);
+    *result = span_is(name, set->builtin_manifest.name) ? &set->builtin_manifest
+                                                        : catalog_find(&set->catalog, name);
     if (*result)
         return FERRY_OK;
     error_write(error, FERRY_BAD_ARGUMENT,
@@ -121,11 +117,16 @@ ferry_status backend_load_named(backend_set *set, span name, backend **result, f
     return status;
 }
 
-ferry_status backend_set_open(backend_set *set, const ferry_options *options,
-                              const ferry_model *model, ferry_error *error) {
+ferry_status backend_set_open(backend_set *set, const ferry_backend *builtin,
+                              const ferry_options *options, const ferry_model *model,
+                              ferry_error *error) {
     ferry_options given;
     copy_sized(&given, sizeof given, options);
     *set = (backend_set){.budget = {allocator_or_default(given.allocator), given.memory_limit},
+                         .builtin_manifest = {.name = builtin->name,
+                                              .library = "",
+                                              .aliases = "",
+                                              .tables = builtin},
                          .cancel = CANCEL_BARRED,
                          .generation = fork_generation()};
     set->memory.allocator = budget_allocator(&set->budget);
@@ -133,7 +134,7 @@ ferry_status backend_set_open(backend_set *set, const ferry_options *options,
     FERRY_TRY(catalog_scan(&set->catalog, &set->settings, error));
     FERRY_TRY(options_check_given(set, error));
     FERRY_TRY(thread_pool_start(&set->memory, set->settings.options.threads, &set->threads, error));
-    return backend_load(set, &builtin_manifest, true, &set->builtin, error);
+    return backend_load(set, &set->builtin_manifest, true, &set->builtin, error);
 }
 
 void backend_set_close(backend_set *set) {

@@ -35,6 +35,7 @@ typedef struct backend_set {
     settings settings;
     catalog catalog;
     thread_pool *threads;
+    manifest builtin_manifest;
     backend *builtin;
     LIST(backend *) loaded;           /* builtin first */
     LIST(backend *) listed;           /* in the user's order */
@@ -46,8 +47,9 @@ typedef struct backend_set {
 } backend_set;
 
 /* Reads the settings, finds the backends and loads builtin. Close the set even if this fails. */
-ferry_status backend_set_open(backend_set *set, const ferry_options *options,
-                              const ferry_model *model, ferry_error *error);
+ferry_status backend_set_open(backend_set *set, const ferry_backend *builtin,
+                              const ferry_options *options, const ferry_model *model,
+                              ferry_error *error);
 void backend_set_close(backend_set *set);
 
 /* By name or alias, builtin included. An unknown name is FERRY_BAD_ARGUMENT. */
@@ -71,6 +73,10 @@ static inline bool backend_in_host_memory(const backend *self) {
 /* ---- host.c ---- */
 ferry_host host_services(const backend_set *set, bool named);
 
+/* ---- cache.c: the services of the same names ---- */
+void *host_load_cached(const ferry_host *host, uint64_t key, size_t *bytes);
+void host_save_cached(const ferry_host *host, uint64_t key, const void *data, size_t bytes);
+
 /* ---- inherited.c ---- */
 /* Whether this is a child of fork() in which no call into the backend may be made. */
 static inline bool backend_is_lost(const backend *self) {
@@ -85,5 +91,7 @@ ferry_status backend_set_resume(backend_set *set, ferry_error *error);
 /* ---- selection.c ---- */
 /* Fills `listed` from the user's list, or by priority. */
 ferry_status backend_set_select(backend_set *set, bool training, ferry_error *error);
+/* Whether a backend is left out unless the user names it. */
+bool backend_needs_naming(const manifest *entry);
 
 #endif

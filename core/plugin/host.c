@@ -2,6 +2,7 @@
 #include "plugin/backend.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "plugin/options.h"
 
 #include <errno.h>
@@ -104,5 +105,8 @@ ferry_host host_services(const backend_set *set, bool named) {
         .cancel = &set->cancel,
         .hold_forks = hold_forks,
         .allow_forks = allow_forks,
+        .hash = hash_bytes,
+        .load_cached = host_load_cached,
+        .save_cached = host_save_cached,
     };
 }

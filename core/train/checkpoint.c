@@ -5,6 +5,7 @@
 #include "base/draft.h"
 #include "base/hash.h"
 #include "format/sources.h"
+#include "format/stored_hash.h"
 #include "train/port_notes.h"
 
 #include <float.h>
@@ -47,8 +48,8 @@ static uint64_t hash_weights(const trainable_model *trainable) {
     uint64_t hash = 0;
     for (int32_t i = 0; i < trainable->weight_count; i++) {
         const ferry_tensor *tensor = weight_tensor(trainable, i);
-        hash = hash_bytes(hash, tensor->shape.dims, tensor->shape.rank * sizeof(int32_t));
-        hash = hash_bytes(hash, tensor->name, strlen(tensor->name));
+        hash = stored_hash_bytes(hash, tensor->shape.dims, tensor->shape.rank * sizeof(int32_t));
+        hash = stored_hash_bytes(hash, tensor->name, strlen(tensor->name));
     }
     return hash;
 }
@@ -215,7 +216,7 @@ static ferry_status parse(const file_mapping *file, checkpoint *found, ferry_err
     FERRY_TRY(read_header(file, &found->head, &start, error));
     size_t end = file->bytes - sizeof checksum;
     memcpy(&checksum, file->data + end, sizeof checksum);
-    if (checksum != hash_bytes(0, file->data, end))
+    if (checksum != (found->head.version == 1 ? stored_hash_bytes : hash_bytes)(0, file->data, end))
         return FAIL(error, FERRY_BAD_DATA,
                     "the checkpoint is damaged or cut short: its checksum is wrong");
     if (found->head.note_bytes > end - start || found->head.note_bytes % sizeof(float) != 0)

@@ -1,4 +1,4 @@
-#include "graph/builder.h"
+#include "builder/builder.h"
 #include "train/signatures.h"
 
 /* Trained layers no longer read what unpacked their old weights. */

@@ -2,7 +2,7 @@
 #ifndef FERRY_TRAIN_OLD_CLASSES_H
 #define FERRY_TRAIN_OLD_CLASSES_H
 
-#include "graph/builder.h"
+#include "builder/builder.h"
 
 /* Withdraws it from each output that the head leads to. */
 void forget_classes(ferry_builder *builder, const model_operator *head);

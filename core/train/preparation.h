@@ -3,7 +3,7 @@
 #define FERRY_TRAIN_PREPARATION_H
 
 #include "base/error.h"
-#include "graph/builder.h"
+#include "builder/builder.h"
 
 /* What an operator uses a constant for. */
 typedef enum constant_role {

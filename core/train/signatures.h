@@ -1,7 +1,7 @@
 #ifndef FERRY_TRAIN_SIGNATURES_H
 #define FERRY_TRAIN_SIGNATURES_H
 
-#include "graph/builder.h"
+#include "builder/builder.h"
 #include "train/prepare.h"
 
 /* Hands the trained weights, which are marked `new_values` in this edit of the trainable model, to

@@ -1,6 +1,6 @@
 /* Which constants "all" and patterns take for learned weights. */
 #include "base/file.h"
-#include "base/hash.h"
+#include "format/stored_hash.h"
 #include "support/graphs.h"
 
 #include <math.h>
@@ -285,7 +285,7 @@ static const char *save_as_version_1(ferry_session *session) {
     memcpy(old + OLD_HEADER, file.data + NEW_HEADER, end - OLD_HEADER);
     file_unmap(&file);
     old[VERSION_AT] = 1;
-    memcpy(old + end, &(uint64_t){hash_bytes(0, old, end)}, sizeof(uint64_t));
+    memcpy(old + end, &(uint64_t){stored_hash_bytes(0, old, end)}, sizeof(uint64_t));
     return test_write_file("old", old, end + sizeof(uint64_t));
 }
 

@@ -1,4 +1,5 @@
 #include "base/half.h"
+#include "builtin/builtin.h"
 #include "builtin/transpose.h"
 #include "plugin/backend.h"
 #include "support/graphs.h"
@@ -11,7 +12,7 @@ TEST_LOOP(a_transpose_puts_every_element_in_its_place, 40) {
     backend_set set;
     ferry_options options = test_options(NULL);
     options.threads = 1 + iteration % 3;
-    ASSERT_OK(backend_set_open(&set, &options, NULL, &test_error));
+    ASSERT_OK(backend_set_open(&set, &builtin_backend, &options, NULL, &test_error));
     ferry_tensor from = {.type = types[iteration % 4],
                          .layout = iteration / 4 % 2 ? FERRY_NCHW : FERRY_NHWC,
                          .shape = FERRY_SHAPE(random_between(&random, 1, 3),
@@ -44,7 +45,7 @@ TEST_LOOP(a_transpose_puts_every_element_in_its_place, 40) {
 TEST(a_transpose_converts_to_float16_and_accumulates) {
     backend_set set;
     ferry_options options = test_options(NULL);
-    ASSERT_OK(backend_set_open(&set, &options, NULL, &test_error));
+    ASSERT_OK(backend_set_open(&set, &builtin_backend, &options, NULL, &test_error));
     ferry_tensor wide = {.type = FERRY_FLOAT32, .shape = FERRY_SHAPE(1, 1, 3, 2)};
     ferry_tensor narrow = {.type = FERRY_FLOAT16, .layout = FERRY_NCHW, .shape = wide.shape};
     ferry_tensor planar = {.type = FERRY_FLOAT32, .layout = FERRY_NCHW, .shape = wide.shape};
@@ -65,7 +66,7 @@ TEST(a_transpose_converts_to_float16_and_accumulates) {
 TEST(a_move_to_float16_keeps_finite_values_finite) {
     backend_set set;
     ferry_options options = test_options(NULL);
-    ASSERT_OK(backend_set_open(&set, &options, NULL, &test_error));
+    ASSERT_OK(backend_set_open(&set, &builtin_backend, &options, NULL, &test_error));
     ferry_tensor wide = {.type = FERRY_FLOAT32, .shape = FERRY_SHAPE(4)};
     ferry_tensor narrow = {.type = FERRY_FLOAT16, .shape = wide.shape};
     uint16_t halves[4];

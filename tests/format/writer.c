@@ -1,7 +1,7 @@
 #include "base/draft.h"
+#include "builder/builder.h"
 #include "format/files.h"
 #include "format/options.h"
-#include "graph/builder.h"
 #include "graph/operator_table.h"
 
 #include <dirent.h>

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "ferry/train.h"
 #include "fixtures.h"
+#include "format/stored_hash.h"
 
 #include <string.h>
 
@@ -43,7 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     for (size_t i = 1; i + 1 < bytes; i += 2)
         edited[data[i]] = data[i + 1];
     size_t kept = bytes && data[0] ? data[0] : sound_bytes - sizeof(uint64_t);
-    uint64_t checksum = hash_bytes(0, edited, kept);
+    enum { VERSION_AT = 8 };
+    uint64_t checksum = (edited[VERSION_AT] == 1 ? stored_hash_bytes : hash_bytes)(0, edited, kept);
     memcpy(edited + kept, &checksum, sizeof checksum);
     ferry_session_load_checkpoint(session, memory_file(edited, kept + sizeof checksum), &progress,
                                   NULL);

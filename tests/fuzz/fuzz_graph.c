@@ -2,8 +2,8 @@
  * of choices, and edits of four bytes: what to change, in which tensor or operator, where, and to
  * what. FERRY_BACKENDS chooses other backends than cpu. */
 #include "base/error.h"
+#include "builder/builder.h"
 #include "format/options.h"
-#include "graph/builder.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
 #include "seeds.h"

@@ -1,3 +1,4 @@
+#include "builtin/builtin.h"
 #include "plugin/backend.h"
 #include "support/graphs.h"
 
@@ -136,7 +137,7 @@ TEST(an_option_comes_from_the_app_then_a_variable_then_the_manifest) {
 TEST(an_option_that_is_read_again_takes_no_more_memory) {
     ferry_options options = with_manifest(MANIFEST "[options]\ndevice = first\n");
     backend_set set;
-    ASSERT_OK(backend_set_open(&set, &options, NULL, &test_error));
+    ASSERT_OK(backend_set_open(&set, &builtin_backend, &options, NULL, &test_error));
     const ferry_host *host = &set.builtin->host;
     const char *value = host->option(host, "mock.device");
     ck_assert_str_eq(value, "first");

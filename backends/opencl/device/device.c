@@ -1,6 +1,5 @@
 #include "opencl/device/device.h"
 
-#include "opencl/device/cache.h"
 #include "opencl/device/memory.h"
 #include "opencl/device/program.h"
 #include "opencl/kernels/params.h"
@@ -88,7 +87,7 @@ static void identify(device *self) {
     device_text(self->id, CL_DEVICE_NAME, name, sizeof name);
     device_text(self->id, CL_DEVICE_VERSION, version, sizeof version);
     device_text(self->id, CL_DRIVER_VERSION, driver, sizeof driver);
-    self->identity = hash_text(hash_text(hash_text(HASH_START, name), version), driver);
+    self->identity = hash_text(self, hash_text(self, hash_text(self, 0, name), version), driver);
     snprintf(self->description, sizeof self->description,
              "%s, %.10s, driver %s, %d compute units, %s", name, version, driver,
              self->compute_units, self->half ? "float16" : "float32");

@@ -7,6 +7,7 @@
 #include "ferry/backend.h"
 
 #include <CL/cl.h>
+#include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
@@ -65,5 +66,9 @@ void device_text(cl_device_id id, cl_device_info property, char *text, size_t ro
 
 /* False if there is plainly no GPU. It loads no driver, which can take a tenth of a second. */
 bool gpu_may_exist(void);
+
+static inline uint64_t hash_text(const device *self, uint64_t seed, const char *text) {
+    return self->host->hash(seed, text, strlen(text) + 1);
+}
 
 #endif

@@ -1,7 +1,5 @@
 #include "opencl/device/program.h"
 
-#include "opencl/device/cache.h"
-
 #include <stdio.h>
 #include <string.h>
 
@@ -26,7 +24,7 @@ static cl_int build(const device *self, const program *made) {
 
 static bool load_binary(const device *self, program *made) {
     size_t bytes = 0;
-    void *binary = cache_load(self->host, made->key, &bytes);
+    void *binary = self->host->load_cached(self->host, made->key, &bytes);
     if (!binary)
         return false;
     const unsigned char *binaries[] = {binary};
@@ -49,7 +47,7 @@ static void save_binary(const device *self, const program *made) {
     if (!binary)
         return;
     if (!clGetProgramInfo(made->handle, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL))
-        cache_save(host, made->key, binary, bytes);
+        host->save_cached(host, made->key, binary, bytes);
     host->release(host, binary);
 }
 
@@ -103,9 +101,9 @@ static ferry_status make_program(const device *self, program *made) {
     const char *parts[PARTS] = {source_text("params"), source_text("common"),
                                 is_product ? source_text("product") : "\n",
                                 source_text(made->name)};
-    made->key = hash_text(self->identity, made->options);
+    made->key = hash_text(self, self->identity, made->options);
     for (int i = 0; i < PARTS; i++)
-        made->key = hash_text(made->key, parts[i]);
+        made->key = hash_text(self, made->key, parts[i]);
     if (!load_binary(self, made))
         FERRY_TRY(compile(self, made, parts));
     return read_group_limit(self, made);

@@ -112,7 +112,7 @@ INLINE digits split_index(int index, radix bases) {
     return result;
 }
 
-INLINE int travel(digits index, pace by) {
+INLINE int offset_of(digits index, strides3 by) {
     return index.outer * by.outer + index.middle * by.middle + index.inner * by.inner;
 }
 

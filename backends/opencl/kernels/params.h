@@ -19,9 +19,9 @@ typedef struct radix {
 } radix;
 
 /* How far each of those digits moves. */
-typedef struct pace {
+typedef struct strides3 {
     int outer, middle, inner;
-} pace;
+} strides3;
 
 /* What is done to a sum before it is stored, in this order. */
 typedef struct epilogue {
@@ -37,11 +37,11 @@ typedef struct product_params {
     int rows, columns, depth, batches;
     radix row_radix, column_radix, depth_radix, batch_radix;
     int a_start, b_start, c_start;
-    pace a_row, a_depth, a_batch;
-    pace b_depth, b_column, b_batch;
-    pace c_row, c_column, c_batch;
+    strides3 a_row, a_depth, a_batch;
+    strides3 b_depth, b_column, b_batch;
+    strides3 c_row, c_column, c_batch;
     int y_start, x_start, height, width;
-    pace y_depth, y_column, x_depth, x_column;
+    strides3 y_depth, y_column, x_depth, x_column;
     int bias_row, bias_column, bias_batch;
     epilogue after;
 

@@ -16,9 +16,9 @@
     OPEN_RESULTS
 
 #define ROW_IN_C(batch, row)                                                                       \
-    (p.c_start + travel(split_index(batch, p.batch_radix), p.c_batch) +                            \
-     travel(split_index(row, p.row_radix), p.c_row))
-#define COLUMN_IN_C(column) travel(split_index(column, p.column_radix), p.c_column)
+    (p.c_start + offset_of(split_index(batch, p.batch_radix), p.c_batch) +                         \
+     offset_of(split_index(row, p.row_radix), p.c_row))
+#define COLUMN_IN_C(column) offset_of(split_index(column, p.column_radix), p.c_column)
 #define BIAS_AT(batch, row, column)                                                                \
     ((batch) * p.bias_batch + (row) * p.bias_row + (column) * p.bias_column)
 #define PARTIAL_AT(split, batch, row, column)                                                      \

@@ -6,10 +6,10 @@ kernel void product_dot(PRODUCT_ARGUMENTS) {
     const int result = get_group_id(0), batch = get_group_id(1);
     const int row = result / p.columns, column = result % p.columns;
     const digits batch_digits = split_index(batch, p.batch_radix);
-    a += p.a_start + travel(batch_digits, p.a_batch) +
-         travel(split_index(row, p.row_radix), p.a_row);
-    b += p.b_start + travel(batch_digits, p.b_batch) +
-         travel(split_index(column, p.column_radix), p.b_column);
+    a += p.a_start + offset_of(batch_digits, p.a_batch) +
+         offset_of(split_index(row, p.row_radix), p.a_row);
+    b += p.b_start + offset_of(batch_digits, p.b_batch) +
+         offset_of(split_index(column, p.column_radix), p.b_column);
 
     /* Four pairs of loads are in flight at once. */
     const int whole = p.depth / VECTOR * VECTOR, stride = MEMBERS * VECTOR;

@@ -13,15 +13,15 @@ typedef struct column_span {
 
 INLINE void locate_columns(const product_params *p, int batch, int first, column_span *span) {
     int_lanes y, x;
-    const int b_start = p->b_start + travel(split_index(batch, p->batch_radix), p->b_batch);
+    const int b_start = p->b_start + offset_of(split_index(batch, p->batch_radix), p->b_batch);
     span->count = clamp(p->columns - first, 0, VECTOR);
     span->b_adjacent = span->c_adjacent = true;
     for (int lane = 0; lane < VECTOR; lane++) {
         digits column = split_index(min(first + lane, p->columns - 1), p->column_radix);
-        span->b_at.at[lane] = b_start + travel(column, p->b_column);
-        span->c_at.at[lane] = travel(column, p->c_column);
-        y.at[lane] = p->y_start + travel(column, p->y_column);
-        x.at[lane] = p->x_start + travel(column, p->x_column);
+        span->b_at.at[lane] = b_start + offset_of(column, p->b_column);
+        span->c_at.at[lane] = offset_of(column, p->c_column);
+        y.at[lane] = p->y_start + offset_of(column, p->y_column);
+        x.at[lane] = p->x_start + offset_of(column, p->x_column);
     }
     for (int lane = 1; lane < span->count; lane++) {
         span->b_adjacent &= span->b_at.at[lane] == span->b_at.at[0] + lane;
@@ -54,7 +54,7 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product_panel(PRODUCT
     const int rows = min(p.row_block, p.rows - first_row);
     const int split = (int)get_group_id(2) % p.splits, batch = (int)get_group_id(2) / p.splits;
     const int begin = split * p.split_depth, end = min(begin + p.split_depth, p.depth);
-    const int a_start = p.a_start + travel(split_index(batch, p.batch_radix), p.a_batch);
+    const int a_start = p.a_start + offset_of(split_index(batch, p.batch_radix), p.a_batch);
     column_span spans[2];
     for (int part = 0; part < 2; part++)
         locate_columns(&p, batch, first_column + part * VECTOR, &spans[part]);
@@ -68,8 +68,8 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product_panel(PRODUCT
             /* Only the inner digit changes along a run. */
             const digits index = split_index(slab + k, p.depth_radix);
             const int run_end = min(depth, k + p.depth_radix.inner.value - index.inner);
-            int a_offset = travel(index, p.a_depth), b_offset = travel(index, p.b_depth);
-            int y = travel(index, p.y_depth), x = travel(index, p.x_depth);
+            int a_offset = offset_of(index, p.a_depth), b_offset = offset_of(index, p.b_depth);
+            int y = offset_of(index, p.y_depth), x = offset_of(index, p.x_depth);
             for (; k < run_end; k++) {
                 a_offsets[k] = a_offset;
                 panel[k][0] = gather(&p, b, &spans[0], b_offset, y, x);
@@ -85,7 +85,7 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product_panel(PRODUCT
             floats tile[ROWS][2];
             UNROLL for (int i = 0; i < ROWS; i++) {
                 digits index = split_index(min(first_row + row + i, p.rows - 1), p.row_radix);
-                a_rows[i] = a + a_start + travel(index, p.a_row);
+                a_rows[i] = a + a_start + offset_of(index, p.a_row);
                 tile[i][0] = slab > begin ? sums[row + i][0] : 0.0f;
                 tile[i][1] = slab > begin ? sums[row + i][1] : 0.0f;
             }

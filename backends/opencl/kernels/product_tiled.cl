@@ -43,14 +43,14 @@ kernel __attribute__((reqd_work_group_size(SIDE, SIDE, 1))) void product_tiled(P
     int a_at[ROWS], b_at[COLUMNS], b_y[COLUMNS], b_x[COLUMNS];
     UNROLL for (int i = 0; i < ROWS; i++) {
         digits row = split_index(min(first_row + a_lane + i * SIDE, p.rows - 1), p.row_radix);
-        a_at[i] = p.a_start + travel(batch_digits, p.a_batch) + travel(row, p.a_row);
+        a_at[i] = p.a_start + offset_of(batch_digits, p.a_batch) + offset_of(row, p.a_row);
     }
     UNROLL for (int j = 0; j < COLUMNS; j++) {
         digits column =
             split_index(min(first_column + b_lane + j * SIDE, p.columns - 1), p.column_radix);
-        b_at[j] = p.b_start + travel(batch_digits, p.b_batch) + travel(column, p.b_column);
-        b_y[j] = p.y_start + travel(column, p.y_column);
-        b_x[j] = p.x_start + travel(column, p.x_column);
+        b_at[j] = p.b_start + offset_of(batch_digits, p.b_batch) + offset_of(column, p.b_column);
+        b_y[j] = p.y_start + offset_of(column, p.y_column);
+        b_x[j] = p.x_start + offset_of(column, p.x_column);
     }
 
     float sums[ROWS][COLUMNS];
@@ -60,12 +60,12 @@ kernel __attribute__((reqd_work_group_size(SIDE, SIDE, 1))) void product_tiled(P
     for (int slab = begin; slab < end + SIDE; slab += SIDE, side ^= 1) {
         row_values next_a;
         column_values next_b;
-        const int a_offset = travel(split_index(slab + a_depth, p.depth_radix), p.a_depth);
+        const int a_offset = offset_of(split_index(slab + a_depth, p.depth_radix), p.a_depth);
         UNROLL for (int i = 0; i < ROWS; i++)
             next_a.at[i] = slab + a_depth < end ? LOAD(a, a_at[i] + a_offset) : 0.0f;
         const digits depth = split_index(slab + b_depth, p.depth_radix);
-        const int b_offset = travel(depth, p.b_depth);
-        const int y = travel(depth, p.y_depth), x = travel(depth, p.x_depth);
+        const int b_offset = offset_of(depth, p.b_depth);
+        const int y = offset_of(depth, p.y_depth), x = offset_of(depth, p.x_depth);
         UNROLL for (int j = 0; j < COLUMNS; j++) {
             bool inside = (slab + b_depth < end) & ((uint)(b_y[j] + y) < (uint)p.height) &
                           ((uint)(b_x[j] + x) < (uint)p.width);

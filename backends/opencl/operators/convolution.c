@@ -38,8 +38,8 @@ static convolution describe(draft *self, const layer *work, view input, view out
     return made;
 }
 
-static pace pixel_pace(const view *image) {
-    return (pace){image->strides[N], image->strides[H], image->strides[W]};
+static strides3 pixel_strides(const view *image) {
+    return (strides3){image->strides[N], image->strides[H], image->strides[W]};
 }
 
 static radix pixel_radix(const view *image) {
@@ -50,12 +50,12 @@ static int pixel_count(const view *image) {
     return view_elements(image) / image->shape.dims[C];
 }
 
-static pace group_pace(const convolution *conv, const view *tensor, int axis) {
-    return (pace){tensor->shape.dims[axis] / conv->groups * tensor->strides[axis]};
+static strides3 group_strides(const convolution *conv, const view *tensor, int axis) {
+    return (strides3){tensor->shape.dims[axis] / conv->groups * tensor->strides[axis]};
 }
 
-static pace tap_pace(const view *filter) {
-    return (pace){filter->strides[H], filter->strides[W], filter->strides[C]};
+static strides3 tap_strides(const view *filter) {
+    return (strides3){filter->strides[H], filter->strides[W], filter->strides[C]};
 }
 
 /* The windows of the wide image as a product's b: a filter's taps by the narrow image's pixels. */
@@ -77,7 +77,7 @@ static product windows_of(const convolution *conv) {
                     wide->strides[C]},
         .b_column = {wide->strides[N], conv->strides[H] * wide->strides[H],
                      conv->strides[W] * wide->strides[W]},
-        .b_batch = group_pace(conv, wide, C),
+        .b_batch = group_strides(conv, wide, C),
         .y_start = -conv->before[H],
         .x_start = -conv->before[W],
         .height = wide->shape.dims[H],
@@ -95,13 +95,13 @@ static void launch_narrowing(draft *self, const convolution *conv, region bias, 
     product made = windows_of(conv);
     product_params *p = &made.params;
     made.a = conv->filter.region;
-    p->a_row = (pace){conv->filter.strides[N]};
-    p->a_depth = tap_pace(&conv->filter);
-    p->a_batch = group_pace(conv, &conv->filter, N);
+    p->a_row = (strides3){conv->filter.strides[N]};
+    p->a_depth = tap_strides(&conv->filter);
+    p->a_batch = group_strides(conv, &conv->filter, N);
     made.c = conv->narrow.region;
-    p->c_row = (pace){conv->narrow.strides[C]};
-    p->c_column = pixel_pace(&conv->narrow);
-    p->c_batch = group_pace(conv, &conv->narrow, C);
+    p->c_row = (strides3){conv->narrow.strides[C]};
+    p->c_column = pixel_strides(&conv->narrow);
+    p->c_batch = group_strides(conv, &conv->narrow, C);
     made.bias = bias;
     made.residual = residual;
     p->bias_row = 1;
@@ -127,17 +127,17 @@ static void launch_filter_gradient(draft *self, const convolution *conv, sink gr
     product_params *p = &made.params;
     SWAP(int, p->columns, p->depth);
     SWAP(radix, p->column_radix, p->depth_radix);
-    SWAP(pace, p->b_column, p->b_depth);
-    SWAP(pace, p->y_column, p->y_depth);
-    SWAP(pace, p->x_column, p->x_depth);
+    SWAP(strides3, p->b_column, p->b_depth);
+    SWAP(strides3, p->y_column, p->y_depth);
+    SWAP(strides3, p->x_column, p->x_depth);
     made.a = conv->narrow.region;
-    p->a_row = (pace){conv->narrow.strides[C]};
-    p->a_depth = pixel_pace(&conv->narrow);
-    p->a_batch = group_pace(conv, &conv->narrow, C);
+    p->a_row = (strides3){conv->narrow.strides[C]};
+    p->a_depth = pixel_strides(&conv->narrow);
+    p->a_batch = group_strides(conv, &conv->narrow, C);
     made.c = gradient.view.region;
-    p->c_row = (pace){conv->filter.strides[N]};
-    p->c_column = tap_pace(&conv->filter);
-    p->c_batch = group_pace(conv, &conv->filter, N);
+    p->c_row = (strides3){conv->filter.strides[N]};
+    p->c_column = tap_strides(&conv->filter);
+    p->c_batch = group_strides(conv, &conv->filter, N);
     made.residual = gradient.accumulate ? made.c : NO_REGION;
     p->after = clamping(FERRY_ACTIVATION_NONE);
     launch_product(self, made);
@@ -180,17 +180,17 @@ static product_params phase_params(const convolution *conv, const phase *part) {
         .a_start = filter->start,
         .a_row = {filter->strides[C]},
         .a_depth = {filter->strides[H], filter->strides[W], filter->strides[N]},
-        .a_batch = group_pace(conv, filter, N),
+        .a_batch = group_strides(conv, filter, N),
         .b_start =
             part->narrow_start[H] * narrow->strides[H] + part->narrow_start[W] * narrow->strides[W],
         .b_depth = {part->narrow_step[H] * narrow->strides[H],
                     part->narrow_step[W] * narrow->strides[W], narrow->strides[C]},
-        .b_column = pixel_pace(narrow),
-        .b_batch = group_pace(conv, narrow, C),
+        .b_column = pixel_strides(narrow),
+        .b_batch = group_strides(conv, narrow, C),
         .c_start = part->wide.start,
         .c_row = {part->wide.strides[C]},
-        .c_column = pixel_pace(&part->wide),
-        .c_batch = group_pace(conv, &part->wide, C),
+        .c_column = pixel_strides(&part->wide),
+        .c_batch = group_strides(conv, &part->wide, C),
         .y_start = part->narrow_start[H],
         .x_start = part->narrow_start[W],
         .height = narrow->shape.dims[H],

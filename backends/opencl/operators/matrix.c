@@ -8,13 +8,13 @@ enum { BATCH_AXES = 3 };
 typedef struct side {
     int count;
     radix radix;
-    pace pace;
+    strides3 strides;
 } side;
 
 typedef struct matrix {
     region region;
     side rows, columns;
-    pace batch;
+    strides3 batch;
 } matrix;
 
 static side plain_side(int count, int stride) {
@@ -47,8 +47,8 @@ static bool is_plain(side self) {
 static radix share_digits(side *a, side *b) {
     side *plain = is_plain(*a) ? a : b, *other = plain == a ? b : a;
     if (is_plain(*plain) && !is_plain(*other)) {
-        plain->pace.middle = plain->pace.inner * other->radix.inner.value;
-        plain->pace.outer = plain->pace.middle * other->radix.middle.value;
+        plain->strides.middle = plain->strides.inner * other->radix.inner.value;
+        plain->strides.outer = plain->strides.middle * other->radix.middle.value;
     }
     return other->radix;
 }
@@ -65,9 +65,9 @@ static product multiply(matrix a, matrix b, matrix c, side batches) {
     p->columns = b.columns.count;
     p->depth = a.columns.count;
     p->batches = batches.count;
-    p->a_row = a.rows.pace, p->a_depth = a.columns.pace, p->a_batch = a.batch;
-    p->b_depth = b.rows.pace, p->b_column = b.columns.pace, p->b_batch = b.batch;
-    p->c_row = c.rows.pace, p->c_column = c.columns.pace, p->c_batch = c.batch;
+    p->a_row = a.rows.strides, p->a_depth = a.columns.strides, p->a_batch = a.batch;
+    p->b_depth = b.rows.strides, p->b_column = b.columns.strides, p->b_batch = b.batch;
+    p->c_row = c.rows.strides, p->c_column = c.columns.strides, p->c_batch = c.batch;
     p->after = clamping(FERRY_ACTIVATION_NONE);
     return made;
 }
@@ -154,7 +154,7 @@ static matrix as_batch(view tensor, const view *output, bool adjoint) {
     view spread = view_broadcast(tensor, &output->shape);
     matrix made = {tensor.region, plain_side(tensor.shape.dims[rank - 2], tensor.strides[rank - 2]),
                    plain_side(tensor.shape.dims[rank - 1], tensor.strides[rank - 1]),
-                   batches_of(&spread).pace};
+                   batches_of(&spread).strides};
     return adjoint ? transposed(made) : made;
 }
 

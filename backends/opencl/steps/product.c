@@ -206,11 +206,11 @@ static void launch_dots(draft *self, const product *work) {
 }
 
 /* The distance in memory from an index of 0 to one of 1. */
-static int first_stride(radix bases, pace by) {
+static int first_stride(radix bases, strides3 by) {
     return abs(bases.inner.value > 1 ? by.inner : bases.middle.value > 1 ? by.middle : by.outer);
 }
 
-static bool is_dense(int count, radix bases, pace by) {
+static bool is_dense(int count, radix bases, strides3 by) {
     int inner = bases.inner.value, both = inner * bases.middle.value;
     return (inner == 1 || by.inner == 1) && (both == inner || by.middle == inner) &&
            (count <= both || by.outer == both);

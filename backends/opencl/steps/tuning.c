@@ -1,6 +1,5 @@
 #include "opencl/steps/tuning.h"
 
-#include "opencl/device/cache.h"
 #include "opencl/device/memory.h"
 
 #include <math.h>
@@ -18,14 +17,14 @@ typedef struct tuning_record {
 } tuning_record;
 
 static uint64_t table_key(const device *self) {
-    return hash_text(self->identity, "tuning");
+    return hash_text(self, self->identity, "tuning");
 }
 
 static const tuning_record *find_record(device *self, uint64_t key) {
     tuning_table *table = &self->tuning;
     if (!table->loaded) {
         size_t bytes = 0;
-        table->records = cache_load(self->host, table_key(self), &bytes);
+        table->records = self->host->load_cached(self->host, table_key(self), &bytes);
         table->count = table->capacity = table->records ? bytes / sizeof *table->records : 0;
         table->loaded = true;
     }
@@ -59,16 +58,16 @@ static ferry_status add_record(device *self, tuning_record record) {
 void save_tuning(device *self) {
     tuning_table *table = &self->tuning;
     if (table->changed)
-        cache_save(self->host, table_key(self), table->records,
-                   table->count * sizeof *table->records);
+        self->host->save_cached(self->host, table_key(self), table->records,
+                                table->count * sizeof *table->records);
     table->changed = false;
 }
 
-static uint64_t work_key(const launch *launches, int choices) {
-    uint64_t key = hash_bytes(HASH_START, &choices, sizeof choices);
+static uint64_t work_key(const ferry_host *host, const launch *launches, int choices) {
+    uint64_t key = host->hash(0, &choices, sizeof choices);
     for (const launch *each = launches; each; each = each->next) {
-        key = hash_bytes(key, &each->program->key, sizeof each->program->key);
-        key = hash_bytes(key, &each->params, each->params_bytes);
+        key = host->hash(key, &each->program->key, sizeof each->program->key);
+        key = host->hash(key, &each->params, each->params_bytes);
     }
     return key;
 }
@@ -168,7 +167,7 @@ static int measure(draft *self, launcher *add, const void *user, int choices) {
 static int choose(draft *self, launcher *add, const void *user, int choices) {
     device *owner = self->step.device;
     launch *guess = try_choice(self, add, user, 0);
-    uint64_t key = work_key(guess, choices);
+    uint64_t key = work_key(owner->host, guess, choices);
     release_launches(owner, &guess);
     const tuning_record *known = find_record(owner, key);
     if (known && known->choice < (uint64_t)choices)

@@ -68,6 +68,14 @@ struct ferry_host {
      * fork in another thread waits meanwhile. They work in a task too, and do not nest. */
     void (*hold_forks)(const ferry_host *host);
     void (*allow_forks)(const ferry_host *host);
+
+    /* XXH64. To hash several things, pass each result as the next seed. */
+    uint64_t (*hash)(uint64_t seed, const void *data, size_t bytes);
+    /* Bytes that the backend keeps in the cache folder, such as compiled code. `key` must stand for
+     * all that they depend on. Loading gives memory to release(), or NULL unless the entry is there
+     * and whole. Saving replaces it whole or not at all, and a failure is only logged. */
+    void *(*load_cached)(const ferry_host *host, uint64_t key, size_t *bytes);
+    void (*save_cached)(const ferry_host *host, uint64_t key, const void *data, size_t bytes);
 };
 
 /* A step or a task that can take long asks this now and then. Once it is true it stays so for the
@@ -85,8 +93,9 @@ typedef enum ferry_node_kind {
     FERRY_NODE_LOSS = 2,     /* computes a loss and its derivative */
     FERRY_NODE_APPLY = 3,    /* a gradient applier: updates one weight in place */
     /* Since 1.1. Its reads are the gradients that the backend will apply. It fails with
-     * FERRY_NOT_FINITE if one holds a NaN, or a magnitude above the update's `gradient_limit`. Every
-     * check comes before the first applier. If a backend declines it, the host maps and checks. */
+     * FERRY_NOT_FINITE if one holds a NaN, or a magnitude above the update's `gradient_limit`.
+     * Every check comes before the first applier. If a backend declines it, the host maps and
+     * checks. */
     FERRY_NODE_CHECK = 4,
 } ferry_node_kind;
 
@@ -266,8 +275,9 @@ struct ferry_partition {
 
 typedef struct ferry_kernel_generator {
     size_t size;
-    /* Whether the backend takes a FORWARD, LOSS, CHECK or APPLY node. `claim` arrives with its defaults.
-     * `tensors` are as in the model, before any conversion, and last only for this call. */
+    /* Whether the backend takes a FORWARD, LOSS, CHECK or APPLY node. `claim` arrives with its
+     * defaults. `tensors` are as in the model, before any conversion, and last only for this call.
+     */
     bool (*claim)(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
                   ferry_claim *claim);
     /* Adds the steps for every node. On failure the host turns to the next backend in its list. */

@@ -1,4 +1,4 @@
-#include "graph/builder.h"
+#include "builder/builder.h"
 
 #include "base/error.h"
 #include "graph/validate.h"

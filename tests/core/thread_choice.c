@@ -1,5 +1,5 @@
 /* Whether short runs use the workers, on times that are made up. */
-#include "base/pace.h"
+#include "base/thread_choice.h"
 #include "base/threads.h"
 #include "support/test.h"
 
@@ -8,19 +8,19 @@
 enum { MICROSECOND = 1000 };
 
 /* The mean time of some runs, in microseconds. One in a hundred is held up. */
-static double mean_time(pace *p, int runs, uint64_t together, uint64_t alone) {
+static double mean_time(thread_choice *p, int runs, uint64_t together, uint64_t alone) {
     test_random random = {(uint64_t)runs};
     double total = 0;
     for (int run = 0; run < runs; run++) {
         uint64_t time = p->alone ? alone : together;
         total += (double)time;
-        pace_record(p, time * MICROSECOND * (random_between(&random, 0, 99) ? 1 : 20));
+        thread_choice_record(p, time * MICROSECOND * (random_between(&random, 0, 99) ? 1 : 20));
     }
     return total / runs;
 }
 
 TEST(short_runs_follow_the_faster_way_as_it_changes) {
-    pace p = {0};
+    thread_choice p = {0};
     for (int turn = 0; turn < 3; turn++) {
         ck_assert_double_lt(mean_time(&p, 20000, 90, 30), 30 * 1.03);
         ck_assert_double_lt(mean_time(&p, 20000, 18, 30), 18 * 1.05);
@@ -28,21 +28,21 @@ TEST(short_runs_follow_the_faster_way_as_it_changes) {
 }
 
 TEST(a_time_alone_that_was_unlucky_is_tried_again) {
-    pace p = {0};
+    thread_choice p = {0};
     mean_time(&p, 200, 40, 80);
     ck_assert_double_lt(mean_time(&p, 20000, 40, 30), 30 * 1.03);
 }
 
 TEST(a_draw_leaves_the_workers_idle) {
-    pace p = {0};
+    thread_choice p = {0};
     int alone = 0;
     for (int run = 0; run < 10000; run++, alone += p.alone)
-        pace_record(&p, UINT64_C(50) * MICROSECOND);
+        thread_choice_record(&p, UINT64_C(50) * MICROSECOND);
     ck_assert_int_gt(alone, 9500);
 }
 
 TEST(a_long_run_is_never_tried_alone) {
-    pace p = {0};
+    thread_choice p = {0};
     ck_assert_double_eq(mean_time(&p, 5000, 600, 1200), 600);
 }
 

@@ -1,6 +1,6 @@
 /* The builder as the core sees it, which also edits models. */
-#ifndef FERRY_GRAPH_BUILDER_H
-#define FERRY_GRAPH_BUILDER_H
+#ifndef FERRY_BUILDER_BUILDER_H
+#define FERRY_BUILDER_BUILDER_H
 
 #include "graph/model.h"
 

@@ -1,5 +1,5 @@
 /* The builder's way of adding an operator from its inputs alone. */
-#include "graph/builder.h"
+#include "builder/builder.h"
 
 #include "base/error.h"
 #include "graph/elements.h"
