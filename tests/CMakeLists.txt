@@ -23,6 +23,13 @@ function(ferry_add_tests name)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_dependencies(test_${name} ferry_core ${backends})
   add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+# Stands in for a test whose prerequisite is missing, so that CTest reports a skip.
+function(ferry_skip_test name lack)
+  add_test(NAME ${name} COMMAND sh -c "echo 'skipped: ${name}: ${lack}'; exit 77")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
 file(GLOB_RECURSE lists CONFIGURE_DEPENDS */CMakeLists.txt)

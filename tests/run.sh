@@ -18,3 +18,6 @@ install_missing $build_packages $test_packages $cross_packages
 cmake --preset "$preset" --log-level=WARNING >/dev/null
 cmake --build --preset "$preset" --parallel "$(nproc)"
 ctest --preset "$preset" --parallel "$(nproc)" "$@"
+folder=build-$preset
+[ "$preset" != release ] || folder=build
+grep -a '^skipped: ' "$folder/Testing/Temporary/LastTest.log" | sort -u

@@ -288,6 +288,7 @@ static void expect_mean_of_samples(const ferry_model *model, const ferry_options
 }
 
 TEST_LOOP(a_batch_s_update_is_the_mean_of_its_samples, 200) {
+    SKIP_UNLESS(iteration % 25 != 2 || has_opencl(), "there is no OpenCL device");
     int32_t file_batch = file_batch_of(iteration);
     bool is_opaque = iteration % 3 == 2;
     ferry_model *model = tangled_model(1000 + (uint64_t)iteration, file_batch, true, is_opaque);

@@ -43,6 +43,7 @@ static trial *open_trial(ferry_model *model, const char *backends, ferry_trainin
 
 /* The step after the refused one shows that the optimizer's slots are untouched too. */
 TEST_LOOP(a_nan_derivative_under_a_finite_loss_changes_no_weight, 8) {
+    SKIP_UNLESS(!(iteration & 2) || has_opencl(), "there is no OpenCL device");
     ferry_model *model = length_model(iteration & 1);
     const char *backends = iteration & 2 ? all_backends() : "cpu";
     ferry_training training =
@@ -88,6 +89,7 @@ TEST(an_infinite_sample_that_an_activation_hides_is_named) {
 
 /* The gradient is finite, but its square or its product with the rate is not. */
 TEST_LOOP(an_update_that_would_overflow_is_refused, 4) {
+    SKIP_UNLESS(!(iteration & 2) || has_opencl(), "there is no OpenCL device");
     test_random random = {3};
     ferry_builder *b = ferry_builder_create(NULL);
     int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, WIDTH));

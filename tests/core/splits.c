@@ -4,6 +4,7 @@
 enum { GRAPHS_PER_CASE = 12 };
 
 TEST_LOOP(random_splits_match_cpu_alone, 4) {
+    SKIP_UNLESS(iteration || has_opencl(), "there is no OpenCL device");
     ferry_options alone = test_options("cpu");
     const char *backends = all_backends();
     for (uint64_t seed = (uint64_t)iteration * GRAPHS_PER_CASE, end = seed + GRAPHS_PER_CASE;
@@ -45,6 +46,7 @@ static int32_t count_crossing_derivatives(ferry_session *session) {
 }
 
 TEST_LOOP(random_splits_train_like_cpu_alone, 4) {
+    SKIP_UNLESS(iteration || has_opencl(), "there is no OpenCL device");
     ferry_options alone = test_options("cpu");
     const char *backends = all_backends();
     ferry_training training =

@@ -163,11 +163,15 @@ static void note_opencl(void *user, const ferry_backend_report *report) {
     *(bool *)user |= report->available && strcmp(report->name, "opencl") == 0;
 }
 
-const char *all_backends(void) {
-    bool has_opencl = false;
+bool has_opencl(void) {
+    bool found = false;
     ferry_options options = test_options(NULL);
-    ASSERT_OK(ferry_list_backends(&options, note_opencl, &has_opencl, &test_error));
-    return has_opencl ? "example;opencl;cpu" : "example;cpu";
+    ASSERT_OK(ferry_list_backends(&options, note_opencl, &found, &test_error));
+    return found;
+}
+
+const char *all_backends(void) {
+    return has_opencl() ? "example;opencl;cpu" : "example;cpu";
 }
 
 ferry_session *open_training(const ferry_model *model, const ferry_options *options,

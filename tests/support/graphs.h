@@ -22,6 +22,7 @@ ferry_model *deep_random_graph(uint64_t seed, int32_t parts, int32_t scale);
 /* Pins each operator to one of its candidates under `options`, chosen by the seed. */
 const char *random_pins(const ferry_model *model, const ferry_options *options,
                         const ferry_training *training, uint64_t seed);
+bool has_opencl(void);
 /* "example;opencl;cpu", or without opencl where it has no device. */
 const char *all_backends(void);
 

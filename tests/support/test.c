@@ -8,14 +8,16 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
-enum { TIMEOUT_SECONDS = 600 };
+enum { TIMEOUT_SECONDS = 600, EXIT_SKIPPED = 77 };
 
 _Thread_local ferry_error test_error;
 static Suite *suite;
 static pool test_memory;
 static char *test_folder;
+static int *skips; /* shared with the processes that run the tests */
 
 static void set_up(void) {
     test_memory = (pool){.allocator = allocator_or_default(NULL)};
@@ -49,6 +51,12 @@ void test_register(const TTest *test, int repeats) {
             wanted--;
         }
     suite_add_tcase(suite, test_case);
+}
+
+void test_note_skip(const char *name, const char *lack) {
+    printf("skipped: %s: %s\n", name, lack);
+    fflush(stdout);
+    ++*skips;
 }
 
 void test_expect(ferry_status got, ferry_status expected, const char *words, const char *file,
@@ -127,9 +135,19 @@ int count_entries(const char *folder) {
 int main(void) {
     /* Keeps compiled OpenCL programs out of the user's own cache. */
     setenv("FERRY_CACHE", FERRY_BUILD_FOLDER "/cache", 0);
+    skips = mmap(NULL, sizeof *skips, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (skips == MAP_FAILED)
+        return EXIT_FAILURE;
     SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
-    bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;
+    /* Check's own summary would count a skip as a pass. */
+    srunner_run_all(runner, getenv("CK_VERBOSITY") ? CK_ENV : CK_SILENT);
+    int run = srunner_ntests_run(runner), failed = srunner_ntests_failed(runner);
+    TestResult **failures = srunner_failures(runner);
+    for (int i = 0; failures && i < failed; i++)
+        printf("failed: %s (%s:%d): %s\n", tr_tcname(failures[i]), tr_lfile(failures[i]),
+               tr_lno(failures[i]), tr_msg(failures[i]));
+    printf("%d passed, %d failed, %d skipped\n", run - failed - *skips, failed, *skips);
+    free(failures);
     srunner_free(runner);
-    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+    return failed || !run ? EXIT_FAILURE : run == *skips ? EXIT_SKIPPED : EXIT_SUCCESS;
 }

@@ -21,6 +21,16 @@ void test_register(const TTest *test, int repeats);
 
 #define TEST(name) TEST_LOOP(name, 1)
 
+/* Ends a test that lacks its prerequisite, and has it reported as skipped. */
+#define SKIP_UNLESS(condition, lack)                                                               \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            test_note_skip(__func__, lack);                                                        \
+            return;                                                                                \
+        }                                                                                          \
+    } while (0)
+void test_note_skip(const char *name, const char *lack);
+
 /* Pass &test_error to the call inside ASSERT_OK or ASSERT_FAILS. */
 extern _Thread_local ferry_error test_error;
 

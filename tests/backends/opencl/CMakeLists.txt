@@ -1,11 +1,12 @@
 if(NOT TARGET ferry_backend_opencl)
+  ferry_skip_test(opencl "the backend is not built")
   return()
 endif()
 
 function(ferry_add_opencl_tests name)
   ferry_add_tests(${name} PkgConfig::OPENCL ${CMAKE_DL_LIBS} m)
   target_compile_definitions(test_${name} PRIVATE CL_TARGET_OPENCL_VERSION=120)
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 RESOURCE_LOCK opencl_device
+  set_tests_properties(${name} PROPERTIES RESOURCE_LOCK opencl_device
     ENVIRONMENT "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/leaks.txt")
 endfunction()
 
@@ -13,7 +14,9 @@ ferry_add_opencl_tests(opencl)
 
 # Oclgrind simulates a GPU, so this covers the kernels that a CPU device does not use.
 find_program(OCLGRIND oclgrind)
-if(OCLGRIND AND NOT FERRY_SANITIZE)
+if(NOT OCLGRIND)
+  ferry_skip_test(opencl_oclgrind "Oclgrind is not installed")
+elseif(NOT FERRY_SANITIZE)
   add_test(NAME opencl_oclgrind
            COMMAND ${OCLGRIND} --data-races --check-api --max-wgsize 16 --num-threads 1
                    $<TARGET_FILE:test_opencl>)

@@ -12,7 +12,9 @@ configure_file(faulty.ini ${folder}/faulty.ini COPYONLY)
 add_dependencies(test_cli faulty_backend)
 
 find_package(Python3 3.9 QUIET COMPONENTS Interpreter)
-if(Python3_FOUND AND NOT CMAKE_CROSSCOMPILING)
+if(NOT Python3_FOUND)
+  ferry_skip_test(operator_table "Python is not installed")
+elseif(NOT CMAKE_CROSSCOMPILING)
   add_test(NAME operator_table COMMAND Python3::Interpreter
            ${CMAKE_CURRENT_SOURCE_DIR}/operator_table.py $<TARGET_FILE:ferry_cli> --check)
 endif()
