@@ -72,9 +72,11 @@ bool is_sinusoid(const ferry_tensor *constant) {
     for (size_t i = 0; i < elements && i < MOST_SEARCHED; i++)
         if (fabs(real_element(constant, i)) > 1 + tolerance)
             return false;
+    for (size_t i = 2 * width; i < elements && i / width < MOST_SEARCHED; i += width)
+        if (fabs(real_element(constant, i - 2 * width) + real_element(constant, i) -
+                 turn * real_element(constant, i - width)) > 2 * tolerance)
+            return false;
     double first = real_element(constant, 0), second = real_element(constant, width);
     double power = first * first + second * second - turn * first * second;
-    return fabs(power - sin(1) * sin(1)) < tolerance &&
-           (elements / width < 3 ||
-            fabs(first + real_element(constant, 2 * width) - turn * second) < tolerance);
+    return fabs(power - sin(1) * sin(1)) < tolerance;
 }
