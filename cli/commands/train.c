@@ -13,9 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { HEAD_STEPS = 1000, HEAD_TENSORS = 2, PRINTED_EPOCHS = 10 };
+
 typedef struct training_run {
     trainer t;
-    uint64_t epochs;
+    uint64_t epochs, print_every;
     ferry_progress place;
     selection order; /* of this epoch */
     progress_bar bar;
@@ -145,7 +147,8 @@ static ferry_status end_epoch(training_run *run, float last_loss, ferry_error *e
     const validation *known = validates && status == FERRY_OK ? &scores : NULL;
     FERRY_TRY(log_step(run, last_loss, known, error));
     FERRY_TRY(status);
-    print_epoch(run, known);
+    if (run->place.epoch % run->print_every == 0 || run->place.epoch == run->epochs)
+        print_epoch(run, known);
     return save_checkpoint(run, error);
 }
 
@@ -219,11 +222,25 @@ static void announce(const trainer *t) {
         fputs(names->count > SHOWN_CLASSES ? "...\n" : "\n", stderr);
 }
 
+/* A new head starts from noise, and needs as many steps however few the samples are. They are cheap
+ * when it trains alone, since the frozen layers run once. */
+static void choose_epochs(training_run *run) {
+    const trainer *t = &run->t;
+    run->epochs = t->given->epochs < 0 ? 1 : (uint64_t)t->given->epochs;
+    run->print_every = 1;
+    if (t->given->epochs >= 0 || !t->training.classes || !t->training_set.count ||
+        ferry_session_weight_count(t->work.session) > HEAD_TENSORS)
+        return;
+    uint64_t steps = (t->training_set.count - 1) / (size_t)t->max_batch + 1;
+    run->epochs = (HEAD_STEPS - 1) / steps + 1;
+    run->print_every = (run->epochs - 1) / PRINTED_EPOCHS + 1;
+}
+
 static ferry_status set_up(const settings *given, training_run *run, ferry_error *error) {
     trainer *t = &run->t;
     FERRY_TRY(trainer_open(given, t, error));
     FERRY_TRY(check_destinations(t, error));
-    run->epochs = given->epochs < 0 ? 1 : (uint64_t)given->epochs;
+    choose_epochs(run);
     run->order = t->training_set;
     run->order.samples = allocate(run->order.count, sizeof(uint32_t));
     run->place = (ferry_progress){

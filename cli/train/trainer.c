@@ -61,7 +61,7 @@ static ferry_training choose_training(const settings *given, const ferry_model *
         chosen.momentum = given->momentum;
     if (given->batch || !chosen.batch)
         chosen.batch = given->batch ? given->batch : DEFAULT_BATCH;
-    if (given->trainable)
+    if (given->trainable || given->classes)
         chosen.trainable = given->trainable;
     chosen.classes = given->classes;
     chosen.seed = given->seed;

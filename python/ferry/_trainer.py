@@ -1,6 +1,7 @@
 """Sessions that train."""
 
 import ctypes
+import math
 import os
 from collections.abc import Sequence
 from typing import Any, Literal, Unpack
@@ -9,13 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ferry import _structs as structs
-from ferry._library import Error, Options, PathLike, Status, buffer_of, call
+from ferry._library import Error, Options, PathLike, Status, buffer_of, call, library
 from ferry._session import Array, Arrays, Model, Session, convert, exclusive
 
 LOSSES = {"mse": 1, "cce": 2, "bce": 3}
 OPTIMIZERS = {"sgd": 1, "adam": 2}
 FLOAT32, INT32 = 0, 2
 REMEMBERED_SHAPES = 64
+HEAD_STEPS, HEAD_TENSORS = 1000, 2
+MOST_FEATURE_BYTES = 256 << 20
 
 Shape = tuple[int, ...]
 
@@ -31,7 +34,8 @@ def target_fits(given: Shape, wanted: Shape) -> bool:
 class Trainer(Session):
     """Trains its own copy of a model's weights; run() predicts with them, at any batch size.
 
-    `trainable` is "all", "last:N" or name patterns. `classes` replaces the last layer.
+    `trainable` has terms split by commas: "all", "last:N" or name patterns. `classes` replaces the
+    last layer by a linear one. By default all weights train, or with `classes` only that layer.
     `labels`, `mean` and `std` describe the first output and input in exports and checkpoints.
     """
 
@@ -43,7 +47,7 @@ class Trainer(Session):
         *,
         learning_rate: float | None = None,
         momentum: float = 0,
-        trainable: str = "all",
+        trainable: str | None = None,
         classes: int = 0,
         seed: int = 0,
         labels: Sequence[str] | None = None,
@@ -58,10 +62,11 @@ class Trainer(Session):
             LOSSES[loss],
             OPTIMIZERS[optimizer],
             momentum=momentum,
-            trainable=trainable.encode(),
+            trainable=None if trainable is None else trainable.encode(),
             classes=classes,
             seed=seed,
         )
+        self._has_new_head = classes > 0
         self._takes_classes = loss == "cce"
         self._fitting_shapes: set[tuple[object, ...]] = set()
         self._random = np.random.default_rng(seed)
@@ -138,7 +143,9 @@ class Trainer(Session):
         self._fitting_shapes.add(shapes)
 
     @exclusive
-    def _loss_of(self, function: str, inputs: Arrays, targets: Arrays) -> float:
+    def _loss_of(
+        self, function: str, inputs: Arrays, targets: Arrays, features: Array | None = None
+    ) -> float:
         arrays = self._converted_inputs(inputs)
         self._set_inputs(arrays)
         converted = {}
@@ -151,6 +158,8 @@ class Trainer(Session):
             call("ferry_session_set_target", self._handle, index, kind, *buffer_of(array))
             self._lent["target", index] = converted[index] = array
         self._check_shapes(arrays, converted)
+        if features is not None:
+            call("ferry_session_set_features", self._handle, *buffer_of(features))
         loss = ctypes.c_float()
         call(function, self._handle, ctypes.byref(loss))
         return loss.value
@@ -163,16 +172,42 @@ class Trainer(Session):
         """Gives one batch's loss, and changes nothing."""
         return self._loss_of("ferry_session_evaluate", inputs, targets)
 
+    def _default_epochs(self, samples: int, batch: int) -> int:
+        if not self._has_new_head or len(self._tensors("weight")) > HEAD_TENSORS:
+            return 1
+        return math.ceil(HEAD_STEPS / math.ceil(samples / batch))
+
+    @exclusive
+    def _features(self, inputs: list[Any], samples: int, batch: int) -> Array | None:
+        """What the frozen start of the model makes of each sample, if that can be kept."""
+        features = None
+        for first in range(0, samples, batch):
+            rows = slice(first, first + batch)
+            self._set_inputs(
+                self._converted_inputs(tuple(None if a is None else a[rows] for a in inputs))
+            )
+            if features is None:
+                call("ferry_session_prepare", self._handle)
+                width = library.ferry_session_feature_bytes(self._handle)
+                if not 0 < samples * width <= MOST_FEATURE_BYTES:
+                    return None
+                features = np.empty((samples, width), np.uint8)
+            call("ferry_session_compute_features", self._handle, *buffer_of(features[rows]))
+        return features
+
     def fit(
         self,
         inputs: Arrays,
         targets: Arrays,
         *,
         batch: int = 32,
-        epochs: int = 1,
+        epochs: int | None = None,
         shuffle: bool = True,
     ) -> list[float]:
-        """Trains on samples along the first axis, and gives each epoch's mean loss."""
+        """Trains on samples along the first axis, and gives each epoch's mean loss.
+
+        The default is one epoch, or enough for 1000 steps if a new head trains alone.
+        """
         sides: list[list[Any]] = [
             [
                 None if array is None else np.asarray(array)
@@ -192,13 +227,17 @@ class Trainer(Session):
         counts = sorted({len(array) for side in sides for array in side if array is not None})
         if len(counts) != 1 or counts[0] == 0 or batch < 1:
             raise Error(f"batches of {batch} cannot be made from {counts} samples", Status.BAD_DATA)
+        if epochs is None:
+            epochs = self._default_epochs(counts[0], batch)
+        features = self._features(sides[0], counts[0], batch) if epochs > 1 else None
         history = []
         for _ in range(epochs):
             order = self._random.permutation(counts[0]) if shuffle else np.arange(counts[0])
             total = 0.0
             for rows in np.split(order, range(batch, len(order), batch)):
                 x, y = (tuple(None if a is None else a[rows] for a in side) for side in sides)
-                total += self.step(x, y) * len(rows)
+                known = None if features is None else features[rows]
+                total += self._loss_of("ferry_session_train_step", x, y, known) * len(rows)
             history.append(total / len(order))
         return history
 

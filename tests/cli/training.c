@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { SAMPLES = 50, FEATURES = 4, CLASSES = 3 };
 
@@ -248,4 +249,34 @@ TEST(resuming_with_other_classes_or_scaling_is_refused) {
     EXPECT(TRAIN_FOLDERS "--classes 2 --resume c --mean 1", 1, "mean 0 and std 255, not mean 1");
     EXPECT("mv data/red data/Red; " TRAIN_FOLDERS "--classes 2 --resume c", 1,
            "class 0 is \"blue\", not \"Red\"");
+}
+
+TEST(a_new_head_trains_alone_and_long_enough_by_default) {
+    save_task();
+    const char *line = "ferry train m.tflite -i x.npy --target y.npy --loss cce --classes 3";
+    char command[256];
+    snprintf(command, sizeof command, "%s --val-input x.npy --val-target y.npy", line);
+    outcome alone = EXPECT(command, 0, "epoch 500/500");
+    ck_assert_ptr_nonnull(strstr(alone.err, "27 weights in 2 tensors"));
+    const char *accuracy = strstr(strstr(alone.out, "epoch 500/500"), "accuracy ");
+    ck_assert_double_gt(strtod(accuracy + strlen("accuracy "), NULL), 90);
+    ck_assert_ptr_eq(strstr(alone.out, "epoch 50/500"), alone.out);
+    snprintf(command, sizeof command, "%s --epochs 2", line);
+    EXPECT(command, 0, "epoch 1/2");
+    snprintf(command, sizeof command, "%s --trainable all", line);
+    ck_assert_ptr_nonnull(strstr(EXPECT(command, 0, "epoch 1/1").err, "in 4 tensors"));
+}
+
+TEST(weights_that_stay_frozen_are_named_even_when_quiet) {
+    save_task();
+    test_random random = {2};
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, FEATURES));
+    int32_t filter = random_constant(b, &random, "filter", FERRY_SHAPE(CLASSES, FEATURES), 1);
+    int32_t gamma = random_constant(b, &random, "gamma", FERRY_SHAPE(CLASSES), 1);
+    x = ferry_builder_apply(b, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, filter), NULL);
+    save_model("m.tflite", b, ferry_builder_apply(b, FERRY_OP_MUL, FERRY_LIST(x, gamma), NULL));
+    outcome frozen = EXPECT(TRAIN "--target y.npy -q", 0, "epoch 1/1");
+    ck_assert_ptr_nonnull(strstr(frozen.err, "stay frozen: the constant \"gamma\""));
+    ck_assert_str_eq(EXPECT(TRAIN "--target y.npy -q --trainable all,gamma", 0, "epoch").err, "");
 }

@@ -58,7 +58,7 @@ def test_a_run_matches_the_command_however_the_array_is_given(cnn, tmp_path):
 
 def test_training_learns_and_the_export_agrees(cnn, tmp_path):
     pictures, labels = stripes(100)
-    trainer = ferry.Trainer(cnn, "cce", "adam", classes=3, threads=1)
+    trainer = ferry.Trainer(cnn, "cce", "adam", classes=3, trainable="all", threads=1)
     history = trainer.fit(pictures, labels, epochs=6)
     assert history[-1] < history[0] / 4
     predictions = trainer.run(pictures)[0]
@@ -177,3 +177,22 @@ def test_bce_takes_zeros_and_ones_of_any_type(cnn):
         trainer.step(pictures, labels + 1)
     with pytest.raises(ferry.Error, match="bce"):
         ferry.Trainer(cnn, "cce", classes=1)
+
+
+def test_a_new_head_trains_alone_and_long_enough_by_default(cnn):
+    pictures, labels = stripes(40)
+    trainer = ferry.Trainer(cnn, "cce", classes=3)
+    assert [len(array) for _, array in trainer.weights] == [3, 3]
+    assert len(trainer.fit(pictures, labels)) == 500
+    assert (trainer.run(pictures)[0].argmax(1) == labels).all()
+    whole = ferry.Trainer(cnn, "cce", classes=3, trainable="all")
+    assert len(whole.weights) > 2 and len(whole.fit(pictures, labels)) == 1
+
+
+def test_kept_features_train_as_the_samples_do(cnn):
+    pictures, labels = stripes(10)
+    kept, plain = (ferry.Trainer(cnn, "cce", classes=3) for _ in range(2))
+    losses = kept.fit(pictures, labels, batch=4, epochs=3, shuffle=False)
+    expected = [plain.fit(pictures, labels, batch=4, epochs=1, shuffle=False)[0] for _ in losses]
+    np.testing.assert_allclose(losses, expected, rtol=1e-5)
+    np.testing.assert_allclose(kept.weights[0][1], plain.weights[0][1], atol=1e-6)
