@@ -52,12 +52,15 @@ static float *renew_input(preparation *p, model_operator *op, int32_t position, 
     return builder_ok(builder) ? values : NULL;
 }
 
-/* Glorot's uniform distribution, as in Keras. */
+/* Glorot's uniform distribution, as in Keras. A head that trains alone passes no derivative on, and
+ * starts near zero: with small features it would take long to unlearn its noise. */
 static void renew_layer(preparation *p, model_operator *head, int32_t classes, uint64_t seed) {
     ferry_shape shape = ferry_builder_get(p->builder, head->op.inputs[1])->shape;
     shape.dims[0] = classes;
     double taps = (double)shape_span(&shape, 1, shape.rank - 1);
     float limit = (float)sqrt(6 / (taps * ((double)classes + shape.dims[shape.rank - 1])));
+    if (p->weights.count <= 2)
+        limit /= 100;
     float *values = renew_input(p, head, 1, shape);
     for (size_t i = 0; values && i < ferry_shape_elements(&shape); i++)
         values[i] = limit * next_uniform(&seed);
