@@ -224,11 +224,19 @@ ferry_status constant_pack(compilation *self, const ferry_pack *pack, int32_t id
     return FERRY_OK;
 }
 
+/* A run that reads the model's file must then check it, at the price of a system call. */
+static bool is_worth_copying(const compilation *self, const ferry_tensor *tensor) {
+    enum { LARGEST_COPIED_BYTES = 4 << 10 };
+    return ferry_tensor_bytes(tensor) <= LARGEST_COPIED_BYTES &&
+           model_maps(self->program->model, tensor->data);
+}
+
 ferry_status constant_materialize(compilation *self, int32_t id) {
     plan_tensor *target = tensor_at(self, id);
     if (target->buffer.memory)
         return FERRY_OK;
-    if (backend_in_host_memory(target->owner) && !target->transient) {
+    if (backend_in_host_memory(target->owner) && !target->transient &&
+        !is_worth_copying(self, &target->tensor)) {
         target->buffer.memory = (void *)target->tensor.data;
         return FERRY_OK;
     }
