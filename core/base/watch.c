@@ -82,6 +82,13 @@ static void install_handler(void) {
     sigaction(SIGBUS, &action, NULL);
 }
 
+/* An app may unload the library, and the handler with it. */
+__attribute__((destructor)) static void remove_handler(void) {
+    struct sigaction action;
+    if (page_bytes && sigaction(SIGBUS, NULL, &action) == 0 && action.sa_sigaction == on_bus_error)
+        sigaction(SIGBUS, &earlier_action, NULL);
+}
+
 static bool is_same_time(struct timespec a, struct timespec b) {
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
