@@ -74,14 +74,16 @@ static ferry_options plain_options(const char *backends) {
     return options;
 }
 
-TEST_LOOP(a_long_operator_is_cancelled_from_inside, 3 * KINDS) {
-    static const char *const backends[] = {"cpu", "builtin", "example;cpu"};
+TEST_LOOP(a_long_operator_is_cancelled_from_inside, 4 * KINDS) {
+    const char *const backends[] = {"cpu", "builtin", "example;cpu",
+                                    strchr(all_backends(), ';') + 1};
     ferry_builder *b = ferry_builder_create(NULL);
     int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, SIDE, SIDE, 1));
-    ferry_model *model = finish_model(b, endless[iteration / 3](b, x));
-    ferry_options options = plain_options(backends[iteration % 3]);
+    ferry_model *model = finish_model(b, endless[iteration / 4](b, x));
+    ferry_options options = plain_options(backends[iteration % 4]);
     ferry_session *session = open_session(model, &options);
-    set_random_inputs(session, 1);
+    size_t bytes = ferry_tensor_bytes(ferry_session_input(session, 0));
+    ASSERT_OK(ferry_session_set_input(session, 0, test_allocate(bytes), bytes, &test_error));
     expect_cancelled(session, false);
     ck_assert_ptr_null(ferry_session_output_data(session, 0));
     ferry_session_destroy(session);

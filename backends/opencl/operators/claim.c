@@ -24,6 +24,32 @@ static const char *tensor_objection(const device *self, const ferry_tensor *tens
     return NULL;
 }
 
+static double least(int32_t a, int32_t b) {
+    return a < b ? a : b;
+}
+
+/* Nothing can stop a kernel on the device, so cpu gets the work that a run must be able to leave.
+ */
+static bool is_too_long(const ferry_operator *op, const ferry_tensor *const *tensors) {
+    const double most_multiplications = 1e12, most_window_reads = 3e10;
+    const ferry_tensor *y = tensors[op->outputs[0]];
+    const ferry_shape *x = &tensors[op->inputs[0]]->shape;
+    double results = (double)ferry_tensor_elements(y);
+    if (op->type == FERRY_OP_MAX_POOL_2D || op->type == FERRY_OP_AVERAGE_POOL_2D)
+        return results * least(op->params.filter_h, x->dims[1]) *
+                   least(op->params.filter_w, x->dims[2]) >
+               most_window_reads;
+    if (op->type == FERRY_OP_BATCH_MATMUL)
+        return results * x->dims[x->rank - 1 - op->params.adjoint_x] > most_multiplications;
+    bool is_depthwise = op->type == FERRY_OP_DEPTHWISE_CONV_2D;
+    if (!is_depthwise && op->type != FERRY_OP_CONV_2D && op->type != FERRY_OP_TRANSPOSE_CONV &&
+        op->type != FERRY_OP_FULLY_CONNECTED)
+        return false;
+    double weights = (double)ferry_tensor_elements(tensors[op->inputs[1]]);
+    return results * weights / y->shape.dims[y->shape.rank - 1] >
+           (is_depthwise ? most_window_reads : most_multiplications);
+}
+
 static bool has_bit(uint32_t bits, int32_t position) {
     return bits >> (position < 31 ? position : 31) & 1U;
 }
@@ -45,6 +71,8 @@ static const char *operator_objection(const device *self, const rule *found, con
         return "has no backward kernel for it";
     if (op->params.activation > FERRY_ACTIVATION_TANH)
         return "does not know the activation";
+    if (is_too_long(op, tensors))
+        return "it would hold the device for too long";
     return found->objects ? found->objects(node, tensors) : NULL;
 }
 
