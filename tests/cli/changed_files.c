@@ -72,7 +72,7 @@ TEST(a_mapped_file_that_is_cut_reads_as_zeros_and_is_known_to_have_changed) {
     ck_assert_int_eq(chmod(path, 0600), 0);
     ASSERT_OK(after_reading(&file, FERRY_OK, &test_error));
     ck_assert_int_eq(truncate(path, 0), 0);
-    ck_assert_int_eq(*(volatile uint8_t *)&file.bytes[BYTES - 1], 0);
+    ck_assert_int_eq(*(volatile uint8_t *)&file.bytes[0], 0);
     ASSERT_FAILS(after_reading(&file, FERRY_OK, &test_error), FERRY_IO_ERROR, "it changed");
     unmap_file(&file);
 }

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -176,10 +177,12 @@ TEST_LOOP(a_bus_error_of_the_app_s_own_goes_where_it_went_before, 2) {
     bool has_handler = iteration;
     pid_t child = fork();
     if (child == 0) {
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
         signal(SIGBUS, has_handler ? leave_as_handled : SIG_DFL);
         open_live_model(LARGE, false);
         int empty = open(test_write_file("empty", "", 0), O_RDONLY);
-        _exit(*(volatile char *)mmap(NULL, 1, PROT_READ, MAP_PRIVATE, empty, 0));
+        /* Long, since qemu-arm reports the fault a little past its address. */
+        _exit(*(volatile char *)mmap(NULL, 1 << 20, PROT_READ, MAP_PRIVATE, empty, 0));
     }
     int status;
     ck_assert_int_eq(waitpid(child, &status, 0), child);

@@ -7,6 +7,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* qemu 7.2 and ThreadSanitizer abort if the child of a process with threads starts one. */
+#if defined(IS_EMULATED) || defined(__SANITIZE_THREAD__)
+enum { THREADS = 1 };
+#else
+enum { THREADS = 2 };
+#endif
+
 /* A child's failed assertion ends it with another status than 0. */
 static void expect_success(pid_t child) {
     int status;
@@ -25,7 +32,7 @@ static ferry_model *two_convolutions(void) {
 
 static ferry_session *open_trained(const ferry_model *model, int steps) {
     ferry_options options = test_options("cpu");
-    options.threads = 2;
+    options.threads = THREADS;
     ferry_session *session =
         open_training(model, &options, &FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .batch = 4));
     set_random_inputs(session, 1);
