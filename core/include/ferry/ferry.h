@@ -56,8 +56,8 @@ typedef struct ferry_options {
 
 /* ---- Models ---- */
 
-/* Opens a .tflite or .circle file, or an nnpackage folder or zip. The file is mapped: replace it
- * by renaming, and do not write into it while the model lives. */
+/* Opens a .tflite or .circle file, or an nnpackage folder or zip. If the file is written while
+ * the model lives, calls give the old answer or FERRY_IO_ERROR; renaming over it is harmless. */
 FERRY_API ferry_status ferry_model_open(const char *path, const ferry_options *options,
                                         ferry_model **model, ferry_error *error);
 /* The bytes are not copied, and must last until the model and its sessions are destroyed. */
