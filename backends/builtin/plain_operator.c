@@ -79,6 +79,12 @@ ferry_status plain_operator_run(const plain_operator *self, ferry_error *error) 
     return custom_result(custom->run(custom->user, &self->operands, &cause), &cause, error);
 }
 
+double plain_operator_work(const plain_operator *self) {
+    bool is_free =
+        operator_find(self->op->type)->traits & (OPERATOR_RESHAPES | OPERATOR_SHAPE_ONLY);
+    return is_free ? 0 : reference_work(&self->operands);
+}
+
 ferry_status plain_operator_step(void *state, const ferry_call *call) {
     plain_operator *self = state;
     const ferry_operator *op = self->op;

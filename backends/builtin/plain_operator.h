@@ -21,6 +21,8 @@ plain_operator *plain_operator_create(pool *memory, ferry_operator *op,
 /* Sets the outputs' shapes and the operator's geometry. */
 ferry_status plain_operator_infer(plain_operator *self, ferry_error *error);
 ferry_status plain_operator_run(const plain_operator *self, ferry_error *error);
+/* Roughly how many elements a run visits; 0 if it only renames or measures. Not for custom ones. */
+double plain_operator_work(const plain_operator *self);
 /* A step's `run` whose state is a plain_operator. */
 ferry_status plain_operator_step(void *state, const ferry_call *call);
 

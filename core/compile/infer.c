@@ -2,7 +2,6 @@
 #include "compile/batch.h"
 
 #include "base/half.h"
-#include "reference/reference.h"
 
 /* Folding stops where it would bloat the model or hold up the start, which cannot be cancelled. A
  * stage may visit as many elements as it may write bytes. */
@@ -64,13 +63,8 @@ static size_t folding_allowance(compilation *self) {
     return self->folding_allowance = allowance < SIZE_MAX ? (size_t)allowance : SIZE_MAX;
 }
 
-static double folding_work(const ferry_operands *operands) {
-    bool is_free =
-        operator_find(operands->op->type)->traits & (OPERATOR_RESHAPES | OPERATOR_SHAPE_ONLY);
-    return is_free ? 0 : reference_work(operands);
-}
-
-static bool is_cheap(compilation *self, const ferry_operands *operands) {
+static bool is_cheap(compilation *self, const plain_operator *plain) {
+    const ferry_operands *operands = &plain->operands;
     const ferry_operator *op = operands->op;
     size_t read = 0;
     size_t written = 0;
@@ -84,7 +78,7 @@ static bool is_cheap(compilation *self, const ferry_operands *operands) {
     if (written > ALWAYS_FOLDED_BYTES && total > FREE_STAGE_BYTES &&
         total > folding_allowance(self))
         return false;
-    double work = folding_work(operands), all_work = self->folded_work + work;
+    double work = plain_operator_work(plain), all_work = self->folded_work + work;
     if (work > ALWAYS_FOLDED_BYTES && all_work > FREE_STAGE_BYTES &&
         all_work > (double)folding_allowance(self))
         return false;
@@ -113,7 +107,7 @@ static bool can_fold(compilation *self, const node *candidate, const plain_opera
             return false;
         *stable &= !input || input->stable;
     }
-    return is_cheap(self, &plain->operands);
+    return is_cheap(self, plain);
 }
 
 /* Whole models keep their weights in float16, which is worth more than the reference kernel. */
@@ -142,7 +136,7 @@ static ferry_status fold(compilation *self, const node *folded, plain_operator *
         self->folded_bytes += ferry_tensor_bytes(&output->tensor);
         tensor_make_constant(output, plain->output_data[i], stable, true);
     }
-    self->folded_work += folding_work(&plain->operands);
+    self->folded_work += plain_operator_work(plain);
     plain->operands.scratch = pool_uninitialized(&self->scratch, plain->scratch_bytes);
     if (!plain->operands.scratch)
         return FAIL_NO_MEMORY(self->error);
