@@ -68,6 +68,7 @@ ferry_status session_change_weights(ferry_session *self, trainable_model *wanted
 
     self->from_features = false;
     session_shed(self);
+    frame *old = self->frame;
     exchange(self, &other);
     port *outputs = NULL;
     ferry_status status = try_arrangement(self, &outputs, error);
@@ -79,7 +80,7 @@ ferry_status session_change_weights(ferry_session *self, trainable_model *wanted
     frame *fresh = self->frame;
     exchange(self, &other);
     for (int32_t i = 0; i < graph->output_count; i++) {
-        SWAP(fresh->slots[target_slot(graph, i)], self->frame->slots[target_slot(self->graph, i)]);
+        SWAP(fresh->slots[target_slot(graph, i)], old->slots[target_slot(self->graph, i)]);
         self->outputs[i].tensor.type = outputs[i].tensor.type;
         self->outputs[i].tensor.quantization = outputs[i].tensor.quantization;
         self->outputs[i].direct = outputs[i].direct;

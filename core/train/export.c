@@ -25,6 +25,25 @@ static void drop_unused_unpacking(ferry_builder *builder) {
     graph->operators.capacity -= first;
 }
 
+/* MediaPipe 1.5 sizes a classifier's result by its signature, and fails on Keras's open batch.
+ * Only an input's signature decides what can be resized, so nothing is lost. */
+static void close_batch_of_scores(ferry_builder *builder, const port_note *notes) {
+    const graph_draft *graph = builder->graph;
+    if (graph->inputs.count != 1 || !notes_find(notes, builder->subgraph, SIDE_INPUT, 0).count)
+        return;
+    for (int32_t i = 0; i < graph->outputs.count; i++) {
+        int32_t id = graph->outputs.items[i];
+        const ferry_tensor *output = ferry_builder_get(builder, id);
+        bool is_only_batch = output->open_axes == 1 && id != graph->inputs.items[0];
+        ferry_tensor *scores =
+            is_only_batch && notes_find(notes, builder->subgraph, SIDE_OUTPUT, i).labels
+                ? builder_change_tensor(builder, id)
+                : NULL;
+        if (scores)
+            scores->open_axes = 0;
+    }
+}
+
 ferry_status training_export(const trainable_model *trainable, const float *const *values,
                              const port_note *notes, const char *path, ferry_error *error) {
     ferry_builder *builder = builder_edit(trainable->model);
@@ -36,6 +55,7 @@ ferry_status training_export(const trainable_model *trainable, const float *cons
     }
     if (builder_ok(builder)) {
         builder->model->notes = notes;
+        close_batch_of_scores(builder, notes);
         share_trained_weights(builder, trainable);
     }
     for (int32_t i = 0; builder_ok(builder) && i < builder->graphs.count; i++) {

@@ -88,13 +88,11 @@ static ferry_status compare_scaling(const port_note *stored, const port_note *gi
 
 static ferry_status compare(const ferry_session *self, const port_note *stored,
                             const port_note *given, ferry_error *error) {
-    return stored->side == SIDE_INPUT
-               ? compare_scaling(stored, given, error)
-               : compare_labels(stored, given, class_count(self, given->index), error);
-}
-
-static bool is_filled(const port_note *note) {
-    return note->side == SIDE_INPUT ? note->count > 0 : note->labels != NULL;
+    if (stored->labels && given->labels)
+        return compare_labels(stored, given, class_count(self, given->index), error);
+    if (stored->count > 0 && given->count > 0)
+        return compare_scaling(stored, given, error);
+    return FAIL(error, FERRY_BAD_DATA, "only one of the two describes this input or output");
 }
 
 static ferry_status check_note(const ferry_session *self, const port_note *note,
@@ -135,7 +133,7 @@ ferry_status session_add_note(ferry_session *self, const port_note **list, port_
     /* Where the file says the same, it keeps its translations and its calibration. */
     port_note in_file =
         notes_find(self->trainable.model->notes, note.subgraph, note.side, note.index);
-    note.edited = !is_filled(&in_file) || compare(self, &in_file, &note, NULL);
+    note.edited = compare(self, &in_file, &note, NULL) != FERRY_OK;
     return copy_values(&self->note_memory, &note) && notes_add(list, &self->note_memory, note)
                ? FERRY_OK
                : FAIL_NO_MEMORY(error);

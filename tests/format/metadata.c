@@ -1,4 +1,5 @@
 #include "format/files.h"
+#include "graph/builder.h"
 #include "support/graphs.h"
 #include "train/prepare.h"
 
@@ -137,6 +138,32 @@ TEST_LOOP(an_export_carries_the_labels_and_scaling_that_it_was_told, 4) {
     ck_assert_str_eq(info->labels, "ant\nb\u00e9e\ncow\nyak\n");
     ck_assert(info->normalization_count == 1 && info->mean[0] == 7 && info->std[0] == 2);
     expect_attached(path, had_metadata ? "a" : info->labels, had_metadata ? info->labels : NULL);
+    ferry_model_destroy(model);
+}
+
+TEST(an_exported_classifiers_batch_is_open_only_on_its_input) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(-1, 3));
+    int32_t y = add_dense(b, &(test_random){1}, x, 2);
+    builder_change_tensor(b, y)->open_axes = 1;
+    ferry_model *model = reopened(finish_model(b, y), false);
+    ferry_options options = test_options("cpu");
+    ferry_session *session =
+        open_training(model, &options, &FERRY_TRAINING(.loss = FERRY_LOSS_CCE));
+    ferry_model_destroy(model);
+    ASSERT_OK(ferry_session_set_labels(session, 0, (const char *[]){"a", "b"}, 2, &test_error));
+    ASSERT_OK(
+        ferry_session_set_normalization(session, 0, &(float){0}, &(float){1}, 1, &test_error));
+    ASSERT_OK(ferry_session_export(session, test_path("t.tflite"), &test_error));
+    ferry_session_destroy(session);
+
+    model = open_bytes(file_bytes(test_path("t.tflite")));
+    ck_assert_uint_eq(model->graphs[0]->tensors[y]->open_axes, 0);
+    session = open_session(model, &options);
+    ASSERT_OK(ferry_session_resize_input(session, 0, FERRY_SHAPE(5, 3), &test_error));
+    ASSERT_OK(ferry_session_prepare(session, &test_error));
+    ck_assert_int_eq(ferry_session_output(session, 0)->shape.dims[0], 5);
+    ferry_session_destroy(session);
     ferry_model_destroy(model);
 }
 #endif

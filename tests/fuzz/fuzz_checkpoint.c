@@ -20,6 +20,10 @@ static void set_up(void) {
     require_success(ferry_session_create_for_training(model, &options, &training, &session, &error),
                     &error);
     ferry_model_destroy(model);
+    const float one = 1;
+    require_success(ferry_session_set_labels(session, 0, (const char *[]){"a", "b"}, 2, &error),
+                    &error);
+    require_success(ferry_session_set_normalization(session, 0, &one, &one, 1, &error), &error);
     char folder[] = "/tmp/ferry-fuzz-XXXXXX";
     char path[sizeof folder + 8];
     file_mapping file = {0};
