@@ -82,7 +82,8 @@ TEST(a_long_chain_needs_room_for_two_tensors) {
 
 TEST(an_arena_past_the_limit_is_refused_before_it_is_allocated) {
     ferry_builder *b = ferry_builder_create(NULL);
-    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(2000, 1000, 1000));
+    int32_t rows = FERRY_MAX_ARENA_BYTES >> 23U; /* so that a tensor takes almost half */
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(rows, 1000, 1000));
     int32_t first = add_unary(b, FERRY_OP_NEG, x);
     int32_t second = add_unary(b, FERRY_OP_NEG, first);
     int32_t third = add_binary(b, FERRY_OP_ADD, first, second);
