@@ -45,34 +45,16 @@ static void start_epoch(training_run *run) {
     run->start_ms = now_ms();
 }
 
-static bool holds_non_finite(const source *from, const void *batch, size_t position) {
-    size_t count = is_float(from->type) ? from->sample_bytes * 8 / ferry_type_bits(from->type) : 0;
-    for (size_t i = 0; from->kind && i < count; i++)
-        if (!isfinite(element_as_stored(from->type, batch, position * count + i)))
-            return true;
-    return false;
-}
-
-static ferry_status explain_non_finite(const training_run *run, ferry_error *error) {
+static ferry_status explain_step(const training_run *run, ferry_status status, ferry_error *error) {
     const trainer *t = &run->t;
-    uint64_t step = run->place.step + 1;
-    for (int32_t i = 0; i < t->work.input_count + t->output_count; i++) {
-        bool is_input = i < t->work.input_count;
-        const void *batch = is_input ? t->work.inputs[i] : t->targets[i - t->work.input_count];
-        for (int32_t k = 0; k < t->batch && !(is_input && t->data.features.bytes); k++)
-            if (holds_non_finite(&t->data.inputs[i], batch, (size_t)k))
-                return FAIL(error, FERRY_NOT_FINITE,
-                            "the loss of step %" PRIu64
-                            " is not finite: sample %u of %s holds a NaN "
-                            "or an infinity",
-                            step, run->order.samples[run->place.sample + (size_t)k],
-                            t->data.inputs[i].path);
-    }
-    return FAIL(error, FERRY_NOT_FINITE,
-                "the loss of step %" PRIu64
-                " is NaN or infinite; try a lower --lr than %g, and check "
-                "the scale of the data (--mean, --std)",
-                step, t->training.learning_rate);
+    name_failed_sample(t, &run->order, run->place.sample, status, error);
+    if (status != FERRY_NOT_FINITE)
+        return status;
+    const ferry_error cause = *error;
+    return FAIL(error, status,
+                "step %" PRIu64 ": %s. If the data is sound, try a lower --lr than %g, and check "
+                "its scale (--mean, --std)",
+                run->place.step + 1, cause.message, t->training.learning_rate);
 }
 
 static ferry_status take_step(training_run *run, float *loss, ferry_error *error) {
@@ -85,8 +67,7 @@ static ferry_status take_step(training_run *run, float *loss, ferry_error *error
         float rate = (float)(t->training.learning_rate * factor);
         FERRY_TRY(ferry_session_set_learning_rate(t->work.session, rate, error));
     }
-    ferry_status status = ferry_session_train_step(t->work.session, loss, error);
-    FERRY_TRY(status == FERRY_NOT_FINITE ? explain_non_finite(run, error) : status);
+    FERRY_TRY(explain_step(run, ferry_session_train_step(t->work.session, loss, error), error));
     run->loss_sum += (double)*loss * (double)count;
     run->samples_seen += count;
     run->place.step++;
@@ -285,8 +266,7 @@ static ferry_status train_and_export(training_run *run, ferry_error *error) {
         status = export_results(&run->t, error);
     if (status == FERRY_CANCELLED)
         set_error(error, status, "interrupted");
-    /* Weights that have diverged must not replace a good checkpoint. */
-    bool has_new_work = run->place.step > first_step && status != FERRY_NOT_FINITE;
+    bool has_new_work = run->place.step > first_step;
     if ((status == FERRY_CANCELLED && run->epochs) || (status != FERRY_OK && has_new_work))
         rescue_checkpoint(&run->t, &run->place, error);
     return status;

@@ -171,7 +171,9 @@ void rescue_checkpoint(const trainer *t, const ferry_progress *place, ferry_erro
     const settings *given = t->given;
     const ferry_error earlier = *cause;
     char *spare = rescue_path(given, rescue_count(given) + 1);
-    const char *path = given->checkpoint ? given->checkpoint : spare;
+    /* The weights may be on their way to diverging, and must not replace a good checkpoint. */
+    bool is_sound = earlier.status != FERRY_NOT_FINITE;
+    const char *path = given->checkpoint && is_sound ? given->checkpoint : spare;
     ferry_error error;
     ferry_status status = ferry_session_save_checkpoint(t->work.session, path, place, &error);
     if (status != FERRY_OK && path != spare) {

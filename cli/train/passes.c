@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_CACHED_FEATURE_BYTES (2ULL << 30U)
 
@@ -38,6 +39,17 @@ ferry_status check_interrupt(ferry_error *error) {
 size_t batch_length(const trainer *t, const selection *from, size_t first) {
     size_t left = from->count - first;
     return left < (size_t)t->max_batch ? left : (size_t)t->max_batch;
+}
+
+ferry_status name_failed_sample(const trainer *t, const selection *from, size_t first,
+                                ferry_status status, ferry_error *error) {
+    int32_t place = status == FERRY_OK ? -1 : ferry_session_failed_sample(t->work.session);
+    if (place < 0 || t->work.input_count == 0)
+        return status;
+    const ferry_error cause = *error;
+    const char *colon = strchr(cause.message, ':');
+    return FAIL(error, status, "sample %u of %s%s", from->samples[first + (size_t)place],
+                from->data->inputs[0].path, colon ? colon : "");
 }
 
 static size_t best_class(const ferry_tensor *tensor, const void *data, size_t row, size_t classes) {
@@ -99,8 +111,8 @@ ferry_status validate(trainer *t, validation *result, ferry_error *error) {
         float loss;
         FERRY_TRY(check_interrupt(error));
         FERRY_TRY(trainer_load_batch(t, set, first, count, error));
-        FERRY_TRY(
-            within(ferry_session_evaluate(t->work.session, &loss, error), error, "validation"));
+        ferry_status status = ferry_session_evaluate(t->work.session, &loss, error);
+        FERRY_TRY(within(name_failed_sample(t, set, first, status, error), error, "validation"));
         loss_sum += (double)loss * (double)count;
         for (int32_t i = 0; i < t->output_count; i++)
             count_right_rows(t, i, &counts);

@@ -12,6 +12,10 @@ ferry_status check_interrupt(ferry_error *error);
 /* How many samples the batch that starts at place `first` has. */
 size_t batch_length(const trainer *t, const selection *from, size_t first);
 
+/* Where a batch from place `first` has failed at one sample, names that as the data numbers it. */
+ferry_status name_failed_sample(const trainer *t, const selection *from, size_t first,
+                                ferry_status status, ferry_error *error);
+
 typedef struct validation {
     double loss;
     double accuracy; /* NaN unless the targets are classes */

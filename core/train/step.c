@@ -130,6 +130,7 @@ static ferry_status run_with_loss(ferry_session *self, plan_mode mode, float *lo
     if (request.targets != self->targets)
         return FAIL(error, FERRY_BAD_ARGUMENT,
                     "no output has a target: call ferry_session_set_target()");
+    self->executor.failed_sample = -1;
     FERRY_TRY(session_ready_targets(self, error));
     FERRY_TRY(session_execute(self, request, error));
     float sum = 0;

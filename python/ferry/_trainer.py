@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, Literal, Unpack
 
@@ -29,6 +30,14 @@ def target_fits(given: Shape, wanted: Shape) -> bool:
         wanted[:1] in ((), (1,)) and len(given) != len(wanted)
     )
     return samples_agree and [n for n in given if n != 1] == [n for n in wanted if n != 1]
+
+
+def _renumbered(error: Error, rows: Array) -> Error:
+    """Names a failed sample by its place in the data, in place of that in a shuffled batch."""
+    message = re.sub(
+        r"^sample (\d+) of the batch", lambda m: f"sample {rows[int(m[1])]}", str(error)
+    )
+    return Error(message, error.status)
 
 
 class Trainer(Session):
@@ -237,7 +246,10 @@ class Trainer(Session):
             for rows in np.split(order, range(batch, len(order), batch)):
                 x, y = (tuple(None if a is None else a[rows] for a in side) for side in sides)
                 known = None if features is None else features[rows]
-                total += self._loss_of("ferry_session_train_step", x, y, known) * len(rows)
+                try:
+                    total += self._loss_of("ferry_session_train_step", x, y, known) * len(rows)
+                except Error as error:
+                    raise _renumbered(error, rows) from None
             history.append(total / len(order))
         return history
 

@@ -158,6 +158,17 @@ TEST(a_nan_in_the_data_is_traced_to_its_sample_and_spoils_no_file) {
     ck_assert_str_eq(read_file("t.tflite", NULL), "earlier");
 }
 
+TEST(the_steps_before_a_nan_are_kept_beside_the_checkpoint) {
+    save_task();
+    EXPECT("ferry train m.tflite -i nan.npy --target y.npy --loss cce --batch 8 --no-shuffle "
+           "--checkpoint c",
+           1, "after step 2. To go on, add --resume ferry.checkpoint");
+    EXPECT("test ! -e c", 0, "");
+    EXPECT("ferry train m.tflite -i x.npy --target y.npy --loss cce --batch 8 --no-shuffle "
+           "--resume ferry.checkpoint",
+           0, "epoch 1/1");
+}
+
 TEST(a_checkpoint_of_another_model_is_refused) {
     save_task();
     EXPECT(TRAIN "--target y.npy --checkpoint c", 0, "");

@@ -165,6 +165,25 @@ def test_a_target_of_the_right_size_needs_the_right_shape(cnn):
         trainer.fit(pictures[..., 0], labels)
 
 
+def test_a_nan_is_traced_to_its_sample_and_changes_no_weight(cnn):
+    pictures, labels = stripes(8)
+    pictures[5].flat[3] = np.nan
+    trainer = ferry.Trainer(cnn, "cce", classes=3, trainable="all")
+    before = trainer.weights
+    with pytest.raises(ferry.Error, match=r"^sample 5: input 0"):
+        trainer.fit(pictures, labels, batch=8)
+    for (_, old), (_, new) in zip(before, trainer.weights, strict=True):
+        assert np.array_equal(old, new)
+
+
+def test_a_batch_s_predictions_are_those_of_its_samples(cnn):
+    pictures, _ = stripes(3)
+    trainer = ferry.Trainer(cnn, "cce")
+    alone = [ferry.Session(cnn).run(picture[np.newaxis]) for picture in pictures]
+    assert np.allclose(trainer.run(pictures), np.concatenate(alone, axis=-2), atol=1e-5)
+    assert trainer.plan().turn_reason is None
+
+
 def test_bce_takes_zeros_and_ones_of_any_type(cnn):
     pictures, labels = stripes(8)
     trainer = ferry.Trainer(cnn, "bce", classes=1)
