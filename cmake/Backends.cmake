@@ -6,6 +6,8 @@ target_include_directories(ferry_headers INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
+include(${CMAKE_CURRENT_LIST_DIR}/CpuTargets.cmake)
+
 set(FERRY_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/lib/ferry/plugins.d)
 
 # Builds libferry_backend_NAME.so from the given sources, beside its manifest; or in a static

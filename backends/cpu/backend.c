@@ -1,8 +1,7 @@
 /* The cpu backend's tables. It works in host memory, in NHWC. */
-#include "cpu/cpu.h"
-#include "cpu/layers/defer.h"
+#include "cpu/base/cpu.h"
 
-const char *ferry_cpu_refusal(const ferry_operator *op) {
+const char *cpu_refusal(const ferry_operator *op) {
     static const struct {
         ferry_operator_type type;
         const char *why;
@@ -21,17 +20,16 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
                        ferry_claim *claim) {
     (void)context, (void)tensors;
     bool trains = node->kind != FERRY_NODE_FORWARD || node->differentiated;
-    claim->refusal = trains ? "does not train" : ferry_cpu_refusal(node->op);
+    claim->refusal = trains ? "does not train" : cpu_refusal(node->op);
     return !claim->refusal;
 }
 
 static ferry_status generate(void *context, ferry_partition *partition) {
     cpu_lowering lowering;
-    FERRY_TRY(ferry_cpu_lowering_begin(&lowering, context, partition));
-    FERRY_TRY(ferry_cpu_defer_begin(&lowering));
+    FERRY_TRY(cpu_lowering_begin(&lowering, context, partition));
     for (int32_t position = 0; position < partition->node_count; position++)
-        FERRY_TRY(ferry_cpu_lower(&lowering, position));
-    return ferry_cpu_defer_end(&lowering);
+        FERRY_TRY(cpu_lower(&lowering, position));
+    return cpu_lowering_end(&lowering);
 }
 
 static const ferry_kernel_generator generator = {
@@ -60,8 +58,8 @@ static const ferry_backend backend = {
     .name = "cpu",
     .version = "0.1.0",
     .create = cpu_inference_context_create,
-    .destroy = ferry_cpu_context_destroy,
-    .describe = ferry_cpu_context_describe,
+    .destroy = cpu_context_destroy,
+    .describe = cpu_context_describe,
     .generator = &generator,
     .options = options,
 };

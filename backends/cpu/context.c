@@ -1,3 +1,4 @@
+#include "cpu/base/isa.h"
 #include "cpu/providers/providers.h"
 
 #include <stdio.h>
@@ -7,16 +8,20 @@ static bool is_automatic(const char *value) {
     return !value || !*value || strcasecmp(value, "auto") == 0;
 }
 
-static ferry_status choose_isa(const ferry_host *host, cpu_isa *chosen) {
+static ferry_status choose_features(const ferry_host *host, cpu_features *chosen) {
     const char *wanted = host->option(host, "cpu.isa");
-    for (int isa = CPU_ISA_COUNT - 1; isa >= 0; isa--) {
-        *chosen = (cpu_isa)isa;
-        bool named = wanted && strcasecmp(wanted, ferry_cpu_isa_name(*chosen)) == 0;
-        if ((named || is_automatic(wanted)) && ferry_cpu_isa_supported(*chosen))
-            return FERRY_OK;
-        if (named)
+    if (is_automatic(wanted)) {
+        *chosen = ferry_cpu_detect_features(UINT32_MAX);
+        return FERRY_OK;
+    }
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
+        if (strcasecmp(wanted, isa->name) != 0)
+            continue;
+        *chosen = ferry_cpu_detect_features(isa->allows);
+        if (isa->needs & ~*chosen)
             return host->fail(host, FERRY_BAD_ARGUMENT,
                               "cpu.isa is \"%s\", which this processor does not have", wanted);
+        return FERRY_OK;
     }
     return host->fail(host, FERRY_BAD_ARGUMENT,
                       "cpu.isa is \"%s\"; use auto, portable, avx2, avxvnni, avx512, avx512vnni, "
@@ -44,27 +49,42 @@ static ferry_status choose_precision(const ferry_host *host, cpu_context *contex
     if (strcasecmp(wanted, "bf16") != 0 && strcasecmp(wanted, "bfloat16") != 0)
         return host->fail(host, FERRY_BAD_ARGUMENT, "cpu.precision is \"%s\"; use f32 or bf16",
                           wanted);
-    context->bf16 = ferry_cpu_isa_has_bf16(context->isa);
+    context->bf16 = context->kernels->products[CPU_BF16].gemm;
     return FERRY_OK;
+}
+
+static const char *best_isa_name(cpu_features features) {
+    const char *name = NULL;
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++)
+        name = isa->needs & ~features ? name : isa->name;
+    return name;
 }
 
 static ferry_status create(const ferry_host *host, bool inference, void **context) {
     cpu_context made = {.host = host, .cache_bytes = cpu_detect_cache_bytes()};
     *context = NULL;
-    FERRY_TRY(choose_isa(host, &made.isa));
+    FERRY_TRY(choose_features(host, &made.features));
     FERRY_TRY(choose_provider(host, &made.provider));
+    cpu_kernels kernels = ferry_cpu_kernels_for(made.features);
+    made.kernels = &kernels;
     if (inference)
         FERRY_TRY(choose_precision(host, &made));
     snprintf(made.description, sizeof made.description, "%s%s, %zu KiB of L2 cache per core",
-             ferry_cpu_isa_name(made.isa), made.bf16 ? " with bf16" : "", made.cache_bytes / 1024);
-    *context = host->allocate(host, sizeof made);
-    if (!*context)
+             best_isa_name(made.features), made.bf16 ? " with bf16" : "", made.cache_bytes / 1024);
+    struct {
+        cpu_context context;
+        cpu_kernels kernels;
+    } *both = host->allocate(host, sizeof *both);
+    if (!both)
         return host->fail(host, FERRY_NO_MEMORY, "out of memory for the cpu backend's context");
-    *(cpu_context *)*context = made;
+    both->context = made;
+    both->kernels = kernels;
+    both->context.kernels = &both->kernels;
+    *context = both;
     return FERRY_OK;
 }
 
-ferry_status ferry_cpu_context_create(const ferry_host *host, void **context) {
+ferry_status cpu_context_create(const ferry_host *host, void **context) {
     return create(host, false, context);
 }
 
@@ -72,11 +92,11 @@ ferry_status cpu_inference_context_create(const ferry_host *host, void **context
     return create(host, true, context);
 }
 
-const char *ferry_cpu_context_describe(void *context) {
+const char *cpu_context_describe(void *context) {
     return ((cpu_context *)context)->description;
 }
 
-void ferry_cpu_context_destroy(void *opaque) {
+void cpu_context_destroy(void *opaque) {
     cpu_context *context = opaque;
     if (!context)
         return;

@@ -1,13 +1,17 @@
 /* Finds the rule for each node, and keeps account of the nodes that rules fuse. */
-#include "cpu/cpu.h"
+#include "cpu/base/cpu.h"
 #include "cpu/layers/attention.h"
 #include "cpu/layers/defer.h"
 
-ferry_status ferry_cpu_lowering_begin(cpu_lowering *lowering, cpu_context *context,
-                                      ferry_partition *partition) {
+ferry_status cpu_lowering_begin(cpu_lowering *lowering, cpu_context *context,
+                                ferry_partition *partition) {
     *lowering = (cpu_lowering){.context = context, .partition = partition};
     lowering->done = cpu_allocate(lowering, (size_t)partition->node_count * sizeof(bool));
-    return lowering->done ? FERRY_OK : cpu_no_memory(lowering);
+    return lowering->done ? cpu_defer_begin(lowering) : cpu_no_memory(lowering);
+}
+
+ferry_status cpu_lowering_end(cpu_lowering *lowering) {
+    return cpu_defer_end(lowering);
 }
 
 static ferry_status try_rules(cpu_lowering *lowering, const cpu_rule *rule) {
@@ -19,7 +23,7 @@ static ferry_status try_rules(cpu_lowering *lowering, const cpu_rule *rule) {
     return FERRY_OK;
 }
 
-ferry_status ferry_cpu_lower(cpu_lowering *lowering, int32_t position) {
+ferry_status cpu_lower(cpu_lowering *lowering, int32_t position) {
     ferry_partition *partition = lowering->partition;
     lowering->op = partition->nodes[position]->op;
     lowering->nodes[0] = position;
@@ -50,7 +54,7 @@ static bool is_made_inside(const cpu_lowering *lowering, int32_t tensor) {
     return contains(lowering->nodes, lowering->node_count, producer);
 }
 
-bool ferry_cpu_is_ready(const cpu_lowering *lowering, int32_t tensor) {
+bool cpu_is_ready(const cpu_lowering *lowering, int32_t tensor) {
     if (tensor < 0)
         return true;
     int32_t producer = lowering->partition->producer(lowering->partition, tensor);
@@ -58,7 +62,7 @@ bool ferry_cpu_is_ready(const cpu_lowering *lowering, int32_t tensor) {
            is_made_inside(lowering, tensor);
 }
 
-const ferry_operator *ferry_cpu_next(const cpu_lowering *lowering, int32_t tensor) {
+const ferry_operator *cpu_next(const cpu_lowering *lowering, int32_t tensor) {
     int32_t reader = lowering->partition->sole_reader(lowering->partition, tensor);
     if (reader < 0 || lowering->done[reader] || lowering->node_count == CPU_MAX_FUSED)
         return NULL;
@@ -66,12 +70,12 @@ const ferry_operator *ferry_cpu_next(const cpu_lowering *lowering, int32_t tenso
     if (node->kind != FERRY_NODE_FORWARD)
         return NULL;
     for (int32_t i = 0; i < node->op->input_count; i++)
-        if (!ferry_cpu_is_ready(lowering, node->op->inputs[i]))
+        if (!cpu_is_ready(lowering, node->op->inputs[i]))
             return NULL;
     return node->op;
 }
 
-void ferry_cpu_absorb(cpu_lowering *lowering, int32_t position) {
+void cpu_absorb(cpu_lowering *lowering, int32_t position) {
     lowering->nodes[lowering->node_count++] = position;
 }
 
@@ -111,7 +115,7 @@ static const int32_t *list_boundary(const cpu_lowering *lowering, bool leaving, 
     return list;
 }
 
-ferry_status ferry_cpu_add_step(cpu_lowering *lowering, ferry_step step) {
+ferry_status cpu_add_step(cpu_lowering *lowering, ferry_step step) {
     step.size = sizeof step;
     step.nodes = lowering->nodes;
     step.node_count = lowering->node_count;
@@ -132,7 +136,7 @@ ferry_status ferry_cpu_add_step(cpu_lowering *lowering, ferry_step step) {
     return lowering->partition->add_step(lowering->partition, &step);
 }
 
-ferry_status ferry_cpu_add_alias(cpu_lowering *lowering, int32_t view, int32_t source) {
+ferry_status cpu_add_alias(cpu_lowering *lowering, int32_t view, int32_t source) {
     FERRY_TRY(cpu_materialize(lowering, &source, 1));
     lowering->done[lowering->nodes[0]] = true;
     return lowering->partition->add_alias(lowering->partition, lowering->nodes[0], view, source);

@@ -1,6 +1,6 @@
 /* APPLY nodes: the optimizers. */
+#include "train/base/train.h"
 #include "train/kernels/descent.h"
-#include "train/train.h"
 
 enum { UNIT_FLOATS = 256 };
 
@@ -32,7 +32,7 @@ static ferry_status run(void *state, const ferry_call *call) {
 
 ferry_status train_lower_apply(cpu_lowering *lowering, const ferry_node *node) {
     const ferry_apply_node *apply = node->apply;
-    applier a = {*apply, train_descent_kernels_for(lowering->context->isa),
+    applier a = {*apply, train_kernels_of(lowering->context).descent,
                  ferry_tensor_elements(cpu_tensor(lowering, apply->weight))};
     return train_add_step(
         lowering,

@@ -1,13 +1,39 @@
 /* The train backend's tables. Like the cpu backend, it works in host memory, in NHWC. */
-#include "cpu/layers/defer.h"
-#include "train/train.h"
+#include "train/base/train.h"
+
+#include <string.h>
+
+/* A cpu backend from before the interface lacks the symbol, and should get the same message. */
+#ifndef FERRY_STATIC_BACKEND
+#pragma weak ferry_cpu_interface
+#endif
+
+static ferry_status create(const ferry_host *host, void **context) {
+    const cpu_interface *volatile cpu = &ferry_cpu_interface;
+    if (!cpu || strcmp(cpu->version, CPU_INTERFACE_VERSION) != 0)
+        return host->fail(host, FERRY_UNSUPPORTED,
+                          "the train backend was built for version %s of the cpu backend's "
+                          "interface, but libferry_backend_cpu.so has %s; install both from the "
+                          "same build of Ferry",
+                          CPU_INTERFACE_VERSION, cpu ? cpu->version : "none");
+    return cpu->context_create(host, context);
+}
+
+static const char *describe(void *context) {
+    return ferry_cpu_interface.context_describe(context);
+}
+
+static void destroy(void *context) {
+    if (context)
+        ferry_cpu_interface.context_destroy(context);
+}
 
 static bool claim_node(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
                        ferry_claim *claim) {
     (void)context;
     switch (node->kind) {
     case FERRY_NODE_FORWARD:
-        claim->refusal = ferry_cpu_refusal(node->op);
+        claim->refusal = ferry_cpu_interface.refusal(node->op);
         if (!claim->refusal && node->differentiated)
             train_claim_backward(node, tensors, claim);
         break;
@@ -31,7 +57,7 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
 static ferry_status lower(cpu_lowering *lowering, int32_t position) {
     const ferry_node *node = lowering->partition->nodes[position];
     if (node->kind == FERRY_NODE_FORWARD)
-        return ferry_cpu_lower(lowering, position);
+        return ferry_cpu_interface.lower(lowering, position);
     if (node->kind == FERRY_NODE_APPLY)
         FERRY_TRY(train_add_waiting_updates(lowering));
     if (lowering->done[position])
@@ -49,11 +75,10 @@ static ferry_status lower(cpu_lowering *lowering, int32_t position) {
 
 static ferry_status generate(void *context, ferry_partition *partition) {
     train_lowering lowering = {0};
-    FERRY_TRY(ferry_cpu_lowering_begin(&lowering.cpu, context, partition));
-    FERRY_TRY(ferry_cpu_defer_begin(&lowering.cpu));
+    FERRY_TRY(ferry_cpu_interface.lowering_begin(&lowering.cpu, context, partition));
     for (int32_t position = 0; position < partition->node_count; position++)
         FERRY_TRY(lower(&lowering.cpu, position));
-    return ferry_cpu_defer_end(&lowering.cpu);
+    return ferry_cpu_interface.lowering_end(&lowering.cpu);
 }
 
 static const ferry_kernel_generator generator = {
@@ -66,14 +91,8 @@ static const ferry_kernel_generator generator = {
 static const ferry_backend_option *const no_options[] = {NULL};
 
 static const ferry_backend backend = {
-    FERRY_BACKEND_HEADER,
-    .name = "train",
-    .version = "0.1.0",
-    .create = ferry_cpu_context_create,
-    .destroy = ferry_cpu_context_destroy,
-    .describe = ferry_cpu_context_describe,
-    .generator = &generator,
-    .options = no_options,
+    FERRY_BACKEND_HEADER, .name = "train",      .version = "0.1.0",      .create = create,
+    .destroy = destroy,   .describe = describe, .generator = &generator, .options = no_options,
 };
 
 FERRY_BACKEND(train, backend)

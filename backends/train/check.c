@@ -1,6 +1,6 @@
 /* CHECK nodes: no gradient may be one that an applier cannot take. */
+#include "train/base/train.h"
 #include "train/kernels/descent.h"
-#include "train/train.h"
 
 typedef struct checker {
     const train_descent_kernels *kernels;
@@ -29,17 +29,17 @@ ferry_status train_lower_check(cpu_lowering *lowering, const ferry_node *node) {
         cpu_allocate(lowering, (size_t)node->read_count * sizeof(const ferry_tensor *));
     if (!c || !gradients || !tensors)
         return cpu_no_memory(lowering);
-    *c = (checker){train_descent_kernels_for(lowering->context->isa), 0, gradients, tensors};
+    *c = (checker){train_kernels_of(lowering->context).descent, 0, gradients, tensors};
     for (int32_t i = 0; i < node->read_count; i++) {
         if (train_is_unstored(lowering, node->reads[i]))
             continue;
         gradients[c->count] = node->reads[i];
         tensors[c->count++] = cpu_tensor(lowering, node->reads[i]);
     }
-    return ferry_cpu_add_step(lowering, (ferry_step){.kernel = "check",
-                                                     .reads = gradients,
-                                                     .read_count = c->count,
-                                                     .writes = gradients,
-                                                     .state = c,
-                                                     .run = run});
+    return ferry_cpu_interface.add_step(lowering, (ferry_step){.kernel = "check",
+                                                               .reads = gradients,
+                                                               .read_count = c->count,
+                                                               .writes = gradients,
+                                                               .state = c,
+                                                               .run = run});
 }

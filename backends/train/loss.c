@@ -1,6 +1,6 @@
 /* LOSS nodes. Rows are summed in fixed blocks, so the loss does not depend on the threads. */
+#include "train/base/train.h"
 #include "train/kernels/descent.h"
-#include "train/train.h"
 
 #include <math.h>
 
@@ -71,7 +71,7 @@ static ferry_status run(void *state, const ferry_call *call) {
 }
 
 ferry_status train_lower_loss(cpu_lowering *lowering, const ferry_node *node) {
-    const train_descent_kernels *kernels = train_descent_kernels_for(lowering->context->isa);
+    const train_descent_kernels *kernels = train_kernels_of(lowering->context).descent;
     const ferry_shape *shape = &cpu_tensor(lowering, node->loss->prediction)->shape;
     bool squared = node->loss->type == FERRY_LOSS_MSE,
          has_rows = node->loss->type == FERRY_LOSS_CCE;

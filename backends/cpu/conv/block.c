@@ -141,7 +141,7 @@ static void convolve_lines(const pass *p, cpu_range lines, float *to, size_t ste
         }
     }
     cpu_sink done = cpu_sink_rows(to + channel, step, strip.channels);
-    cpu_layer_bend(layer, p->call, &done, (lines.end - lines.begin) * across->output, channel);
+    cpu_layer_activate(layer, p->call, &done, (lines.end - lines.begin) * across->output, channel);
 }
 
 static void compute_band(pass *p, cpu_range lines) {
@@ -283,7 +283,7 @@ static void fill_taps(const void *user, const float *filter, cpu_range taps, flo
 
 static void choose_kernel(const cpu_context *context, block *b) {
     enum { SHORTEST_PHASE = 6 };
-    const cpu_depthwise_kernels *kernels = cpu_depthwise_kernels_for(context->isa);
+    const cpu_depthwise_kernels *kernels = context->kernels->f32.depthwise;
     const cpu_axis *down = &b->middle.down, *across = &b->middle.across;
     bool square = down->taps == across->taps && (down->taps == 3 || down->taps == 5) &&
                   down->stride == across->stride && down->stride <= 2 &&
@@ -302,7 +302,7 @@ static ferry_status add_step(cpu_lowering *lowering, block *b) {
         {"conv+depthwise", "conv+depthwise+gemm", "conv+depthwise+gemm_bf16"},
         {"conv_bf16+depthwise", "conv_bf16+depthwise+gemm", "conv_bf16+depthwise+gemm_bf16"}};
     const char *name =
-        names[b->has_head ? 1 + b->head.narrow : 0][b->has_tail ? 1 + b->tail.narrow : 0];
+        names[b->has_head ? 1 + b->head.type : 0][b->has_tail ? 1 + b->tail.type : 0];
     size_t taps = b->middle.down.taps * b->middle.across.taps;
     char tag[48];
     snprintf(tag, sizeof tag, "depthwise %zu", b->middle.channels);
@@ -331,7 +331,8 @@ ferry_status cpu_lower_block(cpu_lowering *lowering, const cpu_layer *layer) {
     int32_t without_tail = lowering->node_count;
     made.has_tail = find_tail(lowering, &made);
     made.multiplier = made.middle.channels / made.middle.input_channels;
-    made.pixel_step = cpu_round_up(made.middle.channels, cpu_gemm_kernels_for(context->isa)->lanes);
+    made.pixel_step =
+        cpu_round_up(made.middle.channels, context->kernels->products[CPU_F32].gemm->lanes);
     choose_kernel(context, &made);
     share_work(context, &made);
     if (!made.has_tail)

@@ -29,6 +29,5 @@ typedef struct cpu_depthwise_kernels {
     /* For filters of 3 x 3 and 5 x 5, with strides of 1 and 2 on both axes and no dilation. */
     cpu_depthwise_kernel *square[2][2];
 } cpu_depthwise_kernels;
-CPU_FAMILY(cpu_depthwise_kernels)
 
 #endif

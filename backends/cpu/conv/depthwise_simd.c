@@ -1,8 +1,8 @@
 /* Both kinds of kernel here take one vector of channels at a time. They load an input pixel once,
  * add it into every sum that it belongs to, and skip it if it lies in the padding. The general kind
  * works on tiles of a few neighbouring pixels. */
+#include "common/simd/simd.h"
 #include "cpu/conv/depthwise.h"
-#include "cpu/simd/simd.h"
 
 enum { TILE = 8, WIDEST_FILTER = CPU_WIDEST_SQUARE, RUN = 3 };
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Results that a curve will pass over are made in pieces of this size. */
+/* Results that an activation will pass over are made in pieces of this size. */
 enum { PIECE_FLOATS = 16384, BAND_FLOATS = 6144, FEWEST_BAND_PIXELS = 96 };
 
 double cpu_direct_narrow_share(const cpu_layer *layer) {
@@ -14,14 +14,14 @@ double cpu_direct_narrow_share(const cpu_layer *layer) {
      * odd length are narrowed one by one. */
     const double value_cost = 4, pixel_cost = layer->input_channels % 2 ? 96 : 32;
     const double layer_cost = 1024, worthwhile = 0.85;
-    if (!layer->may_narrow || layer->groups > 1)
+    if (layer->narrow_type == CPU_F32 || layer->groups > 1)
         return 1;
     const size_t depth = layer->input_channels;
     double inputs = (double)(layer->batch * layer->down.input * layer->across.input);
     double sums = (double)cpu_layer_pixels(layer) *
                   (double)(layer->down.taps * layer->across.taps) *
                   (double)cpu_round_up(layer->channels, 8);
-    double cost = sums * (double)cpu_bf16_floats(depth) +
+    double cost = sums * (double)cpu_factor_count(layer->narrow_type, depth) +
                   inputs * (value_cost * (double)depth + pixel_cost) + layer_cost;
     double share = cost / (sums * (double)depth);
     return share < worthwhile ? share : 1;
@@ -34,16 +34,17 @@ static bool plan_band(const cpu_context *context, cpu_direct *direct) {
     size_t room = cpu_max(BAND_FLOATS, cpu_min(cpu_packed_floats(&direct->packing),
                                                context->cache_bytes / 4 / sizeof(float)));
     if (direct->pointwise) {
-        size_t pixels = cpu_round_up(cpu_divide_up(room, direct->pixel_floats), FEWEST_BAND_PIXELS);
+        size_t pixels =
+            cpu_round_up(cpu_divide_up(room, direct->pixel_factors), FEWEST_BAND_PIXELS);
         direct->band_lines = cpu_min(pixels, cpu_layer_pixels(layer));
-        direct->scratch_floats = cpu_whole_lines(direct->band_lines * direct->pixel_floats);
+        direct->scratch_floats = cpu_whole_lines(direct->band_lines * direct->pixel_factors);
         return true;
     }
     size_t width = cpu_axis_span(across, across->output);
     double padded = (double)cpu_axis_span(down, down->output) * (double)width;
     if (padded > 16.0 * (double)(down->input * across->input) + 65536)
         return false;
-    size_t line = width * direct->pixel_floats;
+    size_t line = width * direct->pixel_factors;
     size_t lines =
         cpu_max(room / (line * down->stride), cpu_divide_up(FEWEST_BAND_PIXELS, across->output));
     lines = cpu_max(lines, cpu_axis_span(down, 1) / down->stride);
@@ -55,20 +56,17 @@ static bool plan_band(const cpu_context *context, cpu_direct *direct) {
 bool cpu_direct_plan(const cpu_context *context, const cpu_layer *layer, cpu_direct *direct) {
     const cpu_axis *down = &layer->down, *across = &layer->across;
     bool narrow = cpu_direct_narrow_share(layer) < 1;
-    size_t pixel = narrow ? cpu_bf16_floats(layer->input_channels) : layer->input_channels;
+    cpu_factor_type type = narrow ? layer->narrow_type : CPU_F32;
+    size_t pixel = cpu_factor_count(type, layer->input_channels);
     size_t depth = down->taps * across->taps * (pixel / layer->groups);
     *direct = (cpu_direct){
         .layer = *layer,
-        .packing = ferry_cpu_packing(context, depth, layer->channels / layer->groups),
+        .packing = cpu_typed_packing(context, type, depth, layer->channels / layer->groups),
         .pointwise = cpu_layer_is_pointwise(layer),
-        .narrow = narrow,
-        .pixel_floats = pixel,
+        .type = type,
+        .pixel_factors = pixel,
         .band_lines = down->output,
     };
-    if (narrow) {
-        direct->packing.kernels = cpu_gemm_kernels_bf16();
-        direct->packing.sparse = NULL;
-    }
     /* The end of an odd run halves its weights, which a pair of bfloat16 does not allow. */
     if (cpu_layer_pixels(layer) > 1 && across->dilation == 1 && layer->groups == 1 &&
         !(narrow && pixel % 2))
@@ -85,10 +83,10 @@ static void fill_panels(const void *user, const float *filter, cpu_range units, 
         size_t group = unit / panels;
         cpu_range panel = cpu_share(packing->columns, packing->width, unit % panels, panels);
         cpu_matrix from = {filter + group * packing->columns * packing->depth, 1, packing->depth};
-        if (direct->narrow)
-            cpu_pack_bf16(packing, filter, direct->layer.input_channels, panel, packed);
+        if (direct->type != CPU_F32)
+            cpu_pack_narrow(packing, filter, direct->layer.input_channels, panel, packed);
         else
-            ferry_cpu_pack(packing, from, panel, packed + group * cpu_packed_floats(packing));
+            cpu_pack(packing, from, panel, packed + group * cpu_packed_floats(packing));
     }
 }
 
@@ -96,7 +94,7 @@ ferry_status cpu_direct_pack(cpu_lowering *lowering, cpu_direct *direct) {
     const cpu_packing *packing = &direct->packing;
     size_t groups = direct->layer.groups;
     char tag[96];
-    snprintf(tag, sizeof tag, "%s %zu %zu %zu %zu", direct->narrow ? "bf16" : "panels",
+    snprintf(tag, sizeof tag, "panels %d %zu %zu %zu %zu", (int)direct->type,
              packing->kernels->lanes, packing->width, packing->paired_run, groups);
     cpu_filter_form form = {tag, groups * cpu_packed_floats(packing),
                             groups * cpu_panel_count(packing), fill_panels, direct};
@@ -105,10 +103,10 @@ ferry_status cpu_direct_pack(cpu_lowering *lowering, cpu_direct *direct) {
 
 /* Copies the padded image's lines from `first` on. */
 static void copy_band(const cpu_direct *direct, const float *image, size_t first, size_t lines,
-                      float *to) {
+                      cpu_factor *to) {
     const cpu_layer *layer = &direct->layer;
     const cpu_axis *across = &layer->across;
-    size_t channels = layer->input_channels, pixel = direct->pixel_floats;
+    size_t channels = layer->input_channels, pixel = direct->pixel_factors;
     size_t width = cpu_axis_span(across, across->output);
     size_t left = cpu_min(across->before, width), inside = cpu_min(across->input, width - left);
     for (size_t line = first; line < first + lines; line++, to += width * pixel) {
@@ -119,7 +117,7 @@ static void copy_band(const cpu_direct *direct, const float *image, size_t first
         }
         memset(to, 0, left * pixel * sizeof *to);
         const float *from = image + y * across->input * channels;
-        if (direct->narrow)
+        if (direct->type != CPU_F32)
             direct->packing.kernels->narrow(from, channels, inside, channels, to + left * pixel);
         else
             memcpy(to + left * pixel, from, inside * pixel * sizeof *to);
@@ -128,10 +126,10 @@ static void copy_band(const cpu_direct *direct, const float *image, size_t first
 }
 
 /* The windows of an image whose lines are `width` pixels long, from `corner` on. */
-static cpu_walk walk_windows(const cpu_direct *direct, const float *corner, size_t width) {
+static cpu_walk walk_windows(const cpu_direct *direct, const void *corner, size_t width) {
     const cpu_layer *layer = &direct->layer;
     const cpu_axis *down = &layer->down, *across = &layer->across;
-    size_t pixel = direct->pixel_floats;
+    size_t pixel = direct->pixel_factors;
     cpu_walk walk = cpu_walk_rows(corner, 0, across->stride * pixel, pixel / layer->groups);
     walk.line_rows = across->output;
     walk.line_step = down->stride * width * pixel;
@@ -148,18 +146,18 @@ static cpu_walk walk_windows(const cpu_direct *direct, const float *corner, size
 
 /* The walk for as many of the pixels as one can cover. */
 static cpu_walk walk_pixels(const cpu_direct *direct, const float *input, size_t input_step,
-                            cpu_range pixels, float *scratch) {
+                            cpu_range pixels, cpu_factor *scratch) {
     const cpu_layer *layer = &direct->layer;
     const cpu_axis *down = &layer->down, *across = &layer->across;
     size_t count = pixels.end - pixels.begin;
-    if (direct->pointwise && direct->narrow) {
+    if (direct->pointwise && direct->type != CPU_F32) {
         /* A few pixels left over would read all the weights again. */
         if (count > direct->band_lines && count < 2 * direct->band_lines)
             count = cpu_round_up(count / 2, cpu_tile_rows(&direct->packing));
         count = cpu_min(count, direct->band_lines);
         direct->packing.kernels->narrow(input + pixels.begin * input_step, input_step, count,
                                         layer->input_channels, scratch);
-        return cpu_walk_rows(scratch, count, direct->pixel_floats, direct->pixel_floats);
+        return cpu_walk_rows(scratch, count, direct->pixel_factors, direct->pixel_factors);
     }
     if (direct->pointwise)
         return cpu_walk_rows(input + pixels.begin * input_step, count, input_step,
@@ -188,21 +186,21 @@ void cpu_direct_compute(const cpu_direct *direct, const ferry_call *call, const 
     const cpu_packing *packing = &direct->packing;
     const float *packed = ferry_call_data(call, layer->filter);
     size_t most = pixels.end - pixels.begin, width = channels.end - channels.begin;
-    if (layer->curve != CPU_CURVE_NONE || layer->groups > 1)
+    if (layer->activation != CPU_ACTIVATION_NONE || layer->groups > 1)
         most = cpu_round_up(cpu_divide_up(PIECE_FLOATS, cpu_max(width, 1)), FEWEST_BAND_PIXELS);
     for (size_t pixel = pixels.begin; pixel < pixels.end && !ferry_host_cancelled(call->host);) {
         cpu_range piece = {pixel, cpu_min(pixel + most, pixels.end)};
-        cpu_walk walk = walk_pixels(direct, input, input_step, piece, scratch);
+        cpu_walk walk = walk_pixels(direct, input, input_step, piece, (cpu_factor *)scratch);
         for (size_t group = 0; group < layer->groups; group++) {
             cpu_sink part = cpu_sink_part(sink, pixel - pixels.begin, group * packing->columns,
                                           packing->columns);
-            ferry_cpu_multiply(
-                packing, &walk, group ? packed + group * cpu_packed_floats(packing) : packed,
-                layer->groups > 1 ? (cpu_range){0, packing->columns} : channels, &part);
+            cpu_multiply(packing, &walk,
+                         group ? packed + group * cpu_packed_floats(packing) : packed,
+                         layer->groups > 1 ? (cpu_range){0, packing->columns} : channels, &part);
             walk.data += input_step / layer->groups;
         }
         cpu_sink done = cpu_sink_part(sink, pixel - pixels.begin, channels.begin, width);
-        cpu_layer_bend(layer, call, &done, walk.rows, channels.begin);
+        cpu_layer_activate(layer, call, &done, walk.rows, channels.begin);
         pixel += walk.rows;
     }
 }
@@ -210,7 +208,7 @@ void cpu_direct_compute(const cpu_direct *direct, const ferry_call *call, const 
 typedef struct direct_step {
     cpu_direct direct;
     cpu_grid grid; /* of pieces */
-    size_t workers, tile_rows, pace;
+    size_t workers, tile_rows, prefetch_rate;
 } direct_step;
 
 static void compute_streaming(const direct_step *step, const ferry_call *call, cpu_range pixels,
@@ -227,7 +225,7 @@ static void compute_streaming(const direct_step *step, const ferry_call *call, c
         size_t line = band.begin / width, next = line + cpu_min(lines, height - line % height);
         band.end = cpu_min(next * width, pixels.end);
         cpu_sink sink = cpu_sink_part(output, band.begin, 0, layer->channels);
-        sink.lookahead = cpu_lookahead_begin(&lookahead, step->pace);
+        sink.lookahead = cpu_lookahead_begin(&lookahead, step->prefetch_rate);
         cpu_layer_expect(layer, call,
                          (cpu_range){next, next + cpu_min(lines, height - next % height)}, true,
                          &lookahead);
@@ -248,7 +246,7 @@ static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces
     for (size_t part; cpu_take_piece(pieces, &part);) {
         cpu_range pixels = cpu_share(cpu_layer_pixels(layer), step->tile_rows,
                                      part / step->grid.across, step->grid.down);
-        if (step->pace) {
+        if (step->prefetch_rate) {
             compute_streaming(step, call, pixels, &output, scratch);
             continue;
         }
@@ -286,12 +284,13 @@ static void share_work(const cpu_context *context, direct_step *step) {
     step->grid = grid;
     /* The processor foresees a pointwise layer's rows by itself. */
     if (grid.across == 1 && !step->direct.pointwise)
-        step->pace = cpu_streaming_pace(context, cpu_layer_traffic(layer), (double)weights, work);
+        step->prefetch_rate =
+            cpu_streaming_rate(context, cpu_layer_traffic(layer), (double)weights, work);
 }
 
 ferry_status cpu_lower_direct(cpu_lowering *lowering, const cpu_layer *layer) {
-    static const char names[2][2][20] = {{"conv_direct", "conv_direct_bf16"},
-                                         {"gemm", "gemm_bf16"}};
+    static const char names[2][CPU_FACTOR_TYPES][20] = {{"conv_direct", "conv_direct_bf16"},
+                                                        {"gemm", "gemm_bf16"}};
     const cpu_context *context = lowering->context;
     direct_step *step = cpu_allocate(lowering, sizeof *step);
     if (!step)
@@ -303,7 +302,7 @@ ferry_status cpu_lower_direct(cpu_lowering *lowering, const cpu_layer *layer) {
     FERRY_TRY(cpu_direct_pack(lowering, direct));
     return cpu_layers_add_step(
         lowering, (const cpu_layer *[]){&direct->layer}, 1,
-        (ferry_step){.kernel = names[direct->pointwise][direct->narrow],
+        (ferry_step){.kernel = names[direct->pointwise][direct->type],
                      .scratch_bytes = step->workers * direct->scratch_floats * sizeof(float),
                      .reusable_reads = 1,
                      .state = step,

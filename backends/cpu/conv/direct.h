@@ -1,5 +1,5 @@
 /* A convolution as a matrix product whose rows are read straight from the image. Only one that is
- * padded or in bfloat16 copies anything: a band of lines at a time, with its margins. */
+ * padded or rounds its factors copies anything: a band of lines at a time, with its margins. */
 #ifndef FERRY_CPU_CONV_DIRECT_H
 #define FERRY_CPU_CONV_DIRECT_H
 
@@ -7,14 +7,15 @@
 
 typedef struct cpu_direct {
     cpu_layer layer;
-    cpu_packing packing;    /* of one group */
-    bool pointwise, narrow; /* narrow: in bfloat16 */
-    size_t pixel_floats;    /* the room of an input pixel, as the product reads it */
-    size_t band_lines;      /* of output; if pointwise, each pixel is a line */
-    size_t scratch_floats;  /* for one worker's band, or 0 if nothing is copied */
+    cpu_packing packing; /* of one group */
+    cpu_factor_type type;
+    bool pointwise;
+    size_t pixel_factors;  /* the room of an input pixel, as the product reads it */
+    size_t band_lines;     /* of output; if pointwise, each pixel is a line */
+    size_t scratch_floats; /* for one worker's band, or 0 if nothing is copied */
 } cpu_direct;
 
-/* Its time in bfloat16 as a share of that in float32, or 1 if it is to stay float32. */
+/* Its time in `narrow_type` as a share of that in float32, or 1 if it is to stay float32. */
 double cpu_direct_narrow_share(const cpu_layer *layer);
 /* False if the padding is out of all proportion to the image. */
 bool cpu_direct_plan(const cpu_context *context, const cpu_layer *layer, cpu_direct *direct);

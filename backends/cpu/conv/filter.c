@@ -63,11 +63,11 @@ ferry_status cpu_layer_pack(cpu_lowering *lowering, cpu_layer *layer, const cpu_
     *p = made;
     FERRY_TRY(partition->add_temporary(partition, bytes, &p->target));
     layer->filter = p->target;
-    return ferry_cpu_add_step(lowering, (ferry_step){.kernel = "pack_filter",
-                                                     .reads = &p->source,
-                                                     .read_count = 1,
-                                                     .writes = &p->target,
-                                                     .write_count = 1,
-                                                     .state = p,
-                                                     .run = run});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "pack_filter",
+                                               .reads = &p->source,
+                                               .read_count = 1,
+                                               .writes = &p->target,
+                                               .write_count = 1,
+                                               .state = p,
+                                               .run = run});
 }

@@ -9,8 +9,8 @@ static bool clamp(cpu_layer *layer, float low, float high) {
     return true;
 }
 
-static bool bend(cpu_layer *layer, cpu_curve curve) {
-    layer->curve = curve;
+static bool set_activation(cpu_layer *layer, cpu_activation activation) {
+    layer->activation = activation;
     return true;
 }
 
@@ -23,7 +23,7 @@ static bool activate(cpu_layer *layer, ferry_activation activation) {
     case FERRY_ACTIVATION_RELU_N1_TO_1:
         return clamp(layer, -1, 1);
     case FERRY_ACTIVATION_TANH:
-        return bend(layer, CPU_CURVE_TANH);
+        return set_activation(layer, CPU_ACTIVATION_TANH);
     default:
         return true;
     }
@@ -73,7 +73,7 @@ static bool add_padded(cpu_lowering *lowering, cpu_layer *layer, int32_t padded)
         if (pad->geometry.before[axis] ||
             (pad->geometry.after[axis] && axis + 1 < source->shape.rank))
             return false;
-    ferry_cpu_absorb(lowering, position);
+    cpu_absorb(lowering, position);
     layer->addend = pad->inputs[0];
     layer->addend_step = layer->addend_channels = last_length(source);
     return true;
@@ -109,21 +109,22 @@ static bool fuse_operator(cpu_lowering *lowering, cpu_layer *layer, const ferry_
     case FERRY_OP_RELU_0_TO_1:
         return clamp(layer, 0, 1);
     case FERRY_OP_TANH:
-        return bend(layer, CPU_CURVE_TANH);
+        return set_activation(layer, CPU_ACTIVATION_TANH);
     case FERRY_OP_LOGISTIC:
-        return bend(layer, CPU_CURVE_LOGISTIC);
+        return set_activation(layer, CPU_ACTIVATION_LOGISTIC);
     case FERRY_OP_HARD_SWISH:
-        return bend(layer, CPU_CURVE_HARD_SWISH);
+        return set_activation(layer, CPU_ACTIVATION_HARD_SWISH);
     case FERRY_OP_GELU:
-        return bend(layer, op->params.approximate ? CPU_CURVE_GELU_TANH : CPU_CURVE_GELU);
+        return set_activation(layer, op->params.approximate ? CPU_ACTIVATION_GELU_TANH
+                                                            : CPU_ACTIVATION_GELU);
     case FERRY_OP_LEAKY_RELU:
         layer->slope = op->params.alpha;
-        return bend(layer, CPU_CURVE_LEAKY);
+        return set_activation(layer, CPU_ACTIVATION_LEAKY);
     case FERRY_OP_PRELU:
         if (!is_outside(lowering, op->inputs[1]) || !is_per_channel(lowering, layer, op->inputs[1]))
             return false;
         layer->slopes = op->inputs[1];
-        return bend(layer, CPU_CURVE_LEAKY);
+        return set_activation(layer, CPU_ACTIVATION_LEAKY);
     default:
         return false;
     }
@@ -145,10 +146,10 @@ static bool fuse_swish(cpu_lowering *lowering, cpu_layer *layer) {
         if (!product || (product->inputs[0] != x && product->inputs[1] != x) ||
             product->params.activation != FERRY_ACTIVATION_NONE)
             return false;
-        ferry_cpu_absorb(lowering, position);
-        ferry_cpu_absorb(lowering, reader);
+        cpu_absorb(lowering, position);
+        cpu_absorb(lowering, reader);
         layer->output = product->outputs[0];
-        return bend(layer, CPU_CURVE_SWISH);
+        return set_activation(layer, CPU_ACTIVATION_SWISH);
     }
     return false;
 }
@@ -171,7 +172,7 @@ void cpu_layer_fuse(cpu_lowering *lowering, cpu_layer *layer, bool adds) {
     activate(layer, layer->op->params.activation);
     /* A reshape is absorbed only for the sake of what follows it. */
     int32_t kept_nodes = lowering->node_count, kept_output = layer->output;
-    while (layer->curve == CPU_CURVE_NONE && lowering->node_count + 2 <= CPU_MAX_FUSED) {
+    while (layer->activation == CPU_ACTIVATION_NONE && lowering->node_count + 2 <= CPU_MAX_FUSED) {
         const ferry_operator *op = next_in_kind(lowering, layer);
         if (op && (op->type == FERRY_OP_RESHAPE || op->type == FERRY_OP_SQUEEZE ||
                    op->type == FERRY_OP_EXPAND_DIMS)) {

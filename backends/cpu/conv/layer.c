@@ -60,8 +60,9 @@ static void describe_alone(const cpu_lowering *lowering, const ferry_operator *o
                          .output = op->outputs[0],
                          .low = -INFINITY,
                          .high = INFINITY,
-                         .curves = cpu_curve_kernels_for(lowering->context->isa)};
-    layer->may_narrow = lowering->context->bf16 && cpu_tensor(lowering, layer->filter)->data;
+                         .activations = lowering->context->kernels->f32.activation};
+    if (lowering->context->bf16 && cpu_tensor(lowering, layer->filter)->data)
+        layer->narrow_type = CPU_BF16;
     measure(lowering, layer);
 }
 
@@ -76,7 +77,7 @@ static bool is_margin(const cpu_lowering *lowering, const ferry_operator *pad) {
 
 static bool describe_padded(cpu_lowering *lowering, const ferry_operator *pad, cpu_layer *layer) {
     int32_t padded = pad->outputs[0];
-    const ferry_operator *op = is_margin(lowering, pad) ? ferry_cpu_next(lowering, padded) : NULL;
+    const ferry_operator *op = is_margin(lowering, pad) ? cpu_next(lowering, padded) : NULL;
     if (!op || (op->type != FERRY_OP_CONV_2D && op->type != FERRY_OP_DEPTHWISE_CONV_2D))
         return false;
     describe_alone(lowering, op, layer);
@@ -113,7 +114,7 @@ bool cpu_layer_describe(cpu_lowering *lowering, const ferry_operator *op, cpu_la
 
 bool cpu_layer_follow(cpu_lowering *lowering, int32_t tensor, ferry_operator_type type,
                       cpu_layer *layer) {
-    const ferry_operator *op = ferry_cpu_next(lowering, tensor);
+    const ferry_operator *op = cpu_next(lowering, tensor);
     if (!op || (op->type != type && op->type != FERRY_OP_PAD))
         return false;
     int32_t absorbed = lowering->node_count;
@@ -139,7 +140,7 @@ ferry_status cpu_layers_add_step(cpu_lowering *lowering, const cpu_layer *const 
     }
     step.writes = &last->output;
     step.write_count = 1;
-    return ferry_cpu_add_step(lowering, step);
+    return cpu_add_step(lowering, step);
 }
 
 cpu_sink cpu_layer_sink(const cpu_layer *layer, const ferry_call *call, float *data, size_t step) {

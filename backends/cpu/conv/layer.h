@@ -3,7 +3,7 @@
 #ifndef FERRY_CPU_CONV_LAYER_H
 #define FERRY_CPU_CONV_LAYER_H
 
-#include "cpu/conv/curve.h"
+#include "cpu/conv/activation.h"
 
 typedef struct cpu_axis {
     size_t input, output; /* lengths */
@@ -20,7 +20,7 @@ static inline bool cpu_axis_is_padded(const cpu_axis *axis) {
     return axis->before > 0 || cpu_axis_span(axis, axis->output) > axis->input;
 }
 
-/* output = curve(clamp(input * filter + bias + addend)). A matrix product is a layer with one
+/* output = activation(clamp(input * filter + bias + addend)). A matrix product is a layer with one
  * pixel in each image. */
 typedef struct cpu_layer {
     const ferry_operator *op;
@@ -29,10 +29,10 @@ typedef struct cpu_layer {
     size_t input_channels, channels, groups;
     int32_t input, filter, bias, addend, slopes, output; /* tensors */
     size_t addend_step, addend_channels;
-    bool may_narrow; /* its factors may be rounded to bfloat16 */
+    cpu_factor_type narrow_type; /* what its factors may be rounded to */
     float low, high, slope;
-    cpu_curve curve;
-    const cpu_curve_kernels *curves;
+    cpu_activation activation;
+    const cpu_activation_kernels *activations;
 } cpu_layer;
 
 static inline size_t cpu_layer_pixels(const cpu_layer *layer) {
@@ -81,24 +81,14 @@ static inline cpu_sink cpu_layer_output(const cpu_layer *layer, const ferry_call
     return cpu_layer_sink(layer, call, ferry_call_data(call, layer->output), layer->channels);
 }
 
-/* Applies the curve to a part of the result that starts at `channel`. */
-static inline void cpu_layer_bend(const cpu_layer *layer, const ferry_call *call,
-                                  const cpu_sink *part, size_t pixels, size_t channel) {
-    if (layer->curve == CPU_CURVE_NONE)
+/* Applies the activation to a part of the result that starts at `channel`. */
+static inline void cpu_layer_activate(const cpu_layer *layer, const ferry_call *call,
+                                      const cpu_sink *part, size_t pixels, size_t channel) {
+    if (layer->activation == CPU_ACTIVATION_NONE)
         return;
     const float *slopes = ferry_call_data(call, layer->slopes);
-    layer->curves->bend(layer->curve, part, pixels, slopes ? slopes + channel : NULL, layer->slope);
-}
-
-/* Runs `task` for each of `parts`, on as many workers. */
-static inline ferry_status cpu_run_parts(const void *state, const ferry_call *call, size_t parts,
-                                         ferry_range_task *task) {
-    cpu_job job = {state, call};
-    if (parts == 1)
-        task(&job, 0, 1, 0);
-    else
-        call->host->parallel_for(call->host, parts, 1, task, &job);
-    return FERRY_OK;
+    layer->activations->apply(layer->activation, part, pixels, slopes ? slopes + channel : NULL,
+                              layer->slope);
 }
 
 /* Floats that are a whole number of cache lines. */

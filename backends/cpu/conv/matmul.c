@@ -1,7 +1,6 @@
 /* BATCH_MATMUL. A constant right operand is packed once; any other by the worker that needs it. */
 #include "cpu/conv/matmul.h"
 #include "cpu/conv/methods.h"
-#include "cpu/layers/layers.h"
 
 #include <stdio.h>
 
@@ -54,7 +53,7 @@ static void pack_right(const matmul *m, const float *right, size_t index, cpu_ra
     cpu_matrix from = {right + index * packing->depth * packing->columns, packing->columns, 1};
     if (m->batches.right_transposed)
         from.row_step = 1, from.column_step = packing->depth;
-    ferry_cpu_pack(packing, from, columns, packed);
+    cpu_pack(packing, from, columns, packed);
 }
 
 static void fill_matrices(const void *user, const float *right, cpu_range units, float *packed) {
@@ -86,11 +85,11 @@ static void compute_rows(const matmul *m, const ferry_call *call, cpu_range rows
             walk.row_step = 1, walk.depth_step = batches->rows;
         walk.first_row = first;
         cpu_sink sink = cpu_sink_part(&output, row, 0, output.columns);
-        ferry_cpu_multiply(&m->packing, &walk,
-                           scratch ? scratch : right + index * cpu_packed_floats(&m->packing),
-                           columns, &sink);
+        cpu_multiply(&m->packing, &walk,
+                     scratch ? scratch : right + index * cpu_packed_floats(&m->packing), columns,
+                     &sink);
         sink = cpu_sink_part(&output, row, columns.begin, columns.end - columns.begin);
-        cpu_layer_bend(&m->layer, call, &sink, walk.rows, columns.begin);
+        cpu_layer_activate(&m->layer, call, &sink, walk.rows, columns.begin);
         row += walk.rows;
     }
 }
@@ -120,7 +119,7 @@ ferry_status cpu_lower_matmul(cpu_lowering *lowering, const cpu_layer *layer) {
         return cpu_no_memory(lowering);
     m->layer = *layer;
     m->batches = cpu_batches_of(lowering, layer->op);
-    m->packing = ferry_cpu_packing(context, layer->input_channels, layer->channels);
+    m->packing = cpu_packing_for(context, layer->input_channels, layer->channels);
     size_t floats = cpu_packed_floats(&m->packing), matrices = m->batches.right_count;
     size_t workers = cpu_workers_for(context, (double)layer->batch * (double)floats);
     m->grid = matrices >= workers && matrices > 1

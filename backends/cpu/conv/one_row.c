@@ -1,6 +1,6 @@
 /* A fully connected layer on one sample. Its time is that of reading the weights, and after a ReLU
  * many inputs are zero, whose weights need not be read. */
-#include "cpu/conv/one_row.h"
+#include "cpu/gemm/one_row.h"
 #include "cpu/conv/direct.h"
 #include "cpu/conv/methods.h"
 
@@ -15,14 +15,14 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     const one_row *step = ((const cpu_job *)user)->state;
     const cpu_layer *layer = &step->direct.layer;
     const cpu_packing *packing = &step->direct.packing;
-    const float *packed = ferry_call_data(call, layer->filter);
+    const cpu_factor *packed = ferry_call_data(call, layer->filter);
     float *scratch = (float *)ferry_call_scratch(call) + (size_t)worker * step->scratch_floats;
     float *sums = scratch + step->sums_at;
     cpu_sparse_row row = {ferry_call_data(call, layer->input), (uint32_t *)scratch};
-    if (step->direct.narrow) {
-        packing->kernels->narrow(row.values, 0, 1, layer->input_channels,
-                                 scratch + step->narrowed_at);
-        row.values = scratch + step->narrowed_at;
+    if (step->direct.type != CPU_F32) {
+        cpu_factor *narrowed = (cpu_factor *)(scratch + step->narrowed_at);
+        packing->kernels->narrow(&row.values->f32, 0, 1, layer->input_channels, narrowed);
+        row.values = narrowed;
     }
     row.count = step->kernels->list(row.values, packing->depth, (uint32_t *)scratch);
     cpu_range columns = {0, packing->columns};
@@ -35,8 +35,8 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     }
     cpu_sink output = cpu_layer_output(layer, call);
     cpu_sink sink = cpu_sink_part(&output, 0, columns.begin, columns.end - columns.begin);
-    layer->curves->drain(sums + columns.begin, 0, 1, &sink);
-    cpu_layer_bend(layer, call, &sink, 1, columns.begin);
+    layer->activations->store(sums + columns.begin, 0, 1, &sink);
+    cpu_layer_activate(layer, call, &sink, 1, columns.begin);
 }
 
 static ferry_status run(void *state, const ferry_call *call) {
@@ -52,8 +52,8 @@ ferry_status cpu_lower_one_row(cpu_lowering *lowering, const cpu_layer *layer) {
     if (!step)
         return cpu_no_memory(lowering);
     cpu_direct_plan(context, layer, &step->direct);
-    bool narrow = step->direct.narrow;
-    step->kernels = narrow ? cpu_one_row_kernels_bf16() : cpu_one_row_kernels_for(context->isa);
+    static const char *const names[CPU_FACTOR_TYPES] = {"gemm_one_row", "gemm_one_row_bf16"};
+    step->kernels = context->kernels->products[step->direct.type].one_row;
     step->parts = cpu_choose_grid(context, &step->direct.packing, 1, 1, 0).across;
     step->sums_at = cpu_whole_lines(layer->input_channels + 16);
     step->narrowed_at = step->sums_at + cpu_whole_lines(layer->channels);
@@ -61,7 +61,7 @@ ferry_status cpu_lower_one_row(cpu_lowering *lowering, const cpu_layer *layer) {
     FERRY_TRY(cpu_direct_pack(lowering, &step->direct));
     return cpu_layers_add_step(
         lowering, (const cpu_layer *[]){&step->direct.layer}, 1,
-        (ferry_step){.kernel = narrow ? "gemm_one_row_bf16" : "gemm_one_row",
+        (ferry_step){.kernel = names[step->direct.type],
                      .scratch_bytes = step->parts * step->scratch_floats * sizeof(float),
                      .state = step,
                      .run = run});

@@ -21,7 +21,7 @@ struct cpu_pieces {
 
 size_t cpu_cuts_for(const cpu_context *context, size_t workers, double multiplications) {
     /* Some tens of microseconds, beside which taking a piece costs nothing. */
-    double piece = 65536.0 * (double)cpu_gemm_kernels_for(context->isa)->lanes;
+    double piece = 65536.0 * (double)context->kernels->products[CPU_F32].gemm->lanes;
     size_t most = workers > 1 ? cpu_min(MOST_CUTS, MOST_PIECES / workers) : 1;
     return (size_t)fmax(1, fmin((double)most, multiplications / (double)workers / piece));
 }

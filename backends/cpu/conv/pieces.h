@@ -4,7 +4,7 @@
 #ifndef FERRY_CPU_CONV_PIECES_H
 #define FERRY_CPU_CONV_PIECES_H
 
-#include "cpu/conv/gemm.h"
+#include "cpu/gemm/gemm.h"
 
 typedef struct cpu_pieces cpu_pieces;
 

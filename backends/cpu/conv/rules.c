@@ -1,6 +1,5 @@
 /* Which method computes a float layer. */
 #include "cpu/conv/methods.h"
-#include "cpu/providers/providers.h"
 
 enum {
     CONV = 1 << 0,

@@ -6,13 +6,14 @@ double cpu_layer_traffic(const cpu_layer *layer) {
     return (double)inputs + (double)cpu_layer_pixels(layer) * (double)pixel;
 }
 
-size_t cpu_streaming_pace(const cpu_context *context, double floats, double weights,
+size_t cpu_streaming_rate(const cpu_context *context, double floats, double weights,
                           double multiplications) {
     const double cache_floats = (double)context->cache_bytes / sizeof(float);
     /* Weights that do not stay in the cache are what the kernels should fetch. */
     if (floats / context->host->threads < cache_floats || weights > cache_floats / 4)
         return 0;
-    return cpu_pace(floats, multiplications / (double)cpu_gemm_kernels_for(context->isa)->lanes);
+    return cpu_prefetch_rate(floats, multiplications /
+                                         (double)context->kernels->products[CPU_F32].gemm->lanes);
 }
 
 /* Where the input ends that the lines before this one read. */

@@ -7,8 +7,9 @@
 /* What a layer reads and writes, its weights aside. */
 double cpu_layer_traffic(const cpu_layer *layer);
 
-/* The pace of a cpu_lookahead for a step that moves so many floats, or 0 if it needs none. */
-size_t cpu_streaming_pace(const cpu_context *context, double floats, double weights,
+/* The prefetch rate of a cpu_lookahead for a step that moves so many floats, or 0 if it needs none.
+ */
+size_t cpu_streaming_rate(const cpu_context *context, double floats, double weights,
                           double multiplications);
 
 /* Lists some lines of the result, counted through the batch, with the addend's. If `input`, also

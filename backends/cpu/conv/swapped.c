@@ -24,8 +24,8 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     const float *filter = ferry_call_data(call, layer->filter);
     float *packed = (float *)ferry_call_scratch(call) + (size_t)worker * step->scratch_floats;
     float *products = packed + step->products_at, *turned = packed + step->turned_at;
-    ferry_cpu_pack(packing, (cpu_matrix){ferry_call_data(call, layer->input), 1, depth},
-                   (cpu_range){0, samples}, packed);
+    cpu_pack(packing, (cpu_matrix){ferry_call_data(call, layer->input), 1, depth},
+             (cpu_range){0, samples}, packed);
     const cpu_sink output = cpu_layer_output(layer, call);
     size_t channel = cpu_share(layer->channels, 16, begin, step->parts).begin;
     size_t last = cpu_share(layer->channels, 16, end - 1, step->parts).end;
@@ -36,13 +36,13 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
             size_t panel = cpu_min(packing->width, width - sample);
             cpu_sink bare = cpu_sink_rows(products + sample, width, panel);
             packing->kernels->multiply[cpu_vectors_in(packing, panel) - 1](
-                &rows, (cpu_panel){packed + sample * depth, panel}, &bare);
+                &rows, (cpu_panel){cpu_f32_factors(packed) + sample * depth, panel}, &bare);
         }
         packing->kernels->pack((cpu_matrix){products, 1, width}, samples, count, turned,
                                BLOCK_CHANNELS);
         cpu_sink sink = cpu_sink_part(&output, 0, channel, count);
-        layer->curves->drain(turned, BLOCK_CHANNELS, samples, &sink);
-        cpu_layer_bend(layer, call, &sink, samples, channel);
+        layer->activations->store(turned, BLOCK_CHANNELS, samples, &sink);
+        cpu_layer_activate(layer, call, &sink, samples, channel);
     }
 }
 
@@ -58,7 +58,7 @@ ferry_status cpu_lower_swapped(cpu_lowering *lowering, const cpu_layer *layer) {
     if (cpu_tensor(lowering, layer->filter)->data || !cpu_layer_is_pointwise(layer) ||
         layer->groups > 1)
         return FERRY_OK;
-    cpu_packing packing = ferry_cpu_packing(context, depth, samples);
+    cpu_packing packing = cpu_packing_for(context, depth, samples);
     double weights = (double)depth * (double)layer->channels;
     const size_t width = room_for_samples(&packing);
     double cost = (double)width * (weights + turn_cost * (double)(depth + 2 * layer->channels));

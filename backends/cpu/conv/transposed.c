@@ -44,8 +44,8 @@ static void scatter_tap(const transposed *t, const float *products, size_t tap, 
     sink.addend = sink.data;
     sink.addend_step = sink.row_step;
     sink.addend_columns = channels;
-    t->layer.curves->drain(products + begin * t->packing.columns + tap * channels,
-                           t->packing.columns, end - begin, &sink);
+    t->layer.activations->store(products + begin * t->packing.columns + tap * channels,
+                                t->packing.columns, end - begin, &sink);
 }
 
 static void compute_line(const transposed *t, const ferry_call *call, size_t line,
@@ -67,8 +67,8 @@ static void compute_line(const transposed *t, const ferry_call *call, size_t lin
         source += line / down->output * down->input;
         cpu_walk walk = cpu_walk_rows(input + source * across->input * packing->depth,
                                       across->input, packing->depth, packing->depth);
-        ferry_cpu_multiply(packing, &walk, packed + row * cpu_packed_floats(packing),
-                           (cpu_range){0, packing->columns}, &spread);
+        cpu_multiply(packing, &walk, packed + row * cpu_packed_floats(packing),
+                     (cpu_range){0, packing->columns}, &spread);
         /* The rows' products fall on the same pixels, so they are summed before they move. */
         spread.addend = products;
         spread.addend_step = spread.addend_columns = packing->columns;
@@ -77,8 +77,8 @@ static void compute_line(const transposed *t, const ferry_call *call, size_t lin
     memset(sink.data, 0, across->output * layer->channels * sizeof(float));
     for (size_t tap = 0; started && tap < across->taps && !ferry_host_cancelled(call->host); tap++)
         scatter_tap(t, products, tap, sink.data);
-    layer->curves->drain(sink.data, sink.row_step, across->output, &sink);
-    cpu_layer_bend(layer, call, &sink, across->output, 0);
+    layer->activations->store(sink.data, sink.row_step, across->output, &sink);
+    cpu_layer_activate(layer, call, &sink, across->output, 0);
 }
 
 static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
@@ -102,8 +102,8 @@ ferry_status cpu_lower_transposed(cpu_lowering *lowering, const cpu_layer *layer
     if (!t)
         return cpu_no_memory(lowering);
     t->layer = *layer;
-    t->packing = ferry_cpu_packing(lowering->context, layer->input_channels,
-                                   layer->across.taps * layer->channels);
+    t->packing = cpu_packing_for(lowering->context, layer->input_channels,
+                                 layer->across.taps * layer->channels);
     t->scratch_floats = cpu_whole_lines(layer->across.input * t->packing.columns);
     if (t->scratch_floats > FERRY_MAX_ELEMENTS)
         return FERRY_OK;

@@ -1,10 +1,10 @@
 /* 3 x 3 convolutions with a stride of 1, in up to four times fewer multiplications. A worker
  * transforms a block of tiles, and then takes it through the output channels a panel at a time. */
+#include "cpu/interface/winograd.h"
 #include "cpu/conv/direct.h"
 #include "cpu/conv/methods.h"
 #include "cpu/conv/pieces.h"
 #include "cpu/conv/streaming.h"
-#include "cpu/conv/winograd_flaws.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -12,13 +12,13 @@
 typedef struct winograd {
     cpu_layer layer;
     const cpu_winograd_transforms *transforms;
-    const cpu_flaw_kernels *flaws;
+    const cpu_outlier_kernels *outliers;
     cpu_packing packing; /* of one point's matrix; a panel holds those of all points in turn */
     size_t side, points; /* a tile's side in output pixels */
     size_t tiles_down, tiles_across, tiles;
     cpu_grid grid;
     size_t workers, cuts; /* each of the grid's ranges of tiles is so many pieces */
-    size_t block_tiles, pace;
+    size_t block_tiles, prefetch_rate;
     bool in_series; /* a block is one tile of the product */
     size_t tile_step, input_plane, product_plane, scratch_floats;
 } winograd;
@@ -41,13 +41,13 @@ static void advance(const winograd *w, place *at) {
         at->y = 0, at->image++;
 }
 
-/* A worker's scratch holds a block's points, their products, and the flaws of each tile. */
+/* A worker's scratch holds a block's points, their products, and the outliers of each tile. */
 static float *products_in(const winograd *w, float *scratch) {
     return scratch + w->points * w->input_plane;
 }
 
-static cpu_tile_flaws *flaws_in(const winograd *w, float *scratch) {
-    return (cpu_tile_flaws *)(products_in(w, scratch) + w->points * w->product_plane);
+static cpu_tile_outliers *outliers_in(const winograd *w, float *scratch) {
+    return (cpu_tile_outliers *)(products_in(w, scratch) + w->points * w->product_plane);
 }
 
 static cpu_tile_source source_at(const winograd *w, const float *input, place at) {
@@ -63,26 +63,26 @@ static cpu_tile_source source_at(const winograd *w, const float *input, place at
 
 static void transform_inputs(const winograd *w, const float *input, cpu_range tiles,
                              float *scratch) {
-    cpu_tile_flaws *flaws = flaws_in(w, scratch);
+    cpu_tile_outliers *outliers = outliers_in(w, scratch);
     place at = place_of(w, tiles.begin);
     for (size_t i = 0; i < tiles.end - tiles.begin; i++, advance(w, &at)) {
         cpu_tile_source source = source_at(w, input, at);
         float *points = scratch + i * w->tile_step;
         w->transforms->input(&source, points, w->input_plane);
-        flaws[i] = w->flaws->inspect(w->side, &source, points, w->input_plane);
+        outliers[i] = w->outliers->inspect(w->side, &source, points, w->input_plane);
     }
 }
 
-static cpu_spoilt_tile spoilt_tile(const winograd *w, const ferry_call *call, place at,
-                                   cpu_tile_flaws flaws, size_t column, size_t step) {
+static cpu_inexact_tile inexact_tile(const winograd *w, const ferry_call *call, place at,
+                                     cpu_tile_outliers outliers, size_t column, size_t step) {
     const float *packed = ferry_call_data(call, w->layer.filter);
-    return (cpu_spoilt_tile){.transforms = w->transforms,
-                             .side = w->side,
-                             .source = source_at(w, ferry_call_data(call, w->layer.input), at),
-                             .flaws = flaws,
-                             .weights = packed + column * w->packing.depth * w->points,
-                             .weight_plane = w->packing.depth * step,
-                             .weight_row = step};
+    return (cpu_inexact_tile){.transforms = w->transforms,
+                              .side = w->side,
+                              .source = source_at(w, ferry_call_data(call, w->layer.input), at),
+                              .outliers = outliers,
+                              .weights = packed + column * w->packing.depth * w->points,
+                              .weight_plane = w->packing.depth * step,
+                              .weight_row = step};
 }
 
 static void transform_outputs(const winograd *w, const ferry_call *call, cpu_range tiles,
@@ -90,22 +90,22 @@ static void transform_outputs(const winograd *w, const ferry_call *call, cpu_ran
     const cpu_layer *layer = &w->layer;
     const size_t height = layer->down.output, width = layer->across.output;
     const float *products = products_in(w, scratch);
-    const cpu_tile_flaws *flaws = flaws_in(w, scratch);
+    const cpu_tile_outliers *outliers = outliers_in(w, scratch);
     cpu_sink output = cpu_layer_output(layer, call);
     place at = place_of(w, tiles.begin);
     for (size_t i = 0; i < tiles.end - tiles.begin; i++, advance(w, &at), products += step) {
         size_t lines = cpu_min(w->side, height - at.y), pixels = cpu_min(w->side, width - at.x);
         cpu_sink sink = cpu_sink_part(&output, (at.image * height + at.y) * width + at.x,
                                       channels.begin, channels.end - channels.begin);
-        if (flaws[i].spoilt) {
-            cpu_spoilt_tile tile = spoilt_tile(w, call, at, flaws[i], channels.begin, step);
-            w->flaws->mend(&tile, products, w->product_plane, &sink, width, lines, pixels);
+        if (outliers[i].inexact) {
+            cpu_inexact_tile tile = inexact_tile(w, call, at, outliers[i], channels.begin, step);
+            w->outliers->recompute(&tile, products, w->product_plane, &sink, width, lines, pixels);
         } else {
             w->transforms->output(products, w->product_plane, &sink, width, lines, pixels);
         }
-        for (size_t line = 0; layer->curve != CPU_CURVE_NONE && line < lines; line++) {
+        for (size_t line = 0; layer->activation != CPU_ACTIVATION_NONE && line < lines; line++) {
             cpu_sink done = cpu_sink_part(&sink, line * width, 0, sink.columns);
-            cpu_layer_bend(layer, call, &done, pixels, channels.begin);
+            cpu_layer_activate(layer, call, &done, pixels, channels.begin);
         }
     }
 }
@@ -122,7 +122,7 @@ static void multiply_points(const winograd *w, const float *points, size_t tiles
         return;
     }
     cpu_walk left = cpu_walk_rows(points, tiles, w->tile_step, depth);
-    cpu_panel right = {weights, step, step * depth};
+    cpu_panel right = {cpu_f32_factors(weights), step, step * depth};
     cpu_sink sink = cpu_sink_rows(products, step, step);
     sink.lookahead = lookahead;
     for (size_t point = 0; point < w->points; point++) {
@@ -160,14 +160,15 @@ static void look_ahead(const winograd *w, const ferry_call *call, size_t tile,
     cpu_range lines = {line_after(w, tile + distance),
                        line_after(w, tile + distance + w->block_tiles)};
     if (lines.begin < lines.end)
-        cpu_layer_expect(&w->layer, call, lines, true, cpu_lookahead_begin(lookahead, w->pace));
+        cpu_layer_expect(&w->layer, call, lines, true,
+                         cpu_lookahead_begin(lookahead, w->prefetch_rate));
 }
 
 static void compute_pieces(const void *state, const ferry_call *call, cpu_pieces *pieces,
                            size_t worker) {
     const winograd *w = state;
     float *scratch = (float *)ferry_call_scratch(call) + worker * w->scratch_floats;
-    cpu_lookahead queue, *lookahead = cpu_lookahead_begin(&queue, w->pace);
+    cpu_lookahead queue, *lookahead = cpu_lookahead_begin(&queue, w->prefetch_rate);
     size_t transformed = SIZE_MAX; /* the block in the scratch starts at this tile */
     for (size_t part; cpu_take_piece(pieces, &part);) {
         cpu_range tiles =
@@ -218,11 +219,11 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
     /* For each channel of each point: transforming it, and the round trip through the cache. */
     const double transform_cost = 6, filter_cost = 12;
     const cpu_context *context = lowering->context;
-    const cpu_winograd_kernels *kernels = cpu_winograd_kernels_for(context->isa);
+    const cpu_winograd_kernels *kernels = context->kernels->f32.winograd;
     *w = (winograd){.layer = *layer,
                     .transforms = side == 2 ? &kernels->by_2 : &kernels->by_4,
-                    .flaws = cpu_flaw_kernels_for(context->isa),
-                    .packing = ferry_cpu_packing(context, layer->input_channels, layer->channels),
+                    .outliers = context->kernels->f32.outliers,
+                    .packing = cpu_packing_for(context, layer->input_channels, layer->channels),
                     .side = side,
                     .points = (side + 2) * (side + 2),
                     .tiles_down = cpu_divide_up(layer->down.output, side),
@@ -248,7 +249,7 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
     w->input_plane = cpu_whole_lines(w->block_tiles * w->tile_step) | 16;
     w->product_plane = cpu_whole_lines(w->block_tiles * w->packing.width) | 16;
     w->scratch_floats = w->points * (w->input_plane + w->product_plane) +
-                        cpu_whole_lines(w->block_tiles * sizeof(cpu_tile_flaws) / sizeof(float));
+                        cpu_whole_lines(w->block_tiles * sizeof(cpu_tile_outliers) / sizeof(float));
     double channels = (double)(w->tile_step + cpu_round_up(layer->channels, lanes));
     bool constant = cpu_tensor(lowering, layer->filter)->data;
     return weights * ((double)w->tiles + fetch + (constant ? 0 : filter_cost)) +
@@ -268,7 +269,7 @@ static void cut_shares(const cpu_context *context, winograd *w, double cost) {
 }
 
 static bool suits(const cpu_context *context, const cpu_layer *layer) {
-    size_t multiple = cpu_winograd_kernels_for(context->isa)->channel_multiple;
+    size_t multiple = context->kernels->f32.winograd->channel_multiple;
     const cpu_axis *down = &layer->down, *across = &layer->across;
     return down->taps == 3 && across->taps == 3 && down->stride * down->dilation == 1 &&
            across->stride * across->dilation == 1 && layer->groups == 1 &&
@@ -283,7 +284,7 @@ ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) 
         return FERRY_OK;
     winograd best = {0}, tried;
     cpu_packing direct =
-        ferry_cpu_packing(lowering->context, 9 * layer->input_channels, layer->channels);
+        cpu_packing_for(lowering->context, 9 * layer->input_channels, layer->channels);
     double weights = (double)cpu_packed_floats(&direct);
     /* Bfloat16 does not suit this method, whose sums cancel, so the two are rivals. */
     double least = cpu_direct_narrow_share(layer) * weights *
@@ -302,8 +303,8 @@ ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) 
     cut_shares(lowering->context, w, least);
     weights = (double)(w->points * cpu_packed_floats(&w->packing));
     if (w->grid.across == 1)
-        w->pace = cpu_streaming_pace(lowering->context, cpu_layer_traffic(layer), weights,
-                                     weights * (double)w->tiles);
+        w->prefetch_rate = cpu_streaming_rate(lowering->context, cpu_layer_traffic(layer), weights,
+                                              weights * (double)w->tiles);
     char tag[96];
     snprintf(tag, sizeof tag, "winograd %zu %zu %zu %zu", w->side, w->packing.kernels->lanes,
              w->packing.width, w->packing.depth);

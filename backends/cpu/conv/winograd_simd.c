@@ -1,6 +1,7 @@
 /* F(2, 3) interpolates at 0, 1, -1 and infinity; F(4, 3) also at 2 and -2. */
-#include "cpu/conv/winograd.h"
-#include "cpu/simd/simd.h"
+#include "common/simd/simd.h"
+#include "common/targets.h"
+#include "cpu/interface/winograd.h"
 
 enum { MOST = 6 };
 

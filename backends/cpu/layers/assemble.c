@@ -26,7 +26,7 @@ static ferry_status add_parts(cpu_lowering *lowering, int32_t whole, const int32
                                      : &(cpu_copy){parts[i], whole, space, dense, place});
         place.offset += (ptrdiff_t)space.dims[1];
     }
-    return ferry_cpu_add_step(lowering, cpu_copies_step(copies, joins ? "join" : "split"));
+    return cpu_add_step(lowering, cpu_copies_step(copies, joins ? "join" : "split"));
 }
 
 ferry_status cpu_lower_join(cpu_lowering *lowering) {
@@ -37,7 +37,7 @@ ferry_status cpu_lower_join(cpu_lowering *lowering) {
         if (!same_scale(cpu_input(lowering, i), cpu_output(lowering, 0)))
             return FERRY_OK;
     if (op->input_count == 1)
-        return ferry_cpu_add_alias(lowering, op->outputs[0], op->inputs[0]);
+        return cpu_add_alias(lowering, op->outputs[0], op->inputs[0]);
     return add_parts(lowering, op->outputs[0], op->inputs, op->input_count, true);
 }
 
@@ -45,7 +45,7 @@ ferry_status cpu_lower_split(cpu_lowering *lowering) {
     const ferry_operator *op = lowering->op;
     int32_t whole = op->inputs[op->type == FERRY_OP_SPLIT];
     if (op->output_count == 1)
-        return ferry_cpu_add_alias(lowering, op->outputs[0], whole);
+        return cpu_add_alias(lowering, op->outputs[0], whole);
     return add_parts(lowering, whole, op->outputs, op->output_count, false);
 }
 
@@ -81,7 +81,7 @@ ferry_status cpu_lower_pad(cpu_lowering *lowering) {
     rest.from = op->inputs[0];
     rest.from_access = input.access;
     cpu_copies_add(copies, &rest);
-    return ferry_cpu_add_step(lowering, cpu_copies_step(copies, "pad"));
+    return cpu_add_step(lowering, cpu_copies_step(copies, "pad"));
 }
 
 /* Each axis from `axis` on has a reversed margin, the input itself, and another margin. */
@@ -122,7 +122,7 @@ ferry_status cpu_lower_mirror_pad(cpu_lowering *lowering) {
     cpu_copy whole = {op->outputs[0], op->inputs[0], input.space,
                       cpu_dense_view(&output->shape).access, input.access};
     add_mirrored(copies, op, &whole, 0);
-    return ferry_cpu_add_step(lowering, cpu_copies_step(copies, "mirror_pad"));
+    return cpu_add_step(lowering, cpu_copies_step(copies, "mirror_pad"));
 }
 
 /* SPACE_TO_BATCH_ND and its inverse. Each position within a block has a batch of images of its
@@ -170,7 +170,7 @@ ferry_status cpu_lower_batch_blocks(cpu_lowering *lowering) {
             copies, to_batch ? &(cpu_copy){small_id, large_id, box.space, box.to_access, spread}
                              : &(cpu_copy){large_id, small_id, box.space, spread, box.to_access});
     }
-    return ferry_cpu_add_step(lowering, cpu_copies_step(copies, "batch_blocks"));
+    return cpu_add_step(lowering, cpu_copies_step(copies, "batch_blocks"));
 }
 
 ferry_status cpu_lower_fill(cpu_lowering *lowering) {
@@ -180,5 +180,5 @@ ferry_status cpu_lower_fill(cpu_lowering *lowering) {
     if (!copies)
         return cpu_no_memory(lowering);
     cpu_copies_add(copies, &(cpu_copy){op->outputs[0], op->inputs[1], output.space, output.access});
-    return ferry_cpu_add_step(lowering, cpu_copies_step(copies, "fill"));
+    return cpu_add_step(lowering, cpu_copies_step(copies, "fill"));
 }

@@ -1,6 +1,6 @@
 #include "cpu/layers/attention.h"
 
-#include "cpu/conv/gemm.h"
+#include "cpu/gemm/gemm.h"
 #include "cpu/layers/copy.h"
 #include "cpu/layers/tile.h"
 
@@ -25,7 +25,7 @@ typedef struct cpu_attention {
     matrices q, k, mask, v; /* [queries, depth], [depth, keys], [queries, keys], [keys, width] */
     int32_t output;
     size_t heads, queries, depth, keys, width, block;
-    float scale, sharpness;
+    float scale, beta;
 } attention;
 
 static const float *matrix_at(const ferry_call *call, const matrices *m, size_t head) {
@@ -63,7 +63,8 @@ static void multiply_panel(const attention *a, const matrices *m, const float *m
     cpu_walk left = cpu_walk_rows(matrix, rows, m->column_step, depth);
     cpu_sink sink = cpu_sink_rows(result, columns, columns);
     left.depth_step = m->row_step;
-    a->gemm->multiply[columns / a->gemm->lanes - 1](&left, (cpu_panel){panel, columns}, &sink);
+    a->gemm->multiply[columns / a->gemm->lanes - 1](
+        &left, (cpu_panel){cpu_f32_factors(panel), columns}, &sink);
 }
 
 static void attend(void *user, size_t begin, size_t end, int32_t worker) {
@@ -82,15 +83,15 @@ static void attend(void *user, size_t begin, size_t end, int32_t worker) {
                    a->depth, columns, queries);
         multiply_panel(a, &a->k, matrix_at(job->call, &a->k, head), a->depth, a->keys, columns,
                        queries, weights);
-        cpu_scores scores = {weights,           a->keys,  columns,     NULL, a->mask.column_step,
-                             !has_full_mask(a), a->scale, a->sharpness};
+        cpu_scores scores = {weights,           a->keys,  columns, NULL, a->mask.column_step,
+                             !has_full_mask(a), a->scale, a->beta};
         if (a->mask.tensor >= 0)
             scores.mask = matrix_at(job->call, &a->mask, head) + first * a->mask.row_step;
         if (has_full_mask(a)) {
             load_panel(a, &a->mask, scores.mask, count, a->keys, columns, mask);
             scores.mask = mask;
         }
-        a->kernels->weigh(&scores, factors);
+        a->kernels->softmax(&scores, factors);
         multiply_panel(a, &a->v, matrix_at(job->call, &a->v, head), a->keys, a->width, columns,
                        weights, results);
         a->tiles->functions[CPU_MUL](
@@ -157,8 +158,7 @@ static bool match_adjustment(const cpu_lowering *lowering, attention *a, const f
     if (!other->data || ferry_tensor_elements(other) != 1)
         return false;
     float factor = *(const float *)other->data;
-    *(a->mask.tensor < 0 ? &a->scale : &a->sharpness) *=
-        op->type == FERRY_OP_DIV ? 1 / factor : factor;
+    *(a->mask.tensor < 0 ? &a->scale : &a->beta) *= op->type == FERRY_OP_DIV ? 1 / factor : factor;
     return true;
 }
 
@@ -171,7 +171,7 @@ static bool match_second_product(const cpu_lowering *lowering, attention *a,
     return op->inputs[1] != weights && !op->params.adjoint_x &&
            cpu_tensor(lowering, a->v.tensor)->type == FERRY_FLOAT32 &&
            ferry_tensor_elements(output) == a->heads * a->queries * a->width &&
-           isnormal(a->scale * a->sharpness) && a->scale > 0 && a->sharpness > 0;
+           isnormal(a->scale * a->beta) && a->scale > 0 && a->beta > 0;
 }
 
 static bool match(const cpu_lowering *lowering, attention *a) {
@@ -194,7 +194,7 @@ static bool match(const cpu_lowering *lowering, attention *a) {
             return false;
         if (op->type == FERRY_OP_SOFTMAX && !normalized) {
             normalized = true;
-            a->sharpness *= op->params.beta;
+            a->beta *= op->params.beta;
         } else if (op->type != FERRY_OP_RESHAPE &&
                    (normalized || !match_adjustment(lowering, a, op, scores))) {
             return false;
@@ -210,14 +210,14 @@ static ferry_status begin_attention(cpu_lowering *lowering) {
     const ferry_operator *op = lowering->op;
     const ferry_tensor *q = cpu_input(lowering, 0), *k = cpu_input(lowering, 1);
     const ferry_tensor *scores = cpu_output(lowering, 0);
-    cpu_isa isa = lowering->context->isa;
+    const cpu_kernels *kernels = lowering->context->kernels;
     attention found = {.next_waiting = lowering->waiting_attention,
                        .nodes = {lowering->nodes[0]},
                        .node_count = 1,
-                       .kernels = cpu_attention_kernels_for(isa),
-                       .gemm = cpu_gemm_kernels_for(isa),
-                       .tiles = cpu_tile_kernels_for(isa),
-                       .copier = cpu_copy_kernels_for(isa),
+                       .kernels = kernels->f32.attention,
+                       .gemm = kernels->products[CPU_F32].gemm,
+                       .tiles = kernels->f32.tile,
+                       .copier = kernels->copy,
                        .q = describe(lowering, op, 0, op->params.adjoint_x),
                        .k = describe(lowering, op, 1, op->params.adjoint_y),
                        .mask.tensor = FERRY_NO_TENSOR,
@@ -226,7 +226,7 @@ static ferry_status begin_attention(cpu_lowering *lowering) {
                        .depth = length_from_end(q, op->params.adjoint_x ? 2 : 1),
                        .keys = length_from_end(scores, 1),
                        .scale = 1,
-                       .sharpness = 1};
+                       .beta = 1};
     found.block = cpu_min(found.gemm->lanes * found.gemm->widest, WIDEST_BLOCK);
     if (q->type != FERRY_FLOAT32 || k->type != FERRY_FLOAT32 || q->is_variable || k->is_variable ||
         found.queries < FEWEST_QUERIES || !match(lowering, &found))
@@ -251,11 +251,11 @@ ferry_status cpu_lower_attention(cpu_lowering *lowering) {
     memcpy(lowering->nodes, a->nodes, sizeof a->nodes);
     lowering->node_count = a->node_count;
     const int32_t reads[] = {a->q.tensor, a->k.tensor, a->mask.tensor, a->v.tensor};
-    return ferry_cpu_add_step(
-        lowering, (ferry_step){.kernel = "attention",
-                               .reads = reads,
-                               .read_count = sizeof reads / sizeof *reads,
-                               .scratch_bytes = cpu_scratch_bytes(lowering, worker_floats(a)),
-                               .state = a,
-                               .run = run_attention});
+    return cpu_add_step(lowering,
+                        (ferry_step){.kernel = "attention",
+                                     .reads = reads,
+                                     .read_count = sizeof reads / sizeof *reads,
+                                     .scratch_bytes = cpu_scratch_bytes(lowering, worker_floats(a)),
+                                     .state = a,
+                                     .run = run_attention});
 }

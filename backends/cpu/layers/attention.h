@@ -4,7 +4,7 @@
 #ifndef FERRY_CPU_LAYERS_ATTENTION_H
 #define FERRY_CPU_LAYERS_ATTENTION_H
 
-#include "cpu/cpu.h"
+#include "cpu/base/cpu.h"
 
 /* Scores have a row for each key, and a column for each query in whole vectors. */
 typedef struct cpu_scores {
@@ -14,15 +14,14 @@ typedef struct cpu_scores {
     const float *mask;
     size_t mask_step;
     bool mask_per_key;
-    float scale;     /* before the mask is added */
-    float sharpness; /* a factor after that; both are positive */
+    float scale; /* before the mask is added */
+    float beta;  /* a factor after that; both are positive */
 } cpu_scores;
 
 typedef struct cpu_attention_kernels {
     /* Turns scores into weights, and gives the factor by which each column sums to one. */
-    void (*weigh)(const cpu_scores *scores, float *factors);
+    void (*softmax)(const cpu_scores *scores, float *factors);
 } cpu_attention_kernels;
-CPU_FAMILY(cpu_attention_kernels)
 
 /* The rule for BATCH_MATMUL. It takes the first product of the pattern without adding a step, as
  * the values may not exist yet, and adds one at the second. */

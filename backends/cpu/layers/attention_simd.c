@@ -1,5 +1,5 @@
+#include "common/simd/math.h"
 #include "cpu/layers/attention.h"
-#include "cpu/simd/math.h"
 
 SIMD_INLINE vec mask_score(const cpu_scores *s, size_t key, size_t column) {
     float *score = s->data + key * s->columns + column;
@@ -12,9 +12,9 @@ SIMD_INLINE vec mask_score(const cpu_scores *s, size_t key, size_t column) {
     return masked;
 }
 
-static void weigh(const cpu_scores *scores, float *factors) {
+static void softmax(const cpu_scores *scores, float *factors) {
     const cpu_scores s = *scores;
-    const float sharpness = s.sharpness * (s.mask ? 1 : s.scale) * LOG2_E;
+    const float beta = s.beta * (s.mask ? 1 : s.scale) * LOG2_E;
     for (size_t column = 0; column < s.columns; column += VEC_LANES) {
         vec largest = mask_score(&s, 0, column), other = largest, total = vec_zero();
         size_t key = 1;
@@ -27,7 +27,7 @@ static void weigh(const cpu_scores *scores, float *factors) {
         largest = vec_max(largest, other);
         for (key = 0; key < s.keys; key++) {
             float *score = s.data + key * s.columns + column;
-            vec weight = vec_exp2((vec_load(score) - largest) * sharpness);
+            vec weight = vec_exp2((vec_load(score) - largest) * beta);
             vec_store(score, weight);
             total += weight;
         }
@@ -35,4 +35,4 @@ static void weigh(const cpu_scores *scores, float *factors) {
     }
 }
 
-CPU_TABLE(cpu_attention_kernels) = {.weigh = weigh};
+CPU_TABLE(cpu_attention_kernels) = {.softmax = softmax};

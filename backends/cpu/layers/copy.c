@@ -30,7 +30,7 @@ cpu_copies *cpu_copies_create(cpu_lowering *lowering, size_t capacity, size_t el
     cpu_copies *copies = cpu_allocate(lowering, sizeof *copies + capacity * sizeof(copy_nest));
     if (!copies)
         return NULL;
-    copies->kernels = cpu_copy_kernels_for(lowering->context->isa);
+    copies->kernels = lowering->context->kernels->copy;
     copies->element_bytes = element_bytes;
     if (constant)
         memcpy(copies->constant, constant, element_bytes);

@@ -2,7 +2,8 @@
 #ifndef FERRY_CPU_LAYERS_COPY_H
 #define FERRY_CPU_LAYERS_COPY_H
 
-#include "cpu/layers/view.h"
+#include "common/view.h"
+#include "cpu/base/cpu.h"
 
 /* Rows and columns of units that are contiguous on both sides. Strides are in bytes. */
 typedef struct cpu_plane {
@@ -13,7 +14,6 @@ typedef struct cpu_plane {
 typedef struct cpu_copy_kernels {
     void (*move)(const cpu_plane *plane, char *to, const char *from);
 } cpu_copy_kernels;
-CPU_FAMILY(cpu_copy_kernels)
 
 /* Copies a space from one tensor to another. Without `from`, the source is the step's constant. */
 typedef struct cpu_copy {

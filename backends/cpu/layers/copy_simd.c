@@ -1,6 +1,6 @@
 /* Moves one plane of a strided copy, by the fastest means that its strides allow. */
+#include "common/simd/simd.h"
 #include "cpu/layers/copy.h"
-#include "cpu/simd/simd.h"
 
 typedef uint8_t bytes16 __attribute__((vector_size(16)));
 

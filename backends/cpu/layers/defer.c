@@ -45,7 +45,7 @@ static void count_as_reader(const cpu_lowering *lowering, int32_t position, int3
     }
 }
 
-ferry_status ferry_cpu_defer_begin(cpu_lowering *lowering) {
+ferry_status cpu_defer_begin(cpu_lowering *lowering) {
     const ferry_partition *partition = lowering->partition;
     lowering->deferrals =
         cpu_allocate(lowering, (size_t)partition->node_count * sizeof *lowering->deferrals);
@@ -62,7 +62,7 @@ ferry_status ferry_cpu_defer_begin(cpu_lowering *lowering) {
     return FERRY_OK;
 }
 
-ferry_status ferry_cpu_defer_end(cpu_lowering *lowering) {
+ferry_status cpu_defer_end(cpu_lowering *lowering) {
     for (int32_t position = lowering->partition->node_count - 1; position >= 0; position--)
         if (lowering->deferrals[position].deferred)
             FERRY_TRY(cpu_materialize(lowering, operator_at(lowering, position)->outputs, 1));
@@ -70,7 +70,7 @@ ferry_status ferry_cpu_defer_end(cpu_lowering *lowering) {
 }
 
 const ferry_operator *cpu_deferred_operator(const cpu_lowering *lowering, int32_t tensor) {
-    int32_t producer = lowering->deferrals ? producer_of(lowering, tensor) : -1;
+    int32_t producer = producer_of(lowering, tensor);
     bool deferred = producer >= 0 && lowering->deferrals[producer].deferred;
     return deferred ? operator_at(lowering, producer) : NULL;
 }
@@ -116,7 +116,7 @@ static int32_t absorb_ancestors(cpu_lowering *lowering) {
         for (int32_t j = 0; j < lowering->node_count; j++)
             readers += find_input(operator_at(lowering, lowering->nodes[j]), tensor) >= 0;
         if (readers == lowering->deferrals[position].readers_left)
-            ferry_cpu_absorb(lowering, position);
+            cpu_absorb(lowering, position);
         else if (lowering->deferrals[position].role != CPU_ROLE_MOVE)
             return tensor;
     }
@@ -144,7 +144,7 @@ static ferry_status add_move(cpu_lowering *lowering, const cpu_space *space, con
             FERRY_TRY(partition->add_alias(partition, lowering->nodes[i],
                                            operator_at(lowering, lowering->nodes[i])->outputs[0],
                                            copy.from));
-        return ferry_cpu_add_alias(lowering, copy.to, copy.from);
+        return cpu_add_alias(lowering, copy.to, copy.from);
     }
     cpu_copies *copies = cpu_copies_create(lowering, 1, cpu_element_bytes(source), NULL);
     if (!copies)
@@ -154,7 +154,7 @@ static ferry_status add_move(cpu_lowering *lowering, const cpu_space *space, con
     step.reads = &copy.from;
     step.writes = &copy.to;
     step.read_count = step.write_count = 1;
-    return ferry_cpu_add_step(lowering, step);
+    return cpu_add_step(lowering, step);
 }
 
 /* Its large frame must be gone before the caller recurses. */
@@ -166,7 +166,7 @@ __attribute__((noinline)) static ferry_status try_fusing(cpu_lowering *lowering,
         *obstacle = cpu_expression_build(lowering, &expression);
     if (*obstacle != FERRY_NO_TENSOR)
         return FERRY_OK;
-    for (int32_t i = 0; lowering->deferrals && i < lowering->node_count; i++) {
+    for (int32_t i = 0; i < lowering->node_count; i++) {
         lowering->deferrals[lowering->nodes[i]].deferred = false;
         count_as_reader(lowering, lowering->nodes[i], -1);
     }
@@ -244,7 +244,7 @@ ferry_status cpu_lower_expression(cpu_lowering *lowering) {
     cpu_role role = cpu_operator_role(lowering, lowering->op);
     if (role == CPU_ROLE_NONE)
         return FERRY_OK;
-    if (!lowering->deferrals || !defer(lowering))
+    if (!defer(lowering))
         return compute_now(lowering, role);
     lowering->done[lowering->nodes[0]] = true;
     return FERRY_OK;

@@ -3,13 +3,13 @@
 #ifndef FERRY_CPU_LAYERS_DEFER_H
 #define FERRY_CPU_LAYERS_DEFER_H
 
-#include "cpu/cpu.h"
+#include "cpu/base/cpu.h"
 
-/* Turns deferring on, after ferry_cpu_lowering_begin(). From then on, a step that reads the output
- * of a FORWARD node for another FORWARD node must be added through ferry_cpu_add_step(). */
-FERRY_API ferry_status ferry_cpu_defer_begin(cpu_lowering *lowering);
+/* Turns deferring on. From then on, a step that reads the output
+ * of a FORWARD node for another FORWARD node must be added through cpu_add_step(). */
+ferry_status cpu_defer_begin(cpu_lowering *lowering);
 /* Computes whatever is still deferred, after the last node. */
-FERRY_API ferry_status ferry_cpu_defer_end(cpu_lowering *lowering);
+ferry_status cpu_defer_end(cpu_lowering *lowering);
 
 /* The operator that is to compute a deferred tensor; NULL for any other tensor. */
 const ferry_operator *cpu_deferred_operator(const cpu_lowering *lowering, int32_t tensor);

@@ -337,8 +337,8 @@ ferry_status cpu_add_expression(cpu_lowering *lowering, cpu_expression *expressi
         cpu_allocate(lowering, sizeof *e + (size_t)expression->count * sizeof *e->terms);
     if (!e)
         return cpu_no_memory(lowering);
-    *e = (evaluation){.kernels = cpu_tile_kernels_for(lowering->context->isa),
-                      .copier = cpu_copy_kernels_for(lowering->context->isa),
+    *e = (evaluation){.kernels = lowering->context->kernels->f32.tile,
+                      .copier = lowering->context->kernels->copy,
                       .space = expression->space,
                       .output = lowering->op->outputs[0],
                       .count = expression->count,
@@ -361,5 +361,5 @@ ferry_status cpu_add_expression(cpu_lowering *lowering, cpu_expression *expressi
                        .state = e,
                        .run = run_expression};
     list_reads(lowering, expression, reads, &step);
-    return ferry_cpu_add_step(lowering, step);
+    return cpu_add_step(lowering, step);
 }

@@ -185,7 +185,7 @@ static int32_t express_row_operator(expression_builder *builder, const ferry_ope
 static int32_t express_operator(expression_builder *builder, const ferry_operator *op,
                                 const cpu_access *access) {
     cpu_view view;
-    if (cpu_operator_view(builder->lowering, op, &view))
+    if (cpu_operator_view(builder->lowering->partition, op, &view))
         return express_view(builder, op->inputs[0], view, *access);
     /* Under such a broadcast it would be computed again and again. */
     for (int32_t axis = 0; axis < last_axis(builder); axis++)

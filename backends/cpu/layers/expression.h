@@ -3,8 +3,8 @@
 #ifndef FERRY_CPU_LAYERS_EXPRESSION_H
 #define FERRY_CPU_LAYERS_EXPRESSION_H
 
+#include "common/view.h"
 #include "cpu/layers/tile.h"
-#include "cpu/layers/view.h"
 
 enum { CPU_MAX_TERMS = 48, CPU_NO_TERM = -1 };
 

@@ -73,6 +73,5 @@ ferry_status cpu_lower_gather(cpu_lowering *lowering) {
                   .picks = cpu_axes_elements(&indices->shape, batch_axes, indices->shape.rank),
                   .slice_bytes = cpu_axes_elements(&table->shape, axis + 1, table->shape.rank) *
                                  cpu_element_bytes(table)};
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = "gather", .state = g, .run = run_gather});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "gather", .state = g, .run = run_gather});
 }

@@ -1,8 +1,8 @@
 /* Elementwise operators on plain integers, casts to them, and comparisons and choices of quantised
  * values. A run of each input is widened to 64 bits, so one loop for each function serves every
  * type. Overflow wraps around. */
+#include "common/view.h"
 #include "cpu/layers/layers.h"
-#include "cpu/layers/view.h"
 #include "cpu/quant/quant.h"
 
 #include <stdlib.h>
@@ -197,6 +197,6 @@ ferry_status cpu_lower_integers(cpu_lowering *lowering) {
                                        inputs[i].zero, inputs[i].factor};
         i = cpu_compose(&s->space, &view, &s->inputs[i].access) == CPU_SPACE_SPLIT ? 0 : i + 1;
     }
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = "integers", .state = s, .run = run_integers});
+    return cpu_add_step(lowering,
+                        (ferry_step){.kernel = "integers", .state = s, .run = run_integers});
 }

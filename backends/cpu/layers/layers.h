@@ -2,7 +2,7 @@
 #ifndef FERRY_CPU_LAYERS_LAYERS_H
 #define FERRY_CPU_LAYERS_LAYERS_H
 
-#include "cpu/slices.h"
+#include "cpu/base/cpu.h"
 
 #include <math.h>
 
@@ -21,37 +21,6 @@ ferry_status cpu_lower_pool(cpu_lowering *lowering);
 ferry_status cpu_lower_reduce(cpu_lowering *lowering);
 ferry_status cpu_lower_resize(cpu_lowering *lowering);
 
-/* Spreads `count` items, each about as costly as adding `cost` floats, over as many threads as
- * repay being woken. */
-static inline ferry_status cpu_run_job(const void *state, const ferry_call *call, size_t count,
-                                       size_t cost, ferry_range_task *task) {
-    enum { COST_PER_THREAD = 16384 };
-    cpu_job job = {state, call};
-    size_t grain = cpu_divide_up(COST_PER_THREAD, cpu_max(cost, 1));
-    if (cpu_is_long(count, cost))
-        ferry_cpu_run_slices(&job, count, grain, cost, task);
-    else if (count < 2 * grain)
-        task(&job, 0, count, 0);
-    else
-        call->host->parallel_for(call->host, count, grain, task, &job);
-    return FERRY_OK;
-}
-
-/* Scratch for each worker, in floats, rounded so that workers share no cache line. */
-static inline size_t cpu_worker_floats(size_t floats) {
-    return cpu_round_up(floats, 16);
-}
-
-static inline size_t cpu_scratch_bytes(const cpu_lowering *lowering, size_t worker_floats) {
-    return cpu_worker_floats(worker_floats) * sizeof(float) *
-           (size_t)lowering->context->host->threads;
-}
-
-static inline float *cpu_worker_scratch(const ferry_call *call, size_t worker_floats,
-                                        int32_t worker) {
-    return (float *)ferry_call_scratch(call) + cpu_worker_floats(worker_floats) * (size_t)worker;
-}
-
 static inline bool cpu_takes_float(const cpu_lowering *lowering) {
     return cpu_input(lowering, 0)->type == FERRY_FLOAT32 &&
            cpu_output(lowering, 0)->type == FERRY_FLOAT32;
@@ -60,14 +29,6 @@ static inline bool cpu_takes_float(const cpu_lowering *lowering) {
 /* 0 for int4, which no copy here can address. */
 static inline size_t cpu_element_bytes(const ferry_tensor *tensor) {
     return ferry_type_bits(tensor->type) / 8;
-}
-
-/* The product of the lengths of the axes from `first` up to `end`. */
-static inline size_t cpu_axes_elements(const ferry_shape *shape, int32_t first, int32_t end) {
-    size_t elements = 1;
-    for (int32_t axis = first; axis < end; axis++)
-        elements *= (size_t)shape->dims[axis];
-    return elements;
 }
 
 typedef struct cpu_bounds {

@@ -167,8 +167,8 @@ ferry_status cpu_lower_lines(cpu_lowering *lowering) {
     if (!l)
         return cpu_no_memory(lowering);
     size_t length = (size_t)input->shape.dims[op->geometry.axis];
-    *l = (lines){.kernels = cpu_tile_kernels_for(lowering->context->isa),
-                 .bytes = quant_value_kernels_for(lowering->context->isa),
+    *l = (lines){.kernels = lowering->context->kernels->f32.tile,
+                 .bytes = lowering->context->kernels->quantized.values,
                  .op = op,
                  .task = searches ? find_extremes
                          : ranks  ? find_top
@@ -182,9 +182,8 @@ ferry_status cpu_lower_lines(cpu_lowering *lowering) {
     l->kept = ferry_tensor_elements(output) / l->count;
     const char *kernel = searches ? "arg_extreme" : ranks ? "top_k" : "cumsum";
     size_t floats = ranks && l->type != FERRY_FLOAT32 ? length : 0;
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = kernel,
-                                           .scratch_bytes = cpu_scratch_bytes(lowering, floats),
-                                           .state = l,
-                                           .run = run_lines});
+    return cpu_add_step(lowering, (ferry_step){.kernel = kernel,
+                                               .scratch_bytes = cpu_scratch_bytes(lowering, floats),
+                                               .state = l,
+                                               .run = run_lines});
 }

@@ -1,7 +1,7 @@
 /* Operators that scale an element by its neighbours, and are no expression: INSTANCE_NORM,
  * LOCAL_RESPONSE_NORMALIZATION and ROPE. */
+#include "common/view.h"
 #include "cpu/layers/tile.h"
-#include "cpu/layers/view.h"
 #include "cpu/layers/window.h"
 
 enum { CHANNEL_BLOCK = 32, PIXEL_BLOCK = 32 };
@@ -149,8 +149,8 @@ ferry_status cpu_lower_norm(cpu_lowering *lowering) {
     norm *n = cpu_allocate(lowering, sizeof *n);
     if (!n)
         return cpu_no_memory(lowering);
-    *n = (norm){.tiles = cpu_tile_kernels_for(lowering->context->isa),
-                .windows = cpu_window_kernels_for(lowering->context->isa),
+    *n = (norm){.tiles = lowering->context->kernels->f32.tile,
+                .windows = lowering->context->kernels->f32.window,
                 .op = op,
                 .task = rotates ? rotate_pairs : normalize_locally,
                 .task_count = cpu_axes_elements(shape, 0, shape->rank - 1),
@@ -166,6 +166,5 @@ ferry_status cpu_lower_norm(cpu_lowering *lowering) {
     }
     n->cost = ferry_shape_elements(shape) / n->task_count * 8;
     const char *kernel = by_instance ? "instance_norm" : rotates ? "rope" : "local_response_norm";
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = kernel, .state = n, .run = run_norm});
+    return cpu_add_step(lowering, (ferry_step){.kernel = kernel, .state = n, .run = run_norm});
 }

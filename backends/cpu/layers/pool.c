@@ -90,7 +90,7 @@ ferry_status cpu_lower_pool(cpu_lowering *lowering) {
     const ferry_shape *shape = &cpu_input(lowering, 0)->shape;
     if (!cpu_takes_float(lowering) || op->params.activation == FERRY_ACTIVATION_TANH)
         return FERRY_OK;
-    pool described = {.kernels = cpu_window_kernels_for(lowering->context->isa),
+    pool described = {.kernels = lowering->context->kernels->f32.window,
                       .fold = op->type == FERRY_OP_MAX_POOL_2D ? CPU_FOLD_MAXIMUM : CPU_FOLD_SUM,
                       .input = op->inputs[0],
                       .output = op->outputs[0],
@@ -109,6 +109,5 @@ ferry_status cpu_lower_pool(cpu_lowering *lowering) {
         return cpu_no_memory(lowering);
     *p = described;
     p->most_windows = cpu_max((size_t)CPU_SLICE_COST / largest_window(p) / p->channels, 1);
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = "pool", .state = p, .run = run_pool});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "pool", .state = p, .run = run_pool});
 }

@@ -1,6 +1,6 @@
 /* Float LSTMs and RNNs. The inputs of many time steps meet all the gates' weights in one product,
  * which leaves each step a product with the previous output, and the gates' arithmetic. */
-#include "cpu/conv/gemm.h"
+#include "cpu/gemm/gemm.h"
 #include "cpu/layers/tile.h"
 
 #include <stdio.h>
@@ -50,7 +50,7 @@ static void multiply_panels(void *user, size_t begin, size_t end, int32_t worker
     const product *p = ((const cpu_job *)user)->state;
     cpu_range columns = {begin * p->packing->width,
                          cpu_min(end * p->packing->width, p->packing->columns)};
-    ferry_cpu_multiply(p->packing, &p->left, p->packed, columns, &p->sink);
+    cpu_multiply(p->packing, &p->left, p->packed, columns, &p->sink);
 }
 
 /* Adds the bias, unless the sink has an addend. */
@@ -223,8 +223,8 @@ static ferry_status fill_weights(void *user, void *packed) {
         if (bias)
             memcpy(biases + i * rows, bias->data, rows * sizeof(float));
     }
-    ferry_cpu_pack(packing, (cpu_matrix){stacked, 1, packing->depth},
-                   (cpu_range){0, packing->columns}, packed);
+    cpu_pack(packing, (cpu_matrix){stacked, 1, packing->depth}, (cpu_range){0, packing->columns},
+             packed);
     host->release(host, stacked);
     return FERRY_OK;
 }
@@ -237,7 +237,7 @@ static ferry_status pack_weights(cpu_lowering *lowering, weight_sources *sources
     const int32_t *dims = lowering->partition->tensors[sources->tensors[0]]->shape.dims;
     sources->lowering = lowering;
     const cpu_packing packing =
-        ferry_cpu_packing(lowering->context, (size_t)dims[1], sources->count * (size_t)dims[0]);
+        cpu_packing_for(lowering->context, (size_t)dims[1], sources->count * (size_t)dims[0]);
     weights->packing = sources->packing = packing;
     char tag[64];
     snprintf(tag, sizeof tag, "gates %zu %zu", packing.width, packing.kernels->lanes);
@@ -290,7 +290,7 @@ ferry_status cpu_lower_recurrent(cpu_lowering *lowering) {
     if (!r)
         return cpu_no_memory(lowering);
     const ferry_shape *input = &cpu_input(lowering, 0)->shape;
-    *r = (recurrence){.tiles = cpu_tile_kernels_for(lowering->context->isa),
+    *r = (recurrence){.tiles = lowering->context->kernels->f32.tile,
                       .op = op,
                       .output_state = op->inputs[RNN_STATE],
                       .cell_state = FERRY_NO_TENSOR,
@@ -321,12 +321,12 @@ ferry_status cpu_lower_recurrent(cpu_lowering *lowering) {
     }
     const int32_t writes[] = {op->outputs[0], r->output_state, r->cell_state};
     size_t floats = cpu_worker_floats(r->batch) + r->chunk * r->batch * r->weights.packing.columns;
-    return ferry_cpu_add_step(lowering, (ferry_step){.kernel = is_lstm ? "lstm" : "rnn",
-                                                     .reads = reads,
-                                                     .read_count = count,
-                                                     .writes = writes,
-                                                     .write_count = 3,
-                                                     .scratch_bytes = floats * sizeof(float),
-                                                     .state = r,
-                                                     .run = run_recurrence});
+    return cpu_add_step(lowering, (ferry_step){.kernel = is_lstm ? "lstm" : "rnn",
+                                               .reads = reads,
+                                               .read_count = count,
+                                               .writes = writes,
+                                               .write_count = 3,
+                                               .scratch_bytes = floats * sizeof(float),
+                                               .state = r,
+                                               .run = run_recurrence});
 }

@@ -154,12 +154,12 @@ ferry_status cpu_add_reduction(cpu_lowering *lowering, uint32_t axes, cpu_fold f
     const ferry_tensor *input = cpu_input(lowering, 0);
     size_t folded = ferry_tensor_elements(input) / ferry_tensor_elements(cpu_output(lowering, 0));
     if (folded == 1)
-        return ferry_cpu_add_alias(lowering, op->outputs[0], op->inputs[0]);
+        return cpu_add_alias(lowering, op->outputs[0], op->inputs[0]);
     reduction *r = cpu_allocate(lowering, sizeof *r);
     if (!r)
         return cpu_no_memory(lowering);
-    *r = (reduction){.windows = cpu_window_kernels_for(lowering->context->isa),
-                     .tiles = cpu_tile_kernels_for(lowering->context->isa),
+    *r = (reduction){.windows = lowering->context->kernels->f32.window,
+                     .tiles = lowering->context->kernels->f32.tile,
                      .fold = fold,
                      .type = input->type,
                      .scale = averages ? (float)(1 / (double)folded) : 1,
@@ -181,7 +181,7 @@ ferry_status cpu_add_reduction(cpu_lowering *lowering, uint32_t axes, cpu_fold f
     ferry_step step = {.kernel = "reduce", .state = r, .run = run_reduction};
     for (int32_t i = 0; i < r->pass_count - 1; i++)
         step.scratch_bytes += result_floats(&r->passes[i]) * sizeof(float);
-    return ferry_cpu_add_step(lowering, step);
+    return cpu_add_step(lowering, step);
 }
 
 ferry_status cpu_lower_reduce(cpu_lowering *lowering) {

@@ -61,26 +61,6 @@ static ferry_status run_resize(void *state, const ferry_call *call) {
                        r->nearest ? pick_rows : blend_rows);
 }
 
-static int32_t nearest_inside(float place, size_t length) {
-    return place > 0 ? (int32_t)cpu_min((size_t)place, length - 1) : 0;
-}
-
-/* In single precision, as in LiteRT: its rounding decides which pixel is the nearest. */
-void ferry_cpu_place_samples(const ferry_params *params, bool nearest, size_t from, size_t to,
-                             cpu_blend *blends) {
-    size_t corner = params->align_corners && to > 1;
-    float ratio = (float)(from - corner) / (float)(to - corner);
-    float half = params->half_pixel_centers ? 0.5F : 0;
-    for (size_t i = 0; i < to; i++) {
-        /* Kept from being fused with the subtraction below. */
-        volatile float scaled = ((float)i + half) * ratio;
-        float place = nearest ? scaled : scaled - half;
-        float first = nearest && params->align_corners ? roundf(place) : floorf(place);
-        blends[i] = (cpu_blend){nearest_inside(first, from), nearest_inside(ceilf(place), from),
-                                place - first};
-    }
-}
-
 ferry_status cpu_lower_resize(cpu_lowering *lowering) {
     const ferry_operator *op = lowering->op;
     const ferry_tensor *const *tensors = lowering->partition->tensors,
@@ -93,7 +73,7 @@ ferry_status cpu_lower_resize(cpu_lowering *lowering) {
         cpu_allocate(lowering, sizeof *r + ((size_t)to[1] + (size_t)to[2]) * sizeof *r->blends);
     if (!r)
         return cpu_no_memory(lowering);
-    *r = (resize){.kernels = cpu_window_kernels_for(lowering->context->isa),
+    *r = (resize){.kernels = lowering->context->kernels->f32.window,
                   .input = op->inputs[0],
                   .output = op->outputs[0],
                   .nearest = nearest,
@@ -104,9 +84,9 @@ ferry_status cpu_lower_resize(cpu_lowering *lowering) {
                   .width = (size_t)to[2],
                   .channels = (size_t)from[3],
                   .pixel_bytes = (size_t)from[3] * cpu_element_bytes(input)};
-    ferry_cpu_place_samples(&op->params, nearest, r->input_height, r->height, r->blends);
-    ferry_cpu_place_samples(&op->params, nearest, r->input_width, r->width, r->blends + r->height);
-    return ferry_cpu_add_step(
+    cpu_place_samples(&op->params, nearest, r->input_height, r->height, r->blends);
+    cpu_place_samples(&op->params, nearest, r->input_width, r->width, r->blends + r->height);
+    return cpu_add_step(
         lowering,
         (ferry_step){.kernel = nearest ? "resize_nearest" : "resize_bilinear",
                      .scratch_bytes =

@@ -97,6 +97,5 @@ typedef struct cpu_tile_kernels {
     /* The first place of the largest `sign` * value, or of a NaN if there is one. */
     size_t (*find_largest)(const float *values, size_t count, float sign);
 } cpu_tile_kernels;
-CPU_FAMILY(cpu_tile_kernels)
 
 #endif

@@ -1,6 +1,6 @@
+#include "common/simd/extremes.h"
+#include "common/simd/math.h"
 #include "cpu/layers/tile.h"
-#include "cpu/simd/extremes.h"
-#include "cpu/simd/math.h"
 
 /* Narrow vectors are those of phones, where code size counts for more. */
 #if VEC_LANES > 4
@@ -255,7 +255,7 @@ enum { SHORT_ROW = 32 };
 
 /* Gives each lane a row of its own. Vectors reach into the rows that follow, so this takes only
  * rows that have enough after them, all in one run of memory; it returns how many. Each row's store
- * mends what the one before has spilt. */
+ * overwrites what the one before has spilt. */
 static size_t softmax_short_rows(const cpu_tile *t) {
     const size_t length = t->columns, padded = cpu_round_up(length, VEC_LANES);
     const float scale = t->alpha * LOG2_E;

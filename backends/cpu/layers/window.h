@@ -2,6 +2,7 @@
 #ifndef FERRY_CPU_LAYERS_WINDOW_H
 #define FERRY_CPU_LAYERS_WINDOW_H
 
+#include "common/samples.h"
 #include "cpu/layers/layers.h"
 
 typedef enum cpu_fold {
@@ -22,22 +23,11 @@ typedef struct cpu_windows {
     cpu_bounds bounds;
 } cpu_windows;
 
-/* Two neighbours along an axis, and the second one's share of the result. */
-typedef struct cpu_blend {
-    int32_t first, second;
-    float share;
-} cpu_blend;
-
-/* Finds the neighbours of each of the `to` results of a resize along an axis of length `from`. */
-FERRY_API void ferry_cpu_place_samples(const ferry_params *params, bool nearest, size_t from,
-                                       size_t to, cpu_blend *blends);
-
 typedef struct cpu_window_kernels {
     void (*fold[CPU_FOLD_COUNT])(const cpu_windows *windows, float *out, const float *in);
     /* Makes `count` pixels, each from two of those at `in`. */
     void (*blend)(const cpu_blend *blends, size_t count, size_t channels, float *out,
                   const float *in);
 } cpu_window_kernels;
-CPU_FAMILY(cpu_window_kernels)
 
 #endif

@@ -1,5 +1,5 @@
+#include "common/simd/extremes.h"
 #include "cpu/layers/window.h"
-#include "cpu/simd/extremes.h"
 
 enum { CHAINS = 4 };
 

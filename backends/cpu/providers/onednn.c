@@ -21,7 +21,7 @@ static bool start(cpu_onednn *dnn) {
     return good;
 }
 
-ferry_status ferry_cpu_open_onednn(cpu_context *context, const cpu_library **library) {
+ferry_status cpu_open_onednn(cpu_context *context, const cpu_library **library) {
 #define ONEDNN_SYMBOL(name) {"dnnl_" #name, offsetof(cpu_onednn, name)},
     static const cpu_symbol symbols[] = {
         {"omp_get_max_threads", offsetof(cpu_onednn, get_threads)},

@@ -155,8 +155,8 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
                                       ferry_call_data(call, layer->filter), sink.bias});
         sink.bias = NULL;
         if (sink.addend || sink.low > -INFINITY || sink.high < INFINITY)
-            layer->curves->drain(sink.data, sink.row_step, t->pixels, &sink);
-        cpu_layer_bend(layer, call, &sink, t->pixels, 0);
+            layer->activations->store(sink.data, sink.row_step, t->pixels, &sink);
+        cpu_layer_activate(layer, call, &sink, t->pixels, 0);
     }
 }
 
@@ -171,7 +171,7 @@ static ferry_status run(void *state, const ferry_call *call) {
 
 ferry_status cpu_lower_onednn_conv(cpu_lowering *lowering, const cpu_layer *layer) {
     const cpu_library *library;
-    FERRY_TRY(ferry_cpu_open_onednn(lowering->context, &library));
+    FERRY_TRY(cpu_open_onednn(lowering->context, &library));
     if (!library)
         return FERRY_OK;
     size_t weights = ferry_tensor_elements(cpu_tensor(lowering, layer->filter));

@@ -172,7 +172,7 @@ static ferry_status run(void *state, const ferry_call *call) {
 static bool suits(const cpu_context *context, const quant_layer *layer) {
     ferry_operator_type type = layer->op->type;
     const quant_weights *weights = &layer->weights;
-    return (context->isa == CPU_ISA_AVX512VNNI || context->isa == CPU_ISA_AMX) &&
+    return (context->features & CPU_AVX512_VNNI) &&
            (type == FERRY_OP_CONV_2D || type == FERRY_OP_FULLY_CONNECTED) && layer->groups == 1 &&
            layer->kind == QUANT_BYTES && !layer->to.flip && !weights->flip && !weights->zero &&
            !weights->nibbles;
@@ -181,7 +181,7 @@ static bool suits(const cpu_context *context, const quant_layer *layer) {
 ferry_status quant_lower_onednn(cpu_lowering *lowering, const quant_layer *layer) {
     const cpu_library *library = NULL;
     if (suits(lowering->context, layer))
-        FERRY_TRY(ferry_cpu_open_onednn(lowering->context, &library));
+        FERRY_TRY(cpu_open_onednn(lowering->context, &library));
     if (!library)
         return FERRY_OK;
     quant_layer made = *layer;
@@ -202,7 +202,7 @@ ferry_status quant_lower_onednn(cpu_lowering *lowering, const quant_layer *layer
         return cpu_no_memory(lowering);
     *c = (convolution){.layer = made,
                        .dnn = (const cpu_onednn *)library,
-                       .kernels = quant_gemm_kernels_for(lowering->context->isa, QUANT_BYTES),
+                       .kernels = quant_gemm_kernels_for(lowering->context, QUANT_BYTES),
                        .parts = parts,
                        .tasks = tasks,
                        .failed = failed};

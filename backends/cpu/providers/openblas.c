@@ -32,7 +32,7 @@ static bool multiply(const cpu_library *library, const cpu_product *p) {
     return true;
 }
 
-ferry_status ferry_cpu_open_openblas(cpu_context *context, const cpu_library **library) {
+ferry_status cpu_open_openblas(cpu_context *context, const cpu_library **library) {
     static const cpu_symbol symbols[] = {
         {"cblas_sgemm", offsetof(cpu_openblas, sgemm)},
         {"openblas_get_parallel", offsetof(cpu_openblas, get_parallel)},

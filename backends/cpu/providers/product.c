@@ -72,8 +72,8 @@ static void compute_block(const product_step *step, const ferry_call *call, cpu_
         p.b += p.columns * p.depth;
         p.c += p.columns;
     }
-    layer->curves->drain(sink.data, sink.row_step, p.rows, &sink);
-    cpu_layer_bend(layer, call, &sink, p.rows, 0);
+    layer->activations->store(sink.data, sink.row_step, p.rows, &sink);
+    cpu_layer_activate(layer, call, &sink, p.rows, 0);
 }
 
 static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
@@ -136,12 +136,12 @@ static ferry_status lower(cpu_lowering *lowering, const cpu_layer *layer,
 
 ferry_status cpu_lower_onednn_product(cpu_lowering *lowering, const cpu_layer *layer) {
     const cpu_library *library;
-    FERRY_TRY(ferry_cpu_open_onednn(lowering->context, &library));
+    FERRY_TRY(cpu_open_onednn(lowering->context, &library));
     return library ? lower(lowering, layer, library) : FERRY_OK;
 }
 
 ferry_status cpu_lower_openblas_product(cpu_lowering *lowering, const cpu_layer *layer) {
     const cpu_library *library;
-    FERRY_TRY(ferry_cpu_open_openblas(lowering->context, &library));
+    FERRY_TRY(cpu_open_openblas(lowering->context, &library));
     return library ? lower(lowering, layer, library) : FERRY_OK;
 }

@@ -176,7 +176,7 @@ ferry_status quant_lower_binary(cpu_lowering *lowering) {
     binary *b = cpu_allocate(lowering, sizeof *b);
     if (!b)
         return cpu_no_memory(lowering);
-    *b = (binary){.values = quant_value_kernels_for(lowering->context->isa),
+    *b = (binary){.values = lowering->context->kernels->quantized.values,
                   .formats = formats,
                   .operation = operation_of(op->type),
                   .in_bytes = in_bytes,
@@ -186,9 +186,9 @@ ferry_status quant_lower_binary(cpu_lowering *lowering) {
     join_axes(lowering, b);
     for (int i = 0; i < 2; i++)
         b->operands[i].whole = ferry_tensor_elements(cpu_input(lowering, i)) == b->count;
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = in_bytes ? "int8_arithmetic" : "quant_binary",
-                                           .reusable_reads = in_bytes ? 2 : 0,
-                                           .state = b,
-                                           .run = run});
+    return cpu_add_step(lowering,
+                        (ferry_step){.kernel = in_bytes ? "int8_arithmetic" : "quant_binary",
+                                     .reusable_reads = in_bytes ? 2 : 0,
+                                     .state = b,
+                                     .run = run});
 }

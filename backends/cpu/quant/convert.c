@@ -42,7 +42,7 @@ static bool format_of(const ferry_tensor *tensor, quant_format *format) {
 }
 
 ferry_status quant_lower_convert(cpu_lowering *lowering) {
-    conversion made = {.values = quant_value_kernels_for(lowering->context->isa),
+    conversion made = {.values = lowering->context->kernels->quantized.values,
                        .input = lowering->op->inputs[0],
                        .output = lowering->op->outputs[0],
                        .count = ferry_tensor_elements(cpu_input(lowering, 0))};
@@ -53,6 +53,5 @@ ferry_status quant_lower_convert(cpu_lowering *lowering) {
     if (!c)
         return cpu_no_memory(lowering);
     *c = made;
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = "quant_convert", .state = c, .run = run});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "quant_convert", .state = c, .run = run});
 }

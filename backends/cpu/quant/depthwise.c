@@ -253,7 +253,7 @@ static void list_taps(const depthwise *d) {
 
 ferry_status quant_lower_depthwise(cpu_lowering *lowering, const quant_layer *layer) {
     enum { MOST_WORD_TAPS = 511, MOST_STRIDE = 64, ROUNDING_COST = 10 };
-    cpu_isa isa = lowering->context->isa;
+    const cpu_kernels *kernels = lowering->context->kernels;
     if ((layer->kind == QUANT_WORDS && layer->down.taps * layer->across.taps > MOST_WORD_TAPS) ||
         layer->across.stride > MOST_STRIDE)
         return FERRY_OK;
@@ -261,9 +261,8 @@ ferry_status quant_lower_depthwise(cpu_lowering *lowering, const quant_layer *la
     if (!d)
         return cpu_no_memory(lowering);
     d->layer = *layer;
-    d->kernels = quant_quad_kernels_for(isa)->depthwise;
-    if (!d->kernels.multiply || layer->kind == QUANT_WORDS || layer->weights.zero)
-        d->kernels = quant_pair_kernels_for(isa)->depthwise;
+    bool widens = layer->kind == QUANT_WORDS || layer->weights.zero;
+    d->kernels = widens ? *kernels->int16.depthwise : *kernels->int8.depthwise;
     choose_planes(d);
     if (!choose_tile(d) || tile_multiplications(d) > CPU_LONGEST_CALL_MULTIPLICATIONS)
         return FERRY_OK;

@@ -1,4 +1,4 @@
-/* Rounding the input of a dynamic-range layer. Every level gives the same bytes and grids. */
+/* Rounding the input of a dynamic-range layer. Every target gives the same bytes and grids. */
 #ifndef FERRY_CPU_QUANT_DYNAMIC_H
 #define FERRY_CPU_QUANT_DYNAMIC_H
 
@@ -10,6 +10,5 @@ typedef struct quant_dynamic_kernels {
     void (*round_rows)(int8_t *to, quant_grid *grids, const float *from, size_t rows,
                        size_t length);
 } quant_dynamic_kernels;
-CPU_FAMILY(quant_dynamic_kernels)
 
 #endif

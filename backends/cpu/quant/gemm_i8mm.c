@@ -1,5 +1,7 @@
 /* Arm's matrix instruction multiplies two rows by two columns, eight bytes deep. */
 #include "cpu/quant/gemm_store.h"
+#include "cpu/quant/quads.h"
+#include "cpu/quant/stage_kernel.h"
 
 #define TILE_PANELS 3
 #define TILE_ROWS(panels) 8
@@ -52,6 +54,4 @@ SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel,
 
 #include "cpu/quant/gemm_tiles.h"
 
-void ferry_quant_multiply_i8mm(const quant_gemm *gemm) {
-    multiply_tiles(gemm);
-}
+CPU_TABLE(quant_gemm_kernels) = {VEC_LANES, 8, VALUE_BYTES, QUAD_OFFSET, stage, multiply_tiles};

@@ -244,7 +244,7 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
     if (!g)
         return cpu_no_memory(lowering);
     g->layer = *layer;
-    g->kernels = quant_gemm_kernels_for(lowering->context->isa, layer->kind);
+    g->kernels = quant_gemm_kernels_for(lowering->context, layer->kind);
     g->columns = layer->channels / layer->groups;
     g->padded_columns = cpu_round_up(g->columns, g->kernels.lanes);
     g->matrices = 1;

@@ -61,7 +61,7 @@ ferry_status quant_lower_join(cpu_lowering *lowering) {
     join *j = cpu_allocate(lowering, sizeof *j + (size_t)op->input_count * sizeof *j->parts);
     if (!j)
         return cpu_no_memory(lowering);
-    *j = (join){quant_value_kernels_for(lowering->context->isa), op,
+    *j = (join){lowering->context->kernels->quantized.values, op,
                 cpu_axes_elements(&cpu_output(lowering, 0)->shape, 0, op->geometry.axis)};
     for (int32_t i = 0; i < op->input_count; i++) {
         part *p = &j->parts[i];
@@ -76,6 +76,5 @@ ferry_status quant_lower_join(cpu_lowering *lowering) {
         p->length = ferry_tensor_elements(cpu_input(lowering, i)) / j->rows;
         j->length += p->length;
     }
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = "quant_join", .state = j, .run = run});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "quant_join", .state = j, .run = run});
 }

@@ -1,6 +1,8 @@
 /* Quantised L2_NORMALIZATION. The sum of squares is exact. */
 #include "cpu/quant/quant.h"
 
+#include <math.h>
+
 enum { CHUNK = 256 };
 
 typedef struct l2_norm {
@@ -40,7 +42,7 @@ static ferry_status run(void *state, const ferry_call *call) {
 
 ferry_status quant_lower_l2_norm(cpu_lowering *lowering) {
     const ferry_tensor *input = cpu_input(lowering, 0);
-    l2_norm made = {.values = quant_value_kernels_for(lowering->context->isa),
+    l2_norm made = {.values = lowering->context->kernels->quantized.values,
                     .input = lowering->op->inputs[0],
                     .output = lowering->op->outputs[0]};
     if (!quant_format_of(input, &made.from) ||
@@ -53,6 +55,5 @@ ferry_status quant_lower_l2_norm(cpu_lowering *lowering) {
     if (!n)
         return cpu_no_memory(lowering);
     *n = made;
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = "quant_l2_norm", .state = n, .run = run});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "quant_l2_norm", .state = n, .run = run});
 }

@@ -88,7 +88,7 @@ bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer) {
                            .filter_tensor = cpu_tensor(lowering, sizes.filter),
                            .bias_tensor = cpu_tensor(lowering, sizes.bias),
                            .grid_pixels = sizes.down.output * sizes.across.output,
-                           .values = quant_value_kernels_for(lowering->context->isa)};
+                           .values = lowering->context->kernels->quantized.values};
     if (!read_types(lowering, layer))
         return false;
     if (layer->kind == QUANT_DYNAMIC && quant_rounds_by_pixel(layer)) {
@@ -108,7 +108,7 @@ bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer) {
 }
 
 static void fuse_arithmetic(cpu_lowering *lowering, quant_layer *layer) {
-    const ferry_operator *op = ferry_cpu_next(lowering, layer->output);
+    const ferry_operator *op = cpu_next(lowering, layer->output);
     quant_arithmetic arithmetic;
     if (!op || !quant_arithmetic_of(lowering, op, &arithmetic) || op->inputs[0] == op->inputs[1])
         return;
@@ -148,7 +148,7 @@ static bool wants_onednn(const cpu_context *context, const quant_layer *layer) {
         return context->provider == CPU_PROVIDER_ONEDNN;
     double products = (double)(layer->batch * layer->down.output * layer->across.output) *
                       (double)ferry_tensor_elements(layer->filter_tensor);
-    return context->isa == CPU_ISA_AMX && products >= FEWEST_PRODUCTS &&
+    return (context->features & CPU_AMX) && products >= FEWEST_PRODUCTS &&
            cpu_min(layer->input_channels, layer->channels) >= FEWEST_CHANNELS;
 }
 

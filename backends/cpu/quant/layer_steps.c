@@ -62,7 +62,7 @@ static ferry_status add_preparation(cpu_lowering *lowering, quant_layer *layer, 
     if (!p)
         return cpu_no_memory(lowering);
     *p = made;
-    p->kernels = quant_dynamic_kernels_for(lowering->context->isa);
+    p->kernels = lowering->context->kernels->quantized.dynamic;
     p->from = layer->input;
     p->count = elements / p->length;
     p->grids = FERRY_NO_TENSOR;
@@ -72,14 +72,14 @@ static ferry_status add_preparation(cpu_lowering *lowering, quant_layer *layer, 
         layer->grids = p->grids;
     }
     layer->input = p->to;
-    return ferry_cpu_add_step(
-        lowering, (ferry_step){.kernel = rounds ? "quant_round_input" : "quant_arrange_input",
-                               .reads = &p->from,
-                               .read_count = 1,
-                               .writes = (int32_t[]){p->to, p->grids},
-                               .write_count = 2,
-                               .state = p,
-                               .run = run_preparation});
+    return cpu_add_step(lowering,
+                        (ferry_step){.kernel = rounds ? "quant_round_input" : "quant_arrange_input",
+                                     .reads = &p->from,
+                                     .read_count = 1,
+                                     .writes = (int32_t[]){p->to, p->grids},
+                                     .write_count = 2,
+                                     .state = p,
+                                     .run = run_preparation});
 }
 
 ferry_status quant_layer_prepare(cpu_lowering *lowering, quant_layer *layer, size_t copies) {
@@ -136,7 +136,7 @@ ferry_status quant_layer_pack(cpu_lowering *lowering, quant_layer *layer,
     if (made.weights.data && (made.bias || !has_bias)) {
         char tag[640];
         snprintf(tag, sizeof tag, "%s %zx %zu %d %d %d %a %a %d", packing->name, packing->variant,
-                 layer->across.taps, (int)lowering->context->isa, (int)layer->op->type,
+                 layer->across.taps, (int)lowering->context->features, (int)layer->op->type,
                  (int)layer->kind, (double)layer->from.scale, (double)layer->to.scale,
                  layer->from.zero);
         ferry_pack pack = {sizeof pack, tag, 2, made.sources, packing->bytes, fill_once, &made};
@@ -148,13 +148,13 @@ ferry_status quant_layer_pack(cpu_lowering *lowering, quant_layer *layer,
     FERRY_TRY(partition->add_temporary(partition, packing->bytes, &layer->packed));
     *f = made;
     f->packed = layer->packed;
-    return ferry_cpu_add_step(lowering, (ferry_step){.kernel = "quant_pack",
-                                                     .reads = f->sources,
-                                                     .read_count = 2,
-                                                     .writes = &f->packed,
-                                                     .write_count = 1,
-                                                     .state = f,
-                                                     .run = fill_each_run});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "quant_pack",
+                                               .reads = f->sources,
+                                               .read_count = 2,
+                                               .writes = &f->packed,
+                                               .write_count = 1,
+                                               .state = f,
+                                               .run = fill_each_run});
 }
 
 ferry_status quant_layer_add_step(cpu_lowering *lowering, const quant_layer *layer,
@@ -165,5 +165,5 @@ ferry_status quant_layer_add_step(cpu_lowering *lowering, const quant_layer *lay
     step.read_count = sizeof reads / sizeof *reads;
     step.writes = &layer->output;
     step.write_count = 1;
-    return ferry_cpu_add_step(lowering, step);
+    return cpu_add_step(lowering, step);
 }

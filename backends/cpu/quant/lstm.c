@@ -269,7 +269,7 @@ static ferry_status pack(cpu_lowering *lowering, lstm *m) {
         }
     }
     char tag[32];
-    snprintf(tag, sizeof tag, "quant_lstm %d %d", (int)lowering->context->isa, m->floats);
+    snprintf(tag, sizeof tag, "quant_lstm %d %d", (int)lowering->context->features, m->floats);
     ferry_pack packing = {sizeof packing, tag, INPUTS - 1, sources + 1, bytes, fill, m};
     return lowering->partition->add_packed(lowering->partition, &packing, &m->packed);
 }
@@ -336,9 +336,9 @@ ferry_status quant_lower_lstm(cpu_lowering *lowering) {
         !read_constants(lowering, &made) || !read_formats(lowering, &made))
         return FERRY_OK;
     measure(&made);
-    made.values = quant_value_kernels_for(lowering->context->isa);
-    made.dynamic = quant_dynamic_kernels_for(lowering->context->isa);
-    made.kernels = quant_gemm_kernels_for(lowering->context->isa, QUANT_BYTES);
+    made.values = lowering->context->kernels->quantized.values;
+    made.dynamic = lowering->context->kernels->quantized.dynamic;
+    made.kernels = quant_gemm_kernels_for(lowering->context, QUANT_BYTES);
     made.step_offsets = cpu_allocate(lowering, made.room * sizeof(uint32_t));
     lstm *m = cpu_allocate(lowering, sizeof *m);
     if (!m || !made.step_offsets)
@@ -349,13 +349,13 @@ ferry_status quant_lower_lstm(cpu_lowering *lowering) {
     FERRY_TRY(pack(lowering, m));
     int32_t state = op->inputs[OUTPUT_STATE], cell = op->inputs[CELL_STATE];
     size_t workers = m->batches > 1 ? (size_t)lowering->context->host->threads : 1;
-    return ferry_cpu_add_step(
-        lowering, (ferry_step){.kernel = m->floats ? "dynamic_range_lstm" : "int8_lstm",
-                               .reads = (int32_t[]){op->inputs[0], m->packed, state, cell},
-                               .read_count = 4,
-                               .writes = (int32_t[]){op->outputs[0], state, cell},
-                               .write_count = 3,
-                               .scratch_bytes = workers * ROWS * m->room * sizeof(float),
-                               .state = m,
-                               .run = run});
+    return cpu_add_step(lowering,
+                        (ferry_step){.kernel = m->floats ? "dynamic_range_lstm" : "int8_lstm",
+                                     .reads = (int32_t[]){op->inputs[0], m->packed, state, cell},
+                                     .read_count = 4,
+                                     .writes = (int32_t[]){op->outputs[0], state, cell},
+                                     .write_count = 3,
+                                     .scratch_bytes = workers * ROWS * m->room * sizeof(float),
+                                     .state = m,
+                                     .run = run});
 }

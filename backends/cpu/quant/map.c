@@ -1,5 +1,5 @@
 /* Functions of one quantised value. An 8-bit one, or a chain of them, is a table of 256 bytes. */
-#include "cpu/quant/word_curves.h"
+#include "cpu/quant/word_tables.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -80,7 +80,7 @@ static bool describe(const cpu_lowering *lowering, const ferry_operator *op, siz
 static int32_t apply(const map *m, int32_t stored) {
     ferry_operator_type type = m->op->type;
     if ((type == FERRY_OP_TANH || type == FERRY_OP_LOGISTIC) &&
-        quant_has_word_curves(&m->from, &m->to))
+        quant_has_word_tables(&m->from, &m->to))
         return quant_word_sigmoid(stored, m->from.scale, type == FERRY_OP_TANH);
     bool known;
     double real = (double)((stored ^ m->from.flip) - m->from.zero) * m->from.scale;
@@ -127,10 +127,10 @@ static bool absorb_gate(cpu_lowering *lowering, int32_t *tensor, int8_t table[25
         int8_t gates[256];
         apply_to_table(&m, memcpy(gates, table, sizeof gates));
         bool first = op->inputs[0] == x;
-        quant_value_kernels_for(lowering->context->isa)
-            ->add_or_multiply(table, first ? table : gates, first ? gates : table, 256, &how);
-        ferry_cpu_absorb(lowering, position);
-        ferry_cpu_absorb(lowering, reader);
+        lowering->context->kernels->quantized.values->add_or_multiply(
+            table, first ? table : gates, first ? gates : table, 256, &how);
+        cpu_absorb(lowering, position);
+        cpu_absorb(lowering, reader);
         *tensor = op->outputs[0];
         return true;
     }
@@ -149,15 +149,15 @@ static bool apply_constant(const cpu_lowering *lowering, const ferry_operator *o
         return false;
     int8_t constants[256];
     memset(constants, *(const uint8_t *)other->data, sizeof constants);
-    quant_value_kernels_for(lowering->context->isa)
-        ->add_or_multiply(table, first ? table : constants, first ? constants : table, 256, &how);
+    lowering->context->kernels->quantized.values->add_or_multiply(
+        table, first ? table : constants, first ? constants : table, 256, &how);
     return true;
 }
 
 bool quant_absorb_maps(cpu_lowering *lowering, int32_t *tensor, int8_t table[256]) {
     int32_t first = *tensor;
     for (;;) {
-        const ferry_operator *op = ferry_cpu_next(lowering, *tensor);
+        const ferry_operator *op = cpu_next(lowering, *tensor);
         map m;
         if (op && describe(lowering, op, 1, &m)) {
             apply_to_table(&m, table);
@@ -233,7 +233,7 @@ ferry_status quant_lower_map(cpu_lowering *lowering) {
     look_up *l = cpu_allocate(lowering, sizeof *l);
     if (!l)
         return cpu_no_memory(lowering);
-    *l = (look_up){.values = quant_value_kernels_for(lowering->context->isa),
+    *l = (look_up){.values = lowering->context->kernels->quantized.values,
                    .words = m,
                    .input = op->inputs[0],
                    .word_table = FERRY_NO_TENSOR,
@@ -246,10 +246,10 @@ ferry_status quant_lower_map(cpu_lowering *lowering) {
     } else if (l->count >= FEWEST_FOR_WORD_TABLE) {
         FERRY_TRY(pack_word_table(lowering, l));
     }
-    return ferry_cpu_add_step(lowering, (ferry_step){.kernel = "quant_look_up",
-                                                     .reads = (int32_t[]){l->input, l->word_table},
-                                                     .read_count = 2,
-                                                     .reusable_reads = 1,
-                                                     .state = l,
-                                                     .run = run});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "quant_look_up",
+                                               .reads = (int32_t[]){l->input, l->word_table},
+                                               .read_count = 2,
+                                               .reusable_reads = 1,
+                                               .state = l,
+                                               .run = run});
 }

@@ -4,20 +4,6 @@
 
 const int32_t quant_zeros[QUANT_ZERO_COUNT] = {0};
 
-quant_gemm_kernels quant_gemm_kernels_for(cpu_isa isa, quant_kind kind) {
-    quant_gemm_kernels kernels = quant_quad_kernels_for(isa)->gemm;
-    if (!kernels.multiply || kind == QUANT_WORDS)
-        return quant_pair_kernels_for(isa)->gemm;
-#ifdef __aarch64__
-    if (isa == CPU_ISA_I8MM) {
-        kernels.depth = 8;
-        kernels.multiply = ferry_quant_multiply_i8mm;
-        kernels.multiply_bundles = NULL;
-    }
-#endif
-    return kernels;
-}
-
 static inline void copy_steps(int8_t *to, const int8_t *from, size_t steps, size_t step_bytes,
                               uint64_t flip, size_t depth) {
     for (size_t step = 0; step < steps; step++, to += step_bytes, from += depth) {

@@ -13,7 +13,10 @@ typedef struct quant_matrix {
     size_t bundled_columns; /* the first ones, which are packed in bundles */
 } quant_matrix;
 
-quant_gemm_kernels quant_gemm_kernels_for(cpu_isa isa, quant_kind kind);
+static inline quant_gemm_kernels quant_gemm_kernels_for(const cpu_context *context,
+                                                        quant_kind kind) {
+    return kind == QUANT_WORDS ? *context->kernels->int16.gemm : *context->kernels->int8.gemm;
+}
 
 /* An empty matrix has one step, of zeros. */
 static inline size_t quant_matrix_steps(const quant_gemm_kernels *kernels, const quant_matrix *m) {

@@ -46,8 +46,7 @@ static void interleave_int16(const quant_interleave *rows) {
     fill_lanes(lanes, (ivec){0}, rows->after);
 }
 
-CPU_TABLE(quant_pair_kernels) = {
-    .gemm = {VEC_LANES, DEPTH, VALUE_BYTES, 0, stage, multiply_tiles, multiply_bundles},
-    .depthwise = {VEC_LANES, DEPTH, DEPTHWISE_OFFSET, interleave, interleave_int16,
-                  multiply_depthwise},
-};
+CPU_TABLE(quant_gemm_kernels) = {VEC_LANES, DEPTH,          VALUE_BYTES,     0,
+                                 stage,     multiply_tiles, multiply_bundles};
+CPU_TABLE(quant_depthwise_kernels) = {
+    VEC_LANES, DEPTH, DEPTHWISE_OFFSET, interleave, interleave_int16, multiply_depthwise};

@@ -133,11 +133,10 @@ static ferry_status add_pool(cpu_lowering *lowering, pool made) {
     if (!p)
         return cpu_no_memory(lowering);
     *p = made;
-    p->values = quant_value_kernels_for(lowering->context->isa);
+    p->values = lowering->context->kernels->quantized.values;
     p->input = lowering->op->inputs[0];
     p->output = lowering->op->outputs[0];
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = "quant_pool", .state = p, .run = run});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "quant_pool", .state = p, .run = run});
 }
 
 ferry_status quant_lower_pool(cpu_lowering *lowering) {

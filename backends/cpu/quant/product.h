@@ -88,15 +88,4 @@ typedef struct quant_depthwise_kernels {
     void (*multiply)(const quant_depthwise *depthwise);
 } quant_depthwise_kernels;
 
-/* Every level has pairs. Where there are no dot products of bytes, the quads' table is zeros. */
-typedef struct quant_pair_kernels {
-    quant_gemm_kernels gemm;
-    quant_depthwise_kernels depthwise;
-} quant_pair_kernels, quant_quad_kernels;
-
-CPU_FAMILY(quant_pair_kernels)
-CPU_DOT_FAMILY(quant_quad_kernels)
-
-FERRY_API void ferry_quant_multiply_i8mm(const quant_gemm *gemm);
-
 #endif

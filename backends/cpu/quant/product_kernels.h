@@ -12,34 +12,10 @@
 #define FERRY_CPU_QUANT_PRODUCT_KERNELS_H
 
 #include "cpu/quant/gemm_store.h"
+#include "cpu/quant/stage_kernel.h"
 
-#define VALUE_BYTES (4 / DEPTH)
-#define STEP_VALUES ((size_t)VEC_LANES * DEPTH)
 #define TILE_PANELS (VEC_REGISTERS == 32 ? 4 : 2)
 #define TILE_ROWS(panels) ((panels) < TILE_PANELS ? 8 : 6)
-
-SIMD_INLINE int8_t *stage_run_of(int8_t *staged, ivec padding, size_t count) {
-    for (size_t i = 0; i < count; i += STEP_VALUES)
-        bytes_store(staged + i * VALUE_BYTES, padding, VEC_BYTES);
-    return staged + count * VALUE_BYTES;
-}
-
-static void stage(int8_t *staged, const int8_t *from, const quant_row *row) {
-    ivec padding = stage_padding(row->padding);
-    size_t count = row->count;
-    int32_t flip = row->flip;
-    staged = stage_run_of(staged, padding, row->before);
-    if (count >= STEP_VALUES) {
-        size_t last = count - STEP_VALUES;
-        for (size_t i = 0; i < last; i += STEP_VALUES)
-            bytes_store(staged + i * VALUE_BYTES, stage_vector(from + i, flip), VEC_BYTES);
-        bytes_store(staged + last * VALUE_BYTES, stage_vector(from + last, flip), VEC_BYTES);
-    } else if (count) {
-        ivec few = bytes_load(from, count);
-        bytes_store(staged, stage_vector((const int8_t *)&few, flip), VEC_BYTES);
-    }
-    stage_run_of(staged + count * VALUE_BYTES, padding, row->after);
-}
 
 SIMD_INLINE void multiply_steps(const quant_gemm *gemm, size_t row, size_t panel, int rows,
                                 int panels, bool bundled) {

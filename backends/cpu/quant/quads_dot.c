@@ -1,22 +1,10 @@
 /* Products of four bytes at once: VNNI, and Arm's dot product. */
-#include "cpu/quant/product.h"
-#include "cpu/quant/simd/integer.h"
+#include "cpu/quant/quads.h"
 
-#ifdef QUADS_ARE_EXACT
-
-#define DEPTH 4
 #define DEPTHWISE_OFFSET QUAD_OFFSET
 #define dot dot_quads
 #define dot_splat dot_quads
 #define load_tap ivec_load
-
-SIMD_INLINE ivec stage_vector(const int8_t *from, int32_t flip) {
-    return bytes_load(from, VEC_BYTES) ^ bytes_splat(flip + QUAD_OFFSET);
-}
-
-SIMD_INLINE ivec stage_padding(int32_t value) {
-    return bytes_splat(value + QUAD_OFFSET);
-}
 
 SIMD_INLINE ivec load_weights(const int8_t *from) {
     return bytes_load(from, VEC_BYTES);
@@ -39,12 +27,8 @@ SIMD_INLINE void zip_rows(const ivec rows[4], ivec lanes[4]) {
 #define multiply_unzipped NULL
 #endif
 
-CPU_TABLE(quant_quad_kernels) = {
-    .gemm = {VEC_LANES, DEPTH, VALUE_BYTES, QUAD_OFFSET, stage, multiply_tiles, multiply_bundles,
-             unzip_bundles, multiply_unzipped},
-    .depthwise = {VEC_LANES, DEPTH, QUAD_OFFSET, interleave, NULL, multiply_depthwise},
-};
-
-#else
-CPU_TABLE(quant_quad_kernels) = {0};
-#endif
+CPU_TABLE(quant_gemm_kernels) = {VEC_LANES,        DEPTH,         VALUE_BYTES,
+                                 QUAD_OFFSET,      stage,         multiply_tiles,
+                                 multiply_bundles, unzip_bundles, multiply_unzipped};
+CPU_TABLE(quant_depthwise_kernels) = {VEC_LANES,  DEPTH, QUAD_OFFSET,
+                                      interleave, NULL,  multiply_depthwise};

@@ -53,7 +53,7 @@ ferry_status quant_run(const void *state, const ferry_call *call, size_t count, 
                        ferry_range_task *task) {
     cpu_job job = {state, call};
     if (cpu_is_long(count, cost))
-        ferry_cpu_run_slices(&job, count, cpu_divide_up(WORKER_COST, cost), cost, task);
+        cpu_run_slices(&job, count, cpu_divide_up(WORKER_COST, cost), cost, task);
     else if (count < 2 || count * cost < (size_t)2 * WORKER_COST)
         task(&job, 0, count, 0);
     else

@@ -4,7 +4,6 @@
 
 #include "cpu/conv/layer.h"
 #include "cpu/quant/values.h"
-#include "cpu/slices.h"
 
 /* False unless the tensor is int8, uint8 or int16 with one usable scale. */
 bool quant_format_of(const ferry_tensor *tensor, quant_format *format);

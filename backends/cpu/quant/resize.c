@@ -69,7 +69,7 @@ ferry_status quant_lower_resize(cpu_lowering *lowering) {
         cpu_allocate(lowering, sizeof *r + ((size_t)to[1] + (size_t)to[2]) * sizeof *r->blends);
     if (!r)
         return cpu_no_memory(lowering);
-    *r = (resize){.values = quant_value_kernels_for(lowering->context->isa),
+    *r = (resize){.values = lowering->context->kernels->quantized.values,
                   .from = formats[0],
                   .to = formats[1],
                   .input = lowering->op->inputs[0],
@@ -83,9 +83,9 @@ ferry_status quant_lower_resize(cpu_lowering *lowering) {
     r->worker_floats = (2 * r->width + cpu_max(r->width, r->input_width)) * r->channels;
     place_samples(&lowering->op->params, r->input_height, r->height, r->blends);
     place_samples(&lowering->op->params, r->input_width, r->width, r->blends + r->height);
-    return ferry_cpu_add_step(
-        lowering, (ferry_step){.kernel = "quant_resize",
-                               .scratch_bytes = cpu_scratch_bytes(lowering, r->worker_floats),
-                               .state = r,
-                               .run = run});
+    return cpu_add_step(lowering,
+                        (ferry_step){.kernel = "quant_resize",
+                                     .scratch_bytes = cpu_scratch_bytes(lowering, r->worker_floats),
+                                     .state = r,
+                                     .run = run});
 }

@@ -1,6 +1,6 @@
 /* Quantised SOFTMAX and LOG_SOFTMAX. Exponentials are fixed-point numbers from tables, so their sum
  * is exact. */
-#include "cpu/quant/word_curves.h"
+#include "cpu/quant/word_tables.h"
 
 #include <math.h>
 
@@ -92,7 +92,7 @@ ferry_status quant_lower_softmax(cpu_lowering *lowering) {
     softmax *s = cpu_allocate(lowering, sizeof *s);
     if (!s)
         return cpu_no_memory(lowering);
-    s->values = quant_value_kernels_for(lowering->context->isa);
+    s->values = lowering->context->kernels->quantized.values;
     s->logarithm = logarithm;
     s->from = from;
     s->to = to;
@@ -100,7 +100,7 @@ ferry_status quant_lower_softmax(cpu_lowering *lowering) {
     s->output = lowering->op->outputs[0];
     s->length = (size_t)input->shape.dims[input->shape.rank - 1];
     s->rows = ferry_tensor_elements(input) / s->length;
-    if (!logarithm && quant_has_word_curves(&from, &to) && s->length <= UINT16_MAX) {
+    if (!logarithm && quant_has_word_tables(&from, &to) && s->length <= UINT16_MAX) {
         quant_word_softmax *words = cpu_allocate(lowering, sizeof *words);
         if (!words)
             return cpu_no_memory(lowering);
@@ -113,6 +113,5 @@ ferry_status quant_lower_softmax(cpu_lowering *lowering) {
         for (int i = 0; i < 256 && power > 0x1p-40; i++, power *= ratio)
             s->powers[byte][i] = (float)power;
     }
-    return ferry_cpu_add_step(lowering,
-                              (ferry_step){.kernel = "quant_softmax", .state = s, .run = run});
+    return cpu_add_step(lowering, (ferry_step){.kernel = "quant_softmax", .state = s, .run = run});
 }

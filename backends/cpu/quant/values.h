@@ -1,9 +1,11 @@
 /* Micro-kernels that rescale, convert and combine quantised values. They round to nearest, ties to
- * even, and fuse no multiplication with an addition, so every level gives the same integers. */
+ * even, and fuse no multiplication with an addition, so every target gives the same integers. */
 #ifndef FERRY_CPU_QUANT_VALUES_H
 #define FERRY_CPU_QUANT_VALUES_H
 
-#include "cpu/layers/window.h"
+#include "common/samples.h"
+#include "cpu/base/cpu.h"
+#include "cpu/quant/simd/rounding.h"
 
 /* How a tensor's integers stand for reals. uint8 is described as the int8 that it becomes when its
  * top bit is flipped, so that one kernel serves both. */
@@ -14,11 +16,6 @@ typedef struct quant_format {
     int32_t flip;      /* -128 for uint8, and otherwise 0 */
     size_t bytes;      /* 1 or 2 */
 } quant_format;
-
-/* An 8-bit format's numbers, repeated to fill a lane: `zero` as int16, and the others as int8. */
-typedef struct quant_rounding {
-    int32_t zero, low, high, flip;
-} quant_rounding;
 
 static inline quant_rounding quant_rounding_of(const quant_format *format) {
     return (quant_rounding){(int32_t)((uint16_t)format->zero * 0x10001U),
@@ -124,7 +121,5 @@ typedef struct quant_value_kernels {
     void (*blend_cell)(float *cell, const float *kept, const float *taken, const float *fresh,
                        size_t count, float limit);
 } quant_value_kernels;
-
-CPU_FAMILY(quant_value_kernels)
 
 #endif

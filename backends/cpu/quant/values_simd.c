@@ -1,6 +1,6 @@
+#include "common/simd/extremes.h"
 #include "cpu/quant/simd/integer.h"
 #include "cpu/quant/values.h"
-#include "cpu/simd/extremes.h"
 
 /* For steps of any size. */
 SIMD_INLINE ivec limit_to_bytes(const vec steps[4], const quant_format *format) {

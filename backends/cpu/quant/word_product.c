@@ -73,7 +73,7 @@ ferry_status quant_lower_word_product(cpu_lowering *lowering) {
     word_product *p = cpu_allocate(lowering, sizeof *p);
     if (!p)
         return cpu_no_memory(lowering);
-    *p = (word_product){.values = quant_value_kernels_for(lowering->context->isa),
+    *p = (word_product){.values = lowering->context->kernels->quantized.values,
                         .op = lowering->op,
                         .batches = cpu_batches_of(lowering, lowering->op),
                         .to = to,
@@ -83,9 +83,9 @@ ferry_status quant_lower_word_product(cpu_lowering *lowering) {
     for (size_t i = 0; i < COLUMNS; i++)
         p->scales[i] = quant_coarse_scale((double)from[0].scale * from[1].scale / to.scale);
     size_t worker_floats = depth * COLUMNS * sizeof(double) / sizeof(float);
-    return ferry_cpu_add_step(
-        lowering, (ferry_step){.kernel = "int16_product",
-                               .scratch_bytes = cpu_scratch_bytes(lowering, worker_floats),
-                               .state = p,
-                               .run = run});
+    return cpu_add_step(lowering,
+                        (ferry_step){.kernel = "int16_product",
+                                     .scratch_bytes = cpu_scratch_bytes(lowering, worker_floats),
+                                     .state = p,
+                                     .run = run});
 }

@@ -1,6 +1,6 @@
 /* GATHER and EMBEDDING_LOOKUP: each picked slice's derivative is added where it came from. */
+#include "train/base/train.h"
 #include "train/kernels/formula.h"
-#include "train/train.h"
 
 #include <string.h>
 
@@ -53,7 +53,7 @@ ferry_status train_gather(train_node *node) {
     const ferry_tensor *indices = cpu_tensor(node->lowering, op->inputs[!lookup]);
     int32_t axis = lookup ? 0 : op->geometry.axis, batch_axes = op->params.batch_dims;
     batch_axes += batch_axes < 0 ? indices->shape.rank : 0;
-    gather g = {.kernels = train_formula_kernels_for(node->lowering->context->isa),
+    gather g = {.kernels = train_kernels_of(node->lowering->context).formula,
                 .indices = op->inputs[!lookup],
                 .derivative = node->derivative,
                 .index_type = indices->type,

@@ -121,7 +121,7 @@ ferry_status train_add_map(const train_node *node, train_map map) {
     if (map.space.dims[map.space.rank - 1] == 1)
         operands[TRAIN_TARGET].access.strides[map.space.rank - 1] = 1;
     bool whole = !sums && cpu_space_points(&map.space) == map.target_floats;
-    mapper m = {map, train_formula_kernels_for(context->isa),
+    mapper m = {map, train_kernels_of(context).formula,
                 .cleared = whole || map.accumulate ? 0 : map.target_floats};
     m.map.accumulate |= sums;
     share_out(&m, (size_t)context->host->threads);

@@ -4,9 +4,9 @@
 #ifndef FERRY_TRAIN_BACKWARD_MAP_H
 #define FERRY_TRAIN_BACKWARD_MAP_H
 
-#include "cpu/layers/view.h"
+#include "common/view.h"
+#include "train/base/train.h"
 #include "train/kernels/formula.h"
-#include "train/train.h"
 
 typedef struct train_operand {
     int32_t tensor; /* FERRY_NO_TENSOR if the formula does not use it */

@@ -4,14 +4,14 @@
 ferry_status train_reshape(train_node *node) {
     train_target target = train_target_of(node, 0);
     if (!target.accumulate && node->derivative == node->backward->output_derivatives[0])
-        return ferry_cpu_add_alias(node->lowering, target.tensor, node->derivative);
+        return ferry_cpu_interface.add_alias(node->lowering, target.tensor, node->derivative);
     cpu_space space = {1, {train_elements(node, node->op->inputs[0])}};
     return train_add_map(node, train_map_over("move_backward", space, target, node->derivative));
 }
 
 ferry_status train_view(train_node *node) {
     cpu_view view;
-    cpu_operator_view(node->lowering, node->op, &view);
+    cpu_operator_view(node->lowering->partition, node->op, &view);
     train_map map =
         train_map_over("move_backward", view.space, train_target_of(node, 0), node->derivative);
     map.operands[TRAIN_TARGET].access = view.access;

@@ -1,7 +1,7 @@
 /* Resizes: each output pixel's derivative goes back to the pixels that it was blended from. */
-#include "cpu/layers/window.h"
+#include "common/samples.h"
+#include "train/base/train.h"
 #include "train/kernels/formula.h"
-#include "train/train.h"
 
 #include <string.h>
 
@@ -56,7 +56,7 @@ ferry_status train_resize(train_node *node) {
         cpu_allocate(node->lowering, ((size_t)to[1] + (size_t)to[2]) * sizeof *blends);
     if (!blends)
         return cpu_no_memory(node->lowering);
-    resize r = {.kernels = train_formula_kernels_for(context->isa),
+    resize r = {.kernels = train_kernels_of(context).formula,
                 .derivative = node->derivative,
                 .target = train_target_of(node, 0),
                 .images = (size_t)from[0],
@@ -68,8 +68,8 @@ ferry_status train_resize(train_node *node) {
                 .rows = blends,
                 .columns = blends + to[1],
                 .nearest = op->type == FERRY_OP_RESIZE_NEAREST_NEIGHBOR};
-    ferry_cpu_place_samples(&op->params, r.nearest, r.input_height, r.height, blends);
-    ferry_cpu_place_samples(&op->params, r.nearest, r.input_width, r.width, blends + r.height);
+    cpu_place_samples(&op->params, r.nearest, r.input_height, r.height, blends);
+    cpu_place_samples(&op->params, r.nearest, r.input_width, r.width, blends + r.height);
     return train_add_step(
         node->lowering,
         &(train_step){"resize_backward", run, &r, sizeof r,

@@ -32,7 +32,7 @@ typedef struct train_depthwise_band {
     const float *input, *filter;
     float *result, *gradient; /* the gradient is added to */
     bool accumulate;
-    train_inlet inlet;
+    train_input_clamp input_clamp;
     cpu_lookahead *lookahead;
 } train_depthwise_band;
 
@@ -40,7 +40,5 @@ typedef struct train_depthwise_kernels {
     void (*any)(const train_depthwise *job);
     void (*by_three[2])(const train_depthwise_band *band); /* by the stride across, less one */
 } train_depthwise_kernels;
-
-CPU_FAMILY(train_depthwise_kernels)
 
 #endif

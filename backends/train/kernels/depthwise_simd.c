@@ -120,8 +120,8 @@ SIMD_INLINE void slide(int stride, size_t lanes, const train_depthwise_band *b,
         for (int i = 0; i < stride; i++, at += step) {
             if (__builtin_expect(at >= width, 0))
                 continue;
-            if (b->inlet.input) {
-                results[i] = between(x[i], b->inlet.low, b->inlet.high, results[i]);
+            if (b->input_clamp.input) {
+                results[i] = between(x[i], b->input_clamp.low, b->input_clamp.high, results[i]);
                 sums[MOST_TAPS] += results[i];
             }
             put_lanes(result + at, results[i], lanes, __builtin_expect(b->accumulate, 0));
@@ -150,8 +150,8 @@ SIMD_INLINE void by_three_vector(int stride, size_t lanes, const train_depthwise
     SIMD_UNROLL
     for (size_t t = 0; t < MOST_TAPS; t++)
         put_lanes(b.gradient + t * b.pixel_step + channel, sums[t], lanes, true);
-    if (b.inlet.input)
-        put_lanes(b.inlet.sums + channel, sums[MOST_TAPS], lanes, true);
+    if (b.input_clamp.input)
+        put_lanes(b.input_clamp.sums + channel, sums[MOST_TAPS], lanes, true);
 }
 
 #define DEFINE_BY_THREE(stride)                                                                    \

@@ -2,7 +2,7 @@
 #ifndef FERRY_TRAIN_KERNELS_DESCENT_H
 #define FERRY_TRAIN_KERNELS_DESCENT_H
 
-#include "cpu/isa.h"
+#include "common/targets.h"
 #include "ferry/backend.h"
 
 /* The loss's derivative, times `share`, goes to `derivative` unless that is NULL. */
@@ -42,7 +42,5 @@ typedef struct train_descent_kernels {
     void (*update)(const train_weights *weights, const ferry_update *update);
     void (*descend)(const train_dense_descent *job, const ferry_update *update);
 } train_descent_kernels;
-
-CPU_FAMILY(train_descent_kernels)
 
 #endif

@@ -1,7 +1,7 @@
 #include "train/kernels/descent.h"
 
-#include "cpu/conv/lookahead.h"
-#include "cpu/simd/math.h"
+#include "common/lookahead.h"
+#include "common/simd/math.h"
 #include "train/kernels/nonzero.h"
 
 /* The probabilities of wrong classes decay towards the denormals, and so would all that they

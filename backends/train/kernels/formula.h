@@ -2,9 +2,9 @@
 #ifndef FERRY_TRAIN_KERNELS_FORMULA_H
 #define FERRY_TRAIN_KERNELS_FORMULA_H
 
-#include "cpu/conv/lookahead.h"
-#include "cpu/isa.h"
-#include "train/kernels/inlet.h"
+#include "common/lookahead.h"
+#include "common/targets.h"
+#include "train/kernels/input_clamp.h"
 
 /* Each is a function of a derivative d and of up to two values, a and b. */
 typedef enum train_formula_kind {
@@ -74,7 +74,7 @@ typedef struct train_windows {
     const float *input, *derivative;
     float *result;
     bool accumulate;
-    train_inlet inlet; /* only with an input, which it is taken to be */
+    train_input_clamp input_clamp; /* only with an input, which it is taken to be */
     cpu_lookahead *lookahead;
 } train_windows;
 
@@ -85,7 +85,5 @@ typedef struct train_formula_kernels {
     /* to += scale * from */
     void (*add_scaled)(float *to, const float *from, float scale, size_t count);
 } train_formula_kernels;
-
-CPU_FAMILY(train_formula_kernels)
 
 #endif

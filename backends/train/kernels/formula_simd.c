@@ -1,6 +1,6 @@
 #include "train/kernels/formula.h"
 
-#include "cpu/simd/math.h"
+#include "common/simd/math.h"
 #include "train/kernels/lanes.h"
 
 static vec gelu_slope(vec x) {
@@ -190,7 +190,7 @@ static void gate(const train_gate *job) {
     }
 }
 
-/* Returns what passed the inlet. */
+/* Returns what passed the input clamp. */
 SIMD_INLINE vec route_vector(const train_windows *w, size_t rows, size_t columns, size_t corner,
                              vec unplaced, size_t lanes) {
     vec maximum = vec_splat(-INFINITY);
@@ -199,8 +199,8 @@ SIMD_INLINE vec route_vector(const train_windows *w, size_t rows, size_t columns
         for (size_t column = 0; column < columns; column++)
             maximum = vec_max(maximum, vec_load_up_to(input + column * w->channels, lanes));
     }
-    if (w->inlet.input)
-        unplaced = between(maximum, w->inlet.low, w->inlet.high, unplaced);
+    if (w->input_clamp.input)
+        unplaced = between(maximum, w->input_clamp.low, w->input_clamp.high, unplaced);
     const vec passed = unplaced;
     for (size_t row = 0; row < rows; row++) {
         for (size_t column = 0; column < columns; column++) {
@@ -230,8 +230,8 @@ SIMD_INLINE void route_channels(const train_windows *w, size_t rows, size_t colu
         total +=
             route_vector(w, rows, columns, window * w->step + channel, derivative * share, lanes);
     }
-    if (w->inlet.input)
-        put_lanes(w->inlet.sums + channel, total, lanes, true);
+    if (w->input_clamp.input)
+        put_lanes(w->input_clamp.sums + channel, total, lanes, true);
 }
 
 SIMD_INLINE void route_windows(const train_windows *w, size_t rows, size_t columns) {

@@ -2,7 +2,7 @@
 #ifndef FERRY_TRAIN_KERNELS_LANES_H
 #define FERRY_TRAIN_KERNELS_LANES_H
 
-#include "cpu/simd/simd.h"
+#include "common/simd/simd.h"
 
 SIMD_INLINE vec load_lanes(const float *from, size_t lanes) {
     return lanes == VEC_LANES ? vec_load(from) : vec_load_partial(from, lanes);

@@ -2,7 +2,7 @@
 #ifndef FERRY_TRAIN_KERNELS_NONZERO_H
 #define FERRY_TRAIN_KERNELS_NONZERO_H
 
-#include "cpu/simd/simd.h"
+#include "common/simd/simd.h"
 
 /* -1 in those lanes, and 0 in the others. */
 SIMD_INLINE ivec nonzero(const float *values, size_t count) {

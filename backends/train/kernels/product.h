@@ -3,9 +3,9 @@
 #ifndef FERRY_TRAIN_KERNELS_PRODUCT_H
 #define FERRY_TRAIN_KERNELS_PRODUCT_H
 
-#include "cpu/conv/lookahead.h"
-#include "cpu/isa.h"
-#include "train/kernels/inlet.h"
+#include "common/lookahead.h"
+#include "common/targets.h"
+#include "train/kernels/input_clamp.h"
 
 /* Offsets into two arrays, in elements like all offsets and strides here. */
 typedef struct train_term {
@@ -24,7 +24,7 @@ typedef struct train_product {
     size_t term_count;
     bool accumulate;
     cpu_lookahead *lookahead; /* or NULL */
-    train_inlet inlet;
+    train_input_clamp input_clamp;
 } train_product;
 
 typedef struct train_block {
@@ -47,7 +47,5 @@ typedef struct train_product_kernels {
     void (*copy)(const train_block *block);
     void (*transpose)(const train_block *block);
 } train_product_kernels;
-
-CPU_FAMILY(train_product_kernels)
 
 #endif

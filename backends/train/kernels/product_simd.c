@@ -22,19 +22,21 @@ SIMD_INLINE void store_tile(const train_product *product, size_t row, size_t col
                 sums[r][v] += load_lanes(earlier + v * VEC_LANES, lanes);
         }
     }
-    if (product->inlet.input) {
-        const train_inlet inlet = train_inlet_part(product->inlet, corner, column);
+    if (product->input_clamp.input) {
+        const train_input_clamp input_clamp =
+            train_input_clamp_part(product->input_clamp, corner, column);
         SIMD_UNROLL
         for (int v = 0; v < vectors; v++) {
-            const float *input = inlet.input + v * VEC_LANES;
+            const float *input = input_clamp.input + v * VEC_LANES;
             vec totals[2] = {0};
             SIMD_UNROLL
             for (int r = 0; r < rows; r++, input += step) {
                 SIMD_KEEP_SCALAR(input);
-                sums[r][v] = between(load_lanes(input, lanes), inlet.low, inlet.high, sums[r][v]);
+                sums[r][v] = between(load_lanes(input, lanes), input_clamp.low, input_clamp.high,
+                                     sums[r][v]);
                 totals[r % 2] += sums[r][v];
             }
-            put_lanes(inlet.sums + v * VEC_LANES, totals[0] + totals[1], lanes, true);
+            put_lanes(input_clamp.sums + v * VEC_LANES, totals[0] + totals[1], lanes, true);
         }
     }
     SIMD_UNROLL

@@ -8,10 +8,8 @@
 typedef struct train_sparse_kernels {
     /* For a product without terms, where one of a's steps is 1. Returns how many of the first
      * columns it computed, which is none unless a sample of a has enough zeros. `panel` has room
-     * for 64 rows of eight vectors. NULL where skipping is not known to pay. */
+     * for 64 rows of eight vectors. */
     size_t (*multiply)(const train_product *product, float *panel, const ferry_cancel_flag *cancel);
 } train_sparse_kernels;
-
-CPU_FAMILY(train_sparse_kernels)
 
 #endif

@@ -2,7 +2,7 @@
  * is slower than a dense tile, and pays while the panel stays in the first-level cache. */
 #include "train/kernels/sparse.h"
 
-#include "cpu/cpu.h"
+#include "common/sizes.h"
 #include "train/kernels/lanes.h"
 #include "train/kernels/nonzero.h"
 
@@ -60,13 +60,13 @@ SIMD_INLINE void store_row(int vectors, const train_product *p, size_t at, size_
         for (int v = 0; v < vectors; v++)
             sums[v] += vec_load(c + v * VEC_LANES);
     }
-    if (p->inlet.input) {
-        const train_inlet inlet = train_inlet_part(p->inlet, at, column);
+    if (p->input_clamp.input) {
+        const train_input_clamp input_clamp = train_input_clamp_part(p->input_clamp, at, column);
         SIMD_UNROLL
         for (int v = 0; v < vectors; v++) {
-            vec input = vec_load(inlet.input + v * VEC_LANES);
-            sums[v] = between(input, inlet.low, inlet.high, sums[v]);
-            put_lanes(inlet.sums + v * VEC_LANES, sums[v], VEC_LANES, true);
+            vec input = vec_load(input_clamp.input + v * VEC_LANES);
+            sums[v] = between(input, input_clamp.low, input_clamp.high, sums[v]);
+            put_lanes(input_clamp.sums + v * VEC_LANES, sums[v], VEC_LANES, true);
         }
     }
     SIMD_UNROLL
@@ -142,8 +142,8 @@ static size_t multiply(const train_product *p, float *panel, const ferry_cancel_
             b.product.a = p->a + row * p->a_row + k * p->a_step;
             b.product.b = p->b + k * p->b_step;
             b.product.accumulate = p->accumulate || k > 0;
-            b.product.inlet = train_inlet_part(k + depth < p->depth ? (train_inlet){0} : p->inlet,
-                                               row * p->c_row, 0);
+            b.product.input_clamp = train_input_clamp_part(
+                k + depth < p->depth ? (train_input_clamp){0} : p->input_clamp, row * p->c_row, 0);
             multiply_block(&b, vectors, panel);
         }
     }
@@ -151,9 +151,5 @@ static size_t multiply(const train_product *p, float *panel, const ferry_cancel_
 }
 
 CPU_TABLE(train_sparse_kernels) = {multiply};
-
-#else
-
-CPU_TABLE(train_sparse_kernels) = {NULL};
 
 #endif

@@ -1,8 +1,9 @@
-/* The transposes of two of the Winograd transforms in cpu/conv/winograd.h. */
+/* The transposes of two of the Winograd transforms in cpu/interface/winograd.h. */
 #ifndef FERRY_TRAIN_KERNELS_WINOGRAD_H
 #define FERRY_TRAIN_KERNELS_WINOGRAD_H
 
-#include "cpu/conv/winograd.h"
+#include "common/targets.h"
+#include "cpu/interface/winograd.h"
 
 /* Some channels of a tile, of which so many lines and pixels lie inside the image. */
 typedef struct train_tile {
@@ -23,6 +24,5 @@ typedef struct train_winograd_transforms {
 typedef struct train_winograd_kernels {
     train_winograd_transforms by_2, by_4;
 } train_winograd_kernels;
-CPU_FAMILY(train_winograd_kernels)
 
 #endif

@@ -1,6 +1,6 @@
 #include "train/kernels/winograd.h"
 
-#include "cpu/simd/simd.h"
+#include "common/simd/simd.h"
 
 enum { MOST = 6 };
 

@@ -77,8 +77,9 @@ bool train_chain_extend(const cpu_context *context, train_chain *chain, const tr
     chain->between_floats = cpu_round_up(chain->slice_samples * largest, 16);
     train_stage *added = &chain->stages[chain->stage_count++];
     const train_layer *reader = &added[-1].layer;
-    /* An inlet sums by the reader's channels, and a fully connected layer may regroup them. */
-    added->passed = reader->method.takes_inlet && reader->input_channels == layer->channels &&
+    /* An input clamp sums by the reader's channels, and a fully connected layer may regroup them.
+     */
+    added->passed = reader->method.takes_input_clamp && reader->input_channels == layer->channels &&
                     layer->output >= 0 && !layer->method.has_margins;
     added->copies &= !added->passed;
     return true;
@@ -133,8 +134,8 @@ static void plan_lookahead(const cpu_context *context, train_chain *chain) {
         multiplications +=
             outputs * (double)train_filter_depth(layer) * results / fmax(layer->method.saving, 1);
     }
-    double vectors = multiplications / (double)train_product_kernels_for(context->isa)->lanes;
-    chain->pace = cpu_pace(floats, vectors);
+    double vectors = multiplications / (double)train_kernels_of(context).product->lanes;
+    chain->prefetch_rate = cpu_prefetch_rate(floats, vectors);
     chain->reach = context->cache_bytes / 8 / sizeof(float);
 }
 

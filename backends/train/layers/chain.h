@@ -32,7 +32,7 @@ typedef struct train_chain {
     /* The scratch has a common part, one for each team and one for each worker. A team's starts
      * with room for the derivatives between layers, and a worker's with that for the methods. */
     size_t common_floats, team_floats, worker_floats, between_floats;
-    size_t pace, reach; /* of fetching ahead, as in cpu_lookahead; and how far, in floats */
+    size_t prefetch_rate, reach; /* as in cpu_lookahead; and how far ahead to fetch, in floats */
     size_t stage_count;
     train_stage stages[TRAIN_MOST_STAGES];
 } train_chain;

@@ -117,16 +117,16 @@ static void advance(const worker *w, turn *at) {
 }
 
 /* The memory of the turns to come. */
-typedef struct foresight {
+typedef struct prefetch_queue {
     cpu_lookahead lookahead;
     turn next;             /* the first that is not listed */
     size_t oldest, floats; /* the first range of a turn to come, and the size of all from it on */
     struct {
         size_t turn, floats;
     } notes[CPU_LOOKAHEAD_RANGES];
-} foresight;
+} prefetch_queue;
 
-static void expect(const worker *w, foresight *f, int32_t tensor, size_t image_floats) {
+static void expect(const worker *w, prefetch_queue *f, int32_t tensor, size_t image_floats) {
     cpu_range images = f->next.images;
     if (tensor < 0)
         return;
@@ -137,7 +137,7 @@ static void expect(const worker *w, foresight *f, int32_t tensor, size_t image_f
     cpu_expect(&f->lookahead, data_from(w, tensor, images.begin * image_floats), floats);
 }
 
-static void look_ahead(const worker *w, foresight *f, const turn *now) {
+static void look_ahead(const worker *w, prefetch_queue *f, const turn *now) {
     enum { MOST_PER_TURN = 4 };
     cpu_lookahead *lookahead = &f->lookahead;
     for (; f->oldest < lookahead->end &&
@@ -191,9 +191,9 @@ static void take_turn(const worker *w, const turn *now, cpu_lookahead *lookahead
                          .lookahead = lookahead,
                          .scratch = worker_scratch(w, w->index)};
     if (!last && stage[1].passed)
-        slice.inlet = (train_inlet){data_from(w, stage[1].layer.output, image * inputs),
-                                    worker_scratch(w, w->index) + stage[1].bias_sums,
-                                    stage[1].layer.low, stage[1].layer.high};
+        slice.input_clamp = (train_input_clamp){data_from(w, stage[1].layer.output, image * inputs),
+                                                worker_scratch(w, w->index) + stage[1].bias_sums,
+                                                stage[1].layer.low, stage[1].layer.high};
     if (!stage->passed)
         slice.derivative = pass_activation(w, stage, image, slice.images, slice.derivative);
     layer->method.compute(layer, &slice);
@@ -201,7 +201,7 @@ static void take_turn(const worker *w, const turn *now, cpu_lookahead *lookahead
 
 static void take_turns(const worker *w) {
     turn now = first_turn(w, w->samples.begin, 0);
-    foresight ahead = {.lookahead.pace = w->chain->pace, .next = now};
+    prefetch_queue ahead = {.lookahead.prefetch_rate = w->chain->prefetch_rate, .next = now};
     for (; !is_past_end(&now) && !ferry_host_cancelled(w->call->host); advance(w, &now)) {
         if (w->parts == 1)
             look_ahead(w, &ahead, &now);

@@ -14,7 +14,7 @@ static void compute(const train_layer *layer, const train_slice *slice) {
         train_multiply(&layer->multiplier,
                        (train_gemm){slice->images, inputs, outputs, derivative,
                                     train_rows(slice->filter, inputs), slice->result, inputs,
-                                    layer->result.accumulate, slice->lookahead, slice->inlet},
+                                    layer->result.accumulate, slice->lookahead, slice->input_clamp},
                        slice->part, slice->parts, slice->scratch);
 }
 
@@ -23,12 +23,11 @@ ferry_status train_dense_method(const train_node *node, train_layer *layer) {
         return FERRY_OK;
     double work = (double)(layer->images * layer->channels) * (double)layer->input_channels;
     FERRY_TRY(train_choose_library(node->lowering->context, work, &layer->multiplier));
-    const train_sparse_kernels *sparse = train_sparse_kernels_for(node->lowering->context->isa);
-    layer->multiplier.sparse = sparse->multiply ? sparse : NULL;
+    layer->multiplier.sparse = train_kernels_of(node->lowering->context).sparse;
     /* Each slice passes over the filter and its gradient, which takes many rows to repay. */
     layer->method =
         (train_method){.kernel = train_product_kernel(&layer->multiplier, "dense_backward"),
-                       .takes_inlet = !layer->multiplier.library,
+                       .takes_input_clamp = !layer->multiplier.library,
                        .scratch_floats = TRAIN_PANEL_FLOATS,
                        .slice_pixels = layer->multiplier.library ? 1024 : 128,
                        .compute = compute};

@@ -2,7 +2,6 @@
  * step does both, so the gradient is never stored. It also skips the zeros in the derivative, as
  * about half are after a ReLU. The gradient's two factors are checked in its place, and the step
  * waits until every other gradient has been. */
-#include "cpu/conv/layer.h"
 #include "train/kernels/descent.h"
 #include "train/layers/layer.h"
 
@@ -87,7 +86,7 @@ ferry_status train_add_dense_update(const train_node *node, const train_layer *l
     *u = (updater){.nodes = {lowering->nodes[0], applier},
                    .layer = *layer,
                    .apply = *lowering->partition->nodes[applier]->apply,
-                   .kernels = train_descent_kernels_for(lowering->context->isa),
+                   .kernels = train_kernels_of(lowering->context).descent,
                    .parts = cpu_min(train_workers_for(lowering->context, layer),
                                     cpu_divide_up(layer->channels, 16)),
                    .scratch_floats = layer->images * TRAIN_DESCENT_COLUMNS};
@@ -113,7 +112,7 @@ ferry_status train_add_waiting_updates(cpu_lowering *lowering) {
         bool is_adam = apply->optimizer == FERRY_OPTIMIZER_ADAM;
         lowering->nodes[0] = (*u)->nodes[0];
         lowering->node_count = 1;
-        ferry_cpu_absorb(lowering, (*u)->nodes[1]);
+        ferry_cpu_interface.absorb(lowering, (*u)->nodes[1]);
         FERRY_TRY(train_add_step(
             lowering,
             &(train_step){is_adam ? "dense_gradient+adam" : "dense_gradient+sgd", run, *u,

@@ -86,17 +86,18 @@ static void compute_by_three(const train_layer *layer, const train_slice *slice)
     const size_t height = cpu_min(cpu_divide_up(BAND_PIXELS, across->input), MOST_LINES);
     cpu_range own = cpu_share(layer->channels, 16, slice->part, slice->parts);
     const float *rows[3 * MOST_LINES];
-    train_depthwise_band band = {.channels = own.end - own.begin,
-                                 .pixel_step = layer->channels,
-                                 .input_width = across->input,
-                                 .output_width = across->output,
-                                 .before = across->before,
-                                 .rows = rows,
-                                 .filter = slice->filter + own.begin,
-                                 .gradient = slice->gradient + own.begin,
-                                 .accumulate = layer->result.accumulate,
-                                 .inlet = train_inlet_part(slice->inlet, own.begin, own.begin),
-                                 .lookahead = slice->lookahead};
+    train_depthwise_band band = {
+        .channels = own.end - own.begin,
+        .pixel_step = layer->channels,
+        .input_width = across->input,
+        .output_width = across->output,
+        .before = across->before,
+        .rows = rows,
+        .filter = slice->filter + own.begin,
+        .gradient = slice->gradient + own.begin,
+        .accumulate = layer->result.accumulate,
+        .input_clamp = train_input_clamp_part(slice->input_clamp, own.begin, own.begin),
+        .lookahead = slice->lookahead};
     clear_gradient(layer, slice, own);
     for (size_t line = 0; line < lines; line += band.lines) {
         size_t corner = line * across->input * layer->channels + own.begin;
@@ -120,10 +121,9 @@ ferry_status train_depthwise_method(const train_node *node, train_layer *layer) 
                     layer->result.tensor >= 0 && layer->gradient.tensor >= 0;
     layer->method = (train_method){
         .kernel = "depthwise_backward",
-        .kernels = train_depthwise_kernels_for(
-            train_isa_for_columns(node->lowering->context, layer->channels)),
+        .kernels = train_kernels_for_columns(node->lowering->context, layer->channels).depthwise,
         .has_margins = !by_three,
-        .takes_inlet = by_three,
+        .takes_input_clamp = by_three,
         .scratch_floats = train_filter_depth(layer) * sizeof(train_term) / sizeof(float),
         .slice_pixels =
             by_three ? 4 * (size_t)SLICE_FLOATS / layer->channels : SLICE_FLOATS / layer->channels,

@@ -88,7 +88,7 @@ ferry_status train_first_method(const train_node *node, train_layer *layer) {
     const train_axis *down = &layer->down, *across = &layer->across;
     size_t pixel = layer->input_channels, depth = train_filter_depth(layer);
     if (layer->type != FERRY_OP_CONV_2D || layer->groups != 1 || layer->result.tensor >= 0 ||
-        layer->gradient.tensor < 0 || pixel >= train_product_kernels_for(context->isa)->lanes ||
+        layer->gradient.tensor < 0 || pixel >= train_kernels_of(context).product->lanes ||
         !is_modestly_padded(down) || !is_modestly_padded(across) || !cpu_tabulates(depth) ||
         (double)(across->output * layer->channels) * (double)depth * BAND_LINES >
             CPU_LONGEST_CALL_MULTIPLICATIONS)
@@ -104,7 +104,7 @@ ferry_status train_first_method(const train_node *node, train_layer *layer) {
     for (size_t i = 0; i < depth; i++)
         f->offsets[i] = i / pixel / across->tap_count * down->dilation * f->line_floats +
                         i / pixel % across->tap_count * across->dilation * pixel + i % pixel;
-    layer->multiplier.kernels = train_kernels_for_columns(context, layer->channels);
+    layer->multiplier.kernels = train_kernels_for_columns(context, layer->channels).product;
     layer->method = (train_method){.kernel = "conv_backward_first",
                                    .plan = f,
                                    .scratch_floats = span_of(down, f->band_lines) * f->line_floats,

@@ -97,7 +97,7 @@ ferry_status train_layer_describe(const train_node *node, train_layer *layer) {
                            .bias_gradient = train_target_of(node, data ? 3 : 2),
                            .low = slope.low,
                            .high = slope.high,
-                           .formulas = train_formula_kernels_for(node->lowering->context->isa)};
+                           .formulas = train_kernels_of(node->lowering->context).formula};
     FERRY_TRY(measure(node, layer));
     if (slope.kind != TRAIN_BETWEEN)
         layer->output = FERRY_NO_TENSOR;
@@ -129,7 +129,7 @@ ferry_status train_layer_choose_method(const train_node *node, train_layer *laye
         layer->filter = FERRY_NO_TENSOR;
     layer->multiplier.cancel = node->lowering->context->host->cancel;
     layer->multiplier.kernels =
-        train_kernels_for_columns(node->lowering->context, layer->input_channels);
+        train_kernels_for_columns(node->lowering->context, layer->input_channels).product;
     for (size_t i = 0; !layer->method.compute; i++)
         FERRY_TRY(methods[i](node, layer));
     set_margins(&layer->down, layer->method.has_margins);

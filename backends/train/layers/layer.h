@@ -3,9 +3,9 @@
 #ifndef FERRY_TRAIN_LAYERS_LAYER_H
 #define FERRY_TRAIN_LAYERS_LAYER_H
 
+#include "train/base/train.h"
 #include "train/kernels/formula.h"
 #include "train/layers/multiply.h"
-#include "train/train.h"
 
 /* Through a tap, input `phase + j * input_step` meets output `shift + j * output_step`. Both exist
  * for j from `first` up to `end`. */
@@ -34,7 +34,7 @@ typedef struct train_slice {
     const float *derivative; /* past the margins */
     float *result, *gradient;
     bool adds_to_gradient;
-    train_inlet inlet; /* from the first image on */
+    train_input_clamp input_clamp; /* from the first image on */
     cpu_lookahead *lookahead;
     float *scratch; /* this worker's own */
 } train_slice;
@@ -45,7 +45,7 @@ typedef struct train_method {
     const char *kernel;
     void *plan; /* the method's own, like the next */
     const void *kernels;
-    bool has_margins, takes_inlet;
+    bool has_margins, takes_input_clamp;
     double saving; /* if not 0, how many times fewer multiplications than the plain sums it takes */
     size_t scratch_floats;
     size_t slice_pixels;   /* of input: how much it likes at once, if an image is less */

@@ -121,7 +121,7 @@ static ferry_status extend(cpu_lowering *lowering, train_chain *chain) {
         FERRY_TRY(train_layer_choose_method(&node, &layer));
         if (!train_chain_extend(lowering->context, chain, &layer))
             break;
-        ferry_cpu_absorb(lowering, position);
+        ferry_cpu_interface.absorb(lowering, position);
     }
     return FERRY_OK;
 }

@@ -93,16 +93,15 @@ static ferry_status lower_operand(const train_node *node, int32_t position) {
     const ferry_shape *left = train_shape(node, op->inputs[0]);
     const ferry_shape *result = train_shape(node, op->outputs[0]);
     size_t threads = (size_t)context->host->threads;
-    matmul m = {
-        .multiplier = {train_product_kernels_for(context->isa), .cancel = context->host->cancel},
-        .derivative = node->derivative,
-        .other = op->inputs[!position],
-        .target = train_target_of(node, position),
-        .position = position,
-        .adjoint = {op->params.adjoint_x, op->params.adjoint_y},
-        .rows = (size_t)result->dims[result->rank - 2],
-        .columns = (size_t)result->dims[result->rank - 1],
-        .depth = (size_t)left->dims[left->rank - 1 - op->params.adjoint_x]};
+    matmul m = {.multiplier = {train_kernels_of(context).product, .cancel = context->host->cancel},
+                .derivative = node->derivative,
+                .other = op->inputs[!position],
+                .target = train_target_of(node, position),
+                .position = position,
+                .adjoint = {op->params.adjoint_x, op->params.adjoint_y},
+                .rows = (size_t)result->dims[result->rank - 2],
+                .columns = (size_t)result->dims[result->rank - 1],
+                .depth = (size_t)left->dims[left->rank - 1 - op->params.adjoint_x]};
     if (m.target.tensor < 0)
         return FERRY_OK;
     order_axes(node, &m);

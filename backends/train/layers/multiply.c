@@ -3,9 +3,9 @@
 ferry_status train_choose_library(cpu_context *context, double work, train_multiplier *multiplier) {
     cpu_provider provider = cpu_preferred_provider(context, work);
     if (provider == CPU_PROVIDER_ONEDNN)
-        return ferry_cpu_open_onednn(context, &multiplier->library);
+        return ferry_cpu_interface.open_onednn(context, &multiplier->library);
     if (provider == CPU_PROVIDER_OPENBLAS)
-        return ferry_cpu_open_openblas(context, &multiplier->library);
+        return ferry_cpu_interface.open_openblas(context, &multiplier->library);
     return FERRY_OK;
 }
 
@@ -35,7 +35,7 @@ static void keep_columns(train_gemm *gemm, cpu_range columns) {
     gemm->columns = columns.end - columns.begin;
     gemm->b.data += columns.begin;
     gemm->c += columns.begin;
-    gemm->inlet = train_inlet_part(gemm->inlet, columns.begin, columns.begin);
+    gemm->input_clamp = train_input_clamp_part(gemm->input_clamp, columns.begin, columns.begin);
 }
 
 static void take_share(train_gemm *gemm, size_t panel, size_t part, size_t parts) {
@@ -48,7 +48,7 @@ static void take_share(train_gemm *gemm, size_t panel, size_t part, size_t parts
     gemm->rows = rows.end - rows.begin;
     gemm->a.data += rows.begin * gemm->a.row_step;
     gemm->c += rows.begin * gemm->c_row;
-    gemm->inlet = train_inlet_part(gemm->inlet, rows.begin * gemm->c_row, 0);
+    gemm->input_clamp = train_input_clamp_part(gemm->input_clamp, rows.begin * gemm->c_row, 0);
 }
 
 /* Leaves in `gemm` the columns that are still to be computed. */
@@ -65,7 +65,7 @@ static void skip_zeros(const train_multiplier *multiplier, train_gemm *gemm, flo
                            gemm->c_row,
                            .accumulate = gemm->accumulate,
                            .lookahead = gemm->lookahead,
-                           .inlet = gemm->inlet};
+                           .input_clamp = gemm->input_clamp};
     keep_columns(gemm, (cpu_range){multiplier->sparse->multiply(&whole, panel, multiplier->cancel),
                                    gemm->columns});
 }
@@ -119,9 +119,9 @@ void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t 
                 size_t left = gemm.columns - column;
                 product.columns = left < 2 * kernels->panel ? left : kernels->panel;
                 product.c = gemm.c + row * gemm.c_row + column;
-                product.inlet =
-                    train_inlet_part(k + depth < gemm.depth ? (train_inlet){0} : gemm.inlet,
-                                     row * gemm.c_row + column, column);
+                product.input_clamp = train_input_clamp_part(
+                    k + depth < gemm.depth ? (train_input_clamp){0} : gemm.input_clamp,
+                    row * gemm.c_row + column, column);
                 cpu_matrix b = gemm.b;
                 b.data += k * b.row_step + column * b.column_step;
                 place_panel(kernels, b, &product, panel);

@@ -2,8 +2,8 @@
 #ifndef FERRY_TRAIN_LAYERS_MULTIPLY_H
 #define FERRY_TRAIN_LAYERS_MULTIPLY_H
 
-#include "cpu/conv/gemm.h"
-#include "cpu/providers/providers.h"
+#include "common/matrix.h"
+#include "train/base/train.h"
 #include "train/kernels/sparse.h"
 
 enum { TRAIN_PANEL_FLOATS = 256 * 64 };
@@ -16,7 +16,7 @@ typedef struct train_gemm {
     size_t c_row;
     bool accumulate;
     cpu_lookahead *lookahead;
-    train_inlet inlet; /* not with a library */
+    train_input_clamp input_clamp; /* not with a library */
 } train_gemm;
 
 typedef struct train_multiplier {
@@ -27,15 +27,9 @@ typedef struct train_multiplier {
 } train_multiplier;
 
 /* Whole vectors of half the width are faster than half-empty ones. */
-static inline cpu_isa train_isa_for_columns(const cpu_context *context, size_t columns) {
-    bool halves = ferry_cpu_isa_base(context->isa) == CPU_ISA_AVX512 && columns == 8 &&
-                  ferry_cpu_isa_supported(CPU_ISA_AVX2);
-    return halves ? CPU_ISA_AVX2 : context->isa;
-}
-
-static inline const train_product_kernels *train_kernels_for_columns(const cpu_context *context,
-                                                                     size_t columns) {
-    return train_product_kernels_for(train_isa_for_columns(context, columns));
+static inline train_kernels train_kernels_for_columns(const cpu_context *context, size_t columns) {
+    bool halves = columns == 8 && context->features & CPU_AVX2;
+    return ferry_train_kernels_for(context->features & ~(halves ? CPU_AVX512 : 0U));
 }
 
 /* For products of so many multiplications. */

@@ -33,7 +33,7 @@ static void route_image(const train_layer *layer, const train_slice *slice, size
                              .row_stride = across->input * pixel,
                              .derivative = slice->derivative + image * layer->image_floats,
                              .accumulate = layer->result.accumulate || !tiled,
-                             .inlet = slice->inlet,
+                             .input_clamp = slice->input_clamp,
                              .lookahead = slice->lookahead};
     size_t window = cpu_min(layer->down.tap_count, layer->down.input) *
                     cpu_min(across->tap_count, across->input) * pixel;
@@ -73,7 +73,7 @@ ferry_status train_pool_method(const train_node *node, train_layer *layer) {
         layer->method =
             (train_method){.kernel = layer->type == FERRY_OP_MAX_POOL_2D ? "max_pool_backward"
                                                                          : "average_pool_backward",
-                           .takes_inlet = layer->type == FERRY_OP_MAX_POOL_2D,
+                           .takes_input_clamp = layer->type == FERRY_OP_MAX_POOL_2D,
                            .compute = compute};
     return FERRY_OK;
 }

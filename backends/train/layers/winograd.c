@@ -6,11 +6,11 @@
  * each with a matrix for every point.
  *
  * Where a window of the derivative is far smaller than the rest of its tile, the transform spoils
- * both results (cpu/conv/winograd_flaws.h). The input's derivative is then mended like any output.
- * The gradient suffers only if the input there is a marker, which is then given a tile of its own.
+ * both results (cpu/interface/winograd.h). The input's derivative is then recomputed like any
+ * output. The gradient suffers only if the input there is a marker, which is then given a tile of
+ * its own.
  */
 #include "train/kernels/winograd.h"
-#include "cpu/conv/winograd_flaws.h"
 #include "train/layers/layer.h"
 
 #include <string.h>
@@ -18,7 +18,7 @@
 typedef struct winograd {
     const cpu_winograd_transforms *forward;
     const train_winograd_transforms *backward;
-    const cpu_flaw_kernels *flaws;
+    const cpu_outlier_kernels *outliers;
     size_t side, points, tiles_down, tiles_across, block_tiles;
     size_t width, panels, weight_plane;
     size_t derivative_step, derivative_plane, input_plane;
@@ -30,7 +30,7 @@ typedef struct block {
     float *derivatives, *inputs; /* as points */
     float *window;               /* room for 3 x 3 pixels of the derivative */
     struct tile_notes {
-        cpu_tile_flaws flaws;
+        cpu_tile_outliers outliers;
         uint64_t markers; /* a bit for each pixel of the input, line by line */
     } * notes;
 } block;
@@ -75,16 +75,16 @@ static size_t input_offset(const train_layer *layer, size_t image, size_t y, siz
     return ((image * layer->down.input + y) * layer->across.input + x) * layer->input_channels;
 }
 
-/* The spoilt pixels whose input is out of scale with that of all the sound ones. */
+/* The inexact pixels whose input is out of scale with that of all the sound ones. */
 static uint64_t find_markers(const train_layer *layer, const train_slice *slice, place at,
-                             uint64_t spoilt) {
+                             uint64_t inexact) {
     const winograd *w = layer->method.plan;
     float sizes[16] = {0}, sound = 0;
     for (size_t y = 0; y < cpu_min(w->side, layer->down.input - at.y); y++) {
         for (size_t x = 0; x < cpu_min(w->side, layer->across.input - at.x); x++) {
             size_t i = y * w->side + x, offset = input_offset(layer, at.image, at.y + y, at.x + x);
-            sizes[i] = w->flaws->magnitude(slice->input + offset, layer->input_channels);
-            sound = !(spoilt >> i & 1U) && sizes[i] > sound ? sizes[i] : sound;
+            sizes[i] = w->outliers->magnitude(slice->input + offset, layer->input_channels);
+            sound = !(inexact >> i & 1U) && sizes[i] > sound ? sizes[i] : sound;
         }
     }
     uint64_t markers = 0;
@@ -101,23 +101,25 @@ static void transform_derivative(const train_layer *layer, const train_slice *sl
         cpu_tile_source source = derivative_at(layer, slice, at);
         float *points = b->derivatives + i * w->derivative_step;
         w->forward->input(&source, points, w->derivative_plane);
-        cpu_tile_flaws flaws = w->flaws->inspect(w->side, &source, points, w->derivative_plane);
-        b->notes[i] = (struct tile_notes){flaws, flaws.spoilt && slice->gradient
-                                                     ? find_markers(layer, slice, at, flaws.spoilt)
-                                                     : 0};
+        cpu_tile_outliers outliers =
+            w->outliers->inspect(w->side, &source, points, w->derivative_plane);
+        b->notes[i] =
+            (struct tile_notes){outliers, outliers.inexact && slice->gradient
+                                              ? find_markers(layer, slice, at, outliers.inexact)
+                                              : 0};
     }
 }
 
-static cpu_spoilt_tile spoilt_tile(const train_layer *layer, const train_slice *slice, place at,
-                                   cpu_tile_flaws flaws, size_t panel) {
+static cpu_inexact_tile inexact_tile(const train_layer *layer, const train_slice *slice, place at,
+                                     cpu_tile_outliers outliers, size_t panel) {
     const winograd *w = layer->method.plan;
-    return (cpu_spoilt_tile){.transforms = w->forward,
-                             .side = w->side,
-                             .source = derivative_at(layer, slice, at),
-                             .flaws = flaws,
-                             .weights = slice->filter + panel * w->points * w->weight_plane,
-                             .weight_plane = w->weight_plane,
-                             .weight_row = w->width};
+    return (cpu_inexact_tile){.transforms = w->forward,
+                              .side = w->side,
+                              .source = derivative_at(layer, slice, at),
+                              .outliers = outliers,
+                              .weights = slice->filter + panel * w->points * w->weight_plane,
+                              .weight_plane = w->weight_plane,
+                              .weight_row = w->width};
 }
 
 /* Turns the input's tiles into points, or if `back`, points into tiles of its derivative. */
@@ -143,9 +145,10 @@ static void transform_input(const train_layer *layer, const train_slice *slice, 
         }
         sink.data = slice->result + corner;
         sink.addend = layer->result.accumulate ? sink.data : NULL;
-        if (b->notes[i].flaws.spoilt) {
-            cpu_spoilt_tile spoilt = spoilt_tile(layer, slice, at, b->notes[i].flaws, panel);
-            w->flaws->mend(&spoilt, points, w->input_plane, &sink, width, tile.lines, tile.pixels);
+        if (b->notes[i].outliers.inexact) {
+            cpu_inexact_tile inexact = inexact_tile(layer, slice, at, b->notes[i].outliers, panel);
+            w->outliers->recompute(&inexact, points, w->input_plane, &sink, width, tile.lines,
+                                   tile.pixels);
         } else {
             w->forward->output(points, w->input_plane, &sink, width, tile.lines, tile.pixels);
         }
@@ -221,7 +224,7 @@ static void add_markers(const train_layer *layer, const train_slice *slice, cons
         for (uint64_t left = b->notes[i].markers; left; left &= left - 1) {
             size_t pixel = (size_t)__builtin_ctzll(left), y = pixel / w->side, x = pixel % w->side;
             place at = place_of(w, b->tiles.begin + i);
-            if (b->notes[i].flaws.filled & cpu_tile_window(w->side, y, x))
+            if (b->notes[i].outliers.filled & cpu_tile_window(w->side, y, x))
                 add_marker(layer, slice, b, (place){at.image, at.y + y, at.x + x}, panels);
         }
     }
@@ -290,13 +293,13 @@ static size_t plane_of(size_t floats) {
 /* Fills in the plan for tiles of a side, and estimates its cost in multiplications. */
 static double plan(const cpu_context *context, const train_layer *layer, size_t side, winograd *w) {
     const double transform_cost = 8, weight_cost = 24;
-    const cpu_winograd_kernels *forward = cpu_winograd_kernels_for(context->isa);
-    const train_winograd_kernels *backward = train_winograd_kernels_for(context->isa);
-    const train_product_kernels *kernels = train_product_kernels_for(context->isa);
+    const cpu_winograd_kernels *forward = ferry_cpu_interface.winograd_kernels(context);
+    const train_winograd_kernels *backward = train_kernels_of(context).winograd;
+    const train_product_kernels *kernels = train_kernels_of(context).product;
     size_t inputs = cpu_round_up(layer->input_channels, kernels->lanes);
     *w = (winograd){.forward = side == 2 ? &forward->by_2 : &forward->by_4,
                     .backward = side == 2 ? &backward->by_2 : &backward->by_4,
-                    .flaws = cpu_flaw_kernels_for(context->isa),
+                    .outliers = ferry_cpu_interface.outlier_kernels(context),
                     .side = side,
                     .points = (side + 2) * (side + 2),
                     .tiles_down = cpu_divide_up(layer->down.input, side),
@@ -324,7 +327,7 @@ ferry_status train_winograd_method(const train_node *node, train_layer *layer) {
     /* Larger tiles also take more memory and round worse, so they must win clearly. */
     const double margin = 0.85;
     const cpu_context *context = node->lowering->context;
-    size_t multiple = cpu_winograd_kernels_for(context->isa)->channel_multiple;
+    size_t multiple = ferry_cpu_interface.winograd_kernels(context)->channel_multiple;
     if (layer->type != FERRY_OP_CONV_2D || layer->groups != 1 || !is_plain(&layer->down) ||
         !is_plain(&layer->across) || layer->channels % multiple || layer->input_channels % multiple)
         return FERRY_OK;
@@ -343,7 +346,7 @@ ferry_status train_winograd_method(const train_node *node, train_layer *layer) {
     if (!w)
         return cpu_no_memory(node->lowering);
     *w = best;
-    layer->multiplier.kernels = train_product_kernels_for(context->isa);
+    layer->multiplier.kernels = train_kernels_of(context).product;
     size_t weights = w->panels * w->points * w->weight_plane;
     layer->method = (train_method){
         .kernel = w->side == 2 ? "conv_backward_winograd_2x2" : "conv_backward_winograd_4x4",

@@ -1,5 +1,5 @@
 /* A convolution's backward pass by oneDNN's primitives, a few images at a time. */
-#include "cpu/providers/onednn.h"
+#include "cpu/interface/onednn.h"
 #include "train/layers/layer.h"
 
 #include <stdatomic.h>
@@ -196,7 +196,7 @@ ferry_status train_onednn_method(const train_node *node, train_layer *layer) {
     cpu_context *context = node->lowering->context;
     const cpu_library *library = NULL;
     if (train_prefers_onednn(context, layer) && !layer->gradient.accumulate)
-        FERRY_TRY(ferry_cpu_open_onednn(context, &library));
+        FERRY_TRY(ferry_cpu_interface.open_onednn(context, &library));
     if (!library)
         return FERRY_OK;
     size_t workers = (size_t)context->host->threads, images = images_at_once(layer, workers);

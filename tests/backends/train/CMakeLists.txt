@@ -11,7 +11,7 @@ file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/train/kernels
 add_library(emulated_train_kernels OBJECT ${kernels})
 target_include_directories(emulated_train_kernels PRIVATE ${PROJECT_SOURCE_DIR}/backends)
 target_include_directories(emulated_train_kernels SYSTEM PRIVATE ${emulation}/include)
-target_compile_definitions(emulated_train_kernels PRIVATE CPU_LEVEL=avx512 CPU_EMULATED)
+target_compile_definitions(emulated_train_kernels PRIVATE CPU_TARGET=avx512 CPU_EMULATED)
 target_compile_options(emulated_train_kernels PRIVATE -O1 -Wno-psabi)
 target_link_libraries(emulated_train_kernels PRIVATE ferry_headers)
 

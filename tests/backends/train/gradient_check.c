@@ -1,6 +1,6 @@
 #include "gradient_check.h"
 
-#include "cpu/isa.h"
+#include "cpu/isas.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -65,11 +65,14 @@ int32_t variable(trial *t, ferry_shape shape) {
 }
 
 ferry_session *open_training(const trial *t, const ferry_model *model, ferry_training training) {
-    cpu_isa lesser = t->iteration % 3 == 1 ? CPU_ISA_AVX2 : CPU_ISA_PORTABLE;
-    bool best = t->iteration % 3 == 0 || !ferry_cpu_isa_supported(lesser);
+    bool avx2 = t->iteration % 3 == 1;
+    bool best = t->iteration % 3 == 0 || (avx2 && !has_features(CPU_AVX2));
     char backend_options[128];
     (void)snprintf(backend_options, sizeof backend_options, "cpu.isa=%s;%s",
-                   best ? "auto" : ferry_cpu_isa_name(lesser), t->options ? t->options : "");
+                   best   ? "auto"
+                   : avx2 ? "avx2"
+                          : "portable",
+                   t->options ? t->options : "");
     ferry_options options = test_options("train");
     options.backend_options = backend_options;
     options.threads = 1 + t->iteration / 2 % 3;
@@ -159,7 +162,7 @@ static const float *outputs_at(const objective *goal, int32_t index, const float
  * the gap between its differences to either side, and rounding adds to the tolerance too. */
 static void check_direction(const objective *goal, int32_t index, const float *direction) {
     const ferry_tensor *weight = ferry_session_weight(goal->session, index);
-    double slope = 0, largest = 0, energy = 0, difference = 0, bend = 0;
+    double slope = 0, largest = 0, energy = 0, difference = 0, kinks = 0;
     for (size_t i = 0; i < ferry_tensor_elements(weight); i++) {
         slope += (double)goal->gradients[index][i] * direction[i];
         largest = fmax(largest, fabsf(goal->gradients[index][i]));
@@ -169,12 +172,12 @@ static void check_direction(const objective *goal, int32_t index, const float *d
     const float *centre = outputs_at(goal, index, direction, 0);
     for (size_t i = 0; i < goal->count; i++) {
         double gap = fabs((double)above[i] - 2.0 * centre[i] + below[i]);
-        bend += gap > LEAST_KINK ? gap * fabsf(goal->coefficients[i]) / (2 * NUDGE) : 0;
+        kinks += gap > LEAST_KINK ? gap * fabsf(goal->coefficients[i]) / (2 * NUDGE) : 0;
         difference += ((double)above[i] - below[i]) * goal->coefficients[i] / (2 * NUDGE);
         energy += (double)centre[i] * centre[i];
     }
     double rounding = 1e-6 * sqrt(energy) / NUDGE;
-    ck_assert_msg(fabs(slope - difference) <= TOLERANCE * largest + bend + rounding,
+    ck_assert_msg(fabs(slope - difference) <= TOLERANCE * largest + kinks + rounding,
                   "%s: the gradient gives a slope of %g, and finite differences %g", weight->name,
                   slope, difference);
 }

@@ -1,7 +1,7 @@
 /* The option cpu.precision. Without the instruction, the same checks hold for float32. */
 #include "layers.h"
 
-#include "cpu/isa.h"
+#include "cpu/isas.h"
 
 #include <math.h>
 
@@ -115,7 +115,7 @@ static result compute(int seed, form shape, values kind, const char *backends) {
 }
 
 static bool has_bf16(void) {
-    return ferry_cpu_isa_supported(CPU_ISA_AVX512) && ferry_cpu_isa_has_bf16(CPU_ISA_AVX512);
+    return has_features(CPU_AVX512_BF16);
 }
 
 TEST_LOOP(bfloat16_is_exact_on_values_that_it_holds, 12 * FORMS) {

@@ -1,6 +1,6 @@
 #include "layers.h"
 
-#include "cpu/isa.h"
+#include "cpu/isas.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -89,11 +89,11 @@ void net_expect(net *n, int32_t output, const char *kernel) {
     ferry_session *reference = open_session(model, &plain);
     set_random_inputs(reference, 1);
     ASSERT_OK(ferry_session_run(reference, &test_error));
-    for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++) {
-        if (ferry_cpu_isa_base(isa) != isa || !ferry_cpu_isa_supported(isa))
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
+        if (!runs_own_floats(isa))
             continue;
         char way[64];
-        snprintf(way, sizeof way, "cpu.provider=ferry;cpu.isa=%s", ferry_cpu_isa_name(isa));
+        snprintf(way, sizeof way, "cpu.provider=ferry;cpu.isa=%s", isa->name);
         expect_way(model, reference, way, 1, kernel);
         expect_way(model, reference, way, net_pick(n, 2, 3), NULL);
     }

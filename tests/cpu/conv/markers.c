@@ -1,5 +1,5 @@
 /* Values far out of scale, which Winograd's method would spread over their tiles. */
-#include "cpu/isa.h"
+#include "cpu/isas.h"
 #include "layers.h"
 
 #include <math.h>
@@ -67,11 +67,11 @@ TEST_LOOP(a_marker_reaches_only_the_windows_that_hold_it, 4 * MARKERS) {
     ferry_options options = test_options("builtin");
     ferry_session *reference = run_on(model, &options, image);
     const float *expected = ferry_session_output_data(reference, 0);
-    for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++) {
-        if (ferry_cpu_isa_base(isa) != isa || !ferry_cpu_isa_supported(isa))
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
+        if (!runs_own_floats(isa))
             continue;
         char way[64];
-        snprintf(way, sizeof way, "cpu.provider=ferry;cpu.isa=%s", ferry_cpu_isa_name(isa));
+        snprintf(way, sizeof way, "cpu.provider=ferry;cpu.isa=%s", isa->name);
         options = test_options("cpu");
         options.backend_options = way;
         options.threads = net_pick(&n, 1, 3);

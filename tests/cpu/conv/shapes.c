@@ -1,7 +1,7 @@
 /* Single layers at random shapes. */
 #include "layers.h"
 
-#include "cpu/isa.h"
+#include "cpu/isas.h"
 
 static ferry_params random_window(net *n, int32_t most_dilation) {
     ferry_params params = {.size = sizeof params};
@@ -135,7 +135,7 @@ TEST_LOOP(few_samples_and_a_changing_filter_are_right, 15) {
 
 TEST(a_vector_of_samples_is_packed_instead_of_a_changing_filter) {
     net n = net_begin(0);
-    const int32_t samples = ferry_cpu_isa_supported(CPU_ISA_AVX512) ? 16 : 8;
+    const int32_t samples = has_features(CPU_AVX512) ? 16 : 8;
     int32_t x = net_input(&n, FERRY_SHAPE(samples, 200)), w = net_input(&n, FERRY_SHAPE(150, 200));
     ferry_model *model =
         finish_model(n.builder, net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, w)));

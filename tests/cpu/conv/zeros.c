@@ -1,5 +1,5 @@
 /* Layers whose input is largely zero, which the products skip. */
-#include "cpu/isa.h"
+#include "cpu/isas.h"
 #include "layers.h"
 
 #include <math.h>
@@ -64,8 +64,7 @@ TEST_LOOP(windows_skip_their_zeros, 12) {
  */
 TEST_LOOP(a_zero_term_is_never_multiplied, 2) {
     enum { ROWS = 18, SIDE = 64 };
-    const cpu_isa isa = iteration ? CPU_ISA_AVX512 : CPU_ISA_AVX2;
-    if (!ferry_cpu_isa_supported(isa))
+    if (!has_features(iteration ? CPU_AVX512 : CPU_AVX2))
         return;
     float inputs[ROWS * SIDE], filter[SIDE * SIDE];
     for (int i = 0; i < ROWS * SIDE; i++)
@@ -79,7 +78,7 @@ TEST_LOOP(a_zero_term_is_never_multiplied, 2) {
     int32_t y = net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, w, FERRY_NO_TENSOR));
     ferry_model *model = finish_model(n.builder, y);
     char way[64];
-    snprintf(way, sizeof way, "cpu.provider=ferry;cpu.isa=%s", ferry_cpu_isa_name(isa));
+    snprintf(way, sizeof way, "cpu.provider=ferry;cpu.isa=%s", iteration ? "avx512" : "avx2");
     ferry_options options = test_options("cpu");
     options.backend_options = way;
     options.threads = 1;

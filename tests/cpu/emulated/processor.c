@@ -1,10 +1,6 @@
 /* A processor that has AVX-512, with bfloat16, and nothing else. */
-#include "cpu/isa.h"
+#include "cpu/base/isa.h"
 
-bool ferry_cpu_isa_supported(cpu_isa isa) {
-    return isa == CPU_ISA_AVX512;
-}
-
-bool ferry_cpu_isa_has_bf16(cpu_isa isa) {
-    return isa == CPU_ISA_AVX512;
+cpu_features ferry_cpu_detect_features(cpu_features wanted) {
+    return wanted & (CPU_AVX512 | CPU_AVX512_BF16);
 }

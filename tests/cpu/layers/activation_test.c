@@ -1,3 +1,4 @@
+#include "cpu/isas.h"
 #include "cpu/layers/tile.h"
 #include "harness.h"
 
@@ -14,15 +15,15 @@ static const struct {
     cpu_function function;
     double (*exact)(double);
     double of_result, of_input;
-} curves[] = {
+} activations[] = {
     {CPU_LOGISTIC, logistic, 8e-6, 0}, {CPU_TANH, tanh, 5e-7, 0}, {CPU_GELU, gelu, 0, 3e-7},
     {CPU_EXP, exp, 5e-7, 0},           {CPU_SIN, sin, 5e-7, 0},   {CPU_COS, cos, 5e-7, 0},
 };
 
-static void expect_curve(size_t curve, float x, float got) {
-    float exact = (float)curves[curve].exact(x);
-    double allowed = curves[curve].of_result * fabsf(exact) + 2e-38 +
-                     (isfinite(x) ? curves[curve].of_input * fabsf(x) : 0);
+static void expect_activation(size_t activation, float x, float got) {
+    float exact = (float)activations[activation].exact(x);
+    double allowed = activations[activation].of_result * fabsf(exact) + 2e-38 +
+                     (isfinite(x) ? activations[activation].of_input * fabsf(x) : 0);
     bool right = isnan(exact)   ? isnan(got)
                  : isinf(exact) ? got == exact
                                 : fabsf(got - exact) <= allowed;
@@ -30,7 +31,7 @@ static void expect_curve(size_t curve, float x, float got) {
         ck_abort_msg("at %.9g the result is %.9g, not %.9g", x, got, exact);
 }
 
-TEST_LOOP(curves_keep_their_precision_and_their_limits, COUNT(curves)) {
+TEST_LOOP(activations_keep_their_precision_and_their_limits, COUNT(activations)) {
     enum { SPECIAL = 8, POINTS = 20000 };
     const float special[SPECIAL] = {0, 1e-30F, 200, -200, 1e30F, INFINITY, -INFINITY, NAN};
     float *x = test_allocate(2 * POINTS * sizeof *x), *y = x + POINTS;
@@ -38,13 +39,14 @@ TEST_LOOP(curves_keep_their_precision_and_their_limits, COUNT(curves)) {
     random_floats(&random, x, POINTS / 2, -100, 100);
     random_floats(&random, x + POINTS / 2, POINTS / 2, -6, 6);
     memcpy(x, special, sizeof special);
-    for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++) {
-        if (!ferry_cpu_isa_supported(isa))
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
+        if (!has_features(isa->needs))
             continue;
         cpu_tile tile = {1, POINTS, y, 0, {{x, 0, 1}}};
-        cpu_tile_kernels_for(isa)->functions[curves[iteration].function](&tile);
+        ferry_cpu_kernels_for(isa->needs)
+            .f32.tile->functions[activations[iteration].function](&tile);
         for (size_t i = 0; i < POINTS; i++)
-            expect_curve((size_t)iteration, x[i], y[i]);
+            expect_activation((size_t)iteration, x[i], y[i]);
     }
 }
 
@@ -57,11 +59,11 @@ TEST(a_floor_division_floors_the_exact_quotient) {
         a[i] = (float)(row - SIDE / 2), b[i] = (float)(i % SIDE - 30) / 10;
     }
     a[0] = -1e-30F, b[0] = 1e30F;
-    for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++) {
-        if (!ferry_cpu_isa_supported(isa))
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
+        if (!has_features(isa->needs))
             continue;
         cpu_tile tile = {1, POINTS, y, 0, {{a, 0, 1}, {b, 0, 1}}};
-        cpu_tile_kernels_for(isa)->functions[CPU_FLOOR_DIV](&tile);
+        ferry_cpu_kernels_for(isa->needs).f32.tile->functions[CPU_FLOOR_DIV](&tile);
         for (size_t i = 0; i < POINTS; i++)
             ASSERT_CLOSE(&y[i], &(float){(float)floor((double)a[i] / b[i])}, 1, 0);
     }

@@ -1,6 +1,6 @@
 #include "harness.h"
 
-#include "cpu/isa.h"
+#include "cpu/isas.h"
 
 #include <stdio.h>
 
@@ -134,11 +134,11 @@ void check_graph(graph *g, int32_t output, const char *kernels) {
     ferry_model *model = finish_model(g->builder, output);
     ferry_options options = test_options("builtin");
     ferry_session *expected = run_twice(model, &options);
-    for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++) {
-        if (ferry_cpu_isa_base(isa) != isa || !ferry_cpu_isa_supported(isa))
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
+        if (!runs_own_floats(isa))
             continue;
         char choice[32];
-        snprintf(choice, sizeof choice, "cpu.isa=%s", ferry_cpu_isa_name(isa));
+        snprintf(choice, sizeof choice, "cpu.isa=%s", isa->name);
         options = test_options("cpu");
         options.backend_options = choice;
         for (options.threads = 1; options.threads <= 3; options.threads += 2) {

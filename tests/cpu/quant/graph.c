@@ -1,6 +1,6 @@
 #include "graph.h"
 
-#include "cpu/isa.h"
+#include "cpu/isas.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -123,9 +123,9 @@ ferry_session *run_with(const ferry_model *model, const char *backend_options, i
 }
 
 bool has_isa(const char *name) {
-    for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++)
-        if (strcmp(ferry_cpu_isa_name(isa), name) == 0)
-            return ferry_cpu_isa_supported(isa);
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++)
+        if (strcmp(isa->name, name) == 0)
+            return has_features(isa->needs);
     return false;
 }
 
@@ -149,11 +149,11 @@ void expect_same_bytes(const ferry_session *got, const ferry_session *expected) 
 ferry_session *expect_one_answer(const ferry_model *model, const char *kernel) {
     ferry_session *first = run_with(model, "cpu.isa=portable;cpu.provider=ferry", 3);
     int32_t threads = 1;
-    for (cpu_isa isa = 0; isa < CPU_ISA_COUNT; isa++) {
-        if (!ferry_cpu_isa_supported(isa))
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
+        if (!has_features(isa->needs))
             continue;
         char options[64];
-        snprintf(options, sizeof options, "cpu.isa=%s;cpu.provider=ferry", ferry_cpu_isa_name(isa));
+        snprintf(options, sizeof options, "cpu.isa=%s;cpu.provider=ferry", isa->name);
         ferry_session *session = run_with(model, options, threads);
         ck_assert_msg(has_same_bytes(session, first), "%s differs on %d threads", options, threads);
         ck_assert_msg(uses_kernel(session, kernel), "no step uses %s", kernel);

@@ -59,7 +59,6 @@ SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {
 }
 
 #if defined(__AVXVNNI__) || defined(CPU_EMULATED_VNNI)
-#define QUADS_ARE_EXACT
 SIMD_INLINE ivec dot_quads(ivec sums, ivec a, ivec b) {
     return (ivec)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
 }

@@ -77,7 +77,6 @@ SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {
 }
 
 #if defined(__AVX512VNNI__) || defined(CPU_EMULATED_VNNI)
-#define QUADS_ARE_EXACT
 SIMD_INLINE ivec dot_quads(ivec sums, ivec a, ivec b) {
     return (ivec)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
 }

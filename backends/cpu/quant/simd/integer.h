@@ -13,14 +13,14 @@
  *   pairs_arrange(v)                   two int16 in each lane, in the order that dot_pairs wants
  *   dot_pairs(sums, a, b)              adds a0 * b0 + a1 * b1 to each lane; `b` is arranged
  *   dot_pairs_splat(sums, a, b)        the same, where `a` is one pair in all lanes
- *   dot_quads(sums, a, b)              the same for four bytes, if QUADS_ARE_EXACT is defined;
+ *   dot_quads(sums, a, b)              the same for four bytes, where the target has that;
  *                                      `b` is int8, and `a` is int8 plus QUAD_OFFSET
  *   bytes_look_up(table, v)            each byte's entry in a table of 256 */
 #ifndef FERRY_CPU_QUANT_SIMD_INTEGER_H
 #define FERRY_CPU_QUANT_SIMD_INTEGER_H
 
-#include "cpu/quant/values.h"
-#include "cpu/simd/simd.h"
+#include "common/simd/simd.h"
+#include "cpu/quant/simd/rounding.h"
 
 #define VEC_BYTES ((size_t)4 * VEC_LANES)
 
@@ -92,17 +92,17 @@ SIMD_INLINE void piece_write(void *to, uint64_t piece, size_t count) {
 }
 #endif
 
-#if defined(FERRY_CPU_SIMD_AVX512_H)
+#if defined(FERRY_COMMON_SIMD_AVX512_H)
 #include "cpu/quant/simd/avx512.h"
-#elif defined(FERRY_CPU_SIMD_AVX2_H)
+#elif defined(FERRY_COMMON_SIMD_AVX2_H)
 #include "cpu/quant/simd/avx2.h"
-#elif defined(FERRY_CPU_SIMD_NEON_H)
+#elif defined(FERRY_COMMON_SIMD_NEON_H)
 #include "cpu/quant/simd/neon.h"
 #else
 #include "cpu/quant/simd/portable.h"
 #endif
 
-#ifndef FERRY_CPU_SIMD_NEON_H
+#ifndef FERRY_COMMON_SIMD_NEON_H
 SIMD_INLINE ivec pairs_arrange(ivec pairs) {
     return pairs;
 }

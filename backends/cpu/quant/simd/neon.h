@@ -67,7 +67,6 @@ SIMD_INLINE ivec dot_pairs_splat(ivec sums, ivec a, ivec b) {
 }
 
 #ifdef __ARM_FEATURE_DOTPROD
-#define QUADS_ARE_EXACT
 SIMD_INLINE ivec dot_quads(ivec sums, ivec a, ivec b) {
     return vdotq_s32(sums, (int8x16_t)a, (int8x16_t)b);
 }

@@ -1,0 +1,16 @@
+#include "cpu/base/isa.h"
+
+enum { ANY_AVX512 = CPU_AVX2 | CPU_AVX512 | CPU_AVX512_BF16 };
+
+const cpu_isa ferry_cpu_isas[] = {
+    {"portable", 0, 0},
+    {"avx2", CPU_AVX2, CPU_AVX2},
+    {"avxvnni", CPU_AVX_VNNI, CPU_AVX2 | CPU_AVX_VNNI},
+    {"avx512", CPU_AVX512, ANY_AVX512},
+    {"avx512vnni", CPU_AVX512_VNNI, ANY_AVX512 | CPU_AVX512_VNNI},
+    {"amx", CPU_AMX, ANY_AVX512 | CPU_AVX512_VNNI | CPU_AMX},
+    {"neon", CPU_NEON, CPU_NEON},
+    {"neondot", CPU_NEON_DOT, CPU_NEON | CPU_NEON_DOT},
+    {"i8mm", CPU_NEON_I8MM, CPU_NEON | CPU_NEON_DOT | CPU_NEON_I8MM},
+    {0},
+};
