@@ -1,6 +1,7 @@
 #include "builder/builder.h"
 
 #include "base/error.h"
+#include "graph/elements.h"
 #include "graph/validate.h"
 
 #include <string.h>
@@ -124,6 +125,14 @@ static ferry_quantization keep_quantization(ferry_builder *builder, ferry_quanti
     return given;
 }
 
+static void keep_block_values(ferry_builder *builder, const ferry_tensor *tensor,
+                              ferry_blocks *blocks) {
+    ferry_tensor scales = blocks_scales(tensor), zeros = blocks_zero_points(tensor);
+    blocks->scales = keep(builder, scales.data, ferry_tensor_bytes(&scales));
+    if (zeros.data)
+        blocks->zero_points = keep(builder, zeros.data, ferry_tensor_bytes(&zeros));
+}
+
 int32_t ferry_builder_tensor(ferry_builder *builder, const ferry_tensor *tensor) {
     if (!require(builder, tensor && tensor->size, "a tensor needs its size member"))
         return FERRY_NO_TENSOR;
@@ -131,8 +140,15 @@ int32_t ferry_builder_tensor(ferry_builder *builder, const ferry_tensor *tensor)
     copy_sized(&copy, sizeof copy, tensor);
     copy.name = keep_text(builder, copy.name);
     copy.quantization = keep_quantization(builder, copy.quantization);
-    if (copy.data && accept_tensor(builder, &copy))
+    ferry_blocks *blocks = copy.blocks ? BUILDER_NEW(builder, ferry_blocks, 1) : NULL;
+    if (blocks)
+        copy_sized(blocks, sizeof *blocks, copy.blocks);
+    copy.blocks = blocks;
+    if (copy.data && accept_tensor(builder, &copy)) {
         copy.data = keep(builder, copy.data, ferry_tensor_bytes(&copy));
+        if (blocks)
+            keep_block_values(builder, &copy, blocks);
+    }
     return builder_adopt_tensor(builder, &copy);
 }
 

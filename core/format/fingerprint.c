@@ -2,6 +2,7 @@
  * not change between releases. */
 #include "format/options.h"
 #include "format/stored_hash.h"
+#include "graph/elements.h"
 #include "graph/model.h"
 
 #include <string.h>
@@ -26,6 +27,10 @@ static uint64_t mix_tensor(uint64_t hash, model_pass *pass, const ferry_tensor *
     hash = mix_words(hash, tensor->shape.dims, tensor->shape.rank);
     hash = mix_words(mix_words(hash, q->scales, q->count), q->zero_points, q->count);
     hash = stored_hash_word(hash, q->count > 1 ? (uint32_t)q->axis : 0);
+    if (tensor->blocks) {
+        ferry_tensor scales = blocks_scales(tensor), zeros = blocks_zero_points(tensor);
+        hash = mix_tensor(mix_tensor(hash, pass, &scales), pass, &zeros);
+    }
     return mix_values(hash, pass, tensor->data, tensor->data ? ferry_tensor_bytes(tensor) : 0);
 }
 

@@ -60,11 +60,24 @@ static void replace_densify(ferry_builder *builder, model_operator *source, bool
     source->origin.table = 0;
 }
 
+/* In a file, the scales and zero points of blocks are tensors of their own. */
+static void add_block_tensors(ferry_builder *builder, model_tensor *owner, bool keeps_file) {
+    const model_origin *origin = &owner->origin;
+    if (!owner->tensor.blocks || (keeps_file && origin->table && !origin->edited))
+        return;
+    ferry_tensor scales = blocks_scales(&owner->tensor), zeros = blocks_zero_points(&owner->tensor);
+    owner->block_scales = builder_adopt_tensor(builder, &scales);
+    if (zeros.data)
+        builder_adopt_tensor(builder, &zeros);
+}
+
 ferry_status model_make_portable(const ferry_model *model, bool keeps_file, ferry_model **portable,
                                  ferry_error *error) {
     ferry_builder *builder = builder_edit(model);
     for (int32_t g = 0; builder_ok(builder) && g < model->graph_count; g++) {
         ferry_builder_select_subgraph(builder, g);
+        for (int32_t id = 0; builder_ok(builder) && id < model->graphs[g]->tensor_count; id++)
+            add_block_tensors(builder, builder->graph->tensors.items[id], keeps_file);
         for (int32_t i = 0; builder_ok(builder) && i < builder->graph->operators.count; i++) {
             model_operator *op = builder->graph->operators.items[i];
             if (op->op.type == FERRY_OP_DENSIFY)

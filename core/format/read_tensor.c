@@ -1,6 +1,9 @@
 #include "format/reader.h"
+#include "graph/elements.h"
 #include "graph/operator_table.h"
 #include "graph/validate.h"
+
+#include <string.h>
 
 static ferry_status read_type(reader *in, flat_table table, ferry_tensor *tensor) {
     /* circle's own, from -1 downwards. */
@@ -31,6 +34,8 @@ static ferry_status read_shape(reader *in, flat_table table, ferry_tensor *tenso
 static ferry_status read_quantization(reader *in, flat_table table, ferry_tensor *tensor) {
     static const char *const details[] = {"custom", "blockwise", "multi-axis"};
     size_t detail = flat_unsigned(table, QUANTIZATION_DETAILS_TYPE, 1);
+    if (detail == DETAILS_BLOCKWISE && !in->is_circle)
+        return FERRY_OK;
     if (detail)
         return FAIL(in->error, FERRY_UNSUPPORTED, "Ferry does not support its %s quantisation",
                     detail <= COUNT_OF(details) && !in->is_circle ? details[detail - 1]
@@ -79,10 +84,50 @@ static ferry_status check_zero_state(reader *in, file_piece stored) {
     return FERRY_OK;
 }
 
-static ferry_status read_values(reader *in, flat_table table, ferry_tensor *tensor) {
+static bool is_alike(const ferry_tensor *a, const ferry_tensor *b) {
+    const ferry_quantization *p = &a->quantization, *q = &b->quantization;
+    size_t bytes = (size_t)p->count * sizeof(float);
+    return a->type == b->type && ferry_shape_equal(&a->shape, &b->shape) && p->count == q->count &&
+           (!bytes || (p->axis == q->axis && memcmp(p->scales, q->scales, bytes) == 0 &&
+                       memcmp(p->zero_points, q->zero_points, bytes) == 0));
+}
+
+static ferry_status take_values(reader *in, file_piece stored, ferry_tensor *tensor) {
+    size_t bytes = ferry_tensor_bytes(tensor);
+    FERRY_TRY(reader_charge(in, bytes));
+    size_t alignment = (ferry_type_bits(tensor->type) + 7) / 8;
+    if (bytes > 0 && (uintptr_t)stored.data % alignment == 0) {
+        tensor->data = stored.data;
+        return FERRY_OK;
+    }
+    tensor->data = pool_copy(&in->model->memory, stored.data, bytes);
+    return tensor->data ? FERRY_OK : FAIL_NO_MEMORY(in->error);
+}
+
+/* Each signature has its own tensors on the same buffers. They get the same address, even where the
+ * reader made a copy, since that is how a constant is known. Then they share what is packed from
+ * them, and cost little more than one. */
+static ferry_status share_values(reader *in, buffer_user *user, file_piece stored,
+                                 model_tensor *result) {
+    enum { SHARED_DISCOUNT = 16 };
+    ferry_tensor *tensor = &result->tensor;
+    const buffer_user last = *user;
+    *user = (buffer_user){result, in->subgraph};
+    /* Shuffled weights have lost their origin, and no longer hold what the buffer does. */
+    if (!last.tensor || !last.tensor->origin.table || !last.tensor->tensor.data ||
+        !is_alike(&last.tensor->tensor, tensor))
+        return take_values(in, stored, tensor);
+    tensor->data = last.tensor->tensor.data;
+    size_t bytes = ferry_tensor_bytes(tensor);
+    return reader_charge(in, last.subgraph == in->subgraph ? bytes : bytes / SHARED_DISCOUNT);
+}
+
+static ferry_status read_values(reader *in, flat_table table, model_tensor *result) {
+    ferry_tensor *tensor = &result->tensor;
+    uint32_t buffer = (uint32_t)flat_int32(table, TENSOR_BUFFER);
     file_piece stored;
     FERRY_TRY(refuse_foreign_storage(in, table));
-    FERRY_TRY(reader_buffer(in, (uint32_t)flat_int32(table, TENSOR_BUFFER), &stored));
+    FERRY_TRY(reader_buffer(in, buffer, &stored));
     if (tensor->is_variable)
         return check_zero_state(in, stored);
     flat_table sparsity = flat_child(table, TENSOR_SPARSITY);
@@ -95,14 +140,8 @@ static ferry_status read_values(reader *in, flat_table table, ferry_tensor *tens
         return FAIL(in->error, FERRY_BAD_MODEL, "%s %s takes %zu bytes, but its buffer has %zu",
                     ferry_type_name(tensor->type), shape_text(&tensor->shape).text, bytes,
                     stored.bytes);
-    FERRY_TRY(reader_charge(in, bytes));
-    size_t alignment = (ferry_type_bits(tensor->type) + 7) / 8;
-    if (bytes > 0 && (uintptr_t)stored.data % alignment == 0) {
-        tensor->data = stored.data;
-        return FERRY_OK;
-    }
-    tensor->data = pool_copy(&in->model->memory, stored.data, bytes);
-    return tensor->data ? FERRY_OK : FAIL_NO_MEMORY(in->error);
+    return buffer ? share_values(in, &in->users[buffer], stored, result)
+                  : take_values(in, stored, tensor);
 }
 
 ferry_status tensor_read(reader *in, flat_table table, model_tensor *result) {
@@ -114,5 +153,54 @@ ferry_status tensor_read(reader *in, flat_table table, model_tensor *result) {
     FERRY_TRY(read_type(in, table, tensor));
     FERRY_TRY(read_shape(in, table, tensor));
     FERRY_TRY(read_quantization(in, flat_child(table, TENSOR_QUANTIZATION), tensor));
-    return read_values(in, table, tensor);
+    return read_values(in, table, result);
+}
+
+static ferry_status find_block_values(reader *in, const ferry_graph *graph, int32_t id,
+                                      const char *role, const ferry_tensor **found) {
+    if (id < 0 || id >= graph->tensor_count || !graph->tensors[id]->data)
+        return FAIL(in->error, FERRY_BAD_MODEL, "the %s of its blocks, tensor %d, are no constant",
+                    role, id);
+    *found = graph->tensors[id];
+    return FERRY_OK;
+}
+
+static ferry_shape read_block_shape(flat_table details, int32_t rank) {
+    flat_vector sides = flat_list(details, BLOCKWISE_SHAPE, sizeof(int32_t));
+    ferry_shape shape = {sides.count ? sides.count : rank};
+    for (int32_t axis = 0; axis < shape.rank && axis < FERRY_MAX_RANK; axis++)
+        shape.dims[axis] = sides.count        ? (int32_t)flat_element(sides, axis)
+                           : axis + 1 == rank ? flat_int32(details, BLOCKWISE_SIZE)
+                                              : 1;
+    return shape;
+}
+
+ferry_status tensor_read_blocks(reader *in, flat_table table, const ferry_graph *graph,
+                                ferry_tensor *tensor) {
+    flat_table quantization = flat_child(table, TENSOR_QUANTIZATION);
+    if (flat_unsigned(quantization, QUANTIZATION_DETAILS_TYPE, 1) != DETAILS_BLOCKWISE)
+        return FERRY_OK;
+    flat_table details = flat_child(quantization, QUANTIZATION_DETAILS);
+    int32_t zeros_id = flat_int32(details, BLOCKWISE_ZERO_POINTS);
+    const ferry_tensor *scales = NULL, *zeros = NULL;
+    ferry_blocks *blocks = NULL;
+    FERRY_TRY(
+        find_block_values(in, graph, flat_int32(details, BLOCKWISE_SCALES), "scales", &scales));
+    if (zeros_id != FERRY_NO_TENSOR)
+        FERRY_TRY(find_block_values(in, graph, zeros_id, "zero points", &zeros));
+    FERRY_TRY(READER_NEW(in, blocks, 1));
+    *blocks = (ferry_blocks){.size = sizeof *blocks,
+                             .shape = read_block_shape(details, tensor->shape.rank),
+                             .scale_type = scales->type,
+                             .zero_point_type = zeros ? zeros->type : FERRY_INT8,
+                             .scales = scales->data,
+                             .zero_points = zeros ? zeros->data : NULL};
+    tensor->blocks = blocks;
+    FERRY_TRY(tensor_validate(tensor, in->error));
+    ferry_shape grid = blocks_grid(tensor);
+    size_t count = ferry_shape_elements(&grid);
+    if (ferry_tensor_elements(scales) != count || (zeros && ferry_tensor_elements(zeros) != count))
+        return FAIL(in->error, FERRY_BAD_MODEL,
+                    "its %zu blocks have another number of scales or zero points", count);
+    return FERRY_OK;
 }

@@ -118,6 +118,13 @@ static ferry_status settle_inputs(reader *in, const ferry_operator *op, model_te
     return FERRY_OK;
 }
 
+static ferry_status blame_tensor(reader *in, const ferry_graph *graph, int32_t id,
+                                 ferry_status status) {
+    if (status != FERRY_OK)
+        error_prefix(in->error, "tensor %d (\"%.200s\"): ", id, graph->tensors[id]->name);
+    return status;
+}
+
 static ferry_status read_tensors(reader *in, flat_vector tables, model_tensor *tensors,
                                  ferry_graph *graph) {
     const ferry_tensor **list = NULL;
@@ -126,11 +133,13 @@ static ferry_status read_tensors(reader *in, flat_vector tables, model_tensor *t
     graph->tensor_count = tables.count;
     for (int32_t id = 0; id < tables.count && !in->file.corrupt; id++) {
         list[id] = &tensors[id].tensor;
-        ferry_status status = tensor_read(in, flat_element_table(tables, id), &tensors[id]);
-        if (status != FERRY_OK) {
-            error_prefix(in->error, "tensor %d (\"%.200s\"): ", id, list[id]->name);
-            return status;
-        }
+        FERRY_TRY(blame_tensor(in, graph, id,
+                               tensor_read(in, flat_element_table(tables, id), &tensors[id])));
+    }
+    for (int32_t id = 0; id < tables.count && !in->file.corrupt; id++) {
+        flat_table table = flat_element_table(tables, id);
+        FERRY_TRY(
+            blame_tensor(in, graph, id, tensor_read_blocks(in, table, graph, &tensors[id].tensor)));
     }
     return in->file.corrupt ? FERRY_BAD_MODEL : FERRY_OK;
 }
@@ -194,10 +203,12 @@ static ferry_status read_graphs(reader *in, flat_vector tables) {
     FERRY_TRY(in->file.corrupt ? FERRY_BAD_MODEL : FERRY_OK);
     ferry_graph *graphs = NULL;
     const ferry_graph **list = NULL;
+    FERRY_TRY(READER_NEW(in, in->users, in->buffers.count));
     FERRY_TRY(READER_NEW(in, graphs, tables.count));
     FERRY_TRY(READER_NEW(in, list, tables.count));
     for (int32_t i = 0; i < tables.count; i++) {
         list[i] = &graphs[i];
+        in->subgraph = i;
         ferry_status status = read_graph(in, flat_element_table(tables, i), &graphs[i]);
         if (status != FERRY_OK && tables.count > 1)
             error_prefix(in->error, "subgraph %d: ", i);

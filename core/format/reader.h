@@ -23,6 +23,12 @@ ferry_operator_type code_read(flat_table code, bool is_circle);
 
 /* ---- Shared by the parts of the reader ---- */
 
+/* The latest tensor to have taken its dense values from a buffer. */
+typedef struct buffer_user {
+    const model_tensor *tensor;
+    int32_t subgraph;
+} buffer_user;
+
 typedef struct reader {
     flat_buffer file;
     flat_vector codes, buffers;
@@ -32,6 +38,8 @@ typedef struct reader {
     ferry_error *error;
     /* Tables may share vectors, so that a small file could stand for any amount of work. */
     uint64_t work_left, unpacked_left;
+    int32_t subgraph;   /* the one being read */
+    buffer_user *users; /* by buffer */
 } reader;
 
 /* The most bytes that the sparse constants of such a file may expand to. */
@@ -53,6 +61,9 @@ ferry_status reader_bytes(reader *in, flat_table table, int32_t vector_slot, int
 ferry_status reader_buffer(reader *in, uint32_t index, file_piece *bytes);
 
 ferry_status tensor_read(reader *in, flat_table table, model_tensor *result);
+/* Once all of the subgraph's tensors are read, since a block's scales are among them. */
+ferry_status tensor_read_blocks(reader *in, flat_table table, const ferry_graph *graph,
+                                ferry_tensor *tensor);
 /* Sets the tensor's data to the dense form of `stored`. */
 ferry_status sparse_read(reader *in, flat_table sparsity, file_piece stored, ferry_tensor *tensor);
 ferry_status operator_read(reader *in, flat_table table, model_tensor *tensors,

@@ -55,6 +55,10 @@ enum {
     QUANTIZATION_AXIS,
 };
 
+/* In circle, that tag stands for MX quantisation. The first two fields are tensors. */
+enum { DETAILS_BLOCKWISE = 2 };
+enum { BLOCKWISE_SCALES, BLOCKWISE_ZERO_POINTS, BLOCKWISE_SIZE, BLOCKWISE_SHAPE };
+
 enum {
     OPERATOR_CODE_INDEX,
     OPERATOR_INPUTS,

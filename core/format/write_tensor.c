@@ -134,6 +134,23 @@ static flat_ref write_quantization(writer *w, const ferry_quantization *q) {
     return flat_write_table(w->out, &fields);
 }
 
+static flat_ref write_blocks(writer *w, const model_tensor *source) {
+    const ferry_blocks *blocks = source->tensor.blocks;
+    const ferry_shape *shape = &blocks->shape;
+    int32_t width = shape->dims[shape->rank - 1];
+    int32_t zero_points = blocks->zero_points ? source->block_scales + 1 : FERRY_NO_TENSOR;
+    flat_fields details = {0}, fields = {0};
+    flat_set(&details, BLOCKWISE_SCALES, sizeof(int32_t), (uint32_t)source->block_scales);
+    flat_set(&details, BLOCKWISE_ZERO_POINTS, sizeof(int32_t), (uint32_t)zero_points);
+    flat_set(&details, BLOCKWISE_SIZE, sizeof(int32_t), (uint32_t)width);
+    if (ferry_shape_elements(shape) != (size_t)width)
+        flat_set_ref(&details, BLOCKWISE_SHAPE,
+                     flat_write_vector(w->out, shape->dims, (size_t)shape->rank, sizeof(int32_t)));
+    flat_set(&fields, QUANTIZATION_DETAILS_TYPE, 1, DETAILS_BLOCKWISE);
+    flat_set_ref(&fields, QUANTIZATION_DETAILS, flat_write_table(w->out, &details));
+    return flat_write_table(w->out, &fields);
+}
+
 static flat_ref write_shape(writer *w, ferry_shape shape, uint32_t open_axes) {
     for (int32_t axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = open_axes >> axis & 1U ? -1 : shape.dims[axis];
@@ -159,7 +176,9 @@ flat_ref tensor_write(writer *w, const model_tensor *source) {
         flat_set_ref(&fields, TENSOR_SHAPE_SIGNATURE,
                      tensor->open_axes ? write_shape(w, tensor->shape, tensor->open_axes) : 0);
         flat_set_ref(&fields, TENSOR_NAME, flat_write_text(w->out, tensor->name));
-        flat_set_ref(&fields, TENSOR_QUANTIZATION, write_quantization(w, &tensor->quantization));
+        flat_set_ref(&fields, TENSOR_QUANTIZATION,
+                     tensor->blocks ? write_blocks(w, source)
+                                    : write_quantization(w, &tensor->quantization));
         flat_set(&fields, TENSOR_TYPE, 1, tensor->type);
         flat_set(&fields, TENSOR_IS_VARIABLE, 1, tensor->is_variable);
         flat_set(&fields, TENSOR_HAS_RANK, 1, true);

@@ -216,10 +216,23 @@ static ferry_status check_operators(const ferry_model *model, bool as_circle, bo
     return FERRY_OK;
 }
 
+static ferry_status check_circle_tensors(const ferry_model *model, ferry_error *error) {
+    for (int32_t g = 0; g < model->graph_count; g++)
+        for (int32_t id = 0; id < model->graphs[g]->tensor_count; id++)
+            if (model->graphs[g]->tensors[id]->blocks)
+                return FAIL(
+                    error, FERRY_UNSUPPORTED,
+                    "\"%.200s\" is blockwise, which only tflite has: save the model as .tflite",
+                    model->graphs[g]->tensors[id]->name);
+    return FERRY_OK;
+}
+
 static ferry_status write_anew(writer *w, const ferry_model *model, bool keeps_file, draft *to,
                                ferry_error *error) {
     ferry_model *portable = NULL;
     FERRY_TRY(check_operators(model, w->as_circle, keeps_file, error));
+    if (w->as_circle)
+        FERRY_TRY(check_circle_tensors(model, error));
     FERRY_TRY(model_make_portable(model, keeps_file, &portable, error));
     w->kept = keeps_file ? flat_skip_tail(w->out, w->files.model_bytes) : 0;
     w->root = w->kept ? flat_root(&w->file) : (flat_table){&w->file};

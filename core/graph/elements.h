@@ -11,6 +11,7 @@ typedef enum element_kind {
     KIND_BOOL = 8,        /* any byte but 0 is true */
     KIND_RARE_FLOAT = 16, /* float16 and float64, which are only moved and converted */
     KIND_INT4 = 32,
+    KIND_BLOCKWISE = 64, /* int4 or int8 with a scale for each block */
 } element_kind;
 
 /* Whether Ferry has kernels for it. The ABI names more types than that. */
@@ -27,6 +28,23 @@ int64_t element_integer(ferry_type type, const void *data, size_t index);
 
 /* For every type: the stored value, with no scale applied. */
 double element_number(ferry_type type, const void *data, size_t index);
+
+/* Smaller weights are widened to float32 where the arithmetic is in float, which is faster. */
+enum { FEWEST_NARROW_WEIGHTS = 1 << 16 };
+
+/* Whether it is quantised in any way. */
+bool tensor_has_scales(const ferry_tensor *tensor);
+/* The same as element_number(), but with the tensor's scale and zero point applied. */
+double element_real(const ferry_tensor *tensor, const void *data, size_t index);
+/* Fills the same places of `reals` with those values. */
+void elements_to_reals(const ferry_tensor *tensor, const void *data, size_t begin, size_t end,
+                       float *reals);
+
+/* The shape of the scales of a tensor that has blocks. */
+ferry_shape blocks_grid(const ferry_tensor *tensor);
+/* Its scales or its zero points, as a tensor of their own. */
+ferry_tensor blocks_scales(const ferry_tensor *tensor);
+ferry_tensor blocks_zero_points(const ferry_tensor *tensor);
 
 /* The product of the dimensions from axis `first` up to, but without, `end`. */
 size_t shape_span(const ferry_shape *shape, int32_t first, int32_t end);

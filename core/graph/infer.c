@@ -98,8 +98,7 @@ static ferry_status check_types(inference *in, const operator_info *info) {
 }
 
 static bool has_scales(const ferry_tensor *tensor) {
-    return tensor && tensor->quantization.count > 0 &&
-           (tensor_kind(tensor) & (KIND_QUANTIZED | KIND_INT4));
+    return tensor && tensor->quantization.count > 0 && tensor_has_scales(tensor);
 }
 
 /* A scale of 0 is let through where nothing divides by it: on one channel of many, all zeros. */
@@ -213,7 +212,8 @@ ferry_type operator_output_type(const ferry_operator *op, const ferry_tensor *co
     const ferry_tensor *data = inputs[info->data_input];
     if (op->type == FERRY_OP_CAST || op->type == FERRY_OP_QUANTIZE)
         return op->params.out_type;
-    if (info->result == RESULT_FLOAT || (op->type == FERRY_OP_EMBEDDING_LOOKUP && has_scales(data)))
+    if (info->result == RESULT_FLOAT ||
+        (op->type == FERRY_OP_EMBEDDING_LOOKUP && tensor_has_scales(data)))
         return FERRY_FLOAT32;
     if (info->result == RESULT_INDEX)
         return op->type == FERRY_OP_WHERE || op->params.out_type == FERRY_INT64 ? FERRY_INT64

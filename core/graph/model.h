@@ -30,6 +30,7 @@ typedef struct model_origin {
 typedef struct model_tensor {
     ferry_tensor tensor;
     model_origin origin;
+    int32_t block_scales; /* while it is saved anew: that tensor, which the zero points follow */
 } model_tensor;
 
 typedef struct model_operator {

@@ -86,8 +86,9 @@ static const operator_info table[] = {
     UNARY(ZEROS_LIKE, ANY),
     ROW(CAST, "ElementwiseUnary", ANY | KIND_INT4, infer_cast, EACH(1), GIVES(DECLARED)),
     ROW(QUANTIZE, "ElementwiseUnary", REAL, infer_quantize, EACH(1), GIVES(DECLARED)),
-    ROW(DEQUANTIZE, "ElementwiseUnary", KIND_QUANTIZED | KIND_INT4 | KIND_RARE_FLOAT,
-        infer_dequantize, EACH(1), GIVES(FLOAT)),
+    ROW(DEQUANTIZE, "ElementwiseUnary",
+        KIND_QUANTIZED | KIND_INT4 | KIND_BLOCKWISE | KIND_RARE_FLOAT, infer_dequantize, EACH(1),
+        GIVES(FLOAT)),
 
     BINARY(ADD, "BinaryArithmetic", NUMBER),
     BINARY(SUB, "BinaryArithmetic", NUMBER),
@@ -182,8 +183,8 @@ static const operator_info table[] = {
     ROW(SPARSE_TO_DENSE, NULL, ANY, infer_sparse_to_dense, INPUTS(4), MAIN(2), READS(BIT(1))),
     ROW(ONE_HOT, "OneHot", ANY, infer_one_hot, INPUTS(4), MAIN(2), READS(BIT(1))),
     ROW(WHERE, NULL, ANY, infer_where, INPUTS(1), READS(BIT(0)), GIVES(INDEX)),
-    ROW(EMBEDDING_LOOKUP, "EmbeddingLookup", ANY | KIND_INT4, infer_embedding_lookup, INPUTS(2),
-        MAIN(1), GIVES(DECLARED)),
+    ROW(EMBEDDING_LOOKUP, "EmbeddingLookup", ANY | KIND_INT4 | KIND_BLOCKWISE,
+        infer_embedding_lookup, INPUTS(2), MAIN(1), GIVES(DECLARED)),
     ROW(HASHTABLE_LOOKUP, "HashtableLookup", ANY, infer_hashtable_lookup, ARITY(3, 3, 2, 2),
         MAIN(2)),
 

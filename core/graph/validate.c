@@ -27,11 +27,35 @@ ferry_status type_validate(ferry_type type, ferry_error *error) {
     return FERRY_OK;
 }
 
+static ferry_status check_blocks(const ferry_tensor *tensor, ferry_error *error) {
+    const ferry_blocks *blocks = tensor->blocks;
+    if (!tensor->data || (tensor->type != FERRY_INT4 && tensor->type != FERRY_INT8))
+        return FAIL(error, FERRY_UNSUPPORTED, "only int4 and int8 constants may be blockwise");
+    if (tensor->quantization.count || !blocks->scales)
+        return FAIL(error, FERRY_BAD_MODEL, "it must have scales for its blocks, and no others");
+    FERRY_TRY(shape_check(&blocks->shape, error));
+    bool fits = tensor->shape.rank > 0 && blocks->shape.rank == tensor->shape.rank;
+    for (int32_t axis = 0; fits && axis < tensor->shape.rank; axis++)
+        fits = blocks->shape.dims[axis] > 0 &&
+               tensor->shape.dims[axis] % blocks->shape.dims[axis] == 0;
+    if (!fits)
+        return FAIL(error, FERRY_UNSUPPORTED, "blocks of %s do not divide its shape %s",
+                    shape_text(&blocks->shape).text, shape_text(&tensor->shape).text);
+    if (blocks->scale_type != FERRY_FLOAT16 && blocks->scale_type != FERRY_FLOAT32)
+        return FAIL(error, FERRY_UNSUPPORTED,
+                    "the scales of its blocks are %s, not float16 or float32",
+                    ferry_type_name(blocks->scale_type));
+    ferry_type zeros = blocks->zero_points ? blocks->zero_point_type : FERRY_INT8;
+    if (zeros != FERRY_INT4 && zeros != FERRY_INT8 && zeros != FERRY_INT32)
+        return FAIL(error, FERRY_UNSUPPORTED,
+                    "the zero points of its blocks are %s, not int4, int8 or int32",
+                    ferry_type_name(zeros));
+    return FERRY_OK;
+}
+
 ferry_status tensor_validate(const ferry_tensor *tensor, ferry_error *error) {
     const ferry_quantization *q = &tensor->quantization;
     FERRY_TRY(type_validate(tensor->type, error));
-    if (tensor->blocks)
-        return FAIL(error, FERRY_UNSUPPORTED, "Ferry does not support its blockwise quantisation");
     FERRY_TRY(tensor_check_size(tensor, error));
     if (tensor->layout != FERRY_NHWC)
         return FAIL(error, FERRY_BAD_MODEL, "a model's tensors are always row-major");
@@ -43,7 +67,7 @@ ferry_status tensor_validate(const ferry_tensor *tensor, ferry_error *error) {
         (q->axis < 0 || q->axis >= tensor->shape.rank || tensor->shape.dims[q->axis] != q->count))
         return FAIL(error, FERRY_BAD_MODEL, "it has %d scales for axis %d of the shape %s",
                     q->count, q->axis, shape_text(&tensor->shape).text);
-    return FERRY_OK;
+    return tensor->blocks ? check_blocks(tensor, error) : FERRY_OK;
 }
 
 static ferry_status check_ids(const ferry_graph *graph, const char *what, const int32_t *ids,
@@ -68,6 +92,21 @@ static ferry_status check_operator_ids(const ferry_graph *graph, const ferry_ope
     return check_ids(graph, "intermediate", op->intermediates, op->intermediate_count, 0, error);
 }
 
+/* No other code, an app's or a custom operator's included, would look for the scales. */
+static ferry_status check_blockwise_inputs(const ferry_graph *graph, const ferry_operator *op,
+                                           ferry_error *error) {
+    bool has_weights =
+        op->type == FERRY_OP_FULLY_CONNECTED || op->type == FERRY_OP_EMBEDDING_LOOKUP;
+    for (int32_t i = 0; i < op->input_count; i++)
+        if (op->inputs[i] != FERRY_NO_TENSOR && graph->tensors[op->inputs[i]]->blocks &&
+            op->type != FERRY_OP_DEQUANTIZE && !(has_weights && i == 1))
+            return FAIL(error, FERRY_UNSUPPORTED,
+                        "input %d is blockwise, which Ferry supports only for DEQUANTIZE and the "
+                        "weights of FULLY_CONNECTED and EMBEDDING_LOOKUP",
+                        i);
+    return FERRY_OK;
+}
+
 static ferry_status check_flow(const ferry_graph *graph, const ferry_operator *op, uint8_t *states,
                                ferry_error *error) {
     static const char *const clashes[] = {
@@ -85,7 +124,7 @@ static ferry_status check_flow(const ferry_graph *graph, const ferry_operator *o
     }
     if (op->type == FERRY_OP_CUSTOM && !op->custom_name)
         return FAIL(error, FERRY_BAD_MODEL, "it has no name");
-    return FERRY_OK;
+    return check_blockwise_inputs(graph, op, error);
 }
 
 static ferry_status check_tensors(const ferry_graph *graph, uint8_t *states, ferry_error *error) {
@@ -126,10 +165,13 @@ static ferry_status check_graph(const ferry_graph *graph, uint8_t *states, ferry
             return status;
         }
     }
-    for (int32_t i = 0; i < graph->output_count; i++)
+    for (int32_t i = 0; i < graph->output_count; i++) {
         if (states[graph->outputs[i]] == UNDEFINED)
             return refuse_tensor(graph, graph->outputs[i], "is an output, but never gets a value",
                                  error);
+        if (graph->tensors[graph->outputs[i]]->blocks)
+            return refuse_tensor(graph, graph->outputs[i], "is an output, but is blockwise", error);
+    }
     return FERRY_OK;
 }
 

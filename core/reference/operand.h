@@ -42,10 +42,12 @@ static inline int64_t get_integer(const operand *x, size_t index) {
     return element_integer(x->type, x->data, index);
 }
 
-/* The stored value less the zero point. */
+/* The stored value less the zero point. A block's scale is applied here too. */
 static inline double get_centered(const operand *x, size_t index) {
     if (x->type == FERRY_FLOAT32)
         return ((const float *)x->data)[index];
+    if (x->kind == KIND_BLOCKWISE)
+        return element_real(x->tensor, x->data, index);
     return element_number(x->type, x->data, index) - x->zero_point;
 }
 

@@ -53,7 +53,7 @@ void round_to_8_bits(float *to, const float *from, size_t count, size_t step) {
 }
 
 static bool is_dynamic_range(const ferry_tensor *x, const ferry_tensor *weights) {
-    return x->type == FERRY_FLOAT32 && weights->type != FERRY_FLOAT32;
+    return x->type == FERRY_FLOAT32 && weights->type != FERRY_FLOAT32 && !weights->blocks;
 }
 
 size_t product_scratch_bytes(const ferry_operands *operands) {

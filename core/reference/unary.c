@@ -112,6 +112,13 @@ ferry_status reference_cast(const kernel_call *call) {
 }
 
 ferry_status reference_convert(const kernel_call *call) {
+    if (call->y.type == FERRY_FLOAT32) {
+        enum { CHUNK = 1 << 16 };
+        for (size_t i = 0, count = call->x.count; i < count && goes_on(call); i += CHUNK)
+            elements_to_reals(call->x.tensor, call->x.data, i,
+                              count - i < CHUNK ? count : i + CHUNK, call->y.data);
+        return FERRY_OK;
+    }
     for (size_t i = 0; i < call->x.count && goes_on(call); i++) {
         operand x = operand_channel(&call->x, operand_channel_of(&call->x, i));
         operand y = operand_channel(&call->y, operand_channel_of(&call->y, i));

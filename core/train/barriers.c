@@ -59,7 +59,7 @@ static bool stops(const preparation *p, const ferry_operator *op, uint32_t kinds
     const ferry_tensor *output = op->output_count ? p->graph->tensors[op->outputs[0]] : NULL;
     if (output && op->type == FERRY_OP_CAST && output->type != FERRY_FLOAT32)
         return kinds & BARRIER_NO_DERIVATIVE;
-    if (output && is_quantized(output) && (kinds & BARRIER_QUANTIZED) &&
+    if (output && tensor_has_scales(output) && (kinds & BARRIER_QUANTIZED) &&
         !operator_moves_input(op->type, 0) && !operator_moves_input(op->type, 1))
         return true;
     return (kinds & BARRIER_NO_DERIVATIVE) && lacks_derivative(op->type);

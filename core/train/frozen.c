@@ -1,7 +1,7 @@
 /* Says which weights "all" could not take, and why. */
+#include "graph/elements.h"
 #include "graph/operator_table.h"
 #include "train/preparation.h"
-#include "train/values.h"
 
 #include <string.h>
 
@@ -79,7 +79,8 @@ static int32_t cause_of(const preparation *p, const ferry_operator *op, int32_t 
     if (use->barrier == NO_BARRIER)
         return NO_BARRIER;
     const ferry_operator *barrier = p->graph->operators[use->barrier];
-    bool is_integer = barrier->output_count && is_quantized(p->graph->tensors[barrier->outputs[0]]);
+    bool is_integer =
+        barrier->output_count && tensor_has_scales(p->graph->tensors[barrier->outputs[0]]);
     return is_integer && !is_recurrent(barrier->type) ? CAUSE_QUANTIZED : use->barrier;
 }
 

@@ -3,22 +3,14 @@
 #include "graph/elements.h"
 #include "graph/operator_table.h"
 #include "train/preparation.h"
-#include "train/values.h"
 
 #include <math.h>
 
 static float *real_values(preparation *p, const ferry_tensor *tensor) {
     size_t count = ferry_tensor_elements(tensor);
     float *values = BUILDER_NEW(p->builder, float, count);
-    const ferry_quantization *q = &tensor->quantization;
-    size_t run = q->count > 1 ? shape_span(&tensor->shape, q->axis + 1, tensor->shape.rank) : 1;
-    bool has_scales = is_quantized(tensor);
-    for (size_t i = 0; values && i < count; i++) {
-        double value = element_number(tensor->type, tensor->data, i);
-        size_t channel = has_scales ? i / run % (size_t)q->count : 0;
-        values[i] =
-            (float)(has_scales ? (value - q->zero_points[channel]) * q->scales[channel] : value);
-    }
+    if (values)
+        elements_to_reals(tensor, tensor->data, 0, count, values);
     return values;
 }
 
@@ -104,6 +96,14 @@ static int32_t own_copy(preparation *p, const ferry_operator *op, int32_t positi
     return use->copy;
 }
 
+/* Large frozen weights stay as they are stored, behind a DEQUANTIZE unless they need none. */
+static int32_t frozen_weights(preparation *p, int32_t id) {
+    const ferry_tensor *weights = p->graph->tensors[id];
+    if (ferry_tensor_elements(weights) < FEWEST_NARROW_WEIGHTS)
+        return float_constant(p, id);
+    return weights->blocks && !weights->blocks->zero_points ? id : float_activation(p, id);
+}
+
 static int32_t float_input(preparation *p, const ferry_operator *op, int32_t position) {
     const operator_note *note = &p->operators[op->index];
     int32_t id = ferry_operator_input(op, position);
@@ -120,12 +120,13 @@ static int32_t float_input(preparation *p, const ferry_operator *op, int32_t pos
         return id;
     if (trains_copy(p, op, position))
         return own_copy(p, op, position);
-    if (source != FERRY_NO_TENSOR &&
-        (p->tensors[source].is_picked || is_quantized(p->graph->tensors[id])))
+    if (source != FERRY_NO_TENSOR && p->tensors[source].is_picked)
         return float_constant(p, source);
+    if (source != FERRY_NO_TENSOR && tensor_has_scales(p->graph->tensors[id]))
+        return source == id ? frozen_weights(p, id) : float_constant(p, source);
     if (p->tensors[id].is_affected)
         return p->tensors[id].as_float;
-    return is_quantized(p->graph->tensors[id]) ? float_activation(p, id) : id;
+    return tensor_has_scales(p->graph->tensors[id]) ? float_activation(p, id) : id;
 }
 
 static bool is_affected(const preparation *p, const ferry_operator *op) {
@@ -145,9 +146,9 @@ static bool touches_quantized(const preparation *p, const ferry_operator *op) {
     bool touches = false;
     for (int32_t i = 0; i < op->input_count; i++)
         touches |=
-            op->inputs[i] != FERRY_NO_TENSOR && is_quantized(p->graph->tensors[op->inputs[i]]);
+            op->inputs[i] != FERRY_NO_TENSOR && tensor_has_scales(p->graph->tensors[op->inputs[i]]);
     for (int32_t i = 0; i < op->output_count; i++)
-        touches |= is_quantized(p->graph->tensors[op->outputs[i]]);
+        touches |= tensor_has_scales(p->graph->tensors[op->outputs[i]]);
     return touches;
 }
 
@@ -165,7 +166,7 @@ static void restore_activation(const preparation *p, ferry_operator *op) {
     integer_range range = type_range(output->type);
     bool can_fuse = bias_position(op) || op->type == FERRY_OP_ADD;
     if (!can_fuse || op->index >= p->last_layer || op->params.activation != FERRY_ACTIVATION_NONE ||
-        !is_quantized(output) || output->quantization.zero_points[0] != range.low)
+        !tensor_has_scales(output) || output->quantization.zero_points[0] != range.low)
         return;
     float top = output->quantization.scales[0] * (float)(range.high - range.low);
     op->params.activation = fabsf(top - 6) < 0.01F ? FERRY_ACTIVATION_RELU6 : FERRY_ACTIVATION_RELU;
@@ -178,7 +179,7 @@ static void make_outputs_float(preparation *p, const ferry_operator *op) {
         p->tensors[id].is_affected = !(info && (info->traits & OPERATOR_SHAPE_ONLY));
         p->tensors[id].as_float = id;
         ferry_tensor *output =
-            is_quantized(p->graph->tensors[id]) ? builder_change_tensor(p->builder, id) : NULL;
+            tensor_has_scales(p->graph->tensors[id]) ? builder_change_tensor(p->builder, id) : NULL;
         if (output) {
             output->type = FERRY_FLOAT32;
             output->quantization = (ferry_quantization){0};

@@ -7,22 +7,12 @@
 /* A table may be large, and is not read through for a guess. */
 enum { MOST_SEARCHED = 4096 };
 
-bool is_quantized(const ferry_tensor *tensor) {
-    return tensor->quantization.count > 0 && (tensor_kind(tensor) & (KIND_QUANTIZED | KIND_INT4));
-}
-
 bool holds_reals(const ferry_tensor *tensor) {
-    return is_quantized(tensor) || (tensor_kind(tensor) & (KIND_FLOAT | KIND_RARE_FLOAT));
+    return tensor_has_scales(tensor) || (tensor_kind(tensor) & (KIND_FLOAT | KIND_RARE_FLOAT));
 }
 
 double real_element(const ferry_tensor *constant, size_t index) {
-    const ferry_quantization *q = &constant->quantization;
-    double stored = element_number(constant->type, constant->data, index);
-    if (!is_quantized(constant))
-        return stored;
-    size_t run = q->count > 1 ? shape_span(&constant->shape, q->axis + 1, constant->shape.rank) : 1;
-    size_t channel = index / run % (size_t)q->count;
-    return (stored - q->zero_points[channel]) * q->scales[channel];
+    return element_real(constant, constant->data, index);
 }
 
 /* Returns how many there are, up to 3, and gives the first two. */

@@ -5,7 +5,6 @@
 #include "ferry/types.h"
 
 bool holds_reals(const ferry_tensor *tensor);
-bool is_quantized(const ferry_tensor *tensor);
 /* With its scale applied. */
 double real_element(const ferry_tensor *constant, size_t index);
 

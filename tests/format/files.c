@@ -104,6 +104,7 @@ flat_ref raw_one_table(flat_writer *out, const flat_fields *fields) {
 raw_model *raw_begin(int32_t rows, int32_t columns, const float *weights) {
     raw_model *raw = test_allocate(sizeof *raw);
     raw->out.allocator = allocator_or_default(NULL);
+    raw->graph_count = 1;
     const int32_t shapes[RAW_TENSORS][2] = {{1, columns}, {rows, columns}, {1, rows}};
     for (int32_t id = 0; id < RAW_TENSORS; id++) {
         flat_set_ref(&raw->tensors[id], TENSOR_SHAPE, raw_integers(raw, shapes[id], 2));
@@ -144,7 +145,10 @@ file_piece raw_finish(raw_model *raw, const char *identifier) {
     flat_set_ref(&raw->graph, SUBGRAPH_TENSORS, flat_write_refs(out, tensors, RAW_TENSORS));
     if (!raw->graph.slots[SUBGRAPH_OPERATORS].value)
         flat_set_ref(&raw->graph, SUBGRAPH_OPERATORS, raw_one_table(out, &raw->op));
-    flat_set_ref(&raw->root, MODEL_SUBGRAPHS, raw_one_table(out, &raw->graph));
+    flat_ref *graphs = test_allocate(raw->graph_count * sizeof *graphs);
+    for (size_t i = 0; i < raw->graph_count; i++)
+        graphs[i] = flat_write_table(out, &raw->graph);
+    flat_set_ref(&raw->root, MODEL_SUBGRAPHS, flat_write_refs(out, graphs, raw->graph_count));
     flat_set_ref(&raw->root, MODEL_CODES, raw_one_table(out, &raw->code));
     flat_set_ref(&raw->root, MODEL_BUFFERS, flat_write_refs(out, buffers, 2));
     return finish_flat(out, &raw->root, identifier);

@@ -31,6 +31,7 @@ enum { RAW_X, RAW_W, RAW_Y, RAW_TENSORS };
 typedef struct raw_model {
     flat_writer out;
     flat_fields root, graph, code, op, options, buffer, tensors[RAW_TENSORS];
+    size_t graph_count; /* copies of the one graph */
 } raw_model;
 
 raw_model *raw_begin(int32_t rows, int32_t columns, const float *weights);

@@ -1,5 +1,5 @@
+#include "builder/builder.h"
 #include "format/files.h"
-#include "graph/builder.h"
 #include "support/graphs.h"
 #include "train/prepare.h"
 

@@ -93,10 +93,10 @@ TEST(unknown_values_are_refused_by_name) {
     ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_UNSUPPORTED, "another file");
     raw = small();
     flat_fields quantization = {0};
-    flat_set(&quantization, QUANTIZATION_DETAILS_TYPE, 1, 2);
+    flat_set(&quantization, QUANTIZATION_DETAILS_TYPE, 1, 3);
     flat_set_ref(&raw->tensors[RAW_W], TENSOR_QUANTIZATION,
                  flat_write_table(&raw->out, &quantization));
-    ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_UNSUPPORTED, "blockwise");
+    ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_UNSUPPORTED, "multi-axis");
 }
 
 TEST(an_unsupported_type_is_listed_with_the_operators_behind_it) {
@@ -304,4 +304,21 @@ TEST(sparse_constants_become_dense) {
     ASSERT_FAILS(try_bytes(sparse_file(4, 2)), FERRY_BAD_MODEL, "index out of range");
     ASSERT_FAILS(try_bytes(sparse_file(5, 1)), FERRY_BAD_MODEL, "do not fit its shape");
     ASSERT_FAILS(try_bytes(sparse_file(1 << 28, 1)), FERRY_OVER_LIMIT, "sparse constants");
+}
+
+TEST(hundreds_of_signatures_on_one_buffer_open) {
+    enum { SIDE = 1024, GRAPHS = 200 };
+    raw_model *raw = raw_begin(SIDE, SIDE, test_allocate(sizeof(float) * SIDE * SIDE));
+    raw->graph_count = GRAPHS;
+    file_piece bytes = tflite(raw);
+    /* At an odd address the weights must be copied, and once is enough. */
+    file_piece shifted = joined(text_piece("x"), bytes);
+    int descriptor = open(test_write_file("app.apk", shifted.data, shifted.bytes), O_RDONLY);
+    ferry_model *model = NULL;
+    ASSERT_OK(ferry_model_from_descriptor(descriptor, 1, 0, NULL, &model, &test_error));
+    close(descriptor);
+    ck_assert_int_eq(ferry_model_graph_count(model), GRAPHS);
+    ck_assert_ptr_eq(ferry_model_graph(model, GRAPHS - 1)->tensors[RAW_W]->data,
+                     tensor_of(model, RAW_W)->data);
+    ferry_model_destroy(model);
 }

@@ -60,6 +60,11 @@ ferry_status require_weights(inference *in, int32_t position, const char *role, 
                   ferry_type_name(weights->type), ferry_type_name(in->data->type));
     if (weights->type == FERRY_FLOAT32)
         return FERRY_OK;
+    if (weights->blocks) {
+        REFUSE_UNLESS(in, in->data->type == FERRY_FLOAT32, FERRY_UNSUPPORTED,
+                      "%s is blockwise, which needs a float32 input", role);
+        return FERRY_OK;
+    }
     const ferry_quantization *quantization = &weights->quantization;
     REQUIRE(in, quantization->count > 0, "%s is %s, but has no scale", role,
             ferry_type_name(weights->type));

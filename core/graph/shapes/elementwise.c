@@ -69,7 +69,7 @@ ferry_status infer_quantize(inference *in) {
 }
 
 ferry_status infer_dequantize(inference *in) {
-    REQUIRE(in, in->data->type != FERRY_INT4 || in->data->quantization.count > 0,
+    REQUIRE(in, in->data->type != FERRY_INT4 || tensor_has_scales(in->data),
             "the input is int4, but has no scale");
     in->per_axis_inputs = 1;
     return FERRY_OK;

@@ -97,9 +97,10 @@ static ferry_status look_up_rows(inference *in) {
 ferry_status infer_embedding_lookup(inference *in) {
     const ferry_tensor *output = in->operands->outputs[0];
     const ferry_quantization *quantization = &in->data->quantization;
-    bool scaled = tensor_kind(in->data) & (KIND_QUANTIZED | KIND_INT4) && quantization->count > 0;
-    if (scaled && output->type == FERRY_FLOAT32) {
-        REQUIRE(in, quantization->count == 1 || quantization->axis == 0,
+    if (in->data->blocks)
+        FERRY_TRY(require_type(in, output, "the output", FERRY_FLOAT32));
+    if (tensor_has_scales(in->data) && output->type == FERRY_FLOAT32) {
+        REQUIRE(in, quantization->count <= 1 || quantization->axis == 0,
                 "the table has scales along axis %d, not for its rows", quantization->axis);
     } else {
         FERRY_TRY(require_type(in, output, "the output", in->data->type));
