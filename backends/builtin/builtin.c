@@ -4,6 +4,7 @@
 #include "builtin/custom/list.h"
 #include "builtin/permute.h"
 #include "ferry/ferry.h"
+#include "graph/operator_table.h"
 
 static ferry_status create(const ferry_host *host, void **context) {
     *context = (void *)host;
@@ -22,13 +23,20 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
     return node->kind == FERRY_NODE_FORWARD && !node->differentiated;
 }
 
+static ferry_status generate_forward(ferry_partition *partition, int32_t position) {
+    const ferry_operator *op = partition->nodes[position]->op;
+    if (operator_find(op->type)->traits & OPERATOR_RESHAPES)
+        return partition->add_alias(partition, position, op->outputs[0], op->inputs[0]);
+    return partition->add_reference(partition, position);
+}
+
 static ferry_status generate(void *context, ferry_partition *partition) {
     (void)context;
     for (int32_t i = 0; i < partition->node_count; i++) {
         ferry_node_kind kind = partition->nodes[i]->kind;
         FERRY_TRY(kind == NODE_PERMUTE       ? permute_generate(partition, i)
                   : kind == FERRY_NODE_CHECK ? check_generate(partition, i)
-                                             : partition->add_reference(partition, i));
+                                             : generate_forward(partition, i));
     }
     return FERRY_OK;
 }

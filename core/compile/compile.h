@@ -16,5 +16,7 @@ ferry_status compile_stage(program *owner, int32_t subgraph, plan_request reques
 /* Frees the constants that the session keeps on devices, and ends its use of the model's. With
  * `frees_unused`, those that no other session uses go too. No plan may be left. */
 void program_release_constants(program *self, bool frees_unused);
+/* Frees the variables that devices hold. No plan may be left. */
+void program_release_variables(program *self);
 
 #endif

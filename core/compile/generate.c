@@ -206,9 +206,14 @@ static ferry_status make_alias(partition *self, int32_t position, int32_t view, 
         return MISUSE(self, "\"%.200s\" cannot be an alias of \"%.200s\"", alias->tensor.name,
                       root->tensor.name);
     bool changes = usage_of(self, view).writer_count > 1 || root->tensor.is_variable;
-    if (!changes && alias->storage == STORAGE_ARENA && root->storage != STORAGE_CONSTANT)
+    /* Only the arena can make more room for a padded form. */
+    bool is_apart =
+        changes || ((alias->storage == STORAGE_RESULT || root->storage >= STORAGE_GIVEN) &&
+                    backend_tensor_bytes(self->backend->home, &alias->tensor) !=
+                        backend_tensor_bytes(self->backend->home, &root->tensor));
+    if (!is_apart && alias->storage == STORAGE_ARENA && root->storage != STORAGE_CONSTANT)
         alias->alias = root_id;
-    else if (!changes && alias->storage == STORAGE_RESULT && root->storage == STORAGE_ARENA)
+    else if (!is_apart && alias->storage == STORAGE_RESULT && root->storage == STORAGE_ARENA)
         root->alias = view;
     else
         return add_copy_step(self, position, view, source);
@@ -239,6 +244,7 @@ static ferry_status make_reference(partition *self, int32_t position) {
                        .reads = target->abi.reads,
                        .write_count = target->abi.write_count,
                        .writes = target->abi.writes,
+                       .reusable_reads = target->op->type == FERRY_OP_DYNAMIC_UPDATE_SLICE,
                        .scratch_bytes = plain->scratch_bytes,
                        .state = plain,
                        .run = plain_operator_step};
@@ -333,14 +339,16 @@ static bool continues_partition(const plan *made, int32_t first, int32_t positio
     return position == first || (next->backend == made->nodes.items[first]->backend && !is_barrier);
 }
 
-ferry_status generate_steps(compilation *self) {
+static ferry_status generate_from(compilation *self, int32_t first) {
     plan *made = self->plan;
-    partition current = {
-        .compilation = self, .usages = count_usages(self), .usage_count = made->tensors.count};
-    if (!current.usages || !LIST_RESERVE(&made->memory, made->steps, made->nodes.count))
+    partition current = {.compilation = self,
+                         .first = first,
+                         .usages = count_usages(self),
+                         .usage_count = made->tensors.count};
+    if (!current.usages)
         return FAIL_NO_MEMORY(self->error);
     int32_t number = 0;
-    for (int32_t end = 0; current.first < made->nodes.count; current.first = end) {
+    for (int32_t end = first; current.first < made->nodes.count; current.first = end) {
         current.nodes = made->nodes.items + current.first;
         current.backend = current.nodes[0]->backend;
         bool computes = false;
@@ -353,4 +361,17 @@ ferry_status generate_steps(compilation *self) {
     made->first_check = find_first_step(made, FERRY_NODE_CHECK);
     made->first_change = find_first_step(made, FERRY_NODE_APPLY);
     return FERRY_OK;
+}
+
+ferry_status generate_steps(compilation *self) {
+    plan *made = self->plan;
+    if (!LIST_RESERVE(&made->memory, made->steps, made->nodes.count))
+        return FAIL_NO_MEMORY(self->error);
+    return generate_from(self, 0);
+}
+
+ferry_status generate_last_node(compilation *self) {
+    int32_t last = self->plan->nodes.count - 1;
+    FERRY_TRY(node_list_tensors(self, self->plan->nodes.items[last]));
+    return generate_from(self, last);
 }

@@ -65,29 +65,19 @@ static ferry_status measure_tensors(lifetimes *self) {
     return FERRY_OK;
 }
 
-static bool is_listed(const plan *made, const int32_t *ids, int32_t from, int32_t to,
-                      int32_t root) {
-    for (int32_t i = from; i < to; i++)
-        if (ids[i] != FERRY_NO_TENSOR && plan_root(made, ids[i]) == root)
-            return true;
-    return false;
-}
-
 static void reuse_a_read(lifetimes *self, const ferry_step *step, int32_t index) {
     const plan *made = self->compilation->plan;
     int32_t result = plan_root(made, step->writes[0]);
     plan_tensor *written = plan_tensor_at(made, result);
-    int32_t reusable =
-        step->reusable_reads < step->read_count ? step->reusable_reads : step->read_count;
     if (written->storage != STORAGE_ARENA || self->first[result] != index)
         return;
-    for (int32_t i = 0; i < reusable; i++) {
-        int32_t root = step->reads[i] < 0 ? result : plan_root(made, step->reads[i]);
+    for (int32_t i = 0; i < step->read_count; i++) {
+        if (!step_can_overwrite(made, step, i))
+            continue;
+        int32_t root = plan_root(made, step->reads[i]);
         const plan_tensor *read = plan_tensor_at(made, root);
         if (read->storage != STORAGE_ARENA || self->last[root] != index ||
-            read->bytes != written->bytes ||
-            is_listed(made, step->reads, reusable, step->read_count, root) ||
-            is_listed(made, step->writes, 0, step->write_count, root))
+            read->bytes != written->bytes)
             continue;
         written->alias = root;
         self->last[root] = self->last[result];
@@ -144,6 +134,9 @@ static ferry_status list_slots(lifetimes *self, bool aliases) {
             return FAIL(c->error, FERRY_BACKEND_ERROR, "no step writes \"%.200s\"",
                         held->tensor.name);
         }
+        /* A buffer on a device has no slot. */
+        if (!backend_in_host_memory(held->owner) && held->storage != STORAGE_VARIABLE)
+            continue;
         slot_binding binding = {id, held->slot, aliases ? STORAGE_GIVEN : held->storage};
         if (!LIST_PUSH(&made->memory, made->slots, binding))
             return FAIL_NO_MEMORY(c->error);

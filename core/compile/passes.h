@@ -39,6 +39,8 @@ ferry_status infer_stage(compilation *self);
 ferry_status select_nodes(compilation *self);
 /* Adds the reshapes that operators need to read a batch. */
 ferry_status insert_views(compilation *self);
+/* Says where the app's buffers lie, and which variables a device may hold. */
+ferry_status locate_state(compilation *self);
 /* Marks the nodes between the weights and the losses. */
 ferry_status mark_trainable(compilation *self);
 ferry_status place_nodes(compilation *self);
@@ -49,6 +51,8 @@ ferry_status append_backward(compilation *self);
 /* Runs forward nodes again in the backward pass, as many as the search's level asks for. */
 ferry_status recompute_activations(compilation *self);
 ferry_status generate_steps(compilation *self);
+/* Lets both ends of a state share its buffer, or adds a copy where they cannot. */
+ferry_status update_in_place(compilation *self);
 ferry_status plan_memory(compilation *self);
 
 /* After the passes. If the plan does not fit the memory limit, the search moves to another try. */
@@ -81,6 +85,15 @@ bool backend_claims(const compilation *self, backend *asked, const node *offered
 /* Chooses the backend that applies a weight's gradient, `preferred` if it can. */
 ferry_status choose_weight_owner(compilation *self, int32_t tensor, backend *preferred,
                                  backend **owner);
+
+/* Whether a node updates or reshapes a value of a bound buffer, which costs little beside it. */
+bool node_carries_state(const compilation *self, const node *at);
+bool backend_reaches_variable(const compilation *self, const backend *asked,
+                              const plan_tensor *variable);
+/* Gives a variable its block on a device. */
+ferry_status settle_variable(compilation *self, int32_t id, backend *device);
+/* Generates a node that was added after the others were. */
+ferry_status generate_last_node(compilation *self);
 
 /* Ends a training step's nodes with the checks of the gradients, and then the appliers.
  * `gradients` is by tensor, for the first `count`. */

@@ -31,6 +31,12 @@ static form wanted_form(const node *user, const plan_tensor *held, bool row_majo
                   halved ? FERRY_FLOAT16 : held->declared_type};
 }
 
+/* Bound buffers are row-major, and a node beside one uses it so if it can. */
+static bool follows_buffer(const node *user, const plan_tensor *held) {
+    return user->claim.any_layout && held->keeper == user->backend->home &&
+           held->tensor.layout == FERRY_NHWC;
+}
+
 static bool has_form(const plan_tensor *held, form wanted) {
     return held->owner->home == wanted.owner->home && held->tensor.layout == wanted.layout &&
            held->tensor.type == wanted.type;
@@ -119,9 +125,13 @@ static ferry_status wire_input(wiring *self, node *user, int32_t position, node 
     compilation *c = self->compilation;
     int32_t id = user->inputs[position];
     const plan_tensor *source = tensor_at(c, id);
-    form wanted = wanted_form(user, source, user->claim.row_major_inputs & position_bit(position));
+    bool row_major =
+        user->claim.row_major_inputs & position_bit(position) || follows_buffer(user, source);
+    form wanted = wanted_form(user, source, row_major);
     if (source->storage == STORAGE_CONSTANT || source->tensor.is_variable)
         wanted = (form){user->backend, FERRY_NHWC, source->declared_type};
+    if (source->tensor.is_variable && !backend_in_host_memory(user->backend))
+        FERRY_TRY(settle_variable(c, id, user->backend));
     if (source->weight && !source->buffer.memory)
         FERRY_TRY(settle_weight(c, id, wanted));
     use *found = NULL;
@@ -168,7 +178,9 @@ static ferry_status wire_round(wiring *self, node *const *nodes, int32_t count) 
 /* When backends are checked, results go through the arena, where they have guards. */
 static ferry_status deliver(compilation *self, int32_t id, node **layer) {
     plan_tensor *held = tensor_at(self, id);
-    form plain = {self->builtin, FERRY_NHWC, held->declared_type};
+    port_binding *port = held->port;
+    form plain = {port && port->device ? port->device : self->builtin, FERRY_NHWC,
+                  held->declared_type};
     if (held->weight && !held->buffer.memory)
         FERRY_TRY(settle_weight(self, id, plain));
     int32_t result = id;
@@ -177,10 +189,14 @@ static ferry_status deliver(compilation *self, int32_t id, node **layer) {
         FERRY_TRY(add_copy(self, id, plain, &result));
         FERRY_TRY(add_permute_pair(self, layer, id, result, false));
         if (!has_form(held, plain))
-            FERRY_TRY(note_crossing(self, (crossing){id, result, held->owner, self->builtin}));
+            FERRY_TRY(note_crossing(self, (crossing){id, result, held->owner, plain.owner}));
     }
     tensor_at(self, result)->storage = STORAGE_RESULT;
     tensor_at(self, result)->slot = held->slot;
+    if (port) {
+        port->tensor = result;
+        tensor_at(self, result)->buffer = (ferry_buffer){port->memory};
+    }
     return FERRY_OK;
 }
 
@@ -212,13 +228,13 @@ ferry_status insert_permutes(compilation *self) {
     wiring wires = {self, made->tensors.count, tensor_table(self)};
     if (!wires.rounds)
         return FAIL_NO_MEMORY(self->error);
-    bool needs_wiring = self->is_split || self->program->trains;
+    bool needs_wiring = self->is_split || self->program->trains || made->bindings;
     for (int32_t index = 0; index < made->nodes.count; index++) {
         const node *at = made->nodes.items[index];
         needs_wiring |= !is_plain(at);
         for (int32_t i = 0; i < at->output_count; i++) {
             plan_tensor *output = tensor_at(self, at->outputs[i]);
-            take_form(output, wanted_form(at, output, false));
+            take_form(output, wanted_form(at, output, follows_buffer(at, output)));
             wires.rounds[at->outputs[i]] = at->round;
         }
     }

@@ -12,8 +12,14 @@ static bool touches(const compilation *self, const node *at, bool (*test)(const 
     return false;
 }
 
-static bool is_variable(const ferry_tensor *tensor) {
-    return tensor->is_variable;
+static bool reaches_variables(const compilation *self, const backend *asked, const node *at) {
+    for (int32_t i = 0; i < at->input_count + at->output_count; i++) {
+        int32_t id = i < at->input_count ? at->inputs[i] : at->outputs[i - at->input_count];
+        if (id >= 0 && tensor_at(self, id)->tensor.is_variable &&
+            !backend_reaches_variable(self, asked, tensor_at(self, id)))
+            return false;
+    }
+    return true;
 }
 
 static bool is_empty(const ferry_tensor *tensor) {
@@ -39,7 +45,7 @@ static const char *host_objection(const compilation *self, const backend *asked,
                                   const node *offered) {
     if (backend_has_failed(self, asked))
         return "failed to prepare its partition";
-    if (!backend_in_host_memory(asked) && touches(self, offered, is_variable))
+    if (!backend_in_host_memory(asked) && !reaches_variables(self, asked, offered))
         return "cannot reach its state, which is kept in host memory";
     const char *novelty =
         abi_objection(asked->tables.abi_minor, &offered->abi, plan_tensor_list(self->plan));
@@ -124,6 +130,16 @@ static bool offer(const compilation *self, node *target, backend *asked, const c
     return takes;
 }
 
+/* Moving a whole state for the sake of one update would cost more than any backend could save. */
+static bool keep_beside_buffer(const compilation *self, node *target) {
+    const backend *keeper = tensor_at(self, target->inputs[0])->keeper;
+    const backend_set *set = &self->program->backends;
+    for (int32_t i = 0; !target->pinned && i < set->listed.count; i++)
+        if (set->listed.items[i]->home == keeper)
+            target->pinned = offer(self, target, set->listed.items[i], "beside its buffer");
+    return target->pinned;
+}
+
 static ferry_status place_node(compilation *self, node *target, backend *neighbour) {
     if (has_empty_data(self, target) &&
         offer(self, target, self->builtin, "one of its tensors is empty")) {
@@ -135,6 +151,8 @@ static ferry_status place_node(compilation *self, node *target, backend *neighbo
     pin wanted = pin_of(self, target);
     if (wanted.backend)
         FERRY_TRY(apply_pin(self, target, wanted));
+    if (node_carries_state(self, target) && keep_beside_buffer(self, target))
+        return FERRY_OK;
     if (target->pinned || (neighbour && offer(self, target, neighbour, "beside its input")))
         return FERRY_OK;
     if (!target->backend && target->custom &&

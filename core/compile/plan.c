@@ -3,21 +3,33 @@
 #include "base/error.h"
 #include "graph/operator_table.h"
 
+static int32_t port_count(const ferry_graph *graph) {
+    return graph->input_count + graph->output_count;
+}
+
 plan *plan_create(program *owner, int32_t subgraph, plan_request request) {
     pool memory = {.allocator = owner->backends.memory.allocator};
     const ferry_graph *graph = owner->model->graphs[subgraph];
     plan *self = POOL_NEW(&memory, plan, 1);
     if (self && request.targets)
         request.targets = pool_copy(&memory, request.targets, (size_t)graph->output_count);
-    if (!self || (has_loss(request) && !request.targets)) {
+    port_binding *bindings =
+        self && request.bindings
+            ? pool_copy(&memory, request.bindings, (size_t)port_count(graph) * sizeof *bindings)
+            : NULL;
+    if (!self || (has_loss(request) && !request.targets) || (request.bindings && !bindings)) {
         pool_release(&memory);
         return NULL;
     }
+    for (int32_t i = 0; bindings && i < port_count(graph); i++)
+        bindings[i].tensor = FERRY_NO_TENSOR;
+    request.bindings = bindings;
     *self = (plan){.memory = memory,
                    .program = owner,
                    .graph = graph,
                    .subgraph = subgraph,
-                   .request = request};
+                   .request = request,
+                   .bindings = bindings};
     return self;
 }
 
@@ -88,31 +100,58 @@ int32_t plan_root(const plan *self, int32_t id) {
     return root;
 }
 
-static ferry_status reserve_arena(const arena_need *need, ferry_error *error) {
-    backend *home = need->home;
-    if (need->bytes <= home->arena_bytes)
-        return FERRY_OK;
-    backend_release(home, home->arena, home->arena_bytes);
-    home->arena_bytes = 0;
-    home->set->arena_moves++;
-    FERRY_TRY(backend_allocate(home, need->bytes, &home->arena, error));
-    home->arena_bytes = need->bytes;
-    return FERRY_OK;
+static bool is_listed(const plan *self, const int32_t *ids, int32_t from, int32_t to,
+                      int32_t root) {
+    for (int32_t i = from; i < to; i++)
+        if (ids[i] != FERRY_NO_TENSOR && plan_root(self, ids[i]) == root)
+            return true;
+    return false;
+}
+
+bool step_can_overwrite(const plan *self, const ferry_step *step, int32_t position) {
+    if (position >= step->reusable_reads || step->reads[position] == FERRY_NO_TENSOR)
+        return false;
+    int32_t root = plan_root(self, step->reads[position]);
+    return !is_listed(self, step->reads, step->reusable_reads, step->read_count, root) &&
+           !is_listed(self, step->writes, 0, step->write_count, root);
+}
+
+bool plan_serves_bindings(const plan *self, const port_binding *bindings) {
+    if (!self->bindings || !bindings)
+        return !self->bindings && !bindings;
+    for (int32_t i = 0; i < port_count(self->graph); i++) {
+        const port_binding *known = &self->bindings[i];
+        if (known->device != bindings[i].device || known->other_end != bindings[i].other_end ||
+            !ferry_shape_equal(&known->shape, &bindings[i].shape))
+            return false;
+    }
+    return true;
+}
+
+void plan_take_buffers(plan *self, const port_binding *bindings) {
+    for (int32_t i = 0; self->bindings && i < port_count(self->graph); i++) {
+        port_binding *known = &self->bindings[i];
+        if (known->tensor == FERRY_NO_TENSOR || known->serial == bindings[i].serial)
+            continue;
+        known->serial = bindings[i].serial;
+        plan_tensor_at(self, known->tensor)->buffer.memory = bindings[i].memory;
+        self->bound_at = 0;
+    }
 }
 
 ferry_status plan_bind(plan *self, backend **culprit, ferry_error *error) {
-    const backend_set *set = &self->program->backends;
+    const backend_set *set = self->program->backends.shared;
     if (self->bound_at == set->arena_moves + 1)
         return FERRY_OK;
     for (int32_t i = 0; i < self->arenas.count; i++) {
         *culprit = self->arenas.items[i].home;
-        FERRY_TRY(reserve_arena(&self->arenas.items[i], error));
+        FERRY_TRY(backend_reserve_arena(*culprit, self->arenas.items[i].bytes, error));
     }
     for (int32_t id = 0; id < self->tensors.count; id++) {
         const plan_tensor *root = plan_tensor_at(self, plan_root(self, id));
         self->buffers[id] = root->buffer;
         if (root->storage == STORAGE_ARENA)
-            self->buffers[id].memory = root->owner->home->arena;
+            self->buffers[id].memory = root->owner->home->opened->arena;
     }
     for (int32_t i = 0; i < self->steps.count; i++) {
         plan_step *step = &self->steps.items[i];

@@ -15,6 +15,17 @@
 typedef enum plan_mode { MODE_RUN, MODE_TRAIN, MODE_EVALUATE, MODE_FEATURES } plan_mode;
 typedef enum target_kind { TARGET_NONE, TARGET_VALUES, TARGET_CLASSES } target_kind;
 
+/* Where the app keeps an input or an output. */
+typedef struct port_binding {
+    backend *device;   /* NULL in host memory */
+    ferry_shape shape; /* of a buffer on a device */
+    int32_t other_end; /* the output or the input that has the same memory, or -1 */
+    /* A plan serves any buffers that agree with the above. */
+    void *memory;
+    uint64_t serial;
+    int32_t tensor; /* in a plan: the one that lies in that memory, or FERRY_NO_TENSOR */
+} port_binding;
+
 typedef struct plan_request {
     plan_mode mode;
     bool from_features; /* the frozen start is skipped, and its results are given */
@@ -23,6 +34,8 @@ typedef struct plan_request {
      * is not known to be one of samples. */
     int32_t samples, file_batch;
     const uint8_t *targets; /* a target_kind for each output; NULL without a loss */
+    /* For each input and then each output; NULL if all are apart from each other in host memory. */
+    const port_binding *bindings;
 } plan_request;
 
 static inline bool is_rebatched(plan_request request) {
@@ -69,12 +82,15 @@ typedef struct plan_tensor {
     int32_t origin;           /* the graph's tensor that it stands for, or FERRY_NO_TENSOR */
     int32_t slot;             /* in the frame */
     weight *weight;           /* if it is one that is being trained */
+    backend *keeper;          /* if it is a value of a bound buffer: the home of that buffer */
+    port_binding *port;       /* if it is an output that goes straight to such a buffer */
     /* At the file's batch size, for one that depends on the samples; or else NULL. */
     const ferry_shape *file_shape;
     bool stable;         /* a constant that is the same in every plan of the model */
     bool transient;      /* a constant whose data ends with the compilation */
     bool escapes;        /* it is needed after this stage */
     bool wanted;         /* it has a derivative */
+    bool is_movable;     /* a variable that a device may hold */
     int32_t alias;       /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
     int32_t born_at;     /* the first step that touches it */
     size_t bytes;        /* in its home */
@@ -165,9 +181,10 @@ typedef struct plan {
     plan_tensor *spare_tensors; /* they are made many at a time, to lie together */
     int32_t spare_tensor_count;
     int32_t received_count;
-    int32_t *received;  /* the graph's inputs, or the outputs of the tail before */
-    int32_t *outputs;   /* the graph's; NULL before the last stage */
-    LIST(node *) nodes; /* in the order in which they run */
+    int32_t *received;      /* the graph's inputs, or the outputs of the tail before */
+    int32_t *outputs;       /* the graph's; NULL before the last stage */
+    port_binding *bindings; /* the request's, in the plan's own memory */
+    LIST(node *) nodes;     /* in the order in which they run */
     LIST(plan_step) steps;
     LIST(crossing) crossings;
     LIST(arena_need) arenas;
@@ -182,8 +199,8 @@ typedef struct plan {
 
     ferry_buffer *buffers; /* by tensor id */
     uint64_t bound_at;     /* the backends' `arena_moves` when it was bound; 0 if it never was */
-    bool has_variables;
-    bool splits_work; /* among the workers, in the last run */
+    bool changes_state;    /* variables, or buffers that are updated in place */
+    bool splits_work;      /* among the workers, in the last run */
     thread_choice thread_choice;
 
     plain_operator *tail;      /* NULL in the last stage */
@@ -210,6 +227,18 @@ ferry_status plan_add_tensor(plan *self, const ferry_tensor *like, backend *owne
                              int32_t *id, ferry_error *error);
 /* The tensor whose memory this one lies in: itself, unless it is an alias. */
 int32_t plan_root(const plan *self, int32_t id);
+
+/* Whether a step lets its first write take over the memory of the read at `position`. */
+bool step_can_overwrite(const plan *self, const ferry_step *step, int32_t position);
+
+/* Whether the steps use a bound buffer where it lies. `self` may be NULL. */
+static inline bool plan_reaches_port(const plan *self, int32_t port) {
+    return self && self->bindings && self->bindings[port].tensor != FERRY_NO_TENSOR;
+}
+
+bool plan_serves_bindings(const plan *self, const port_binding *bindings);
+/* Points the plan at buffers that it serves. */
+void plan_take_buffers(plan *self, const port_binding *bindings);
 
 /* Makes the arenas large enough, and binds the steps if one has moved. If a backend fails,
  * `culprit` names it. */

@@ -5,6 +5,15 @@
 #include "compile/pins.h"
 #include "compile/weights.h"
 
+/* A variable on a device. Its slot keeps a place in host memory, to start it from or return it to.
+ */
+typedef struct held_variable {
+    backend *device; /* NULL until one holds it */
+    void *memory;
+    size_t bytes;
+    bool is_current; /* the device has its value, and the slot does not */
+} held_variable;
+
 /* Must not move. It lies in the session, and its lists in `backends.memory`. */
 typedef struct program {
     backend_set backends;
@@ -14,9 +23,16 @@ typedef struct program {
     bool trains;
     ferry_training training; /* with its defaults filled in */
     weight_set weights;
+    held_variable *held_variables;    /* by tensor of `subgraph`; made when first needed */
     struct tensor_use **uses;         /* by subgraph and tensor; made when first needed */
     struct constant_cache *constants; /* on devices, and the account of those in the model */
     pool constant_memory;             /* holds that */
 } program;
+
+/* NULL unless a device has room for it. */
+static inline held_variable *program_held_variable(const program *self, int32_t id) {
+    return self->held_variables && self->held_variables[id].device ? &self->held_variables[id]
+                                                                   : NULL;
+}
 
 #endif

@@ -2,8 +2,6 @@
 
 #include "builtin/permute.h"
 
-#include <string.h>
-
 int32_t optimizer_slot_count(const ferry_training *training) {
     return training->optimizer == FERRY_OPTIMIZER_ADAM ? 2 : training->momentum != 0;
 }
@@ -25,13 +23,6 @@ ferry_status weight_write(const weight *self, int32_t part, const float *values,
                         weight_part(self, part), false, error);
 }
 
-static ferry_status clear(located part, ferry_error *error) {
-    void *data = NULL;
-    FERRY_TRY(located_map(part, FERRY_WRITE, &data, error));
-    memset(data, 0, ferry_tensor_bytes(part.tensor));
-    return located_unmap(part, FERRY_WRITE, data, error);
-}
-
 ferry_status weight_place(const weight_set *set, weight *self, backend *owner, ferry_layout layout,
                           ferry_error *error) {
     self->owner = owner;
@@ -41,7 +32,7 @@ ferry_status weight_place(const weight_set *set, weight *self, backend *owner, f
     self->part_bytes = backend_tensor_bytes(owner->home, &self->tensor);
     for (int32_t part = 0; part < set->part_count; part++) {
         FERRY_TRY(backend_allocate(owner->home, self->part_bytes, &self->parts[part], error));
-        FERRY_TRY(part ? clear(weight_part(self, part), error)
+        FERRY_TRY(part ? located_clear(weight_part(self, part), error)
                        : weight_write(self, 0, self->declared->data, error));
     }
     return FERRY_OK;
@@ -56,7 +47,7 @@ ferry_status weight_reserve_sum(weight *self, ferry_error *error) {
     if (self->sum)
         return FERRY_OK;
     FERRY_TRY(backend_allocate(self->owner->home, self->part_bytes, &self->sum, error));
-    return clear(sum_of(self), error);
+    return located_clear(sum_of(self), error);
 }
 
 static ferry_status scale(located part, float factor, ferry_error *error) {
@@ -70,7 +61,7 @@ static ferry_status scale(located part, float factor, ferry_error *error) {
 ferry_status weights_scale_sums(const weight_set *set, float factor, ferry_error *error) {
     for (const weight *each = set->items; each < set->items + set->count; each++)
         if (each->sum)
-            FERRY_TRY(factor == 0 ? clear(sum_of(each), error)
+            FERRY_TRY(factor == 0 ? located_clear(sum_of(each), error)
                                   : scale(sum_of(each), factor, error));
     return FERRY_OK;
 }

@@ -55,6 +55,7 @@ static bool is_same_request(const plan *cached, plan_request request) {
     return known.mode == request.mode && known.from_features == request.from_features &&
            known.in_turn == request.in_turn && known.samples == request.samples &&
            known.file_batch == request.file_batch &&
+           plan_serves_bindings(cached, request.bindings) &&
            (!has_loss(request) ||
             memcmp(known.targets, request.targets, (size_t)cached->graph->output_count) == 0);
 }
@@ -98,6 +99,7 @@ ferry_status executor_plan(executor *self, int32_t subgraph, plan_request reques
     for (; place > 0; place--)
         cache->plans[place] = cache->plans[place - 1];
     cache->plans[0] = *result;
+    plan_take_buffers(*result, request.bindings);
     return FERRY_OK;
 }
 
@@ -107,6 +109,24 @@ static void clear_variable(const ferry_tensor *tensor, void *data) {
     memset(data, tensor->type == FERRY_INT16 ? 0 : zero, ferry_tensor_bytes(tensor));
     for (size_t i = 0; tensor->type == FERRY_INT16 && i < ferry_tensor_elements(tensor); i++)
         ((int16_t *)data)[i] = (int16_t)zero;
+}
+
+/* Moves a variable's value to the device or back, if it is not where the plan has it. */
+static ferry_status move_variable(const plan *stage, const slot_binding *binding, bool is_fresh,
+                                  void *data, ferry_error *error) {
+    const program *shared = stage->program;
+    held_variable *held =
+        stage->subgraph == shared->subgraph ? program_held_variable(shared, binding->slot) : NULL;
+    if (!held)
+        return FERRY_OK;
+    const plan_tensor *variable = plan_tensor_at(stage, binding->tensor);
+    bool on_device = variable->owner == held->device;
+    located there = {held->device, &variable->tensor, {held->memory}};
+    held->is_current &= !is_fresh;
+    if (held->is_current != on_device)
+        FERRY_TRY(on_device ? located_write(there, data, error) : located_read(there, data, error));
+    held->is_current = on_device;
+    return FERRY_OK;
 }
 
 ferry_status executor_attach(executor *self, plan *stage, ferry_error *error) {
@@ -124,9 +144,14 @@ ferry_status executor_attach(executor *self, plan *stage, ferry_error *error) {
                 value_reserve(held, executor_allocator(self), ferry_tensor_bytes(tensor), error));
             held->shape = tensor->shape;
         }
-        stage->has_variables |= binding->storage == STORAGE_VARIABLE;
         if (is_fresh)
             clear_variable(tensor, held->data);
+        if (binding->storage == STORAGE_VARIABLE) {
+            stage->changes_state = true;
+            FERRY_TRY(move_variable(stage, binding, is_fresh, held->data, error));
+            if (!backend_in_host_memory(plan_tensor_at(stage, binding->tensor)->owner))
+                continue;
+        }
         stage->buffers[binding->tensor] = (ferry_buffer){held->data};
     }
     return FERRY_OK;
@@ -207,6 +232,7 @@ ferry_status executor_run(executor *self, int32_t subgraph, plan_request request
         FERRY_TRY(executor_run_steps(self, stage, error));
         if (stage->tail)
             FERRY_TRY(executor_run_tail(self, stage, error));
+        request.bindings = NULL; /* only a first stage reaches the app's buffers */
     } while (stage->tail);
     within->last_stage = stage;
     for (int32_t i = 0; i < stage->graph->output_count; i++)

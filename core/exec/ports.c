@@ -44,14 +44,22 @@ ferry_status session_make_ports(ferry_session *self, const ferry_signature *sign
                               signature ? signature->input_names : NULL);
     self->outputs = make_ports(self, graph->outputs, graph->output_count,
                                signature ? signature->output_names : NULL);
-    return self->inputs && self->outputs ? find_direct_outputs(self, error) : FAIL_NO_MEMORY(error);
+    if (!self->bindings)
+        self->bindings = POOL_NEW(&self->executor.program.backends.memory, port_binding,
+                                  graph->input_count + graph->output_count);
+    if (!self->inputs || !self->outputs || !self->bindings)
+        return FAIL_NO_MEMORY(error);
+    return find_direct_outputs(self, error);
 }
 
 void port_reshape(port *input, const ferry_shape *shape) {
     input->value.shape = input->tensor.shape = *shape;
     size_t bytes = ferry_tensor_bytes(&input->tensor);
-    if (bytes != input->value.bytes)
+    if (bytes != input->value.bytes) {
+        input->is_rebound |= input->value.data != NULL;
         input->value.data = NULL;
+        port_hold(input, NULL);
+    }
     input->value.bytes = bytes;
 }
 
@@ -64,40 +72,6 @@ ferry_status port_check_room(const port *output, int32_t index, size_t bytes, fe
                 output->value.given_bytes);
 }
 
-static bool lies_in_an_output(const ferry_session *self, const value *input) {
-    const uintptr_t start = (uintptr_t)input->data;
-    for (int32_t i = 0; start && i < self->graph->output_count; i++) {
-        const value *output = &self->outputs[i].value;
-        uintptr_t other = (uintptr_t)(output->given ? output->given : output->data);
-        size_t bytes = output->given ? output->given_bytes : output->bytes;
-        if (other && (start < other ? other - start < input->bytes : start - other < bytes))
-            return true;
-    }
-    return false;
-}
-
-ferry_status session_set_inputs_aside(ferry_session *self, ferry_error *error) {
-    for (int32_t i = 0; i < self->graph->input_count; i++) {
-        port *input = &self->inputs[i];
-        const value given = input->value;
-        if (!given.bytes || !lies_in_an_output(self, &given))
-            continue;
-        input->lent = given.data;
-        FERRY_TRY(value_copy(&input->value, executor_allocator(&self->executor), &given, error));
-    }
-    return FERRY_OK;
-}
-
-void session_restore_inputs(ferry_session *self) {
-    for (port *input = self->inputs; input < self->inputs + self->graph->input_count; input++) {
-        if (!input->lent)
-            continue;
-        input->value.data = input->lent;
-        input->value.bytes = ferry_tensor_bytes(&input->tensor);
-        input->lent = NULL;
-    }
-}
-
 ferry_status session_deliver(ferry_session *self, ferry_error *error) {
     const plan *stage = self->frame->last_stage;
     for (int32_t i = 0; i < self->graph->output_count; i++) {
@@ -105,6 +79,8 @@ ferry_status session_deliver(ferry_session *self, ferry_error *error) {
         const value *result = &self->frame->results[i];
         value *shown = &output->value;
         output->tensor.shape = session_planned_shape(self, stage, stage->outputs[i]);
+        if (port_on_device(output) && plan_reaches_port(stage, self->graph->input_count + i))
+            continue;
         FERRY_TRY(port_check_room(output, i, result->bytes, error));
         void *lasting =
             shown->given ? shown->given : self->frame->slots[self->graph->outputs[i]].own;
@@ -218,30 +194,43 @@ ferry_status ferry_session_set_input(ferry_session *session, int32_t index, cons
     FERRY_TRY(port_check_index("input", index, session->graph->input_count, error));
     port *input = &session->inputs[index];
     FERRY_TRY(port_check_buffer("input", index, &input->tensor, data, bytes, error));
+    input->is_rebound |= input->value.data != data;
     input->value.data = (void *)data;
+    port_hold(input, NULL);
     session->from_features = false;
     return FERRY_OK;
+}
+
+void session_give_output(ferry_session *self, int32_t index, void *data, size_t bytes,
+                         ferry_tensor_buffer *buffer) {
+    port *output = &self->outputs[index];
+    output->is_rebound |= output->value.given != data || output->value.given_bytes != bytes;
+    /* The last result may end with its buffer. */
+    if (output->buffer && output->buffer != buffer)
+        output->value.data = NULL;
+    output->value.given = data;
+    output->value.given_bytes = bytes;
+    if (output->direct) {
+        value *slot = &self->frame->slots[self->graph->outputs[index]];
+        slot->given = data;
+        slot->given_bytes = bytes;
+    }
+    port_hold(output, buffer);
 }
 
 ferry_status ferry_session_set_output(ferry_session *session, int32_t index, void *data,
                                       size_t bytes, ferry_error *error) {
     REQUIRE_SESSION(session, error);
     FERRY_TRY(port_check_index("output", index, session->graph->output_count, error));
-    port *output = &session->outputs[index];
-    FERRY_TRY(check_alignment(&output->tensor, data, error));
-    output->value.given = data;
-    output->value.given_bytes = bytes;
-    if (output->direct) {
-        value *slot = &session->frame->slots[session->graph->outputs[index]];
-        slot->given = data;
-        slot->given_bytes = bytes;
-    }
+    FERRY_TRY(check_alignment(&session->outputs[index].tensor, data, error));
+    session_give_output(session, index, data, bytes, NULL);
     return FERRY_OK;
 }
 
 const void *ferry_session_output_data(const ferry_session *session, int32_t index) {
     bool exists = ferry_session_output(session, index) && session->has_results;
-    return exists ? session->outputs[index].value.data : NULL;
+    return exists && !port_on_device(&session->outputs[index]) ? session->outputs[index].value.data
+                                                               : NULL;
 }
 
 const char *ferry_session_labels(const ferry_session *session, int32_t index) {

@@ -305,11 +305,12 @@ ferry_status ferry_session_report(ferry_session *session, const ferry_plan_repor
     if (!report)
         return FAIL(error, FERRY_BAD_ARGUMENT, "there is nowhere to put the report");
     *report = NULL;
+    FERRY_TRY(session_enter_context(session, error));
     ferry_error cause;
     ferry_status status = make_report(session, report, &cause);
     if (session_made_room(session, status))
         status = make_report(session, report, &cause);
-    return error_pass(status, &cause, error);
+    return context_leave(session->context, error_pass(status, &cause, error));
 }
 
 void ferry_session_profile(ferry_session *session, bool on) {

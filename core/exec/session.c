@@ -57,7 +57,9 @@ static ferry_status set_up(ferry_session *self, const ferry_options *options,
     backend_set *set = &shared->backends;
     const ferry_signature *signature = NULL;
     shared->model = self->model;
-    FERRY_TRY(backend_set_open(set, &builtin_backend, options, self->model, error));
+    FERRY_TRY(self->context
+                  ? backend_set_join(set, &self->context->backends, options, self->model, error)
+                  : backend_set_open(set, &builtin_backend, options, self->model, error));
     self->report_memory.allocator = set->memory.allocator;
     shared->constant_memory.allocator = engine->profile.memory.allocator = set->memory.allocator;
     FERRY_TRY(find_signature(self->model, set->settings.options.signature, &signature, error));
@@ -94,6 +96,10 @@ ferry_status session_open(const ferry_model *model, const ferry_options *options
         return FAIL(error, FERRY_BAD_ARGUMENT, "the model is NULL");
     ferry_options given;
     copy_sized(&given, sizeof given, options);
+    if (given.context) {
+        FERRY_TRY(context_complete_options(&given, error));
+        options = &given;
+    }
     ferry_allocator allocator = allocator_or_default(given.allocator);
     ferry_session *self = memory_allocate(&allocator, sizeof *self);
     if (!self)
@@ -104,7 +110,9 @@ ferry_status session_open(const ferry_model *model, const ferry_options *options
     self->model = model_retain(model);
     self->executor.failed_sample = -1;
     *result = self;
-    return set_up(self, options, training, error);
+    FERRY_TRY(context_enter(given.context, self, NULL, error));
+    self->context = context_retain(given.context);
+    return context_leave(self->context, set_up(self, options, training, error));
 }
 
 static bool has_open_axes(const ferry_session *self) {
@@ -145,19 +153,24 @@ static bool is_stranded(const ferry_session *self) {
     return self->busy_in && self->busy_in != fork_generation();
 }
 
-void ferry_session_destroy(ferry_session *session) {
-    if (!session || is_stranded(session))
-        return;
+static void release_ports(ferry_session *self, port *ports, int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        value_release(&ports[i].value, executor_allocator(&self->executor));
+        port_hold(&ports[i], NULL);
+    }
+}
+
+static void release(void *object) {
+    ferry_session *session = object;
     executor *engine = &session->executor;
     trace_close(&engine->trace);
     pool_release(&session->report_memory);
     pool_release(&session->note_memory);
-    for (int32_t i = 0; session->inputs && i < session->graph->input_count; i++)
-        value_release(&session->inputs[i].value, executor_allocator(engine));
-    for (int32_t i = 0; session->outputs && i < session->graph->output_count; i++)
-        value_release(&session->outputs[i].value, executor_allocator(engine));
     session_release_turns(session);
     executor_release(engine);
+    release_ports(session, session->inputs, session->inputs ? session->graph->input_count : 0);
+    release_ports(session, session->outputs, session->outputs ? session->graph->output_count : 0);
+    program_release_variables(&engine->program);
     program_release_constants(&engine->program, false);
     weights_release(&engine->program.weights);
     backend_set_close(&engine->program.backends);
@@ -166,6 +179,13 @@ void ferry_session_destroy(ferry_session *session) {
     ferry_model_destroy(session->model);
     ferry_allocator allocator = session->allocator;
     memory_release(&allocator, session);
+}
+
+void ferry_session_destroy(ferry_session *session) {
+    if (!session || is_stranded(session))
+        return;
+    session->end = (disposal){.release = release, .object = session};
+    context_dispose(session->context, &session->end);
 }
 
 plan_request session_request(const ferry_session *self, plan_mode mode) {
@@ -204,13 +224,10 @@ static void show_input_shapes(ferry_session *self, plan_request request) {
         self->frame->slots[self->graph->inputs[i]].shape = session_input_shape(self, request, i);
 }
 
-static ferry_status enter(ferry_session *self, plan_request request, ferry_error *error) {
+static ferry_status get_ready(ferry_session *self, plan_request request, ferry_error *error) {
     executor *engine = &self->executor;
-    if (is_stranded(self))
-        return FAIL(error, FERRY_BAD_ARGUMENT,
-                    "another thread was using the session at fork(); make a new one in the child");
-    self->has_results = false;
     FERRY_TRY(backend_set_resume(&engine->program.backends, error));
+    FERRY_TRY(session_review_bindings(self, error));
     trace_disown(&engine->trace);
     self->busy_in = fork_generation();
     engine->program.backends.budget.was_reached = false;
@@ -218,14 +235,26 @@ static ferry_status enter(ferry_session *self, plan_request request, ferry_error
         return FERRY_OK;
     /* Such a run cannot start again when it meets the limit, so room is made beforehand. */
     show_input_shapes(self, request);
+    session_request_bindings(self, &request);
     if (!executor_has_plan(engine, engine->program.subgraph, request))
         session_shed(self);
     return FERRY_OK;
 }
 
+static ferry_status enter(ferry_session *self, plan_request request, ferry_error *error) {
+    if (is_stranded(self))
+        return FAIL(error, FERRY_BAD_ARGUMENT,
+                    "another thread was using the session at fork(); make a new one in the child");
+    self->has_results = false;
+    FERRY_TRY(session_enter_context(self, error));
+    ferry_status status = get_ready(self, request, error);
+    return status == FERRY_OK ? status : context_leave(self->context, status);
+}
+
 static ferry_status leave(ferry_session *self, ferry_status status, const ferry_error *cause,
                           ferry_error *error) {
     self->busy_in = 0;
+    context_leave(self->context, status);
     return status == FERRY_OK ? status : explain(self, error_pass(status, cause, error), error);
 }
 
@@ -257,6 +286,7 @@ static ferry_status plan_first_stage(ferry_session *self, plan_request *request,
                                      ferry_error *error) {
     executor *engine = &self->executor;
     session_request_batch(self, request);
+    session_request_bindings(self, request);
     ferry_status status = find_plan(self, *request, result, error);
     if (status == FERRY_UNSUPPORTED && is_rebatched(*request))
         status = plan_turns(self, request, result, error);
@@ -287,7 +317,7 @@ ferry_status ferry_session_prepare(ferry_session *session, ferry_error *error) {
 static ferry_status check_inputs(const ferry_session *self, ferry_error *error) {
     for (int32_t i = 0; i < self->graph->input_count; i++) {
         const port *input = &self->inputs[i];
-        if (!input->value.data && input->value.bytes)
+        if (!input->value.data && input->value.bytes && !input->buffer)
             return FAIL(error, FERRY_BAD_ARGUMENT, "input %d (\"%.200s\") has not been set", i,
                         input->tensor.name);
     }
@@ -313,14 +343,17 @@ static ferry_status execute(ferry_session *self, plan_request request, ferry_err
     engine->reads_file = engine->changed_state = false;
     if (!request.from_features)
         FERRY_TRY(check_inputs(self, error));
-    if (is_rebatched(request))
+    if (is_rebatched(request) || self->has_bindings)
         FERRY_TRY(plan_first_stage(self, &request, &first, error));
+    FERRY_TRY(session_fetch_inputs(self, first, error));
     uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
     thread_pool_set_running(set->threads, true);
     ferry_status status = request.in_turn ? session_run_in_turn(self, request, error)
                                           : run_together(self, request, error);
     thread_pool_set_running(set->threads, false);
     float_mode_swap(float_mode);
+    if (status == FERRY_OK && delivers(request))
+        status = session_store_outputs(self, first, error);
     trace_flush(&engine->trace);
     /* Either of these explains whatever else went wrong. A training step was checked before it
      * changed the weights, and must not fail now. */
@@ -346,11 +379,16 @@ ferry_status session_execute(ferry_session *self, plan_request request, ferry_er
     executor *engine = &self->executor;
     backend_set *set = &engine->program.backends;
     ferry_error cause;
-    FERRY_TRY(enter(self, request, error));
+    /* A run can be cancelled while it waits for its context. */
     cancel_allow(&set->cancel);
+    ferry_status status = enter(self, request, error);
+    if (status != FERRY_OK) {
+        cancel_bar(&set->cancel);
+        return status;
+    }
     self->from_features = request.from_features; /* a whole run overwrites them */
     engine->failed_sample = -1;
-    ferry_status status = session_set_inputs_aside(self, &cause);
+    status = session_set_inputs_aside(self, &cause);
     const bool has_inputs = status == FERRY_OK;
     if (has_inputs)
         status = execute(self, request, &cause);

@@ -2,6 +2,7 @@
 #ifndef FERRY_EXEC_SESSION_H
 #define FERRY_EXEC_SESSION_H
 
+#include "exec/context.h"
 #include "exec/executor.h"
 #include "format/sources.h"
 #include "train/prepare.h"
@@ -11,7 +12,9 @@ typedef struct port {
     ferry_tensor tensor;
     const char *signature_name;
     value value;
-    void *lent;  /* an input's buffer, while a run reads a copy of it */
+    void *lent;                  /* an input's buffer, while a run reads a copy of it */
+    ferry_tensor_buffer *buffer; /* that the app has bound, or NULL */
+    bool is_rebound;             /* its memory has changed since the bindings were reviewed */
     bool direct; /* an output that its producer can write straight into the app's buffer */
 } port;
 
@@ -28,6 +31,10 @@ struct ferry_session {
     const ferry_graph *graph;
     frame *frame;
     port *inputs, *outputs;
+    port_binding *bindings; /* for the inputs and then the outputs */
+    bool has_bindings;      /* any is on a device, or is one end of a state */
+    ferry_context *context; /* or NULL */
+    disposal end;
     bool has_results;
     bool has_late_state; /* a run has planned a stage after it changed variables */
     uint32_t busy_in;    /* the fork generation of a call that is planning or running; or 0 */
@@ -66,6 +73,11 @@ ferry_status session_check_output(const ferry_session *self, const char *path, o
 /* Prepares a new session, or destroys it and gives NULL. */
 ferry_status session_finish(ferry_session **session, ferry_status status, ferry_error *error);
 
+/* Whatever reaches the backends or the threads does so between this and context_leave(). */
+static inline ferry_status session_enter_context(ferry_session *self, ferry_error *error) {
+    return context_enter(self->context, self, &self->executor.program.backends.cancel, error);
+}
+
 plan_request session_request(const ferry_session *self, plan_mode mode);
 /* The first stage's plan at the current shapes, ready to run. This call and the next may end any
  * other plan, to stay within the memory limit. */
@@ -101,14 +113,28 @@ void session_shed(ferry_session *self);
 /* Whether `status` came of the memory limit. The session has then been shed, for one more try. */
 bool session_made_room(ferry_session *self, ferry_status status);
 
+/* ---- bindings.c ---- */
+bool port_on_device(const port *self);
+/* Keeps `buffer`, which may be NULL, in place of the one that the port had. */
+void port_hold(port *self, ferry_tensor_buffer *buffer);
+/* Brings `bindings` up to date with the ports. */
+ferry_status session_review_bindings(ferry_session *self, ferry_error *error);
+void session_request_bindings(const ferry_session *self, plan_request *request);
+/* An input that lies where an output will be written, as when a result is fed back, is read from a
+ * copy between these two calls. A state is left to session_fetch_inputs(). */
+ferry_status session_set_inputs_aside(ferry_session *self, ferry_error *error);
+void session_restore_inputs(ferry_session *self);
+/* These two move what the `first` stage, which may be NULL, does not reach where it lies. */
+ferry_status session_fetch_inputs(ferry_session *self, const plan *first, ferry_error *error);
+ferry_status session_store_outputs(ferry_session *self, const plan *first, ferry_error *error);
+
 /* ---- ports.c ---- */
 ferry_status session_make_ports(ferry_session *self, const ferry_signature *signature,
                                 ferry_error *error);
 ferry_status session_deliver(ferry_session *self, ferry_error *error);
-/* An input that lies where an output will be written, as when a result is fed back, is read from a
- * copy between these two calls. */
-ferry_status session_set_inputs_aside(ferry_session *self, ferry_error *error);
-void session_restore_inputs(ferry_session *self);
+/* `data` is NULL for the session's own memory, or for a `buffer` on a device. */
+void session_give_output(ferry_session *self, int32_t index, void *data, size_t bytes,
+                         ferry_tensor_buffer *buffer);
 /* Gives an input another shape, and forgets its buffer if the size changes. */
 void port_reshape(port *input, const ferry_shape *shape);
 /* Fails if the app has given an output a buffer that is too small. */

@@ -45,13 +45,8 @@ void session_shed(ferry_session *self) {
         if (engine->frames[i])
             plan_cache_clear(&engine->frames[i]->first_stages);
     program_release_constants(shared, true);
-    for (int32_t i = 0; i < set->loaded.count; i++) {
-        backend *home = set->loaded.items[i];
-        backend_release(home, home->arena, home->arena_bytes);
-        home->arena = NULL;
-        home->arena_bytes = 0;
-    }
-    set->arena_moves++;
+    for (int32_t i = 0; i < set->loaded.count; i++)
+        backend_drop_arena(set->loaded.items[i]);
     value_release(&engine->tail_scratch, executor_allocator(engine));
     for (int32_t i = 0; i < self->graph->output_count; i++)
         value_release(&self->outputs[i].value, executor_allocator(engine));

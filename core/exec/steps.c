@@ -100,7 +100,7 @@ static ferry_status begin_stage(executor *self, const plan *stage, ferry_error *
         if (clock_nanoseconds() - self->checked_at > RECENT_NANOSECONDS)
             FERRY_TRY(executor_check_file(self, error));
     }
-    self->changed_state |= stage->has_variables;
+    self->changed_state |= stage->changes_state;
     if (!self->profile.on)
         return FERRY_OK;
     if (stage->subgraph == self->program.subgraph && stage->first == 0)

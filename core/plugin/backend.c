@@ -8,7 +8,7 @@
 #include <string.h>
 
 ferry_status backend_result(const backend *self, ferry_status status, ferry_error *error) {
-    ferry_error *failure = &self->set->failure;
+    ferry_error *failure = &self->set->shared->failure;
     if (status != FERRY_OK) {
         if (status < FERRY_OK || status > FERRY_NOT_FINITE)
             status = FERRY_BACKEND_ERROR;
@@ -66,6 +66,40 @@ static ferry_status create_context(backend *self, ferry_error *error) {
     return status == FERRY_OK || users_fault ? status : FERRY_UNSUPPORTED;
 }
 
+static ferry_status open_own(backend *self, bool named, ferry_error *error) {
+    self->opened = self;
+    self->host = host_services(self->set, named);
+    FERRY_TRY(adopt_tables(self, error));
+    return create_context(self, error);
+}
+
+/* It is tried without its name first. One that needs naming thus stays out of the sessions that do
+ * not name it, whatever others have done before. */
+static ferry_status open_in_context(backend_set *shared, const manifest *from, bool named,
+                                    backend **result, ferry_error *error) {
+    ferry_error cause;
+    ferry_status status = backend_load(shared, from, false, result, &cause);
+    if (status == FERRY_UNSUPPORTED && named)
+        status = backend_load(shared, from, true, result, &cause);
+    FERRY_TRY(error_pass(status, &cause, error));
+    if (!named && (*result)->host.named)
+        return FAIL(error, FERRY_UNSUPPORTED, "it is used only where it is named");
+    return backend_is_lost(*result) ? backend_note_start(*result, error) : FERRY_OK;
+}
+
+static ferry_status borrow(backend *self, bool named, ferry_error *error) {
+    backend_set *set = self->set;
+    backend *opened = NULL;
+    FERRY_TRY(open_in_context(set->shared, self->manifest, named, &opened, error));
+    opened->host.cancel = &set->cancel;
+    *self = *opened;
+    self->set = set;
+    self->home = opened->home == opened ? self : set->builtin;
+    self->arena = NULL;
+    self->arena_bytes = 0;
+    return FERRY_OK;
+}
+
 ferry_status backend_load(backend_set *set, const manifest *from, bool named, backend **result,
                           ferry_error *error) {
     for (int32_t i = 0; i < set->loaded.count; i++) {
@@ -74,26 +108,26 @@ ferry_status backend_load(backend_set *set, const manifest *from, bool named, ba
             return FERRY_OK;
     }
     *result = NULL;
-    backend *self = POOL_NEW(&set->memory, backend, 1);
+    backend *self = set->spare ? set->spare : POOL_NEW(&set->memory, backend, 1);
+    set->spare = self;
     if (!self || !LIST_PUSH(&set->memory, set->loaded, self))
         return FAIL_NO_MEMORY(error);
-    *self = (backend){
-        .host = host_services(set, named), .set = set, .manifest = from, .name = from->name};
-    ferry_status status = adopt_tables(self, error);
-    if (status == FERRY_OK)
-        status = create_context(self, error);
+    *self = (backend){.set = set, .manifest = from, .name = from->name};
+    ferry_status status =
+        set->shared == set ? open_own(self, named, error) : borrow(self, named, error);
     if (status != FERRY_OK) {
         set->loaded.count--;
         return status;
     }
+    set->spare = NULL;
     *result = self;
     return FERRY_OK;
 }
 
 ferry_status backend_set_find(const backend_set *set, span name, const manifest **result,
                               ferry_error *error) {
-    *result = span_is(name, set->builtin_manifest.name) ? &set->builtin_manifest
-                                                        : catalog_find(&set->catalog, name);
+    const manifest *builtin = &set->shared->builtin_manifest;
+    *result = span_is(name, builtin->name) ? builtin : catalog_find(&set->catalog, name);
     if (*result)
         return FERRY_OK;
     error_write(error, FERRY_BAD_ARGUMENT,
@@ -117,20 +151,42 @@ ferry_status backend_load_named(backend_set *set, span name, backend **result, f
     return status;
 }
 
+ferry_status backend_open_named(backend_set *shared, span name, backend **result,
+                                ferry_error *error) {
+    const manifest *found = NULL;
+    FERRY_TRY(backend_set_find(shared, name, &found, error));
+    ferry_status status = open_in_context(shared, found, true, result, error);
+    if (status != FERRY_OK)
+        error_prefix(error, "backend %s is not available: ", found->name);
+    return status;
+}
+
+static ferry_status begin_set(backend_set *set, backend_set *shared, const ferry_options *options,
+                              const ferry_model *model, ferry_error *error) {
+    ferry_options given;
+    copy_sized(&given, sizeof given, options);
+    *set = (backend_set){.shared = shared,
+                         .budget = {allocator_or_default(given.allocator), given.memory_limit},
+                         .cancel = CANCEL_BARRED};
+    set->memory.allocator = budget_allocator(&set->budget);
+    return settings_resolve(&set->settings, &set->memory, options, model, error);
+}
+
+ferry_status backend_set_join(backend_set *set, backend_set *shared, const ferry_options *options,
+                              const ferry_model *model, ferry_error *error) {
+    FERRY_TRY(begin_set(set, shared, options, model, error));
+    set->catalog = shared->catalog;
+    set->threads = shared->threads;
+    return backend_load(set, &shared->builtin_manifest, true, &set->builtin, error);
+}
+
 ferry_status backend_set_open(backend_set *set, const ferry_backend *builtin,
                               const ferry_options *options, const ferry_model *model,
                               ferry_error *error) {
-    ferry_options given;
-    copy_sized(&given, sizeof given, options);
-    *set = (backend_set){.budget = {allocator_or_default(given.allocator), given.memory_limit},
-                         .builtin_manifest = {.name = builtin->name,
-                                              .library = "",
-                                              .aliases = "",
-                                              .tables = builtin},
-                         .cancel = CANCEL_BARRED,
-                         .generation = fork_generation()};
-    set->memory.allocator = budget_allocator(&set->budget);
-    FERRY_TRY(settings_resolve(&set->settings, &set->memory, options, model, error));
+    FERRY_TRY(begin_set(set, set, options, model, error));
+    set->builtin_manifest =
+        (manifest){.name = builtin->name, .library = "", .aliases = "", .tables = builtin};
+    set->generation = fork_generation();
     FERRY_TRY(catalog_scan(&set->catalog, &set->settings, error));
     FERRY_TRY(options_check_given(set, error));
     FERRY_TRY(thread_pool_start(&set->memory, set->settings.options.threads, &set->threads, error));
@@ -140,10 +196,16 @@ ferry_status backend_set_open(backend_set *set, const ferry_backend *builtin,
 void backend_set_close(backend_set *set) {
     for (int32_t i = set->loaded.count - 1; i >= 0; i--) {
         backend *self = set->loaded.items[i];
-        backend_release(self, self->arena, self->arena_bytes);
-        if (self->tables.destroy && !backend_is_lost(self))
+        backend_drop_arena(self);
+        if (self->opened == self && self->tables.destroy && !backend_is_lost(self))
             self->tables.destroy(self->context);
     }
-    thread_pool_stop(set->threads);
+    if (set->shared == set)
+        thread_pool_stop(set->threads);
     pool_release(&set->memory);
+}
+
+void backend_set_show_cancel(backend_set *set, const ferry_cancel_flag *cancel) {
+    for (int32_t i = 0; i < set->loaded.count; i++)
+        set->loaded.items[i]->host.cancel = cancel;
 }

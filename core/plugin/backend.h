@@ -1,4 +1,5 @@
-/* The backends of one session. */
+/* The backends of one session, or of a context. A session in a context has entries of its own,
+ * which borrow what the context's entries have opened. */
 #ifndef FERRY_PLUGIN_BACKEND_H
 #define FERRY_PLUGIN_BACKEND_H
 
@@ -12,6 +13,7 @@
 typedef struct backend {
     ferry_host host; /* first, so that a service finds the backend from it */
     struct backend_set *set;
+    struct backend *opened; /* the entry that owns `context` and the arena: this, or a context's */
     const manifest *manifest;
     const char *name;
     ferry_backend tables;
@@ -24,12 +26,14 @@ typedef struct backend {
     struct backend *home;
     ferry_tensor_builder builder;
     ferry_tensor_registry registry;
-    void *arena; /* shared by all the session's plans, since only one runs at a time */
-    size_t arena_bytes;
+    void *arena;         /* in `opened`; all plans share it, since only one runs at a time */
+    size_t arena_bytes;  /* in an entry that borrows, as many as its own plans need */
+    int32_t arena_users; /* the entries that borrow it */
 } backend;
 
 /* Must not move once it is open. */
 typedef struct backend_set {
+    struct backend_set *shared; /* has the threads, and opens the backends: this, or a context's */
     budget budget;
     pool memory; /* its allocator is the session's */
     settings settings;
@@ -40,6 +44,8 @@ typedef struct backend_set {
     LIST(backend *) loaded;           /* builtin first */
     LIST(backend *) listed;           /* in the user's order */
     LIST(const char *) option_values; /* that backends have been given */
+    backend *spare;                   /* left by one that failed to open */
+    const char *cache_folder;         /* once a backend has asked for it */
     uint64_t arena_moves;             /* counts up, so that a plan sees when to bind again */
     ferry_error failure;              /* the last message given to host->fail() */
     ferry_cancel_flag cancel;
@@ -50,7 +56,12 @@ typedef struct backend_set {
 ferry_status backend_set_open(backend_set *set, const ferry_backend *builtin,
                               const ferry_options *options, const ferry_model *model,
                               ferry_error *error);
+/* The same for a session of the context that has `shared`. */
+ferry_status backend_set_join(backend_set *set, backend_set *shared, const ferry_options *options,
+                              const ferry_model *model, ferry_error *error);
 void backend_set_close(backend_set *set);
+/* Gives a context's backends the flag of the session that is about to use them. */
+void backend_set_show_cancel(backend_set *set, const ferry_cancel_flag *cancel);
 
 /* By name or alias, builtin included. An unknown name is FERRY_BAD_ARGUMENT. */
 ferry_status backend_set_find(const backend_set *set, span name, const manifest **result,
@@ -60,6 +71,9 @@ ferry_status backend_load(backend_set *set, const manifest *from, bool named, ba
                           ferry_error *error);
 /* The same by name. */
 ferry_status backend_load_named(backend_set *set, span name, backend **result, ferry_error *error);
+/* The same in a context, outside any session. */
+ferry_status backend_open_named(backend_set *shared, span name, backend **result,
+                                ferry_error *error);
 const char *backend_description(const backend *self);
 
 /* Passes on the status of a call into a backend, with the message that it gave to host->fail(). */

@@ -4,10 +4,14 @@
 
 #include <string.h>
 
+/* Host memory is counted by the allocator that it comes from, unless that is a context's. */
+static size_t charge_for(const backend *home, size_t bytes) {
+    return backend_in_host_memory(home) && home->opened == home ? 0 : bytes;
+}
+
 ferry_status backend_allocate(backend *home, size_t bytes, void **memory, ferry_error *error) {
     *memory = NULL;
-    /* Host memory is counted by the allocator that it comes from. */
-    size_t charge = backend_in_host_memory(home) ? 0 : bytes;
+    size_t charge = charge_for(home, bytes);
     if (!budget_charge(&home->set->budget, charge))
         return FAIL_NO_MEMORY(error);
     /* A backend may take its own memory from the host, and must not pay for it twice. */
@@ -26,7 +30,42 @@ void backend_release(backend *home, void *memory, size_t bytes) {
         return;
     if (!backend_is_lost(home))
         home->builder.release(home->context, memory);
-    budget_refund(&home->set->budget, backend_in_host_memory(home) ? 0 : bytes);
+    budget_refund(&home->set->budget, charge_for(home, bytes));
+}
+
+static void free_arena(backend *opened) {
+    opened->set->arena_moves += opened->arena != NULL;
+    backend_release(opened, opened->arena, opened->arena_bytes);
+    opened->arena = NULL;
+    opened->arena_bytes = 0;
+}
+
+ferry_status backend_reserve_arena(backend *home, size_t bytes, ferry_error *error) {
+    backend *opened = home->opened;
+    /* Each session counts as much of a shared arena as it uses. */
+    if (home != opened && bytes > home->arena_bytes) {
+        if (!budget_charge(&home->set->budget, bytes - home->arena_bytes))
+            return FAIL_NO_MEMORY(error);
+        opened->arena_users += home->arena_bytes == 0;
+        home->arena_bytes = bytes;
+    }
+    if (bytes <= opened->arena_bytes)
+        return FERRY_OK;
+    free_arena(opened);
+    FERRY_TRY(backend_allocate(opened, bytes, &opened->arena, error));
+    opened->arena_bytes = bytes;
+    return FERRY_OK;
+}
+
+void backend_drop_arena(backend *home) {
+    backend *opened = home->opened;
+    if (home != opened) {
+        budget_refund(&home->set->budget, home->arena_bytes);
+        opened->arena_users -= home->arena_bytes > 0;
+        home->arena_bytes = 0;
+    }
+    if (opened->arena_users == 0)
+        free_arena(opened);
 }
 
 size_t backend_tensor_bytes(const backend *home, const ferry_tensor *tensor) {
@@ -70,6 +109,13 @@ ferry_status located_write(located to, const void *data, ferry_error *error) {
     FERRY_TRY(located_map(to, FERRY_WRITE, &mapped, error));
     memcpy(mapped, data, ferry_tensor_bytes(to.tensor));
     return located_unmap(to, FERRY_WRITE, mapped, error);
+}
+
+ferry_status located_clear(located at, ferry_error *error) {
+    void *data = NULL;
+    FERRY_TRY(located_map(at, FERRY_WRITE, &data, error));
+    memset(data, 0, ferry_tensor_bytes(at.tensor));
+    return located_unmap(at, FERRY_WRITE, data, error);
 }
 
 ferry_tensor plain_bytes_tensor(size_t bytes) {

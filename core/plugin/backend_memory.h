@@ -16,6 +16,10 @@ typedef struct located {
 
 ferry_status backend_allocate(backend *home, size_t bytes, void **memory, ferry_error *error);
 void backend_release(backend *home, void *memory, size_t bytes);
+/* Makes the arena at least this large. Whatever it held is lost if it moves. */
+ferry_status backend_reserve_arena(backend *home, size_t bytes, ferry_error *error);
+/* Frees the arena, unless another session of the context has reserved it too. */
+void backend_drop_arena(backend *home);
 /* The room that a tensor takes there. */
 size_t backend_tensor_bytes(const backend *home, const ferry_tensor *tensor);
 
@@ -23,6 +27,7 @@ ferry_status located_map(located at, ferry_access access, void **data, ferry_err
 ferry_status located_unmap(located at, ferry_access access, void *data, ferry_error *error);
 ferry_status located_read(located from, void *data, ferry_error *error);
 ferry_status located_write(located to, const void *data, ferry_error *error);
+ferry_status located_clear(located at, ferry_error *error);
 
 /* A stand-in for `bytes` of plain data, which must be at most INT32_MAX. */
 ferry_tensor plain_bytes_tensor(size_t bytes);

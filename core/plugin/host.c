@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 static backend_set *set_of(const ferry_host *host) {
-    return ((const backend *)host)->set;
+    return ((const backend *)host)->set->shared;
 }
 
 static void *allocate(const ferry_host *host, size_t bytes) {
@@ -53,6 +53,8 @@ static bool make_folders(char *path) {
 
 static const char *cache_folder(const ferry_host *host) {
     backend_set *set = set_of(host);
+    if (set->cache_folder)
+        return set->cache_folder;
     const char *given = set->settings.options.cache_folder;
     const char *cache_home = settings_variable(&set->settings, "XDG_CACHE_HOME");
     const char *home = settings_variable(&set->settings, "HOME");
@@ -60,7 +62,7 @@ static const char *cache_folder(const ferry_host *host) {
                  : cache_home ? pool_format(&set->memory, "%s/ferry", cache_home)
                  : home       ? pool_format(&set->memory, "%s/.cache/ferry", home)
                               : NULL;
-    return path && make_folders(path) ? path : NULL;
+    return set->cache_folder = path && make_folders(path) ? path : NULL;
 }
 
 static void parallel_for(const ferry_host *host, size_t count, size_t grain, ferry_range_task *task,

@@ -139,7 +139,8 @@ ferry_status reference_slice(const kernel_call *call) {
     return FERRY_OK;
 }
 
-/* The start is moved as far as it takes for the update to fit. */
+/* The start is moved as far as it takes for the update to fit. The output may be the input's own
+ * memory, and then only the update is written. */
 ferry_status reference_update_slice(const kernel_call *call) {
     const ferry_shape *whole = &call->y.shape;
     operand update = call_input(call, 1);
@@ -148,10 +149,19 @@ ferry_status reference_update_slice(const kernel_call *call) {
     for (int32_t axis = 0; axis < whole->rank; axis++)
         start[axis] = (int32_t)clamp_integer(get_integer(&starts, (size_t)axis), 0,
                                              whole->dims[axis] - update.shape.dims[axis]);
-    copy_elements(&call->y, 0, &call->x, 0, call->y.count);
-    WALK_UNLESS (w, &update.shape, call->cancel) {
-        copy_elements(&call->y, index_at(whole, start) + index_at(whole, w.at), &update, w.index,
-                      1);
+    if (call->y.data != call->x.data)
+        copy_elements(&call->y, 0, &call->x, 0, call->y.count);
+    ferry_shape rows = update.shape;
+    size_t length = 1;
+    for (int32_t axis = rows.rank; axis-- > 0;) {
+        length *= (size_t)rows.dims[axis];
+        rows.dims[axis] = 1;
+        if (update.shape.dims[axis] != whole->dims[axis])
+            break;
+    }
+    size_t first = index_at(whole, start);
+    WALK_UNLESS (w, &rows, call->cancel) {
+        copy_elements(&call->y, first + index_at(whole, w.at), &update, w.index * length, length);
     }
     return FERRY_OK;
 }

@@ -168,9 +168,12 @@ ferry_status ferry_session_save_checkpoint(ferry_session *session, const char *p
     if (!start)
         return FAIL_NO_MEMORY(error);
     write_notes(session, mempcpy(memset(start, 0, front), &head, sizeof head));
-    ferry_status status = transfer(session, (float *)(start + front), true, error);
+    float *values = (float *)(start + front);
+    ferry_status status = session_enter_context(session, error);
     if (status == FERRY_OK)
-        status = check_values(&session->trainable, &head, (float *)(start + front), error);
+        status = context_leave(session->context, transfer(session, values, true, error));
+    if (status == FERRY_OK)
+        status = check_values(&session->trainable, &head, values, error);
     if (status == FERRY_OK) {
         uint64_t checksum = hash_bytes(0, start, (size_t)bytes);
         file_piece pieces[] = {{start, (size_t)bytes}, {&checksum, sizeof checksum}};
@@ -352,7 +355,9 @@ ferry_status ferry_session_load_checkpoint(ferry_session *session, const char *p
     checkpoint found;
     ferry_status status = parse(&file, &found, error);
     if (status == FERRY_OK)
-        status = restore(session, &found, error);
+        status = session_enter_context(session, error);
+    if (status == FERRY_OK)
+        status = context_leave(session->context, restore(session, &found, error));
     if (status != FERRY_OK)
         error_prefix(error, "%s: ", path);
     else if (progress)

@@ -164,8 +164,11 @@ static ferry_status check_first_slots(ferry_session *self, ferry_error *error) {
     for (int32_t i = 0; set->part_count > 1 && set->slot_bound > limit && i < set->count; i++) {
         const weight *each = &set->items[i];
         size_t place = SIZE_MAX;
-        if (each->owner)
-            FERRY_TRY(located_find_past(weight_part(each, 1), limit, &place, error));
+        if (!each->owner)
+            continue;
+        FERRY_TRY(session_enter_context(self, error));
+        FERRY_TRY(context_leave(self->context,
+                                located_find_past(weight_part(each, 1), limit, &place, error)));
         if (place != SIZE_MAX)
             return FAIL(error, FERRY_NOT_FINITE,
                         "the optimizer's state for \"%.200s\" would overflow at this learning rate",

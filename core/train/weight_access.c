@@ -31,14 +31,16 @@ static ferry_status reach(ferry_session *session, int32_t index, const float *va
     FERRY_TRY(port_check_index("weight", index, ferry_session_weight_count(session), error));
     FERRY_TRY(port_check_buffer("weight", index, ferry_session_weight(session, index), values,
                                 bytes, error));
-    return session_settle_weight(session, index, found, error);
+    FERRY_TRY(session_enter_context(session, error));
+    return context_leave(session->context, session_settle_weight(session, index, found, error));
 }
 
 ferry_status ferry_session_read_weight(ferry_session *session, int32_t index, float *values,
                                        size_t bytes, ferry_error *error) {
     weight *found = NULL;
     FERRY_TRY(reach(session, index, values, bytes, &found, error));
-    return weight_read(found, 0, values, error);
+    FERRY_TRY(session_enter_context(session, error));
+    return context_leave(session->context, weight_read(found, 0, values, error));
 }
 
 ferry_status ferry_session_write_weight(ferry_session *session, int32_t index, const float *values,
@@ -49,7 +51,8 @@ ferry_status ferry_session_write_weight(ferry_session *session, int32_t index, c
     if (place != SIZE_MAX)
         return FAIL(error, FERRY_NOT_FINITE, "element %zu of weight %d (\"%.200s\") would be %g",
                     place, index, found->declared->name, values[place]);
-    return weight_write(found, 0, values, error);
+    FERRY_TRY(session_enter_context(session, error));
+    return context_leave(session->context, weight_write(found, 0, values, error));
 }
 
 static ferry_status export_from(ferry_session *session, pool *scratch, const char *path,

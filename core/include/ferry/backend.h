@@ -1,9 +1,10 @@
 /* The plugin ABI. A backend includes this header, links nothing of Ferry, and exports one function
  * through FERRY_BACKEND. docs/plugins.md walks through one.
  *
- * For each session the host creates a context, asks the kernel generator which nodes it claims,
- * has it turn partitions of them into steps, plans memory from what the steps declare, and runs
- * them in order. Calls on one context never overlap; contexts may be used from different threads.
+ * The host creates a context for each session, or one for all the sessions of a ferry_context. It
+ * asks the kernel generator which nodes it claims, has it turn partitions of them into steps, plans
+ * memory from what the steps declare, and runs them in order. Calls on one context never overlap;
+ * contexts may be used from different threads.
  *
  * The major version changes when a built plugin would stop working, and the host refuses any other
  * than its own. The minor version rises when a struct grows or an enumerator is added, so decline
@@ -63,6 +64,7 @@ struct ferry_host {
 
     /* ---- Since 1.1 ---- */
 
+    /* That of the session being served: a step may keep it, but a context may not. */
     const ferry_cancel_flag *cancel;
     /* Put these around a short use of a library whose locks a child of fork() would inherit: a
      * fork in another thread waits meanwhile. They work in a task too, and do not nest. */
@@ -158,6 +160,9 @@ typedef struct ferry_claim {
      * default. What is not kept may be fused away, and its memory is reused early. */
     uint32_t kept_inputs, kept_outputs;
     const char *refusal; /* why not, as a static phrase such as "takes only float32" */
+    /* Since 1.1. The kernel also takes NHWC for any input or output, each by itself. The app's
+     * buffers are NHWC, and those in this backend's memory then need no conversion. */
+    bool any_layout;
 } ferry_claim;
 
 /* ---- Steps: what a backend makes of them ---- */
@@ -209,11 +214,12 @@ typedef struct ferry_step {
     const int32_t *reads;
     const int32_t *writes; /* list a tensor that is updated or added to under both */
     /* writes[0] may take over the memory of one of the first `reusable_reads` reads, if it has the
-     * same size and nothing needs it later. */
+     * same size and nothing needs it later. This is also how a state is updated in place. */
     int32_t reusable_reads;
     size_t scratch_bytes;
     void *state;
-    /* Optional. Called before the first run, and again whenever the arena has moved. */
+    /* Optional. Called before the first run, and again whenever the arena has moved or the app has
+     * bound another buffer in this backend's memory. */
     ferry_status (*bind)(void *state, const ferry_call *call);
     /* Allocates nothing. A backend with `wait` may return once the work is enqueued. */
     ferry_status (*run)(void *state, const ferry_call *call);
@@ -285,7 +291,7 @@ typedef struct ferry_kernel_generator {
 } ferry_kernel_generator;
 
 /* A backend's own memory. The host asks for one arena, in which it plans the offsets from the
- * steps' lifetimes, and for a block for each constant, weight and piece of state. */
+ * steps' lifetimes, and for a block for each constant, weight, variable and buffer of the app's. */
 typedef struct ferry_tensor_builder {
     size_t size;
     size_t alignment; /* of offsets: a power of two, or 0 for 64 */
@@ -358,6 +364,14 @@ typedef struct ferry_backend {
      * has been called in a process, the host makes no call into the backend from its children, not
      * even to destroy: inherited sessions fail there, and new ones go on with the next backend. */
     bool lost_in_fork;
+    /* Since 1.1. Set it to be offered nodes with variables, though the backend has memory of its
+     * own. A variable then stays there between runs, NHWC and of its own type whatever the claim.
+     */
+    bool holds_state;
+    /* Since 1.1. Set it if the backend reads a float32 constant of over 1024 elements only in a
+     * step, or from the tensor's `data` while it fills a pack that lists it. Elsewhere `data` then
+     * only says that it is a constant, and the host need not fold what is packed already. */
+    bool reads_constants_late;
 } ferry_backend;
 
 /* The first members of a ferry_backend initialiser. */

@@ -19,6 +19,7 @@ extern "C" {
 FERRY_API const char *ferry_version(void);
 
 struct ferry_backend;
+typedef struct ferry_context ferry_context;
 
 /* Start from FERRY_OPTIONS(), and set what you need; NULL gives the defaults. A member that is set
  * wins over its variable. Strings and lists are copied, but not what the lists point to.
@@ -50,6 +51,8 @@ typedef struct ferry_options {
     const char *trace_file;  /* FERRY_TRACE: gets a Perfetto trace of every step */
     bool ignore_environment; /* read no variable */
     bool check_backends;     /* fail a run whose steps touch memory that they did not declare */
+
+    ferry_context *context; /* since 1.1: what the session shares with others; by default nothing */
 } ferry_options;
 
 #define FERRY_OPTIONS(...) ((ferry_options){.size = sizeof(ferry_options), __VA_ARGS__})
@@ -75,6 +78,56 @@ FERRY_API ferry_status ferry_model_save(const ferry_model *model, const char *pa
                                         ferry_error *error);
 /* The model lives on until its last session is destroyed. */
 FERRY_API void ferry_model_destroy(ferry_model *model);
+
+/* ---- Contexts, since 1.1 ----
+ *
+ * Sessions made with the same `context` in their options have one pool of threads, open each device
+ * once, and share one arena for each kind of memory. They may be of different models.
+ *
+ * They take turns. A call that needs the context while another thread has it waits, and calls are
+ * served in the order in which they came, so the results are those of running one after another.
+ * For runs that overlap, use two contexts. A callback, such as the log or a custom operator, must
+ * not use its own context: such a call fails with FERRY_BAD_ARGUMENT, though destroying is safe. In
+ * a child of fork(), a context works if no thread was using it, and otherwise every call fails. */
+
+/* `threads`, `backend_options`, `plugin_path`, `plugin_files`, `linked_backends` and `cache_folder`
+ * hold for all its sessions, and one that asks for something else is refused. `signature` and
+ * `memory_limit` are a session's alone. The other options are what a session gets if it sets none.
+ */
+FERRY_API ferry_status ferry_context_create(const ferry_options *options, ferry_context **context,
+                                            ferry_error *error);
+/* The context lives on until its last session and buffer are destroyed. */
+FERRY_API void ferry_context_destroy(ferry_context *context);
+
+/* ---- Buffers, since 1.1 ----
+ *
+ * A buffer holds one row-major tensor, and can be bound to inputs and outputs of any number of
+ * sessions. It counts against no session's memory limit. */
+
+typedef struct ferry_tensor_buffer ferry_tensor_buffer;
+
+/* Makes a zeroed buffer in the memory of the backend of that name, or for NULL in host
+ * memory, where `context` may be NULL too. One on a device serves only its context's sessions. */
+FERRY_API ferry_status ferry_tensor_buffer_create(ferry_context *context, const char *backend_name,
+                                                  ferry_type type, ferry_shape shape,
+                                                  ferry_tensor_buffer **buffer, ferry_error *error);
+/* Makes a buffer of the app's own host memory, which is aligned for the type and exactly as large.
+ * It must last until the buffer is destroyed and bound nowhere. `context` may be NULL. */
+FERRY_API ferry_status ferry_tensor_buffer_wrap(ferry_context *context, ferry_type type,
+                                                ferry_shape shape, void *data, size_t bytes,
+                                                ferry_tensor_buffer **buffer, ferry_error *error);
+/* The buffer lives on as long as it is bound. */
+FERRY_API void ferry_tensor_buffer_destroy(ferry_tensor_buffer *buffer);
+
+/* Its type and shape, valid as long as the buffer. */
+FERRY_API const ferry_tensor *ferry_tensor_buffer_describe(const ferry_tensor_buffer *buffer);
+/* Its address in host memory; NULL on a device. Do not use it while a run does. */
+FERRY_API void *ferry_tensor_buffer_data(const ferry_tensor_buffer *buffer);
+/* These copy the whole buffer. From any thread, they take turns with the runs of its context. */
+FERRY_API ferry_status ferry_tensor_buffer_read(const ferry_tensor_buffer *buffer, void *data,
+                                                size_t bytes, ferry_error *error);
+FERRY_API ferry_status ferry_tensor_buffer_write(ferry_tensor_buffer *buffer, const void *data,
+                                                 size_t bytes, ferry_error *error);
 
 /* ---- Sessions ---- */
 
@@ -110,12 +163,26 @@ FERRY_API ferry_status ferry_session_set_input(ferry_session *session, int32_t i
 FERRY_API ferry_status ferry_session_set_output(ferry_session *session, int32_t index, void *data,
                                                 size_t bytes, ferry_error *error);
 
-/* At shapes that it has already met, a run allocates nothing. */
+/* Since 1.1. Like the two calls above, with a buffer of the tensor's type; NULL unbinds. An input
+ * takes the buffer's shape, as if it were resized. An output on a device must fill its buffer, and
+ * ferry_session_output_data() gives NULL for it.
+ *
+ * A buffer that is bound to an input and an output is a state: a run reads the old value, and
+ * leaves the new one. It is updated in place where the kernels can, and copied where they cannot.
+ * After a run that fails or is cancelled, a state may be partly updated. Two outputs cannot share a
+ * buffer. */
+FERRY_API ferry_status ferry_session_bind_input(ferry_session *session, int32_t index,
+                                                ferry_tensor_buffer *buffer, ferry_error *error);
+FERRY_API ferry_status ferry_session_bind_output(ferry_session *session, int32_t index,
+                                                 ferry_tensor_buffer *buffer, ferry_error *error);
+
+/* At shapes and bindings that it has already met, a run allocates nothing. Bindings are alike if
+ * their buffers are in the same kinds of memory, and the same ports share one. */
 FERRY_API ferry_status ferry_session_run(ferry_session *session, ferry_error *error);
 /* The last run's result, valid until the next call that prepares or runs; NULL if there is none. */
 FERRY_API const void *ferry_session_output_data(const ferry_session *session, int32_t index);
 
-/* Puts recurrent state back to zero. */
+/* Puts the model's recurrent state back to zero. Bound buffers are left to the app. */
 FERRY_API ferry_status ferry_session_reset_state(ferry_session *session, ferry_error *error);
 /* Makes the run or training step in progress return FERRY_CANCELLED soon; with none in progress it
  * does nothing. May be called from any thread, and from a signal handler. */
