@@ -47,6 +47,7 @@ static const ferry_backend tables = {
     .wait = wait_for_queue,     .generator = &generator,
     .builder = &opencl_builder, .registry = &opencl_registry,
     .options = options,         .lost_in_fork = true,
+    .holds_state = true,
 };
 
 FERRY_BACKEND(opencl, tables)

@@ -111,6 +111,13 @@ typedef struct map_params {
     float alpha, beta, low, high;
 } map_params;
 
+/* The axes are the model's. */
+typedef struct update_params {
+    int items, rank;
+    divisor lengths[MAX_AXES];
+    int last_starts[MAX_AXES], update_strides[MAX_AXES], output_strides[MAX_AXES];
+} update_params;
+
 typedef enum reduction { REDUCE_SUM, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN } reduction;
 
 /* Axis 0 of either kind is the innermost. */

@@ -18,6 +18,8 @@ const rule *find_rule(ferry_operator_type type) {
 static const char *tensor_objection(const device *self, const ferry_tensor *tensor) {
     if (tensor->type != FERRY_FLOAT32)
         return "takes only float32";
+    if (tensor->is_variable && self->half)
+        return "holds no variable as float16";
     if (ferry_tensor_elements(tensor) > MAX_ELEMENTS ||
         ferry_tensor_bytes(tensor) > self->max_block_bytes)
         return "a tensor is too large for the device";
@@ -85,6 +87,7 @@ bool opencl_claim(void *context, const ferry_node *node, const ferry_tensor *con
         if (claim->refusal)
             return false;
         claim->layout = FERRY_NCHW;
+        claim->any_layout = found->any_layout;
         claim->row_major_inputs = found->weights;
         claim->float_type = self->half ? FERRY_FLOAT16 : FERRY_FLOAT32;
         claim->kept_inputs = found->kept_inputs;

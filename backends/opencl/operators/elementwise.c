@@ -81,13 +81,22 @@ static void binary_backward(draft *self, const layer *work) {
 }
 
 #define FORWARD_ONLY(type, name, map)                                                              \
-    { FERRY_OP_##type, name, forward, NULL, EVERY_INPUT, .function = (map) }
+    { FERRY_OP_##type, name, forward, NULL, EVERY_INPUT, .function = (map), .any_layout = true }
 #define BINARY(type, name, map, kept)                                                              \
-    { FERRY_OP_##type, name, forward, binary_backward, EVERY_INPUT, kept, .function = (map) }
+    {                                                                                              \
+        FERRY_OP_##type, name, forward, binary_backward, EVERY_INPUT, kept, .function = (map),     \
+                                                                            .any_layout = true     \
+    }
 #define SLOPE_OF_INPUT(type, name, map, its_slope)                                                 \
-    { FERRY_OP_##type, name, forward, unary_backward, BIT(0), BIT(0), false, map, its_slope }
+    {                                                                                              \
+        FERRY_OP_##type, name, forward, unary_backward, BIT(0), BIT(0), false, map, its_slope,     \
+            .any_layout = true                                                                     \
+    }
 #define SLOPE_OF_OUTPUT(type, name, map, its_slope)                                                \
-    { FERRY_OP_##type, name, forward, unary_backward, BIT(0), 0, true, map, its_slope }
+    {                                                                                              \
+        FERRY_OP_##type, name, forward, unary_backward, BIT(0), 0, true, map, its_slope,           \
+            .any_layout = true                                                                     \
+    }
 
 const rule elementwise_rules[] = {
     BINARY(ADD, "add", MAP_ADD, 0),
@@ -117,7 +126,7 @@ const rule elementwise_rules[] = {
     SLOPE_OF_INPUT(HARD_SWISH, "hard_swish", MAP_HARD_SWISH, MAP_HARD_SWISH_SLOPE),
     SLOPE_OF_INPUT(GELU, "gelu", MAP_GELU, MAP_GELU_SLOPE),
     {FERRY_OP_NEG, "neg", forward, unary_backward, BIT(0), .function = MAP_SCALE,
-     .slope = MAP_SCALE},
-    {FERRY_OP_SELECT_V2, "select", select_forward, NULL, BIT(1) | BIT(2)},
+     .slope = MAP_SCALE, .any_layout = true},
+    {FERRY_OP_SELECT_V2, "select", select_forward, NULL, BIT(1) | BIT(2), .any_layout = true},
     {0},
 };

@@ -60,7 +60,8 @@ static int32_t fuse_followers(const ferry_partition *partition, const slot *slot
     for (bool activated = work->op->params.activation; !activated;) {
         int32_t position = partition->sole_reader(partition, work->output);
         const ferry_operator *next = free_operator(partition, slots, position);
-        if (!next)
+        if (!next || partition->tensors[next->outputs[0]]->layout !=
+                         partition->tensors[work->output]->layout)
             break;
         if (next->type == FERRY_OP_HARD_SWISH)
             work->after.hard_swish = true;

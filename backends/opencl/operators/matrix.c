@@ -1,4 +1,4 @@
-/* Fully connected layers, batches of matrix products, and their derivatives. */
+/* Fully connected layers, the plain RNN, batches of matrix products, and their derivatives. */
 #include "opencl/operators/rules.h"
 #include "opencl/steps/product.h"
 
@@ -143,6 +143,39 @@ static void dense_backward(draft *self, const layer *work) {
     launch_bias_gradient(self, derivative, input_derivative(self, work, 2));
 }
 
+/* ---- RNN ---- */
+
+enum { RNN_WEIGHTS = 1, RNN_RECURRENT_WEIGHTS, RNN_BIAS, RNN_STATE };
+
+static const char *rnn_objection(const ferry_node *node, const ferry_tensor *const *tensors) {
+    const ferry_tensor *state = tensors[node->op->inputs[RNN_STATE]];
+    if (!state->is_variable)
+        return "takes only a state that is a variable";
+    return tensors[node->op->inputs[0]]->shape.rank == 2 ? NULL : "takes only rows of inputs";
+}
+
+static void rnn_forward(draft *self, const layer *work) {
+    view weights = input_view(self, RNN_WEIGHTS), output = output_view(self, 0);
+    view state = view_reshaped(input_view(self, RNN_STATE), output.shape);
+    view sums = scratch_like(self, &output);
+    int units = weights.shape.dims[0], depth = weights.shape.dims[1];
+    product fed = multiply(as_rows(input_view(self, 0), depth), transposed(as_rows(weights, depth)),
+                           as_rows(sums, units), plain_side(1, 0));
+    fed.bias = input_view(self, RNN_BIAS).region;
+    fed.params.bias_column = true;
+    launch_product(self, fed);
+    product recalled = multiply(as_rows(state, units),
+                                transposed(as_rows(input_view(self, RNN_RECURRENT_WEIGHTS), units)),
+                                as_rows(output, units), plain_side(1, 0));
+    recalled.residual = sums.region;
+    recalled.params.after = work->after;
+    launch_product(self, recalled);
+    /* The output gets its tanh after this. */
+    mapping keep = {work->applies_tanh ? MAP_TANH : MAP_SCALE, .alpha = 1, .input_count = 1,
+                    .inputs = {output}};
+    launch_map(self, &keep, (sink){state});
+}
+
 /* ---- Batch matmul ---- */
 
 static side batches_of(const view *output) {
@@ -213,6 +246,8 @@ const rule matrix_rules[] = {
     {FERRY_OP_FULLY_CONNECTED, "fully_connected", dense_forward, dense_backward, EVERY_INPUT,
      BIT(0) | BIT(1), .weights = BIT(1) | BIT(2), .fuses = true, .objects = dense_objection},
     {FERRY_OP_BATCH_MATMUL, "batch_matmul", batch_forward, batch_backward, EVERY_INPUT, EVERY_INPUT,
-     .fuses = true, .objects = batch_objection},
+     .fuses = true, .any_layout = true, .objects = batch_objection},
+    {FERRY_OP_RNN, "rnn", rnn_forward, NULL, EVERY_INPUT, .weights = EVERY_INPUT,
+     .objects = rnn_objection},
     {0},
 };

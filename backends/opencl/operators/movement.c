@@ -124,6 +124,48 @@ static const char *pad_objection(const ferry_node *node, const ferry_tensor *con
     return node->differentiated & BIT(2) ? "has no derivative for the padding value" : NULL;
 }
 
+/* ---- Updating a slice ---- */
+
+/* The first launch copies the input, which is needless where the output has taken its place. */
+static ferry_status run_update(step *self, const ferry_call *call) {
+    const ferry_operator *op = self->node->op;
+    ferry_buffer from = call->buffers[op->inputs[0]], to = call->buffers[op->outputs[0]];
+    step rest = *self;
+    if (from.memory == to.memory && from.offset == to.offset)
+        rest.launches = rest.launches->next;
+    return run_launches(&rest, call);
+}
+
+static void update_forward(draft *self, const layer *work) {
+    (void)work;
+    view input = input_view(self, 0), update = input_view(self, 1), output = output_view(self, 0);
+    self->in_place = views_match(&input, &output);
+    self->step.run = run_update;
+    launch_copy(self, input, (sink){output});
+    update_params params = {.items = view_elements(&update), .rank = output.shape.rank};
+    for (int32_t axis = 0; axis < output.shape.rank; axis++) {
+        params.lengths[axis] = make_divisor(update.shape.dims[axis]);
+        params.last_starts[axis] = output.shape.dims[axis] - update.shape.dims[axis];
+        params.update_strides[axis] = update.strides[axis];
+        params.output_strides[axis] = output.strides[axis];
+    }
+    launch_request request = {draft_program(self, "update", ""),
+                              &params,
+                              sizeof params,
+                              3,
+                              {{update.region, FERRY_READ},
+                               {input_view(self, 2).region, FERRY_READ},
+                               {output.region, FERRY_READ_WRITE}}};
+    launch_items(self, &request, params.items);
+}
+
+static const char *update_objection(const ferry_node *node, const ferry_tensor *const *tensors) {
+    const ferry_tensor *start = tensors[node->op->inputs[2]];
+    return start->type == FERRY_INT32 && ferry_tensor_elements(start) > 0
+               ? NULL
+               : "takes only a start of one or more int32 values";
+}
+
 /* ---- Joining and splitting ---- */
 
 /* The next stretch of `whole` along the operator's axis, with the shape of `part`. */
@@ -201,18 +243,22 @@ static void block_forward(draft *self, const layer *work) {
 }
 
 const rule movement_rules[] = {
-    {FERRY_OP_RESHAPE, "reshape", reshape_forward, reshape_backward, BIT(0)},
-    {FERRY_OP_SQUEEZE, "reshape", reshape_forward, reshape_backward, BIT(0)},
-    {FERRY_OP_EXPAND_DIMS, "reshape", reshape_forward, reshape_backward, BIT(0)},
-    {FERRY_OP_TRANSPOSE, "transpose", select_forward, select_backward, BIT(0)},
-    {FERRY_OP_SLICE, "slice", select_forward, select_backward, BIT(0)},
-    {FERRY_OP_STRIDED_SLICE, "slice", select_forward, select_backward, BIT(0)},
-    {FERRY_OP_REVERSE_V2, "reverse", select_forward, select_backward, BIT(0)},
-    {FERRY_OP_BROADCAST_TO, "broadcast", broadcast_forward, NULL, BIT(0)},
+    {FERRY_OP_RESHAPE, "reshape", reshape_forward, reshape_backward, BIT(0), .any_layout = true},
+    {FERRY_OP_SQUEEZE, "reshape", reshape_forward, reshape_backward, BIT(0), .any_layout = true},
+    {FERRY_OP_EXPAND_DIMS, "reshape", reshape_forward, reshape_backward, BIT(0),
+     .any_layout = true},
+    {FERRY_OP_TRANSPOSE, "transpose", select_forward, select_backward, BIT(0), .any_layout = true},
+    {FERRY_OP_SLICE, "slice", select_forward, select_backward, BIT(0), .any_layout = true},
+    {FERRY_OP_STRIDED_SLICE, "slice", select_forward, select_backward, BIT(0), .any_layout = true},
+    {FERRY_OP_REVERSE_V2, "reverse", select_forward, select_backward, BIT(0), .any_layout = true},
+    {FERRY_OP_DYNAMIC_UPDATE_SLICE, "update_slice", update_forward, NULL, BIT(0) | BIT(1),
+     .any_layout = true, .objects = update_objection},
+    {FERRY_OP_BROADCAST_TO, "broadcast", broadcast_forward, NULL, BIT(0), .any_layout = true},
     {FERRY_OP_PAD, "pad", pad_forward, pad_backward, ~BIT(1), .objects = pad_objection},
     {FERRY_OP_PADV2, "pad", pad_forward, pad_backward, ~BIT(1), .objects = pad_objection},
-    {FERRY_OP_CONCATENATION, "concatenation", join_forward, join_backward, EVERY_INPUT},
-    {FERRY_OP_PACK, "pack", join_forward, join_backward, EVERY_INPUT},
+    {FERRY_OP_CONCATENATION, "concatenation", join_forward, join_backward, EVERY_INPUT,
+     .any_layout = true},
+    {FERRY_OP_PACK, "pack", join_forward, join_backward, EVERY_INPUT, .any_layout = true},
     {FERRY_OP_SPLIT, "split", split_forward, split_backward, BIT(1)},
     {FERRY_OP_SPLIT_V, "split", split_forward, split_backward, BIT(0)},
     {FERRY_OP_UNPACK, "unpack", split_forward, split_backward, BIT(0)},

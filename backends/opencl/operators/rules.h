@@ -32,6 +32,7 @@ typedef struct rule {
     int function, slope; /* map_functions, or a reduction */
     uint32_t weights;    /* inputs that stay row-major */
     bool fuses;          /* `forward` honours the layer's residual and whole epilogue */
+    bool any_layout;     /* `forward` follows each tensor's strides */
     objection *objects;  /* optional */
 } rule;
 

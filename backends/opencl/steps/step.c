@@ -166,6 +166,7 @@ static ferry_status add_step(draft *self) {
         .kernel = self->name,
         .node_count = self->node_count,
         .nodes = self->nodes,
+        .reusable_reads = self->in_place,
         .scratch_bytes = self->scratch_bytes,
         .state = kept,
         .bind = forget_bindings,

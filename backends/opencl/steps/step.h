@@ -35,6 +35,7 @@ typedef struct launch {
     union {
         product_params product;
         map_params map;
+        update_params update;
         reduce_params reduce;
         softmax_params softmax;
         window_params window;
@@ -63,6 +64,7 @@ typedef struct draft {
     size_t scratch_bytes;
     launch **end; /* where the next launch goes */
     int32_t node_count, nodes[MAX_FUSED];
+    bool in_place; /* the output may take over the memory of the first tensor that is read */
     bool is_alias; /* the node has been computed without a step */
 } draft;
 

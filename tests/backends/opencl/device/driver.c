@@ -18,6 +18,13 @@ static bool fails(void) {
         return fails() ? CL_OUT_OF_RESOURCES : REAL(function)(__VA_ARGS__);                        \
     }
 
+/* One that moves as many bytes as its parameter `bytes` says. */
+#define MOVE(function, parameters, ...)                                                            \
+    EXPORT cl_int function parameters {                                                            \
+        driver.moved_bytes += bytes;                                                               \
+        return fails() ? CL_OUT_OF_RESOURCES : REAL(function)(__VA_ARGS__);                        \
+    }
+
 /* The body of one that returns an object, and its status through `code`. */
 #define MAKE(function, ...)                                                                        \
     if (fails()) {                                                                                 \
@@ -63,15 +70,15 @@ CALL(clGetKernelWorkGroupInfo,
 CALL(clSetKernelArg, (cl_kernel kernel, cl_uint index, size_t bytes, const void *value), kernel,
      index, bytes, value)
 CALL(clFlush, (cl_command_queue queue), queue)
-CALL(clEnqueueReadBuffer,
+MOVE(clEnqueueReadBuffer,
      (cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset, size_t bytes,
       void *data, EVENTS),
      queue, memory, blocks, offset, bytes, data, SAME_EVENTS)
-CALL(clEnqueueWriteBuffer,
+MOVE(clEnqueueWriteBuffer,
      (cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset, size_t bytes,
       const void *data, EVENTS),
      queue, memory, blocks, offset, bytes, data, SAME_EVENTS)
-CALL(clEnqueueCopyBuffer,
+MOVE(clEnqueueCopyBuffer,
      (cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset, size_t to_offset,
       size_t bytes, EVENTS),
      queue, from, to, from_offset, to_offset, bytes, SAME_EVENTS)
@@ -118,6 +125,7 @@ EXPORT cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, c
                                      EVENTS) {
     size_t size = group[0] * group[1] * group[2];
     driver.largest_group = size > driver.largest_group ? size : driver.largest_group;
+    driver.work_items += items[0] * items[1] * items[2];
     if (fails())
         return CL_OUT_OF_RESOURCES;
     return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, start, items, group, SAME_EVENTS);
@@ -127,6 +135,7 @@ EXPORT void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem memory, cl_bool b
                                 cl_map_flags flags, size_t offset, size_t bytes, EVENTS,
                                 cl_int *code) {
     driver.maps++;
+    driver.moved_bytes += bytes;
     MAKE(clEnqueueMapBuffer, queue, memory, blocks, flags, offset, bytes, SAME_EVENTS);
 }
 

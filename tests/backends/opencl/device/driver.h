@@ -10,7 +10,8 @@ typedef struct driver_state {
     long calls, failing_call; /* counted from 1; releases are not counted */
     long live_objects;
     long sources_built, finishes, maps, buffers_made;
-    size_t largest_group;
+    size_t largest_group, work_items;
+    size_t moved_bytes; /* read, written, copied or mapped */
 
     bool has_no_platform, spoils_source;
     cl_device_type type; /* each of these replaces the device's own unless it is 0 */
