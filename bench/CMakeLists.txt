@@ -1,4 +1,4 @@
-foreach(name peak permute scaling train_models)
+foreach(name cache peak permute scaling train_models)
   add_executable(bench_${name} ${name}.c)
   target_link_libraries(bench_${name} PRIVATE Threads::Threads)
   set_target_properties(bench_${name} PROPERTIES
@@ -6,6 +6,7 @@ foreach(name peak permute scaling train_models)
 endforeach()
 target_compile_options(bench_peak PRIVATE -ffp-contract=fast)
 target_link_libraries(bench_train_models PRIVATE ferry m)
+target_link_libraries(bench_cache PRIVATE ferry)
 target_link_libraries(bench_scaling PRIVATE ferry)
 target_link_libraries(bench_permute PRIVATE ferry)
 
