@@ -2,25 +2,32 @@
 
 import re
 import sys
+from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PUBLIC = "core/include"
-CORE = ("core", "backends/builtin")
-BASE = (PUBLIC, "core/base")
-GRAPH = (*BASE, "core/graph")
+# Each of the core's folders may include those before it.
+CORE = (
+    PUBLIC,
+    "core/base",
+    "core/graph",
+    "core/reference",
+    "core/builder",
+    "core/format",
+    "core/trainable",
+    "core/plugin",
+    "backends/builtin",
+    "core/compile",
+    "core/exec",
+    "core/train",
+)
 ABI = tuple(f"{PUBLIC}/ferry/{name}.h" for name in ("backend", "operators", "types"))
 # The first path that holds a file says what that file may include.
 ALLOWED = {
-    PUBLIC: (PUBLIC,),
-    "core/base": BASE,
-    "core/graph": (*GRAPH, "core/reference"),
-    "core/reference": (*GRAPH, "core/reference"),
-    "core/format": (*GRAPH, "core/format"),
-    "core/plugin": (*GRAPH, "core/plugin", "backends/builtin"),
-    "core/compile": (*GRAPH, "core/plugin", "core/compile", "backends/builtin"),
-    "core": CORE,
-    "backends/builtin": (*GRAPH, "core/reference", "core/plugin", "backends/builtin"),
+    **{folder: CORE[: place + 1] for place, folder in enumerate(CORE)},
+    "core": ("core", *CORE),
     "backends/common": (*ABI, "backends/common"),
     "backends/cpu/interface": (*ABI, "backends/common", "backends/cpu/interface"),
     "backends/train": (*ABI, "backends/common", "backends/cpu/interface", "backends/train"),
@@ -39,14 +46,35 @@ def resolve(source: Path, name: str) -> Path | None:
     return next((path.resolve() for f in folders if (path := f / name).is_file()), None)
 
 
-def faults_in(source: Path, allowed: tuple[str, ...]) -> list[str]:
+def included_by(source: Path) -> list[Path]:
     names = re.findall(r'^\s*#\s*include\s*["<]([^">]+)', source.read_text(), re.MULTILINE)
+    return [target for name in names if (target := resolve(source, name))]
+
+
+def faults_in(source: Path, allowed: tuple[str, ...]) -> list[str]:
     return [
         f"{source.relative_to(ROOT)} may not include {target.relative_to(ROOT)}"
-        for name in names
-        if (target := resolve(source, name))
-        and not any(target.is_relative_to(ROOT / folder) for folder in allowed)
+        for target in included_by(source)
+        if not any(target.is_relative_to(ROOT / folder) for folder in allowed)
     ]
+
+
+def cycles_in(sources: list[Path]) -> list[str]:
+    """Between folders with the same parent, each of which stands for all that is below it."""
+    needs: dict[Path, set[Path]] = defaultdict(set)
+    for source in sources:
+        for target in included_by(source):
+            folders = zip(reversed(source.parents), reversed(target.parents), strict=False)
+            fork = next(((ours, theirs) for ours, theirs in folders if ours != theirs), None)
+            # The core and builtin, which is linked into it, are ordered by CORE.
+            if fork and fork[0].parent != ROOT:
+                needs[fork[0]].add(fork[1])
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        names = (str(folder.relative_to(ROOT)) for folder in reversed(error.args[1]))
+        return [f"a cycle of folders: {' includes '.join(names)}"]
+    return []
 
 
 def main() -> int:
@@ -56,6 +84,7 @@ def main() -> int:
         for source in [path] if path.is_file() else path.rglob("*.[ch]"):
             rules.setdefault(source, allowed)
     faults = [fault for source in sorted(rules) for fault in faults_in(source, rules[source])]
+    faults += cycles_in(sorted(rules))
     print("\n".join(faults) or f"includes: {len(rules)} files keep to the rules")
     return 1 if faults else 0
 

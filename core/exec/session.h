@@ -5,7 +5,7 @@
 #include "exec/context.h"
 #include "exec/executor.h"
 #include "format/sources.h"
-#include "train/prepare.h"
+#include "trainable/prepare.h"
 
 /* An input or an output, as the app sees it. */
 typedef struct port {

@@ -1,7 +1,7 @@
 #include "builder/builder.h"
 #include "format/files.h"
 #include "support/graphs.h"
-#include "train/prepare.h"
+#include "trainable/prepare.h"
 
 static file_piece model_with(const char *name, file_piece entry, bool as_circle) {
     ferry_builder *b = ferry_builder_create(NULL);

@@ -1,4 +1,4 @@
-#include "train/prepare.h"
+#include "trainable/prepare.h"
 #include "format/files.h"
 
 #include <math.h>

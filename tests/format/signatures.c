@@ -1,4 +1,4 @@
-#include "train/signatures.h"
+#include "trainable/signatures.h"
 #include "format/files.h"
 
 enum { WIDTH = 3, LAYERS = 3 };

@@ -1,7 +1,7 @@
 /* Any bytes as a model. What opens is edited and written, and what is written must open. */
 #include "format/writer.h"
 #include "seeds.h"
-#include "train/prepare.h"
+#include "trainable/prepare.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* Says which weights "all" could not take, and why. */
 #include "graph/elements.h"
 #include "graph/operator_table.h"
-#include "train/preparation.h"
+#include "trainable/preparation.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #include "graph/elements.h"
 #include "graph/movement.h"
 #include "graph/operator_table.h"
-#include "train/preparation.h"
-#include "train/values.h"
+#include "trainable/preparation.h"
+#include "trainable/values.h"
 
 typedef enum flow_kind {
     FLOW_PLAIN,

@@ -1,6 +1,6 @@
 /* What a constant's values say about whether it was learned. */
-#ifndef FERRY_TRAIN_VALUES_H
-#define FERRY_TRAIN_VALUES_H
+#ifndef FERRY_TRAINABLE_VALUES_H
+#define FERRY_TRAINABLE_VALUES_H
 
 #include "ferry/types.h"
 

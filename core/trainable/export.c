@@ -1,5 +1,5 @@
 #include "builder/builder.h"
-#include "train/signatures.h"
+#include "trainable/signatures.h"
 
 /* Trained layers no longer read what unpacked their old weights. */
 static void drop_unused_unpacking(ferry_builder *builder) {

@@ -5,9 +5,9 @@
  *
  * Converters also merge constants that only happen to be equal, such as biases of zero. Those are
  * told apart by their anchor: the nearest distinctive filter that their operator comes after. */
-#include "train/signatures.h"
+#include "trainable/signatures.h"
 
-#include "train/preparation.h"
+#include "trainable/preparation.h"
 
 #include <string.h>
 

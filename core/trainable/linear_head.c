@@ -3,7 +3,7 @@
  * operators and outputs keep their indices and names. */
 #include "graph/movement.h"
 #include "graph/operator_table.h"
-#include "train/preparation.h"
+#include "trainable/preparation.h"
 
 typedef struct head_walk {
     preparation *p;

@@ -1,6 +1,6 @@
 /* Turning an inference model into one whose chosen weights can be trained, and saving it. */
-#ifndef FERRY_TRAIN_PREPARE_H
-#define FERRY_TRAIN_PREPARE_H
+#ifndef FERRY_TRAINABLE_PREPARE_H
+#define FERRY_TRAINABLE_PREPARE_H
 
 #include "graph/model.h"
 

@@ -1,4 +1,4 @@
-#include "train/old_classes.h"
+#include "trainable/old_classes.h"
 
 #include "format/metadata.h"
 #include "format/metadata_schema.h"

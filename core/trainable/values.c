@@ -1,4 +1,4 @@
-#include "train/values.h"
+#include "trainable/values.h"
 
 #include "graph/elements.h"
 

@@ -1,8 +1,8 @@
 /* A fresh last layer for another number of classes. */
 #include "graph/elements.h"
 #include "graph/operator_table.h"
-#include "train/old_classes.h"
-#include "train/preparation.h"
+#include "trainable/old_classes.h"
+#include "trainable/preparation.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
-#include "train/preparation.h"
-#include "train/values.h"
+#include "trainable/preparation.h"
+#include "trainable/values.h"
 
 #include <fnmatch.h>
 #include <string.h>

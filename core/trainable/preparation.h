@@ -1,6 +1,6 @@
 /* The state that the stages of training_prepare() share. They run in this order. */
-#ifndef FERRY_TRAIN_PREPARATION_H
-#define FERRY_TRAIN_PREPARATION_H
+#ifndef FERRY_TRAINABLE_PREPARATION_H
+#define FERRY_TRAINABLE_PREPARATION_H
 
 #include "base/error.h"
 #include "builder/builder.h"

@@ -1,6 +1,6 @@
 /* What a model's file says of the classes of a head that has been replaced. */
-#ifndef FERRY_TRAIN_OLD_CLASSES_H
-#define FERRY_TRAIN_OLD_CLASSES_H
+#ifndef FERRY_TRAINABLE_OLD_CLASSES_H
+#define FERRY_TRAINABLE_OLD_CLASSES_H
 
 #include "builder/builder.h"
 

@@ -1,7 +1,7 @@
-#include "train/prepare.h"
+#include "trainable/prepare.h"
 
 #include "graph/operator_table.h"
-#include "train/preparation.h"
+#include "trainable/preparation.h"
 
 int32_t bias_position(const ferry_operator *op) {
     if (op->type == FERRY_OP_TRANSPOSE_CONV)

@@ -2,7 +2,7 @@
  * not. The others read float weights directly, and compute in float. */
 #include "graph/elements.h"
 #include "graph/operator_table.h"
-#include "train/preparation.h"
+#include "trainable/preparation.h"
 
 #include <math.h>
 
