@@ -7,9 +7,12 @@ from collections.abc import Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_size_t, c_void_p
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from ferry import _structs as structs
+
+if TYPE_CHECKING:
+    from ferry._buffer import Context
 
 PathLike = str | os.PathLike[str]
 
@@ -83,6 +86,7 @@ class Options(TypedDict, total=False):
     memory_limit: int
     cache_folder: PathLike
     trace_file: PathLike
+    context: "Context"
 
 
 @structs.LogFunction  # type: ignore[untyped-decorator]
@@ -100,7 +104,9 @@ def make_options(options: Options) -> structs.Options:
             value = [f"{key}={item}" for key, item in value.items()]
         if isinstance(value, list | tuple):
             value = ";".join(value)
-        if value is not None:
+        if name == "context" and value is not None:
+            made.context = value._handle
+        elif value is not None:
             setattr(made, name, value if isinstance(value, int) else os.fsencode(value))
     return made
 

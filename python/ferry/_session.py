@@ -5,16 +5,16 @@ import ctypes
 import functools
 import os
 import threading
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from ferry import _structs as structs
+from ferry._buffer import Buffer, check_writable
+from ferry._handle import Array, Handle, convert, shape_of
 from ferry._library import (
     Error,
     Options,
@@ -28,9 +28,12 @@ from ferry._library import (
 )
 from ferry._reports import Plan, read_plan
 
-Array = NDArray[Any]
 # One array, a tuple with one for each input or output, or a mapping by name.
 Arrays = ArrayLike | tuple[ArrayLike | None, ...] | Mapping[str, ArrayLike]
+Input = ArrayLike | Buffer
+# Where a run puts its outputs, in the same three forms.
+Destination = Array | Buffer
+Destinations = Destination | tuple[Destination | None, ...] | Mapping[str, Destination]
 
 
 @dataclass(frozen=True)
@@ -59,17 +62,6 @@ def describe(pointer: Any) -> Tensor:
     )
 
 
-def convert(values: ArrayLike, dtype: np.dtype[Any], what: str) -> Array:
-    """Floats may be rounded, but no integer is made of a value that it cannot hold."""
-    given = np.asarray(values)
-    if given.dtype.kind in "biuf":
-        with np.errstate(invalid="ignore"):
-            array = np.require(given, dtype, ["C", "A"])
-        if dtype.kind == "f" or given.dtype == dtype or np.array_equal(array, given):
-            return array
-    raise Error(f"{what} is {dtype}, which cannot hold these {given.dtype} values", Status.BAD_DATA)
-
-
 def check_not_real(tensor: Tensor, given: Array) -> None:
     """Whole floats pass for stored integers, unless they could as well be real values."""
     if given.dtype.kind != "f" or tensor.dtype.kind == "f" or len(tensor.scales) != 1:
@@ -83,6 +75,15 @@ def check_not_real(tensor: Tensor, given: Array) -> None:
             f"real ones; a real x is stored as round(x / {scale:.8g}) + {zero}",
             Status.BAD_DATA,
         )
+
+
+def convert_input(tensor: Tensor, values: ArrayLike | None) -> Array:
+    if values is None:
+        raise Error(f"input {tensor.name!r} is missing")
+    given = np.asarray(values)
+    check_not_real(tensor, given)
+    array = convert(given, tensor.dtype, f"input {tensor.name!r}")
+    return array[np.newaxis] if array.ndim + 1 == len(tensor.shape) else array
 
 
 Owner = TypeVar("Owner", bound="Session")
@@ -103,31 +104,7 @@ def exclusive(
     return in_turn
 
 
-class _Handle:
-    """Owns a C object, which ends at close(), after a `with` block, or with this object."""
-
-    def _own(self, pointer: ctypes.c_void_p, destroy: Any, *needed: object) -> None:
-        self._pointer = pointer
-        self._needed = needed
-        self._end = weakref.finalize(self, lambda _needed: destroy(pointer), needed)
-
-    @property
-    def _handle(self) -> ctypes.c_void_p:
-        if not self._end.alive:
-            raise Error(f"the {type(self).__name__.lower()} is closed")
-        return self._pointer
-
-    def close(self) -> None:
-        self._end()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
-
-
-class Model(_Handle):
+class Model(Handle):
     """A .tflite or .circle file, an nnpackage, or the bytes of one. Sessions can share it."""
 
     def __init__(self, source: PathLike | bytes) -> None:
@@ -151,7 +128,7 @@ class Model(_Handle):
         call("ferry_model_save", self._handle, os.fsencode(path))
 
 
-class Session(_Handle):
+class Session(Handle):
     """A model made ready to run. It releases the GIL, and threads that share it take turns."""
 
     def __init__(self, model: Model | PathLike | bytes, **options: Unpack[Options]) -> None:
@@ -166,7 +143,7 @@ class Session(_Handle):
             create, model._handle, ctypes.byref(make_options(options)), *rest, ctypes.byref(pointer)
         )
         self._own(pointer, library.ferry_session_destroy, model)
-        self._lent: dict[tuple[str, int], Array] = {}
+        self._lent: dict[tuple[str, int], Array | Buffer] = {}
         self._locks: dict[int, AbstractContextManager[bool]] = {}
 
     def _turn(self) -> AbstractContextManager[bool]:
@@ -207,10 +184,10 @@ class Session(_Handle):
         )
         return (tuple(mean[:count]), tuple(std[:count])) if count else None
 
-    def _by_position(self, kind: str, arrays: Arrays) -> Sequence[ArrayLike | None]:
+    def _by_position(self, kind: str, arrays: object) -> Sequence[Any]:
         count = getattr(library, f"ferry_session_{kind}_count")(self._handle)
         if isinstance(arrays, Mapping):
-            placed: list[ArrayLike | None] = [None] * count
+            placed: list[Any] = [None] * count
             for name, array in arrays.items():
                 index = getattr(library, f"ferry_session_find_{kind}")(self._handle, name.encode())
                 if index < 0:
@@ -224,42 +201,76 @@ class Session(_Handle):
         return listed
 
     def _converted_inputs(self, inputs: Arrays) -> list[Array]:
-        arrays = []
-        for tensor, given in zip(self.inputs, self._by_position("input", inputs), strict=True):
-            if given is None:
-                raise Error(f"input {tensor.name!r} is missing")
-            given = np.asarray(given)
-            check_not_real(tensor, given)
-            array = convert(given, tensor.dtype, f"input {tensor.name!r}")
-            arrays.append(array[np.newaxis] if array.ndim + 1 == len(tensor.shape) else array)
-        return arrays
+        given = zip(self.inputs, self._by_position("input", inputs), strict=True)
+        return [convert_input(tensor, values) for tensor, values in given]
 
-    def _set_inputs(self, arrays: list[Array]) -> None:
-        for index, array in enumerate(arrays):
-            if array.ndim > structs.MAX_RANK or array.size >= 2**31:
-                raise Error(f"input {index} has the shape {array.shape}", Status.OVER_LIMIT)
-            shape = structs.Shape(array.ndim, array.shape)
-            call("ferry_session_resize_input", self._handle, index, shape)
-            call("ferry_session_set_input", self._handle, index, *buffer_of(array))
-            self._lent["input", index] = array
+    def _set_inputs(self, inputs: Sequence[Array | Buffer]) -> None:
+        """Also takes back the last run's `out`, which no later call may write."""
+        for index, given in enumerate(inputs):
+            if isinstance(given, Buffer):
+                call("ferry_session_bind_input", self._handle, index, given._handle)
+            else:
+                shape = shape_of(given.shape, f"input {index}")
+                call("ferry_session_resize_input", self._handle, index, shape)
+                call("ferry_session_set_input", self._handle, index, *buffer_of(given))
+            self._lent["input", index] = given
+        for kind, index in list(self._lent):
+            if kind == "output":
+                call("ferry_session_bind_output", self._handle, index, None)
+                del self._lent[kind, index]
 
-    def _results(self) -> list[Array]:
-        results = [np.empty(tensor.shape, tensor.dtype) for tensor in self.outputs]
-        for index, result in enumerate(results):
+    def _set_outputs(self, places: Sequence[Destination | None]) -> None:
+        for index, (tensor, place) in enumerate(zip(self.outputs, places, strict=True)):
+            if place is None:
+                continue
+            if not isinstance(place, Buffer):
+                check_writable(place, f"the `out` for output {tensor.name!r}")
+                place = Buffer.wrap(place)
+            call("ferry_session_bind_output", self._handle, index, place._handle)
+            self._lent["output", index] = place
+
+    def _result(self, index: int, tensor: Tensor, place: Destination | None) -> Destination:
+        if place is None:
+            result = np.empty(tensor.shape, tensor.dtype)
             data = library.ferry_session_output_data(self._handle, index)
             ctypes.memmove(result.ctypes.data, data, result.nbytes)
-        return results
+            return result
+        if tensor.shape not in (place.shape, (1, *place.shape)):
+            raise Error(
+                f"output {tensor.name!r} has the shape {tensor.shape}, but its `out` has "
+                f"{place.shape}",
+                Status.BAD_DATA,
+            )
+        return place
 
-    @exclusive
-    def run(self, *inputs: ArrayLike | Mapping[str, ArrayLike]) -> list[Array]:
+    @overload
+    def run(self, *inputs: Input | Mapping[str, Input]) -> list[Array]: ...
+
+    @overload
+    def run(self, *inputs: Input | Mapping[str, Input], out: Destinations | None) -> list[Any]: ...
+
+    def run(
+        self, *inputs: Input | Mapping[str, Input], out: Destinations | None = None
+    ) -> list[Any]:
         """Takes the inputs in order, or one mapping by name, and gives the outputs in order.
 
-        Open axes follow the arrays' shapes, and a batch axis of 1 may be left out.
+        Open axes follow the arrays' shapes, and a batch axis of 1 may be left out. An output that
+        `out` has an array or a buffer for is written there, and that is what is given back. One
+        that is also an input is a state, and is updated in place.
         """
-        given: Any = inputs[0] if len(inputs) == 1 else inputs
-        self._set_inputs(self._converted_inputs(given))
-        call("ferry_session_run", self._handle)
-        return self._results()
+        with self._turn():
+            given = self._by_position("input", inputs[0] if len(inputs) == 1 else inputs)
+            places = self._by_position("output", {} if out is None else out)
+            self._set_inputs(
+                [
+                    values if isinstance(values, Buffer) else convert_input(tensor, values)
+                    for tensor, values in zip(self.inputs, given, strict=True)
+                ]
+            )
+            if out is not None:
+                self._set_outputs(places)
+            call("ferry_session_run", self._handle)
+            return [self._result(i, tensor, places[i]) for i, tensor in enumerate(self.outputs)]
 
     @exclusive
     def reset_state(self) -> None:

@@ -67,6 +67,8 @@ class Options(Structure):
         ("log", LogFunction),
         ("log_user", c_void_p),
         ("trace_file", c_char_p),
+        ("ignore_environment check_backends", c_bool),
+        ("context", c_void_p),
     )
 
 

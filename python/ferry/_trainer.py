@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ferry import _structs as structs
+from ferry._buffer import Buffer
+from ferry._handle import Array, convert
 from ferry._library import Error, Options, PathLike, Status, buffer_of, call, library
-from ferry._session import Array, Arrays, Model, Session, convert, exclusive
+from ferry._session import Arrays, Model, Session, exclusive
 
 LOSSES = {"mse": 1, "cce": 2, "bce": 3}
 OPTIMIZERS = {"sgd": 1, "adam": 2}
@@ -119,10 +121,10 @@ class Trainer(Session):
     def set_learning_rate(self, rate: float) -> None:
         call("ferry_session_set_learning_rate", self._handle, ctypes.c_float(rate))
 
-    def _set_inputs(self, arrays: list[Array]) -> None:
-        if arrays and arrays[0].ndim:
-            call("ferry_session_set_batch", self._handle, len(arrays[0]))
-        super()._set_inputs(arrays)
+    def _set_inputs(self, inputs: Sequence[Array | Buffer]) -> None:
+        if inputs and inputs[0].shape:
+            call("ferry_session_set_batch", self._handle, inputs[0].shape[0])
+        super()._set_inputs(inputs)
 
     def _misfit(self, targets: dict[int, Array]) -> str | None:
         outputs = self.outputs
