@@ -7,6 +7,8 @@
 
 /* Sums that a kernel cannot finish itself pass through a block of this size. */
 enum { QUANT_BLOCK_ROWS = 48, QUANT_BLOCK_COLUMNS = 64 };
+#define QUANT_SUM_BYTES                                                                            \
+    ((sizeof(int32_t) + sizeof(double)) * QUANT_BLOCK_ROWS * QUANT_BLOCK_COLUMNS)
 
 /* One product: a group of a convolution, or those outputs of a transposed one that lie at the same
  * place between its strides. Packed, it is the channels' entries and then the panels. */
@@ -39,6 +41,9 @@ typedef struct quant_gemm_layer {
     size_t share_count;
     quant_share *shares;
     bool unzipped; /* the bundles of a single row are */
+    /* If not 0, a panel's two halves of this size share bytes, as 4 bits each, and a worker expands
+     * a block of them at a time. */
+    size_t half_panel_bytes;
     size_t block_bytes, worker_bytes;
 } quant_gemm_layer;
 

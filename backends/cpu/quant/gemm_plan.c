@@ -183,6 +183,22 @@ static bool list_sources(const cpu_lowering *lowering, quant_gemm_layer *g) {
     return g->sources;
 }
 
+/* Each panel is packed at its place, overhanging the next one's, and is then folded in half. */
+static void pack_nibbles(const quant_gemm_layer *g, const quant_matrix *matrix,
+                         const quant_weights *weights, int8_t *panel, int32_t *sums) {
+    const size_t half = g->half_panel_bytes, lanes = g->kernels.lanes;
+    const size_t bytes = quant_panel_bytes(&g->kernels, g->parts->steps);
+    for (size_t column = 0; column < matrix->columns; column += lanes, panel += half) {
+        quant_matrix one = *matrix;
+        one.first += column * one.column_stride;
+        one.columns = cpu_min(lanes, matrix->columns - column);
+        quant_matrix_pack(&g->kernels, &one, weights, panel, sums + column);
+        memset(panel + bytes, 0, 2 * half - bytes);
+        for (size_t i = 0; i < half; i++)
+            panel[i] = (int8_t)((panel[i] + 8) | (panel[half + i] + 8) << 4);
+    }
+}
+
 /* Weights with a zero point get one more panel, whose products are taken away from the others. */
 static void fill_part(const quant_gemm_layer *g, const quant_part *part, const quant_matrix *matrix,
                       const quant_weights *weights, const void *bias, int8_t *packed) {
@@ -190,7 +206,10 @@ static void fill_part(const quant_gemm_layer *g, const quant_part *part, const q
     quant_channels channels = quant_channels_at(packed, g->padded_columns);
     size_t entry_bytes = g->padded_columns * quant_channel_bytes(layer);
     int8_t *panels = (int8_t *)memset(packed, 0, entry_bytes) + entry_bytes;
-    quant_matrix_pack(&g->kernels, matrix, weights, panels, channels.starts);
+    if (g->half_panel_bytes)
+        pack_nibbles(g, matrix, weights, panels, channels.starts);
+    else
+        quant_matrix_pack(&g->kernels, matrix, weights, panels, channels.starts);
     if (g->unzipped)
         g->kernels.unzip_bundles(panels, matrix->bundled_columns * part->steps * g->kernels.depth);
     int64_t depth = (int64_t)(matrix->runs_down * matrix->runs_across * matrix->run_length);
@@ -218,7 +237,8 @@ static void fill(const void *user, const quant_weights *weights, const void *bia
 static bool is_one_row(const quant_gemm_layer *g) {
     return g->images * g->down.input * g->across.input == 1 && is_pointwise(&g->down) &&
            is_pointwise(&g->across) && !g->transposed && g->part_count == 1 &&
-           g->share_count == 1 && quant_layer_is_direct(&g->layer) && !g->layer.weights.zero;
+           g->share_count == 1 && quant_layer_is_direct(&g->layer) && !g->layer.weights.zero &&
+           !g->half_panel_bytes;
 }
 
 /* A zero point at the bottom of the range is the mark of a ReLU, which leaves many zeros. */
@@ -230,6 +250,21 @@ static void plan_bundles(quant_gemm_layer *g) {
                   g->columns >= bundle && values >= FEWEST_VALUES && values <= MOST_VALUES;
     if (g->unzipped)
         g->worker_bytes += 5 * values + QUANT_SLACK;
+}
+
+/* Weights that fit the cache as bytes are faster so. */
+static void plan_nibbles(quant_gemm_layer *g) {
+    enum { FEWEST_WEIGHTS = 1 << 18 };
+    const quant_layer *layer = &g->layer;
+    if (!layer->weights.nibbles || layer->weights.zero || g->part_count * g->matrices > 1 ||
+        ferry_tensor_elements(layer->filter_tensor) < FEWEST_WEIGHTS)
+        return;
+    const size_t lanes = g->kernels.lanes;
+    g->half_panel_bytes = cpu_round_up(quant_panel_bytes(&g->kernels, g->parts->steps) / 2, 64);
+    g->matrix_bytes = g->padded_columns * quant_channel_bytes(layer) +
+                      (g->padded_columns / lanes + 1) * g->half_panel_bytes;
+    g->block_bytes +=
+        cpu_min(g->padded_columns, QUANT_BLOCK_COLUMNS) / lanes * 2 * g->half_panel_bytes;
 }
 
 static size_t variant_of(const quant_gemm_layer *g) {
@@ -259,8 +294,8 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
     if (!make_parts(lowering, g) || !list_rows(lowering, g) || !choose_shares(lowering, g) ||
         (g->matrices > 1 && !list_sources(lowering, g)))
         return cpu_no_memory(lowering);
-    g->block_bytes =
-        (size_t)QUANT_BLOCK_ROWS * QUANT_BLOCK_COLUMNS * (sizeof(int32_t) + sizeof(double));
+    g->block_bytes = QUANT_SUM_BYTES;
+    plan_nibbles(g);
     g->worker_bytes =
         g->block_bytes + QUANT_SLACK +
         cpu_round_up(cpu_axis_span(&g->down, g->tile_lines) * g->staged_line_bytes, 64);

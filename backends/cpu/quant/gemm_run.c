@@ -25,6 +25,17 @@ static void sum_words(const quant_gemm_layer *g, quant_gemm gemm, double *totals
     }
 }
 
+/* Points the product at its columns' weights as bytes, which lie after the sums. */
+static void expand_panels(const tile *t, const int8_t *panels, size_t column, quant_gemm *gemm) {
+    const size_t half = t->g->half_panel_bytes, lanes = t->g->kernels.lanes;
+    int8_t *bytes = (int8_t *)t->sums + QUANT_SUM_BYTES;
+    for (size_t i = 0; i * lanes < gemm->columns; i++)
+        t->g->layer.values->expand_nibbles(
+            bytes + 2 * i * half, (const uint8_t *)panels + (column / lanes + i) * half, half);
+    gemm->weights = bytes;
+    gemm->panel_bytes = 2 * half;
+}
+
 /* Computes a patch of at most QUANT_BLOCK_ROWS pixels, by way of its sums. */
 static void multiply_block(const tile *t, const quant_part *part, quant_gemm gemm,
                            quant_patch patch) {
@@ -47,7 +58,10 @@ static void multiply_block(const tile *t, const quant_part *part, quant_gemm gem
     }
     for (sums.index = t->columns.begin; sums.index < t->columns.end; sums.index += gemm.columns) {
         gemm.columns = patch.channels = cpu_min(t->columns.end - sums.index, QUANT_BLOCK_COLUMNS);
-        gemm.weights = panels + sums.index * column_bytes;
+        if (g->half_panel_bytes)
+            expand_panels(t, panels, sums.index, &gemm);
+        else
+            gemm.weights = panels + sums.index * column_bytes;
         gemm.starts = sums.channels.starts + sums.index;
         sums.stride = cpu_round_up(gemm.columns, g->kernels.lanes);
         gemm.sink = (quant_sink){t->sums, sums.stride};
@@ -78,7 +92,7 @@ static void multiply_rows(const tile *t, const quant_part *part, size_t row, qua
                        .steps = part->steps,
                        .columns = patch.channels,
                        .panel_bytes = quant_panel_bytes(&g->kernels, part->steps)};
-    if (quant_layer_is_direct(layer) && !layer->weights.zero) {
+    if (quant_layer_is_direct(layer) && !layer->weights.zero && !g->half_panel_bytes) {
         quant_channels channels = quant_channels_at(packed, g->padded_columns);
         int8_t *output = ferry_call_data(t->call, layer->output);
         gemm.weights += column * part->steps * g->kernels.depth;

@@ -120,6 +120,9 @@ typedef struct quant_value_kernels {
     /* cell = kept * cell + taken * fresh, within a limit. Without `taken`, it is 1 - kept. */
     void (*blend_cell)(float *cell, const float *kept, const float *taken, const float *fresh,
                        size_t count, float limit);
+    /* Gives the low halves of `count` bytes, a multiple of 64, and then their high halves. Each
+     * holds 8 more than its value. */
+    void (*expand_nibbles)(int8_t *to, const uint8_t *from, size_t count);
 } quant_value_kernels;
 
 #endif

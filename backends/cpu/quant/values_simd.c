@@ -399,9 +399,17 @@ static void blend_cell(float *cell, const float *kept, const float *taken, const
     }
 }
 
+static void expand_nibbles(int8_t *to, const uint8_t *from, size_t count) {
+    for (size_t i = 0; i < count; i += sizeof(ivec)) {
+        ivec both = ivec_load((const int32_t *)(from + i));
+        ivec_store((int32_t *)(to + i), (ivec)((bvec)(both & 0x0F0F0F0F) - 8));
+        ivec_store((int32_t *)(to + count + i), (ivec)((bvec)(both >> 4 & 0x0F0F0F0F) - 8));
+    }
+}
+
 CPU_TABLE(quant_value_kernels) = {
     requantize,     lower_rows, add_to_totals, multiply_words,  requantize_totals,
     sums_to_floats, quantize,   dequantize,    add_or_multiply, combine,
     sum_window,     scale_sums, max_window,    sum_rows,        max_rows,
-    blend,          look_up,    squash,        blend_cell,
+    blend,          look_up,    squash,        blend_cell,      expand_nibbles,
 };

@@ -211,3 +211,16 @@ TEST(a_window_that_is_nearly_all_padding_is_not_staged) {
     ferry_session_destroy(session);
     ferry_model_destroy(model);
 }
+
+TEST_LOOP(large_int4_filters_match_the_reference, 6) {
+    graph g = graph_begin(iteration, DYNAMIC_INT4);
+    int32_t channels = pick(&g, 90, 200), depth = (1 << 18) / channels + pick(&g, 1, 70);
+    int32_t rows = iteration < 2 ? 1 : iteration < 5 ? pick(&g, 2, 7) : 50;
+    int32_t x = graph_input(&g, FERRY_SHAPE(rows, depth));
+    bool by_columns = iteration % 2;
+    int32_t w = by_columns ? graph_weights(&g, FERRY_SHAPE(depth, channels), 1)
+                           : graph_weights(&g, FERRY_SHAPE(channels, depth), 0);
+    ferry_operator_type type = by_columns ? FERRY_OP_BATCH_MATMUL : FERRY_OP_FULLY_CONNECTED;
+    graph_expect(&g, graph_layer(&g, type, x, w, depth, FERRY_PARAMS(.asymmetric_inputs = true)),
+                 "gemm");
+}
