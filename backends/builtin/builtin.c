@@ -73,8 +73,15 @@ static const ferry_tensor_registry registry = {sizeof registry, map, unmap};
 static const ferry_backend_option *const no_options[] = {NULL};
 
 const ferry_backend builtin_backend = {
-    FERRY_BACKEND_HEADER,  .name = "builtin",     .version = FERRY_VERSION,
-    .create = create,      .describe = describe,  .generator = &generator,
-    .builder = &builder,   .registry = &registry, .custom_operators = builtin_custom_operators,
+    FERRY_BACKEND_HEADER,
+    .name = "builtin",
+    .version = FERRY_VERSION,
+    .create = create,
+    .describe = describe,
+    .generator = &generator,
+    .builder = &builder,
+    .registry = &registry,
+    .custom_operators = builtin_custom_operators,
     .options = no_options,
+    .reads_constants_late = true,
 };

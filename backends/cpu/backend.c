@@ -62,6 +62,7 @@ static const ferry_backend backend = {
     .describe = cpu_context_describe,
     .generator = &generator,
     .options = options,
+    .reads_constants_late = true,
 };
 
 FERRY_BACKEND(cpu, backend)

@@ -41,12 +41,19 @@ static const ferry_backend_option *const options[] = {
 };
 
 static const ferry_backend tables = {
-    FERRY_BACKEND_HEADER,       .name = "opencl",
-    .version = "1.0",           .create = create,
-    .destroy = destroy,         .describe = describe,
-    .wait = wait_for_queue,     .generator = &generator,
-    .builder = &opencl_builder, .registry = &opencl_registry,
-    .options = options,         .lost_in_fork = true,
+    FERRY_BACKEND_HEADER,
+    .name = "opencl",
+    .version = "1.0",
+    .create = create,
+    .destroy = destroy,
+    .describe = describe,
+    .wait = wait_for_queue,
+    .generator = &generator,
+    .builder = &opencl_builder,
+    .registry = &opencl_registry,
+    .options = options,
+    .lost_in_fork = true,
+    .reads_constants_late = true,
     .holds_state = true,
 };
 

@@ -133,6 +133,16 @@ void file_trim(const file_mapping *mapping) {
         madvise(mapping->pages, mapping->page_bytes, MADV_DONTNEED);
 }
 
+void file_trim_bytes(const file_mapping *mapping, const void *data, size_t bytes) {
+    size_t offset = (uintptr_t)data - (uintptr_t)mapping->pages;
+    if (!mapping->watch || offset >= mapping->page_bytes || bytes > mapping->page_bytes - offset)
+        return;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t begin = align_up(offset, page), end = (offset + bytes) / page * page;
+    if (begin < end)
+        madvise((char *)mapping->pages + begin, end - begin, MADV_DONTNEED);
+}
+
 ferry_status file_check(const file_mapping *mapping, const char *name, ferry_error *error) {
     if (mapping->watch && watch_sees_change(mapping->watch))
         return FAIL(error, FERRY_IO_ERROR,

@@ -27,6 +27,8 @@ ferry_status file_check(const file_mapping *mapping, const char *name, ferry_err
 void file_unmap(file_mapping *mapping);
 /* Lets the system drop the pages from memory; they come back if they are read. */
 void file_trim(const file_mapping *mapping);
+/* The same for those of its pages that lie within these bytes. */
+void file_trim_bytes(const file_mapping *mapping, const void *data, size_t bytes);
 
 /* Copies a whole file into the pool, with a terminator that `bytes`, if not NULL, leaves out. */
 ferry_status file_read(pool *memory, const char *path, size_t most_bytes, char **text,

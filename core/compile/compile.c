@@ -25,8 +25,11 @@ static bool any_lies_in_file(const plan *made, const int32_t *ids, int32_t count
 static bool reads_file(const plan *made) {
     for (int32_t id = 0; id < made->tensors.count; id++) {
         const plan_tensor *held = plan_tensor_at(made, id);
-        if (held->storage == STORAGE_CONSTANT &&
-            model_maps(made->program->model, held->buffer.memory))
+        const ferry_model *model = made->program->model;
+        const ferry_blocks *blocks = held->buffer.memory ? held->tensor.blocks : NULL;
+        if (held->storage == STORAGE_CONSTANT && model_maps(model, held->buffer.memory))
+            return true;
+        if (blocks && (model_maps(model, blocks->scales) || model_maps(model, blocks->zero_points)))
             return true;
     }
     const ferry_operator *tail = made->tail ? made->tail->op : NULL;
@@ -48,6 +51,7 @@ static ferry_status run_passes(compilation *self, bool *accepted) {
     if (self->folded_bytes)
         forget_transients(self->plan);
     self->plan->reads_file = reads_file(self->plan);
+    folds_release(self);
     pool_release(&self->scratch);
     if (self->packed_bytes >= WORTH_TRIMMING_BYTES)
         model_trim(self->program->model);
@@ -63,6 +67,7 @@ static ferry_status make_plan(compilation *self, int32_t subgraph, plan_request 
         if (!self->plan)
             return FAIL_NO_MEMORY(self->error);
         ferry_status status = run_passes(self, &accepted);
+        folds_release(self);
         pool_release(&self->scratch);
         if (status == FERRY_OK && accepted)
             return FERRY_OK;

@@ -1,7 +1,7 @@
-/* Constants in the form that steps read. Packed ones in host memory are kept in the model, for all
- * its sessions; those on a device in the session, for all its plans; and those that depend on
- * shapes in the plan. */
-#include "compile/passes.h"
+/* Constants in the form that steps read. Those in host memory are kept in the model, for all its
+ * signatures and sessions; those on a device in the session, for all its plans; and those that
+ * depend on shapes in the plan. */
+#include "compile/identity.h"
 
 #include "base/hash.h"
 
@@ -16,6 +16,7 @@ typedef struct cached_constant {
     bool is_loose, is_kept;
     int32_t users;                    /* the living sessions with a limit */
     struct cached_constant *in_model; /* in a session's account */
+    const ferry_model *keeper;        /* that model: the session's, or one it was edited from */
 } cached_constant;
 
 /* The hash is here too, since entries lie far apart, between the constants themselves. */
@@ -85,11 +86,15 @@ static bool cache_add(constant_cache **cache, pool *memory, const cached_constan
 }
 
 static ferry_status fill(const recipe *self, void *memory) {
-    self->compilation->packed_bytes += self->entry.block.bytes;
-    if (self->pack->fill)
-        return backend_result(self->target->owner, self->pack->fill(self->pack->user, memory),
-                              self->compilation->error);
-    memcpy(memory, self->target->tensor.data, self->entry.block.bytes);
+    compilation *c = self->compilation;
+    const ferry_pack *pack = self->pack;
+    c->packed_bytes += self->entry.block.bytes;
+    FERRY_TRY(constants_borrow(c, pack->sources, pack->source_count));
+    if (pack->fill)
+        FERRY_TRY(backend_result(self->target->owner, pack->fill(pack->user, memory), c->error));
+    else
+        memcpy(memory, self->target->tensor.data, self->entry.block.bytes);
+    constants_return(c, pack->sources, pack->source_count);
     return FERRY_OK;
 }
 
@@ -101,8 +106,12 @@ static ferry_status make_in_pool(recipe *self, pool *memory) {
 
 static ferry_status upload(recipe *self, located to) {
     compilation *c = self->compilation;
-    if (!self->pack->fill)
-        return located_write(to, self->target->tensor.data, c->error);
+    if (!self->pack->fill) {
+        FERRY_TRY(constants_borrow(c, self->pack->sources, 1));
+        FERRY_TRY(located_write(to, self->target->tensor.data, c->error));
+        constants_return(c, self->pack->sources, 1);
+        return FERRY_OK;
+    }
     void *staging = memory_allocate(&c->scratch.allocator, self->entry.block.bytes);
     ferry_status status = staging ? fill(self, staging) : FAIL_NO_MEMORY(c->error);
     if (status == FERRY_OK)
@@ -172,8 +181,8 @@ static ferry_status make_in_model(recipe *self) {
     program *owner = self->compilation->program;
     if (!budget_charge(&owner->backends.budget, self->entry.block.bytes))
         return FAIL_NO_MEMORY(self->compilation->error);
-    ferry_status status = find_or_make_in_model(self, model_lock_packed(owner->model));
-    model_unlock_packed(owner->model);
+    ferry_status status = find_or_make_in_model(self, model_lock_packed(self->entry.keeper));
+    model_unlock_packed(self->entry.keeper);
     if (status != FERRY_OK)
         budget_refund(&owner->backends.budget, self->entry.block.bytes);
     return status;
@@ -183,24 +192,23 @@ static ferry_status make_in_model(recipe *self) {
 static ferry_status write_key(recipe *self) {
     compilation *c = self->compilation;
     const ferry_pack *pack = self->pack;
-    const char *name = self->target->owner->name;
-    size_t numbers = (size_t)pack->source_count + 2;
-    size_t name_bytes = strlen(name) + 1;
-    size_t key_bytes = numbers * sizeof(int64_t) + name_bytes + strlen(pack->tag);
-    int64_t *key = pool_array(&c->scratch, key_bytes, 1);
+    for (int32_t i = 0; i < pack->source_count; i++)
+        if (pack->sources[i] >= 0 && !tensor_at(c, pack->sources[i])->stable)
+            return FERRY_OK;
+    identity sources = identity_of_tensors(c, pack->sources, pack->source_count);
+    const uint64_t numbers[] = {sources.words[0], sources.words[1], self->entry.block.bytes};
+    /* A plain copy is the same for every backend in that memory. */
+    const char *name = (pack->fill ? self->target->owner : self->target->owner->home)->name;
+    size_t name_bytes = strlen(name) + 1, tag_bytes = strlen(pack->tag);
+    size_t key_bytes = sizeof numbers + name_bytes + tag_bytes;
+    char *key = pool_array(&c->scratch, key_bytes, 1);
     if (!key)
         return FAIL_NO_MEMORY(c->error);
-    key[0] = (int64_t)c->plan->subgraph << 32U | pack->source_count;
-    key[1] = (int64_t)self->entry.block.bytes;
-    for (int32_t i = 0; i < pack->source_count; i++) {
-        const plan_tensor *source = pack->sources[i] < 0 ? NULL : tensor_at(c, pack->sources[i]);
-        if (source && !source->stable)
-            return FERRY_OK;
-        key[2 + i] = source ? source->origin : FERRY_NO_TENSOR;
-    }
-    memcpy(key + numbers, name, name_bytes);
-    memcpy((char *)(key + numbers) + name_bytes, pack->tag, strlen(pack->tag));
-    self->entry.key = (const char *)key;
+    memcpy(key, numbers, sizeof numbers);
+    memcpy(key + sizeof numbers, name, name_bytes);
+    memcpy(key + sizeof numbers + name_bytes, pack->tag, tag_bytes);
+    self->entry.keeper = identity_keeper(&sources, c->program->model);
+    self->entry.key = key;
     self->entry.key_bytes = key_bytes;
     self->entry.hash = hash_bytes(0, key, key_bytes);
     return FERRY_OK;
@@ -247,13 +255,21 @@ ferry_status constant_materialize(compilation *self, int32_t id) {
     return constant_pack(self, &plain, id);
 }
 
+ferry_status constant_keep(compilation *self, int32_t id) {
+    FERRY_TRY(constant_materialize(self, id));
+    plan_tensor *target = tensor_at(self, id);
+    tensor_make_constant(target, target->buffer.memory, target->stable, false);
+    target->deferred = NULL;
+    return FERRY_OK;
+}
+
 static void leave_to_model(program *self, cached_constant *entry, bool frees_unused) {
-    packed_store *store = model_lock_packed(self->model);
+    packed_store *store = model_lock_packed(entry->keeper);
     if (--entry->users == 0 && !entry->is_kept && frees_unused) {
         memory_release(&store->memory.allocator, entry->block.memory);
         entry->block.memory = NULL;
     }
-    model_unlock_packed(self->model);
+    model_unlock_packed(entry->keeper);
     budget_refund(&self->backends.budget, entry->block.bytes);
 }
 

@@ -1,8 +1,6 @@
 /* Shapes the stage's tensors, and folds the operators whose results are known beforehand. */
 #include "compile/batch.h"
 
-#include "base/half.h"
-
 /* Folding stops where it would bloat the model or hold up the start, which cannot be cancelled. A
  * stage may visit as many elements as it may write bytes. */
 enum {
@@ -110,39 +108,6 @@ static bool can_fold(compilation *self, const node *candidate, const plain_opera
     return is_cheap(self, plain);
 }
 
-/* Whole models keep their weights in float16, which is worth more than the reference kernel. */
-static bool widen_halves(const plain_operator *plain) {
-    const ferry_tensor *input = plain->operands.inputs[0];
-    if (plain->op->type != FERRY_OP_DEQUANTIZE || input->type != FERRY_FLOAT16)
-        return false;
-    halves_to_floats(plain->output_data[0], input->data, ferry_tensor_elements(input));
-    return true;
-}
-
-static ferry_status fold(compilation *self, const node *folded, plain_operator *plain,
-                         bool stable) {
-    if (operator_find(folded->op->type)->traits & OPERATOR_RESHAPES) {
-        const plan_tensor *source = tensor_at(self, folded->inputs[0]);
-        tensor_make_constant(tensor_at(self, folded->outputs[0]), source->tensor.data, stable,
-                             source->transient);
-        return FERRY_OK;
-    }
-    for (int32_t i = 0; i < folded->output_count; i++) {
-        plan_tensor *output = tensor_at(self, folded->outputs[i]);
-        plain->output_data[i] =
-            pool_uninitialized(&self->scratch, ferry_tensor_bytes(&output->tensor));
-        if (!plain->output_data[i])
-            return FAIL_NO_MEMORY(self->error);
-        self->folded_bytes += ferry_tensor_bytes(&output->tensor);
-        tensor_make_constant(output, plain->output_data[i], stable, true);
-    }
-    self->folded_work += plain_operator_work(plain);
-    plain->operands.scratch = pool_uninitialized(&self->scratch, plain->scratch_bytes);
-    if (!plain->operands.scratch)
-        return FAIL_NO_MEMORY(self->error);
-    return widen_halves(plain) ? FERRY_OK : plain_operator_run(plain, self->error);
-}
-
 static ferry_status infer_outputs(compilation *self, node *current, plain_operator **plain) {
     if (current->custom && self->plan->follows_samples)
         FERRY_TRY(batch_decline(self, "what a custom operator does with a batch is unknown"));
@@ -155,6 +120,7 @@ static ferry_status infer_outputs(compilation *self, node *current, plain_operat
 
 static ferry_status infer_node(compilation *self, node *current) {
     plain_operator *plain = NULL;
+    FERRY_TRY(fold_inputs(self, current));
     FERRY_TRY(infer_outputs(self, current, &plain));
     bool all_empty = current->output_count > 0;
     for (int32_t i = 0; i < current->output_count; i++)
@@ -165,9 +131,11 @@ static ferry_status infer_node(compilation *self, node *current) {
     } else if (can_fold(self, current, plain, &stable)) {
         current->reason = stable ? "folded: its inputs are constant"
                                  : "folded: its result follows from the shapes";
-        return fold(self, current, plain, stable);
+        self->folded_work += plain_operator_work(plain);
+        return fold_operator(self, current, plain, stable);
     } else {
         current->runs = true;
+        return fold_inputs(self, current);
     }
     return FERRY_OK;
 }

@@ -26,6 +26,7 @@ typedef struct compilation {
     int32_t failed_count;
     size_t packed_bytes, folded_bytes;
     double folded_work;
+    struct deferred_fold *folds;
     size_t folding_allowance; /* 0 until it is needed */
     backend *culprit;         /* the backend that made this try fail */
     bool is_split;            /* the nodes are on several backends */
@@ -99,6 +100,20 @@ ferry_status generate_last_node(compilation *self);
  * `gradients` is by tensor, for the first `count`. */
 ferry_status append_update(compilation *self, const int32_t *gradients, int32_t count);
 
+/* Makes the outputs constants. `stable` if they do not depend on the plan's shapes. */
+ferry_status fold_operator(compilation *self, const node *folded, plain_operator *plain,
+                           bool stable);
+/* Gives their values to the node's deferred inputs, except those that a backend can read late. */
+ferry_status fold_inputs(compilation *self, const node *reader);
+/* The `data` of a deferred constant is good only from a borrowing until its return, if any. The
+ * lists may hold any tensors. Returning also gives back the pages that they have in the file. */
+ferry_status constants_borrow(compilation *self, const int32_t *ids, int32_t count);
+void constants_return(compilation *self, const int32_t *ids, int32_t count);
+/* Before the scratch pool is released. */
+void folds_release(compilation *self);
+
+/* Gives a folded constant `data` that outlasts the compilation: in the model, if it is stable. */
+ferry_status constant_keep(compilation *self, int32_t id);
 /* Gives a constant its buffer, unless it has one: in place, shared, or uploaded. */
 ferry_status constant_materialize(compilation *self, int32_t id);
 /* Gives the tensor `id` the packed bytes, from the cache if they are there. */

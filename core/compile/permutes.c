@@ -59,6 +59,8 @@ static ferry_status add_copy(compilation *self, int32_t source, form wanted, int
         copy->storage = STORAGE_CONSTANT;
         copy->stable = from->stable;
         copy->transient = from->transient;
+        copy->identity = from->identity;
+        copy->deferred = from->deferred;
     }
     return FERRY_OK;
 }

@@ -140,7 +140,16 @@ static bool keep_beside_buffer(const compilation *self, node *target) {
     return target->pinned;
 }
 
+static bool all_read_constants_late(const backend_set *set) {
+    for (int32_t i = 0; i < set->loaded.count; i++)
+        if (!set->loaded.items[i]->tables.reads_constants_late)
+            return false;
+    return true;
+}
+
 static ferry_status place_node(compilation *self, node *target, backend *neighbour) {
+    if (!all_read_constants_late(&self->program->backends))
+        FERRY_TRY(constants_borrow(self, target->inputs, target->input_count));
     if (has_empty_data(self, target) &&
         offer(self, target, self->builtin, "one of its tensors is empty")) {
         target->pinned = true;

@@ -86,15 +86,17 @@ typedef struct plan_tensor {
     port_binding *port;       /* if it is an output that goes straight to such a buffer */
     /* At the file's batch size, for one that depends on the samples; or else NULL. */
     const ferry_shape *file_shape;
-    bool stable;         /* a constant that is the same in every plan of the model */
-    bool transient;      /* a constant whose data ends with the compilation */
-    bool escapes;        /* it is needed after this stage */
-    bool wanted;         /* it has a derivative */
-    bool is_movable;     /* a variable that a device may hold */
-    int32_t alias;       /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
-    int32_t born_at;     /* the first step that touches it */
-    size_t bytes;        /* in its home */
-    ferry_buffer buffer; /* in the arena, only the offset */
+    const struct identity *identity; /* of a constant that is folded from large ones; or NULL */
+    struct deferred_value *deferred; /* if it is folded only when its values are asked for */
+    bool stable;                     /* a constant that is the same in every plan of the model */
+    bool transient;                  /* a constant whose data ends with the compilation */
+    bool escapes;                    /* it is needed after this stage */
+    bool wanted;                     /* it has a derivative */
+    bool is_movable;                 /* a variable that a device may hold */
+    int32_t alias;                   /* the tensor whose memory it shares, or FERRY_NO_TENSOR */
+    int32_t born_at;                 /* the first step that touches it */
+    size_t bytes;                    /* in its home */
+    ferry_buffer buffer;             /* in the arena, only the offset */
 } plan_tensor;
 
 /* An operator of the stage, a loss, or what training and partitioning add to them. */

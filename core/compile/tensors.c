@@ -124,6 +124,7 @@ static ferry_status inherit(compilation *self) {
         FERRY_TRY(take_tensor(self, known->origin, &id));
         plan_tensor *target = tensor_at(self, id);
         target->tensor.shape = known->tensor.shape;
+        target->identity = known->identity;
         if (known->storage == STORAGE_CONSTANT)
             tensor_make_constant(target, known->tensor.data, known->stable, false);
         else if (target->storage == STORAGE_ARENA)
@@ -193,13 +194,8 @@ ferry_status stage_end_tensors(compilation *self) {
         plan_tensor *target = tensor_at(self, id);
         const tensor_use *use = target->origin < 0 ? NULL : use_of(self, target->origin);
         target->escapes = use && use->writer < made->end && use->last_reader >= made->end;
-        if (!target->escapes || !target->transient)
-            continue;
-        void *kept =
-            pool_copy(&made->memory, target->tensor.data, ferry_tensor_bytes(&target->tensor));
-        if (!kept)
-            return FAIL_NO_MEMORY(self->error);
-        tensor_make_constant(target, kept, target->stable, false);
+        if (target->escapes && target->transient)
+            FERRY_TRY(constant_keep(self, id));
     }
     return FERRY_OK;
 }

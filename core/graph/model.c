@@ -86,6 +86,13 @@ void model_trim(const ferry_model *model) {
             file_trim(&model->mappings.items[i].file);
 }
 
+void model_trim_bytes(const ferry_model *model, const void *data, size_t bytes) {
+    enum { WORTHWHILE_BYTES = 1 << 20 };
+    for (; model && bytes >= WORTHWHILE_BYTES; model = model->parent)
+        for (int32_t i = 0; i < model->mappings.count; i++)
+            file_trim_bytes(&model->mappings.items[i].file, data, bytes);
+}
+
 int32_t ferry_model_graph_count(const ferry_model *model) {
     return model ? model->graph_count : 0;
 }

@@ -86,6 +86,8 @@ bool model_maps(const ferry_model *model, const void *data);
 ferry_status model_check_files(const ferry_model *model, ferry_error *error);
 /* Lets the system drop the mapped file's pages from memory; they come back if they are read. */
 void model_trim(const ferry_model *model);
+/* The same for one constant's, if it is large enough to repay a system call. */
+void model_trim_bytes(const ferry_model *model, const void *data, size_t bytes);
 
 /* Reading all of a model once, with little of its file in memory at a time. */
 typedef struct model_pass {

@@ -13,7 +13,9 @@ static void *allocate(void *user, size_t bytes, size_t alignment) {
         return NULL;
     memcpy(block, &bytes, sizeof bytes);
     account->blocks++;
-    account->bytes += (long)bytes;
+    long held = account->bytes += (long)bytes;
+    if (held > account->peak)
+        account->peak = held;
     return (char *)block + HEADER_BYTES;
 }
 

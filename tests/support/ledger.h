@@ -8,6 +8,7 @@
 
 typedef struct ledger {
     atomic_long calls, blocks, bytes; /* the last two are what is held now */
+    atomic_long peak;                 /* of `bytes`, as long as one thread allocates */
     long failing_call;                /* from 1; 0 for none */
 } ledger;
 

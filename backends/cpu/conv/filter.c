@@ -7,6 +7,7 @@ typedef struct packer {
     cpu_filter_form form;
     const ferry_host *host;
     int32_t source, target;
+    const ferry_tensor *constant; /* whose data is good only while it is packed */
     const float *filter;
     float *packed;
 } packer;
@@ -36,7 +37,9 @@ static void prepare_pages(char *memory, size_t bytes) {
 }
 
 static ferry_status fill_once(void *user, void *packed) {
-    prepare_pages(packed, ((packer *)user)->form.floats * sizeof(float));
+    packer *p = user;
+    p->filter = p->constant->data;
+    prepare_pages(packed, p->form.floats * sizeof(float));
     return fill(user, packed);
 }
 
@@ -51,9 +54,9 @@ ferry_status cpu_layer_pack(cpu_lowering *lowering, cpu_layer *layer, const cpu_
     packer made = {.form = *form,
                    .host = lowering->context->host,
                    .source = layer->filter,
-                   .filter = cpu_tensor(lowering, layer->filter)->data};
+                   .constant = cpu_tensor(lowering, layer->filter)};
     size_t bytes = form->floats * sizeof(float);
-    if (made.filter) {
+    if (made.constant->data) {
         ferry_pack pack = {sizeof pack, form->tag, 1, &made.source, bytes, fill_once, &made};
         return partition->add_packed(partition, &pack, &layer->filter);
     }
