@@ -19,7 +19,7 @@ typedef struct code_set {
 #define END_OF(type, member) (offsetof(type, member) + sizeof((type){0}.member))
 
 typedef struct release {
-    code_set kinds, losses, optimizers, operators, activations, types;
+    code_set kinds, losses, optimizers, operators, activations, paddings, types, layouts;
     size_t params_end, tensor_end;
 } release;
 
@@ -33,6 +33,8 @@ static const release releases[FERRY_ABI_MINOR] = {{
               {81, 102}, {104, 111}, {114, 114}, {116, 119}, {122, 124}, {126, 126}, {128, 128},
               {130, 130}, {140, 140}, {145, 145}, {150, 152}, {156, 156}, {158, 158}),
     .activations = CODES({FERRY_ACTIVATION_NONE, FERRY_ACTIVATION_TANH}),
+    .paddings = CODES({FERRY_PADDING_SAME, FERRY_PADDING_VALID}),
+    .layouts = CODES({FERRY_NHWC, FERRY_NCHW}),
     .types = CODES({0, 4}, {6, 7}, {9, 10}, {15, 17}),
     .params_end = END_OF(ferry_params, asymmetric_inputs),
     .tensor_end = END_OF(ferry_tensor, data),
@@ -52,19 +54,24 @@ static bool is_zero_from(size_t begin, const void *object, size_t size) {
     return true;
 }
 
+static bool knows_operator(const release *old, const ferry_operator *op) {
+    const ferry_params *params = &op->params;
+    return has(old->operators, op->type) && has(old->activations, params->activation) &&
+           has(old->paddings, params->padding) && has(old->types, params->out_type) &&
+           is_zero_from(old->params_end, params, sizeof *params);
+}
+
 static bool knows_work(const release *old, const ferry_node *node) {
-    const ferry_operator *op = node->op;
-    return has(old->kinds, node->kind) && (!node->loss || has(old->losses, node->loss->type)) &&
-           (!node->apply || has(old->optimizers, node->apply->optimizer)) &&
-           (!op || (has(old->operators, op->type) && has(old->activations, op->params.activation) &&
-                    is_zero_from(old->params_end, &op->params, sizeof op->params)));
+    return has(old->kinds, node->kind) && (!node->op || knows_operator(old, node->op)) &&
+           (!node->loss || has(old->losses, node->loss->type)) &&
+           (!node->apply || has(old->optimizers, node->apply->optimizer));
 }
 
 static bool knows_tensors(const release *old, const ferry_tensor *const *tensors,
                           const int32_t *ids, int32_t count) {
     for (int32_t i = 0; i < count; i++) {
         const ferry_tensor *tensor = ids[i] < 0 ? NULL : tensors[ids[i]];
-        if (tensor && !(has(old->types, tensor->type) &&
+        if (tensor && !(has(old->types, tensor->type) && has(old->layouts, tensor->layout) &&
                         is_zero_from(old->tensor_end, tensor, sizeof *tensor)))
             return false;
     }

@@ -19,3 +19,4 @@ set_tests_properties(compatibility PROPERTIES PASS_REGULAR_EXPRESSION
 # Today's API, on what version 1 stored.
 ferry_add_tests(stored)
 target_compile_definitions(test_stored PRIVATE STORED_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/v1")
+add_dependencies(test_stored old_plugin)
