@@ -26,7 +26,7 @@ static ferry_model *single_operator(ferry_operator op) {
 
 TEST(every_operators_options_survive_a_file) {
     test_random random = {1};
-    for (int32_t type = FERRY_OP_ROPE; type <= FERRY_OP_SIGN; type++) {
+    for (int32_t type = FERRY_OP_ROPE; type < 256; type++) {
         if (!operator_find(type) || !operator_find(type)->shape_rule)
             continue;
         ferry_operator op = {.type = type};

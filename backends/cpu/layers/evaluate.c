@@ -217,14 +217,10 @@ static void choose_row_axis(evaluation *e) {
 }
 
 static size_t term_cost(const cpu_term *term) {
-    cpu_function f = term->function;
-    if (term->tensor >= 0 || (term->per_row && f < CPU_SOFTMAX))
-        return 0;
-    if (f >= CPU_POW && f < CPU_SOFTMAX)
-        return 64;
-    bool transcendental = (f >= CPU_SQRT && f <= CPU_GELU_TANH) || f == CPU_GATE ||
-                          f == CPU_SOFTMAX || f == CPU_LOG_SOFTMAX;
-    return transcendental ? 5 : 1;
+#define COST(name, arity, cost, formula) [CPU_##name] = (cost),
+    static const uint8_t costs[] = {CPU_ELEMENT_FUNCTIONS(COST) CPU_ROW_FUNCTIONS(COST)};
+    bool is_free = term->tensor >= 0 || (term->per_row && term->function < CPU_SOFTMAX);
+    return is_free ? 0 : costs[term->function];
 }
 
 static void choose_tile(evaluation *e) {

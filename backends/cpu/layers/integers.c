@@ -2,6 +2,7 @@
  * values. A run of each input is widened to 64 bits, so one loop for each function serves every
  * type. Overflow wraps around. */
 #include "common/view.h"
+#include "cpu/layers/elementwise.h"
 #include "cpu/layers/layers.h"
 #include "cpu/quant/quant.h"
 
@@ -31,22 +32,6 @@ typedef struct integer_step {
 static inline int64_t choose(int64_t condition, int64_t if_set, int64_t if_clear) {
     return if_clear ^ ((if_set ^ if_clear) & -(int64_t)(condition != 0));
 }
-
-#define FUNCTIONS(X)                                                                               \
-    X(CAST, a)                                                                                     \
-    X(ADD, (uint64_t)a + (uint64_t)b)                                                              \
-    X(SUB, (uint64_t)a - (uint64_t)b)                                                              \
-    X(MUL, (uint64_t)a *(uint64_t)b)                                                               \
-    X(MAXIMUM, a > b ? a : b)                                                                      \
-    X(MINIMUM, a < b ? a : b)                                                                      \
-    X(EQUAL, a == b)                                                                               \
-    X(NOT_EQUAL, a != b)                                                                           \
-    X(LESS, a < b)                                                                                 \
-    X(LESS_EQUAL, a <= b)                                                                          \
-    X(GREATER, a > b)                                                                              \
-    X(GREATER_EQUAL, a >= b)                                                                       \
-    X(SELECT, choose(a, b, runs[2][i]))                                                            \
-    X(SELECT_V2, choose(a, b, runs[2][i]))
 
 /* Towards zero, and within the result's range; NaN gives 0. */
 static int64_t truncate_float(float value, int64_t least, int64_t largest) {
@@ -98,12 +83,12 @@ static void compute(ferry_operator_type type, int64_t runs[MOST_INPUTS][RUN], si
 #define COMPUTE(name, formula)                                                                     \
     case FERRY_OP_##name:                                                                          \
         for (size_t i = 0; i < count; i++) {                                                       \
-            __attribute__((unused)) int64_t a = runs[0][i], b = runs[1][i];                        \
+            __attribute__((unused)) int64_t a = runs[0][i], b = runs[1][i], c = runs[2][i];        \
             runs[0][i] = (int64_t)(formula);                                                       \
         }                                                                                          \
         break;
     switch (type) {
-        FUNCTIONS(COMPUTE)
+        CPU_INTEGER_OPERATORS(COMPUTE)
     default:
         break;
     }

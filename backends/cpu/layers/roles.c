@@ -10,7 +10,7 @@ typedef struct meaning {
 
 #define AS(type, function, arity)                                                                  \
     { FERRY_OP_##type, CPU_ROLE_ELEMENTWISE, CPU_##function, arity }
-#define SAME(type, arity) AS(type, type, arity)
+#define SAME(type, arity, ...) AS(type, type, arity),
 #define MOVE(type)                                                                                 \
     { FERRY_OP_##type, CPU_ROLE_MOVE, CPU_COPY, 1 }
 #define ROWS(type, function)                                                                       \
@@ -24,20 +24,13 @@ static const meaning meanings[] = {
     MOVE(STRIDED_SLICE), MOVE(REVERSE_V2), MOVE(TILE), MOVE(BROADCAST_TO), MOVE(SPACE_TO_DEPTH),
     MOVE(DEPTH_TO_SPACE),
 
-    SAME(ADD, 2), SAME(SUB, 2), SAME(MUL, 2), SAME(DIV, 2), SAME(FLOOR_DIV, 2), SAME(FLOOR_MOD, 2),
-    SAME(MAXIMUM, 2), SAME(MINIMUM, 2), SAME(SQUARED_DIFFERENCE, 2), SAME(PRELU, 2), SAME(POW, 2),
-    SAME(ATAN2, 2), AS(ADD_N, ADD, 2),
+    CPU_VECTOR_OPERATORS(SAME)
+    CPU_LIBRARY_OPERATORS(SAME)
 
     AS(RELU, CLAMP, 1), AS(RELU6, CLAMP, 1), AS(RELU_N1_TO_1, CLAMP, 1), AS(RELU_0_TO_1, CLAMP, 1),
-    SAME(LOGISTIC, 1), SAME(TANH, 1), SAME(ELU, 1), SAME(GELU, 1), SAME(HARD_SWISH, 1),
-    SAME(LEAKY_RELU, 1), SAME(ABS, 1), SAME(NEG, 1), SAME(SIGN, 1), SAME(FLOOR, 1), SAME(CEIL, 1),
-    SAME(ROUND, 1), SAME(SQUARE, 1), SAME(SQRT, 1), SAME(RSQRT, 1), SAME(EXP, 1), SAME(LOG, 1),
-    SAME(SIN, 1), SAME(COS, 1), AS(CAST, COPY, 1),
-
-    SAME(LESS, 2), SAME(LESS_EQUAL, 2), SAME(EQUAL, 2), SAME(NOT_EQUAL, 2),
-    AS(GREATER, LESS, 2), AS(GREATER_EQUAL, LESS_EQUAL, 2),
+    AS(ADD_N, ADD, 2), AS(CAST, COPY, 1), AS(GREATER, LESS, 2), AS(GREATER_EQUAL, LESS_EQUAL, 2),
     AS(LOGICAL_AND, MINIMUM, 2), AS(LOGICAL_OR, MAXIMUM, 2), AS(LOGICAL_NOT, NOT, 1),
-    SAME(SELECT, 3), AS(SELECT_V2, SELECT, 3),
+    AS(SELECT_V2, SELECT, 3),
 
     ROWS(SOFTMAX, SOFTMAX), ROWS(LOG_SOFTMAX, LOG_SOFTMAX), ROWS(L2_NORMALIZATION, ROW_SQUARES),
     ROWS(RMS_NORM, ROW_SQUARES),

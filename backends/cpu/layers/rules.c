@@ -1,7 +1,10 @@
+#include "cpu/layers/elementwise.h"
 #include "cpu/layers/layers.h"
 
 #define RULE(type, lower)                                                                          \
     { FERRY_OP_##type, NULL, cpu_lower_##lower }
+
+#define INTEGER_RULE(type, formula) RULE(type, integers),
 
 /* These are tried after cpu_lower_expression(), which takes the operators listed in roles.c. */
 const cpu_rule cpu_layer_rules[] = {
@@ -22,20 +25,6 @@ const cpu_rule cpu_layer_rules[] = {
     RULE(ARG_MIN, lines),
     RULE(TOPK_V2, lines),
     RULE(CUMSUM, lines),
-    RULE(CAST, integers),
-    RULE(ADD, integers),
-    RULE(SUB, integers),
-    RULE(MUL, integers),
-    RULE(MAXIMUM, integers),
-    RULE(MINIMUM, integers),
-    RULE(EQUAL, integers),
-    RULE(NOT_EQUAL, integers),
-    RULE(LESS, integers),
-    RULE(LESS_EQUAL, integers),
-    RULE(GREATER, integers),
-    RULE(GREATER_EQUAL, integers),
-    RULE(SELECT, integers),
-    RULE(SELECT_V2, integers),
     RULE(INSTANCE_NORM, norm),
     RULE(LOCAL_RESPONSE_NORMALIZATION, norm),
     RULE(ROPE, norm),
@@ -54,5 +43,5 @@ const cpu_rule cpu_layer_rules[] = {
     RULE(UNIDIRECTIONAL_SEQUENCE_LSTM, recurrent),
     RULE(RNN, recurrent),
     RULE(UNIDIRECTIONAL_SEQUENCE_RNN, recurrent),
-    {0},
+    CPU_INTEGER_OPERATORS(INTEGER_RULE){0},
 };

@@ -92,7 +92,7 @@ SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *fo
     }
 }
 
-#define DEFINE_ELEMENT_FUNCTION(name, arity, formula)                                              \
+#define DEFINE_ELEMENT_FUNCTION(name, arity, cost, formula)                                        \
     SIMD_INLINE vec formula_##name(vec a, vec b, vec c, vec alpha, vec low, vec high) {            \
         (void)b, (void)c, (void)alpha, (void)low, (void)high;                                      \
         return formula;                                                                            \
@@ -100,15 +100,16 @@ SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *fo
     static void tile_##name(const cpu_tile *tile) {                                                \
         map_vectors(tile, arity, formula_##name);                                                  \
     }
-CPU_ELEMENT_FUNCTIONS(DEFINE_ELEMENT_FUNCTION)
+CPU_HELPER_FUNCTIONS(DEFINE_ELEMENT_FUNCTION)
+CPU_VECTOR_OPERATORS(DEFINE_ELEMENT_FUNCTION)
 
 static float floor_mod(float a, float b) {
     float rest = fmodf(a, b);
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-static void map_scalars(const cpu_tile *t, float (*formula)(float a, float b)) {
-    const cpu_operand *a = &t->in[0], *b = &t->in[1];
+static void map_scalars(const cpu_tile *t, int arity, float (*formula)(float a, float b)) {
+    const cpu_operand *a = &t->in[0], *b = &t->in[arity - 1];
     for (ptrdiff_t row = 0; row < (ptrdiff_t)t->rows; row++)
         for (size_t i = 0; i < t->columns; i++)
             (t->out + row * t->out_stride)[i] =
@@ -116,14 +117,15 @@ static void map_scalars(const cpu_tile *t, float (*formula)(float a, float b)) {
                         (b->data + row * b->row_stride)[i * b->step]);
 }
 
-#define DEFINE_LIBRARY_FUNCTION(name, arity, formula)                                              \
+#define DEFINE_LIBRARY_FUNCTION(name, arity, cost, formula)                                        \
     static float formula_##name(float a, float b) {                                                \
+        (void)b;                                                                                   \
         return formula;                                                                            \
     }                                                                                              \
     static void tile_##name(const cpu_tile *tile) {                                                \
-        map_scalars(tile, formula_##name);                                                         \
+        map_scalars(tile, arity, formula_##name);                                                  \
     }
-CPU_LIBRARY_FUNCTIONS(DEFINE_LIBRARY_FUNCTION)
+CPU_LIBRARY_OPERATORS(DEFINE_LIBRARY_FUNCTION)
 
 SIMD_INLINE vec lane_numbers(void) {
     static const float numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -373,10 +375,7 @@ static void to_truths(uint8_t *to, const float *from, size_t count) {
 
 #define ENTRY(name, ...) [CPU_##name] = tile_##name,
 CPU_TABLE(cpu_tile_kernels) = {
-    .functions = {CPU_ELEMENT_FUNCTIONS(ENTRY) CPU_LIBRARY_FUNCTIONS(ENTRY) ENTRY(SOFTMAX, )
-                      ENTRY(LOG_SOFTMAX, ) ENTRY(ROW_SUM, ) ENTRY(ROW_SQUARES, )
-                          ENTRY(ROW_DEVIATIONS, ) ENTRY(ROW_PRODUCT, ) ENTRY(ROW_MAXIMUM, )
-                              ENTRY(ROW_MINIMUM, )},
+    .functions = {CPU_ELEMENT_FUNCTIONS(ENTRY) CPU_ROW_FUNCTIONS(ENTRY)},
     .to_floats = to_floats,
     .to_truths = to_truths,
     .find_largest = find_largest,
