@@ -3,11 +3,6 @@
 
 #include <string.h>
 
-/* A cpu backend from before the interface lacks the symbol, and should get the same message. */
-#ifndef FERRY_STATIC_BACKEND
-#pragma weak ferry_cpu_interface
-#endif
-
 static ferry_status create(const ferry_host *host, void **context) {
     const cpu_interface *volatile cpu = &ferry_cpu_interface;
     if (!cpu || strcmp(cpu->version, CPU_INTERFACE_VERSION) != 0)

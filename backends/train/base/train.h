@@ -10,6 +10,12 @@
 
 #include <math.h>
 
+/* A cpu backend from before the interface lacks the symbol. train must still load far enough to be
+ * refused with a message. */
+#ifndef FERRY_STATIC_BACKEND
+#pragma weak ferry_cpu_interface
+#endif
+
 /* Every cpu_lowering in this backend is the first member of one of these. */
 typedef struct train_lowering {
     cpu_lowering cpu;
