@@ -1,0 +1,1 @@
+ferry_add_tests(kernels m ferry_backend_cpu ferry_backend_train)

@@ -1,0 +1,131 @@
+#include "cpu/layers/attention.h"
+#include "cpu/layers/copy.h"
+#include "cpu/layers/tile.h"
+#include "cpu/layers/window.h"
+#include "cpu/quant/values.h"
+#include "ferry/graph.h"
+#include "kernels/trial.h"
+
+#define NAME(name, ...) [CPU_##name] = #name,
+
+KERNEL_CHECK(tile_function, CPU_FUNCTION_COUNT) {
+    static const char *const names[CPU_FUNCTION_COUNT] = {CPU_ELEMENT_FUNCTIONS(NAME)
+                                                              CPU_ROW_FUNCTIONS(NAME)};
+    const cpu_function function = t->variant;
+    t->label = names[function];
+    cpu_tile tile = {.rows = pick_size(t, 1, 24), .alpha = function == CPU_LOG_SOFTMAX ? 1 : 0.75F};
+    tile.columns = pick_size(t, 1, 96);
+    tile.bounds =
+        cpu_activation_bounds(flip_coin(t) ? FERRY_ACTIVATION_RELU6 : FERRY_ACTIVATION_NONE);
+    const bool whole_numbers = pick(t, 0, 3) == 0; /* for zeros and ties */
+    for (int i = 0; i < 3; i++) {
+        size_t step = function >= CPU_SOFTMAX ? i == 0 : pick_size(t, 0, 3) > 0;
+        size_t length = step ? tile.columns : 1;
+        float *values = random_input(t, tile.rows * length, -3, 3);
+        for (size_t at = 0; whole_numbers && at < tile.rows * length; at++)
+            values[at] = roundf(values[at]);
+        tile.in[i] = (cpu_operand){values, (ptrdiff_t)length, step};
+    }
+    size_t length = function >= CPU_ROW_SUM ? 1 : tile.columns + pick(t, 0, 1);
+    tile.out_stride = (ptrdiff_t)length;
+    tile.out = random_output(t, tile.rows * length);
+    RUN(t->cpu.f32.tile->functions[function](&tile));
+    record_floats(tile.out, tile.rows * length, ROUNDING);
+}
+
+KERNEL_CHECK(tile_to_floats, 5) {
+    static const ferry_type types[] = {FERRY_BOOL, FERRY_UINT8, FERRY_INT8, FERRY_INT16,
+                                       FERRY_INT32};
+    ferry_type type = types[t->variant];
+    t->label = ferry_type_name(type);
+    size_t count = pick_size(t, 1, 512), stride = 3 - pick_size(t, 1, 2);
+    const int8_t *from = random_bytes(t, ((count - 1) * stride + 1) * ferry_type_bits(type) / 8);
+    float *to = random_output(t, count);
+    RUN(t->cpu.f32.tile->to_floats(type, to, from, (ptrdiff_t)stride, count));
+    record_floats(to, count, 0);
+}
+
+KERNEL_CHECK(tile_to_truths, 1) {
+    size_t count = pick_size(t, 1, 512);
+    float *from = random_input(t, count, -1, 1);
+    for (size_t i = 0; i < count; i++)
+        from[i] = roundf(from[i]);
+    uint8_t *to = zeroed_output(count);
+    RUN(t->cpu.f32.tile->to_truths(to, from, count));
+    record_bytes(to, count);
+}
+
+KERNEL_CHECK(tile_find_largest, 1) {
+    size_t count = pick_size(t, CPU_SHORTEST_SEARCH, 512), place = 0;
+    float *values = random_input(t, count, -40, 40), sign = flip_coin(t) ? 1 : -1;
+    for (size_t i = 0; i < count; i++)
+        values[i] = pick(t, 0, 999) ? roundf(values[i]) : NAN;
+    RUN(place = t->cpu.f32.tile->find_largest(values, count, sign));
+    record_bytes(&place, sizeof place);
+}
+
+KERNEL_CHECK(window_fold, CPU_FOLD_COUNT) {
+    static const char *const names[] = {"sum", "product", "maximum", "minimum"};
+    t->label = names[t->variant];
+    cpu_windows w = {.count = pick_size(t, 1, 8), .scale = 0.5F, .bounds = {-1, 2}};
+    w.height = pick_size(t, 1, 3), w.width = pick_size(t, 1, 3);
+    w.channels = w.pixel_step = pick_size(t, 1, 80);
+    w.in_step = pick(t, 1, 2) * w.channels;
+    w.out_step = w.channels + pick(t, 0, 1);
+    w.row_step = (w.count - 1) * w.in_step + w.width * w.channels;
+    const float *in = random_input(t, w.height * w.row_step, -2, 2);
+    size_t count = (w.count - 1) * w.out_step + w.channels;
+    float *out = random_output(t, count);
+    RUN(t->cpu.f32.window->fold[t->variant](&w, out, in));
+    record_floats(out, count, ROUNDING);
+}
+
+/* The quantised resize has a kernel of its own, which rounds alike on every target. */
+KERNEL_CHECK(blend, 2) {
+    t->label = t->variant ? "quantized" : "f32";
+    enum { PIXELS = 5 };
+    size_t count = pick_size(t, 1, 16), channels = pick_size(t, 1, 64);
+    cpu_blend *blends = zeroed_input(count * sizeof *blends);
+    for (size_t i = 0; i < count; i++) {
+        blends[i].first = (int32_t)pick(t, 0, PIXELS - 1);
+        blends[i].second = (int32_t)pick(t, 0, PIXELS - 1);
+        random_floats(&t->random, &blends[i].share, 1, 0, 1);
+    }
+    const float *in = random_input(t, PIXELS * channels, -1, 1);
+    float *out = random_output(t, count * channels);
+    RUN((t->variant ? t->cpu.quantized.values->blend
+                    : t->cpu.f32.window->blend)(blends, count, channels, out, in));
+    record_floats(out, count * channels, t->variant ? 0 : ROUNDING);
+}
+
+KERNEL_CHECK(attention_softmax, 1) {
+    cpu_scores s = {.keys = pick_size(t, 1, 64), .mask_step = 1, .scale = 3, .beta = 1.5F};
+    s.columns = MOST_LANES * pick_size(t, 1, 4);
+    s.data = random_output(t, s.keys * s.columns);
+    s.mask_per_key = flip_coin(t);
+    s.mask =
+        pick(t, 0, 2) ? random_input(t, s.keys * (s.mask_per_key ? 1 : s.columns), -9, 0) : NULL;
+    float *factors = random_output(t, s.columns);
+    RUN(t->cpu.f32.attention->softmax(&s, factors));
+    record_floats(s.data, s.keys * s.columns, ROUNDING);
+    record_floats(factors, s.columns, ROUNDING);
+}
+
+KERNEL_CHECK(copy_move, 5) {
+    enum { STRIDED, FILL, TRANSPOSE, INTERLEAVE, SEPARATE };
+    static const char *const names[] = {"strided", "fill", "transpose", "interleave", "separate"};
+    t->label = names[t->variant];
+    cpu_plane p = {.unit = t->variant == STRIDED ? pick(t, 1, 70) : (size_t)1 << pick(t, 0, 3)};
+    p.rows = t->variant == SEPARATE ? 3 : pick_size(t, 1, 64);
+    p.columns = t->variant == INTERLEAVE ? 3 : pick_size(t, 1, 64);
+    const ptrdiff_t unit = (ptrdiff_t)p.unit, rows = (ptrdiff_t)p.rows,
+                    columns = (ptrdiff_t)p.columns;
+    p.to_column = unit, p.to_row = columns * unit;
+    p.from_column = t->variant == STRIDED ? 2 * unit : t->variant == FILL ? 0 : rows * unit;
+    p.from_row = t->variant == STRIDED ? 2 * p.to_row : unit;
+    const int8_t *from =
+        random_bytes(t, (size_t)((rows - 1) * p.from_row + (columns - 1) * p.from_column + unit));
+    char *to = zeroed_output(p.rows * p.columns * p.unit);
+    RUN(t->cpu.copy->move(&p, to, (const char *)from));
+    record_bytes(to, p.rows * p.columns * p.unit);
+}
