@@ -3,7 +3,10 @@ target_compile_definitions(test_train_backend PRIVATE $<$<BOOL:${FERRY_HAS_ONEDN
 
 # The checks again, with AVX-512 emulated as in tests/cpu/emulated.
 find_path(SIMDE_FOLDER simde/x86/avx512.h)
-if(NOT SIMDE_FOLDER OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  return()
+elseif(NOT SIMDE_FOLDER)
+  ferry_skip_test(train_emulated "SIMDe is not installed")
   return()
 endif()
 set(emulation ${PROJECT_SOURCE_DIR}/tests/cpu/emulated)

@@ -271,8 +271,7 @@ static const struct {
 };
 
 TEST_LOOP(libraries_take_the_same_step, 6 * sizeof providers / sizeof *providers) {
-    if (!dlopen(providers[iteration / 6].library, RTLD_NOW))
-        return;
+    SKIP_UNLESS(dlopen(providers[iteration / 6].library, RTLD_NOW), "its library is not installed");
     trial t = begin_trial(iteration);
     ferry_model *model = build_network(&t);
     ferry_session *own = open_network(&t, model, FERRY_OPTIMIZER_SGD);

@@ -119,15 +119,17 @@ static bool has_bf16(void) {
 }
 
 TEST_LOOP(bfloat16_is_exact_on_values_that_it_holds, 12 * FORMS) {
+    SKIP_UNLESS(has_bf16(), "the processor lacks AVX512-BF16");
     form shape = (form)(iteration % FORMS);
     result got = compute(iteration, shape, WHOLE, "cpu");
-    ck_assert_int_eq(got.narrow, has_bf16());
+    ck_assert(got.narrow);
     ASSERT_CLOSE(got.data, compute(iteration, shape, WHOLE, "builtin").data, got.count, 0);
 }
 
 /* With 8 bits, a factor is off by at most u = 2^-8 of itself, and a product by 2u + u^2. Each
  * addition in float32 adds at most 2^-24 of the sum of magnitudes, on both sides. */
 TEST_LOOP(bfloat16_stays_within_its_rounding, 4 * BLOCK) {
+    SKIP_UNLESS(has_bf16(), "the processor lacks AVX512-BF16");
     const double u = 0x1p-8, most_terms = 9300, bound = 2 * u + u * u + 2 * most_terms * 0x1p-24;
     form shape = (form)(iteration % BLOCK);
     result got = compute(iteration, shape, SIGNED, "cpu");

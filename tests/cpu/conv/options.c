@@ -16,13 +16,13 @@ TEST_LOOP(a_provider_that_is_asked_for_is_used, 3) {
         {TEST_ONEDNN, "cpu.provider=oneDNN", "onednn_convolution"},
         {TEST_OPENBLAS, "cpu.provider=openblas", "openblas_sgemm"},
     };
+    SKIP_UNLESS(cases[iteration].present, "its library is not installed");
     ferry_model *model = one_convolution();
     ferry_options options = test_options("cpu");
-    options.backend_options = cases[cases[iteration].present ? iteration : 0].option;
+    options.backend_options = cases[iteration].option;
     options.threads = 2;
     ferry_session *session = open_session(model, &options);
-    ck_assert_str_eq(session_report(session)->operators[0]->kernel,
-                     cases[cases[iteration].present ? iteration : 0].kernel);
+    ck_assert_str_eq(session_report(session)->operators[0]->kernel, cases[iteration].kernel);
     ferry_session_destroy(session);
     expect_reference_results(model, &options, 1, 1e-5);
     ferry_model_destroy(model);

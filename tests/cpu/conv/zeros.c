@@ -64,8 +64,8 @@ TEST_LOOP(windows_skip_their_zeros, 12) {
  */
 TEST_LOOP(a_zero_term_is_never_multiplied, 2) {
     enum { ROWS = 18, SIDE = 64 };
-    if (!has_features(iteration ? CPU_AVX512 : CPU_AVX2))
-        return;
+    SKIP_UNLESS(has_features(iteration ? CPU_AVX512 : CPU_AVX2),
+                iteration ? "the processor lacks AVX-512" : "the processor lacks AVX2");
     float inputs[ROWS * SIDE], filter[SIDE * SIDE];
     for (int i = 0; i < ROWS * SIDE; i++)
         inputs[i] = i % 2 ? 0 : 3;

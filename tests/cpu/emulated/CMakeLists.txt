@@ -1,7 +1,10 @@
 # The float layers' tests again, with the AVX-512 kernels emulated by SIMDe, so that any x86-64
 # machine checks them. The program's own definitions take the place of the backend's.
 find_path(SIMDE_FOLDER simde/x86/avx512.h)
-if(NOT SIMDE_FOLDER OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  return()
+elseif(NOT SIMDE_FOLDER)
+  ferry_skip_test(cpu_emulated "SIMDe is not installed")
   return()
 endif()
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cpu/conv/*_simd.c
