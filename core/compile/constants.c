@@ -1,6 +1,6 @@
 /* Constants in the form that steps read. Those in host memory are kept in the model, for all its
- * signatures and sessions; those on a device in the session, for all its plans; and those that
- * depend on shapes in the plan. */
+ * signatures and sessions; those on a device in the session, for all its plans and for the other
+ * sessions of its context; and those that depend on shapes in the plan. */
 #include "compile/identity.h"
 
 #include "base/hash.h"
@@ -135,6 +135,34 @@ static ferry_status make_on_device(recipe *self, bool shared) {
     return status;
 }
 
+/* The same constant on the same device, in another session of the context. */
+static const cached_constant *find_in_context(const program *self, const cached_constant *like) {
+    _Static_assert(offsetof(program, backends) == 0, "a session's set leads to its program");
+    for (const backend_set *set = self->backends.shared->next; set; set = set->next) {
+        const program *other = (const program *)set;
+        const cached_constant *found = other == self ? NULL : cache_find(other->constants, like);
+        if (found && found->keeper == like->keeper &&
+            found->block.home->opened == like->block.home->opened)
+            return found;
+    }
+    return NULL;
+}
+
+/* Each session counts it against its own limit, and the last one frees it. */
+static ferry_status share_on_device(recipe *self) {
+    program *owner = self->compilation->program;
+    const cached_constant *found = find_in_context(owner, &self->entry);
+    if (!found)
+        return make_on_device(self, true);
+    self->entry.block.memory = found->block.memory;
+    if (!budget_charge(&owner->backends.budget, self->entry.block.bytes))
+        return FAIL_NO_MEMORY(self->compilation->error);
+    if (cache_add(&owner->constants, &owner->constant_memory, &self->entry))
+        return FERRY_OK;
+    budget_refund(&owner->backends.budget, self->entry.block.bytes);
+    return FAIL_NO_MEMORY(self->compilation->error);
+}
+
 /* An entry without memory, which a failure or program_release_constants() may also leave. */
 static cached_constant *find_or_add(packed_store *store, const cached_constant *like) {
     cached_constant *found = cache_find(store->cache, like);
@@ -224,7 +252,7 @@ ferry_status constant_pack(compilation *self, const ferry_pack *pack, int32_t id
     if (found)
         made.entry.block = found->block;
     else if (!backend_in_host_memory(target->owner))
-        FERRY_TRY(make_on_device(&made, shared));
+        FERRY_TRY(shared ? share_on_device(&made) : make_on_device(&made, false));
     else
         FERRY_TRY(shared ? make_in_model(&made) : make_in_pool(&made, &self->plan->memory));
     target->buffer = (ferry_buffer){made.entry.block.memory};
@@ -279,6 +307,8 @@ void program_release_constants(program *self, bool frees_unused) {
         const cached_constant *entry = cache->buckets[i].entry;
         if (entry && entry->in_model)
             leave_to_model(self, entry->in_model, frees_unused);
+        else if (entry && find_in_context(self, entry))
+            budget_refund(&self->backends.budget, entry->block.bytes);
         else if (entry)
             backend_release(entry->block.home, entry->block.memory, entry->block.bytes);
     }

@@ -174,7 +174,10 @@ static ferry_status begin_set(backend_set *set, backend_set *shared, const ferry
 
 ferry_status backend_set_join(backend_set *set, backend_set *shared, const ferry_options *options,
                               const ferry_model *model, ferry_error *error) {
-    FERRY_TRY(begin_set(set, shared, options, model, error));
+    ferry_status status = begin_set(set, shared, options, model, error);
+    set->next = shared->next;
+    shared->next = set;
+    FERRY_TRY(status);
     set->catalog = shared->catalog;
     set->threads = shared->threads;
     return backend_load(set, &shared->builtin_manifest, true, &set->builtin, error);
@@ -202,6 +205,9 @@ void backend_set_close(backend_set *set) {
     }
     if (set->shared == set)
         thread_pool_stop(set->threads);
+    for (backend_set *before = set->shared; before; before = before->next)
+        if (before->next == set)
+            before->next = set->next;
     pool_release(&set->memory);
 }
 

@@ -34,6 +34,7 @@ typedef struct backend {
 /* Must not move once it is open. */
 typedef struct backend_set {
     struct backend_set *shared; /* has the threads, and opens the backends: this, or a context's */
+    struct backend_set *next;   /* a list from a context's set through those of its sessions */
     budget budget;
     pool memory; /* its allocator is the session's */
     settings settings;

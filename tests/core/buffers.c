@@ -1,7 +1,9 @@
 /* Buffers at a session's ports, and state that is updated in place. */
+#include "ferry/backend.h"
 #include "support/graphs.h"
 #include "support/ledger.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -378,20 +380,129 @@ TEST_LOOP(two_outputs_cannot_share_a_buffer, 2) {
     ferry_model_destroy(model);
 }
 
+/* A plugin of ABI 1.0 with memory of its own. It doubles, at the addresses that `bind` gave it. */
+typedef struct doubler {
+    int32_t input, output;
+    float *from, *to;
+} doubler;
+
+static ferry_status old_allocate(void *context, size_t bytes, void **memory) {
+    (void)context;
+    *memory = malloc(bytes);
+    return *memory ? FERRY_OK : FERRY_NO_MEMORY;
+}
+
+static void old_release(void *context, void *memory) {
+    (void)context;
+    free(memory);
+}
+
+static ferry_status old_map(void *context, const ferry_tensor *tensor, ferry_buffer buffer,
+                            ferry_access access, void **data) {
+    (void)context, (void)tensor, (void)access;
+    *data = (char *)buffer.memory + buffer.offset;
+    return FERRY_OK;
+}
+
+static ferry_status old_unmap(void *context, const ferry_tensor *tensor, ferry_buffer buffer,
+                              ferry_access access, void *data) {
+    (void)context, (void)tensor, (void)buffer, (void)access, (void)data;
+    return FERRY_OK;
+}
+
+static bool old_claim(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
+                      ferry_claim *claim) {
+    (void)context, (void)claim;
+    for (int32_t i = 0; i < node->read_count; i++)
+        ck_assert(!tensors[node->reads[i]]->is_variable);
+    return node->op->inputs[0] == node->op->inputs[1];
+}
+
+static ferry_status old_bind(void *state, const ferry_call *call) {
+    doubler *self = state;
+    ck_assert(call->buffers[self->input].memory && call->buffers[self->output].memory);
+    self->from = ferry_call_data(call, self->input);
+    self->to = ferry_call_data(call, self->output);
+    return FERRY_OK;
+}
+
+static ferry_status old_run(void *state, const ferry_call *call) {
+    (void)call;
+    const doubler *self = state;
+    *self->to = 0; /* so it must not be run in place */
+    *self->to += 2 * *self->from;
+    return FERRY_OK;
+}
+
+static ferry_status old_generate(void *context, ferry_partition *partition) {
+    (void)context;
+    const ferry_node *node = partition->nodes[0];
+    doubler *self = partition->allocate(partition, sizeof *self);
+    *self = (doubler){node->op->inputs[0], node->op->outputs[0]};
+    return partition->add_step(partition, &(ferry_step){.size = sizeof(ferry_step),
+                                                        .node_count = 1,
+                                                        .nodes = (int32_t[]){0},
+                                                        .read_count = 1,
+                                                        .reads = &self->input,
+                                                        .write_count = 1,
+                                                        .writes = &self->output,
+                                                        .state = self,
+                                                        .bind = old_bind,
+                                                        .run = old_run});
+}
+
+TEST(an_old_plugin_is_told_of_each_buffer_in_its_memory_and_of_no_variable) {
+    static const ferry_kernel_generator generator = {sizeof generator, old_claim, old_generate};
+    static const ferry_tensor_builder builder = {sizeof builder, 0, old_allocate, old_release};
+    static const ferry_tensor_registry registry = {sizeof registry, old_map, old_unmap};
+    static const ferry_backend old = {.size = offsetof(ferry_backend, options),
+                                      .abi_major = 1,
+                                      .name = "old",
+                                      .version = "1",
+                                      .generator = &generator,
+                                      .builder = &builder,
+                                      .registry = &registry};
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1));
+    ferry_builder_output(b, add_binary(b, FERRY_OP_ADD, x, x));
+    ferry_tensor like = *ferry_builder_get(b, x);
+    like.is_variable = true;
+    int32_t variable = ferry_builder_tensor(b, &like);
+    ferry_model *model = finish_model(b, add_binary(b, FERRY_OP_ADD, variable, variable));
+    ferry_options options = test_options("old;cpu");
+    options.check_backends = false;
+    options.linked_backends = (const ferry_backend *[]){&old, NULL};
+    options.context = open_context(&options);
+    ferry_session *session = open_session(model, &options);
+    for (int i = 1; i < 4; i++) {
+        ferry_tensor_buffer *state = make_buffer(options.context, "old", FERRY_SHAPE(1));
+        ASSERT_OK(ferry_tensor_buffer_write(state, &(float){(float)i}, sizeof(float), &test_error));
+        bind_state(session, 0, state);
+        for (int run = 0; run < 2; run++)
+            ASSERT_OK(ferry_session_run(session, &test_error));
+        ck_assert_float_eq(*read_buffer(state), 4.0F * (float)i);
+        ferry_tensor_buffer_destroy(state);
+    }
+    ck_assert_str_eq(placement_of(session), "old cpu");
+    ferry_session_destroy(session);
+    ferry_context_destroy(options.context);
+    ferry_model_destroy(model);
+}
+
 typedef struct life {
     ferry_context *context;
     ferry_session *sessions[2];
     ferry_tensor_buffer *state;
 } life;
 
-static ferry_status count_to_four(life *self, const ferry_model *model, ferry_options options,
-                                  const char *home, float sums[2]) {
+static ferry_status run_in_turn(life *self, const ferry_model *model, ferry_options options,
+                                const char *home, float sums[2]) {
     FERRY_TRY(ferry_context_create(&options, &self->context, &test_error));
     options.context = self->context;
     FERRY_TRY(ferry_tensor_buffer_create(self->context, home, FERRY_FLOAT32, PIXEL, &self->state,
                                          &test_error));
     for (int i = 0; i < 2; i++) {
-        options.backends = i ? "cpu" : "example";
+        options.backends = i && !home ? "cpu" : "example";
         FERRY_TRY(ferry_session_create(model, &options, &self->sessions[i], &test_error));
         FERRY_TRY(ferry_session_bind_input(self->sessions[i], 0, self->state, &test_error));
         FERRY_TRY(ferry_session_bind_output(self->sessions[i], 0, self->state, &test_error));
@@ -407,7 +518,12 @@ TEST_LOOP(sessions_that_share_a_state_survive_any_failed_allocation, 2) {
     ferry_allocator allocator = ledger_allocator(&account);
     ferry_options options = test_options(NULL);
     options.allocator = &allocator;
-    ferry_model *model = accumulator(PIXEL, false);
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t state = ferry_builder_input(b, "state", FERRY_FLOAT32, PIXEL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, PIXEL);
+    int32_t one = ferry_builder_constant(b, "one", FERRY_FLOAT32, PIXEL, ones);
+    ferry_model *model =
+        finish_model(b, add_binary(b, FERRY_OP_ADD, add_binary(b, FERRY_OP_ADD, state, x), one));
     long failures = 0;
     for (long call = 0, calls = 0; call <= calls; call++) {
         account.calls = 0;
@@ -415,11 +531,11 @@ TEST_LOOP(sessions_that_share_a_state_survive_any_failed_allocation, 2) {
         life self = {0};
         float sums[2];
         ferry_status status =
-            count_to_four(&self, model, options, iteration ? "example" : NULL, sums);
+            run_in_turn(&self, model, options, iteration ? "example" : NULL, sums);
         ck_assert_msg(status == FERRY_OK || (call && status == FERRY_NO_MEMORY), "call %ld: %s",
                       call, test_error.message);
         if (status == FERRY_OK)
-            ASSERT_CLOSE(sums, ((float[]){4, 4}), 2, 0);
+            ASSERT_CLOSE(sums, ((float[]){8, 8}), 2, 0);
         ferry_context_destroy(self.context);
         ferry_session_destroy(self.sessions[0]);
         ferry_tensor_buffer_destroy(self.state);

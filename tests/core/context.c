@@ -82,6 +82,42 @@ TEST(a_memory_limit_counts_a_sessions_own_part_of_the_arena) {
     ferry_model_destroy(model);
 }
 
+TEST(sessions_of_one_model_share_its_weights_on_a_device) {
+    enum { WIDTH = 256, FILTER_BYTES = WIDTH * WIDTH * 4 };
+    ledger account = {0};
+    ferry_allocator allocator = ledger_allocator(&account);
+    ferry_options alone = test_options("example");
+    alone.allocator = &allocator;
+    ferry_options options = in_new_context(alone);
+    ferry_model *models[2];
+    for (int i = 0; i < 2; i++) {
+        ferry_builder *b = ferry_builder_create(NULL);
+        int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 1, 1, WIDTH));
+        models[i] = finish_model(b, add_conv(b, &(test_random){(uint64_t)i + 1}, x, WIDTH, 1));
+    }
+    ferry_session *sessions[3];
+    for (int i = 0; i < 3; i++) {
+        long bytes = account.bytes;
+        sessions[i] = open_session(models[i / 2], &options);
+        ck_assert_int_eq((account.bytes - bytes) / FILTER_BYTES, i != 1);
+    }
+    ferry_session_destroy(sessions[0]);
+    for (int i = 1; i < 3; i++) {
+        ferry_session *expected = open_session(models[i / 2], &alone);
+        set_random_inputs(expected, 1);
+        set_random_inputs(sessions[i], 1);
+        ASSERT_OK(ferry_session_run(expected, &test_error));
+        ASSERT_OK(ferry_session_run(sessions[i], &test_error));
+        expect_same_outputs(sessions[i], expected, 0);
+        ferry_session_destroy(expected);
+        ferry_session_destroy(sessions[i]);
+        ferry_model_destroy(models[i / 2]);
+    }
+    ck_assert_int_lt(account.bytes, FILTER_BYTES);
+    ferry_context_destroy(options.context);
+    ck_assert_int_eq(account.blocks, 0);
+}
+
 static int openings;
 
 static ferry_status open_if_named(const ferry_host *host, void **context) {
