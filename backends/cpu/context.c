@@ -96,12 +96,12 @@ const char *cpu_context_describe(void *context) {
     return ((cpu_context *)context)->description;
 }
 
-void cpu_context_destroy(void *opaque) {
-    cpu_context *context = opaque;
-    if (!context)
+void cpu_context_destroy(void *context) {
+    cpu_context *self = context;
+    if (!self)
         return;
-    cpu_close_onednn(context);
-    if (context->openblas)
-        context->host->release(context->host, context->openblas);
-    context->host->release(context->host, context);
+    cpu_close_onednn(self);
+    if (self->openblas)
+        self->host->release(self->host, self->openblas);
+    self->host->release(self->host, self);
 }

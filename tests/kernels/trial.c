@@ -97,6 +97,7 @@ static void release_buffers(void) {
     now.buffer_count = 0;
 }
 
+/* The fault interrupts a kernel and never the C library, so the handler may print. */
 static void report_fault(int number) {
     FAIL_CASE("it left its buffers or wrote to an input (signal %d)", number);
 }
@@ -279,7 +280,8 @@ void run_trials(const char *name, void (*check)(trial *t), int variant) {
     static outcome expected, got;
     now.name = name;
     now.timing = false;
-    (void)signal(SIGSEGV, report_fault);
+    struct sigaction before;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = report_fault}, &before);
     bool compared = false;
     for (now.seed = 0; now.seed < CASES; now.seed++) {
         run_case(check, variant, ferry_cpu_isas, &expected);
@@ -292,7 +294,7 @@ void run_trials(const char *name, void (*check)(trial *t), int variant) {
             compared |= got.has_run;
         }
     }
-    (void)signal(SIGSEGV, SIG_DFL);
+    sigaction(SIGSEGV, &before, NULL);
     now.timing = getenv("FERRY_TIME_KERNELS");
     if (now.timing)
         print_times(check, variant);
