@@ -86,8 +86,9 @@ static const ferry_kernel_generator generator = {
 static const ferry_backend_option *const no_options[] = {NULL};
 
 static const ferry_backend backend = {
-    FERRY_BACKEND_HEADER, .name = "train",      .version = "0.1.0",      .create = create,
-    .destroy = destroy,   .describe = describe, .generator = &generator, .options = no_options,
+    FERRY_BACKEND_HEADER,    .name = "train",       .version = "0.1.0",
+    .create = create,        .destroy = destroy,    .describe = describe,
+    .generator = &generator, .options = no_options, .reads_constants_late = true,
 };
 
 FERRY_BACKEND(train, backend)
