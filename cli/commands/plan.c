@@ -31,6 +31,8 @@ static void print_operator(const ferry_plan_report *plan, const ferry_operator_r
     printf("%5d  %-20s %-20s %-8s %-28s ", op->index, printable(operator_type_text(op)).text,
            has_shape ? dims_text(&plan->shapes[op->outputs[0]]).text : "",
            printable(row->backend ? row->backend : "-").text, printable(row->kernel).text);
+    if (*row->fused)
+        printf("in %s; ", row->fused);
     print_escaped(stdout, row->reason);
     if (row->backward_kernel && *row->backward_kernel)
         printf("; backward by %s", printable(row->backward_kernel).text);

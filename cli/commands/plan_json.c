@@ -22,6 +22,8 @@ static json_t *operator_json(const ferry_plan_report *plan, const ferry_operator
                               ferry_operator_name(op->type), "backend", json_of_text(row->backend),
                               "candidates", candidates, "kernel", json_of_text(row->kernel),
                               "reason", json_of_text(row->reason), "partition", row->partition);
+    if (*row->fused)
+        json_object_set_new(entry, "fused", json_of_text(row->fused));
     if (op->custom_name)
         json_object_set_new(entry, "custom_name", json_of_text(op->custom_name));
     if (row->backward_kernel && *row->backward_kernel)

@@ -1,5 +1,6 @@
 /* Hands each partition to its backend's kernel generator, and checks what comes back. */
 #include "compile/passes.h"
+#include "compile/rewrite/operands.h"
 
 #include <string.h>
 
@@ -232,8 +233,10 @@ static ferry_status make_reference(partition *self, int32_t position) {
         self->nodes[position]->abi.kind != FERRY_NODE_FORWARD)
         return MISUSE(self, "a reference kernel takes only a forward node in host memory");
     node *target = self->nodes[position];
-    plain_operator *plain = plain_operator_create(&c->plan->memory, target->op, target->custom,
-                                                  (ferry_tensor *const *)c->plan->tensors.items);
+    ferry_operator *op = node_in_file_order(c->plan, target);
+    ferry_tensor *const *tensors = (ferry_tensor *const *)c->plan->tensors.items;
+    plain_operator *plain =
+        op ? plain_operator_create(&c->plan->memory, op, target->custom, tensors) : NULL;
     if (!plain)
         return FAIL_NO_MEMORY(c->error);
     FERRY_TRY(blame_node(c, target, plain_operator_infer(plain, c->error)));

@@ -27,6 +27,7 @@ static ferry_status start_node(compilation *self, int32_t index, node *made) {
     op->intermediates = inner;
     *made = (node){.abi = {.size = sizeof(ferry_node), .kind = FERRY_NODE_FORWARD, .op = op},
                    .op = op,
+                   .source = source,
                    .input_count = op->input_count,
                    .output_count = op->output_count,
                    .inputs = inputs,

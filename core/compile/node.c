@@ -11,14 +11,13 @@ node *node_create(plan *owner, ferry_node_kind kind, backend *on) {
 }
 
 ferry_status blame_node(const compilation *self, const node *culprit, ferry_status status) {
-    const ferry_graph *graph = self->plan->graph;
     if (status == FERRY_OK)
         return FERRY_OK;
     if (!culprit->op) {
         error_prefix(self->error, culprit->loss ? "the loss: " : "the optimizer: ");
         return status;
     }
-    error_name_operator(self->error, graph->operators[culprit->op->index], graph->tensors);
+    plan_name_operator(self->plan, culprit->op, self->error);
     if (self->plan->subgraph != self->program->subgraph)
         error_prefix(self->error, "subgraph %d, ", self->plan->subgraph);
     return status;

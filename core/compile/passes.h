@@ -44,7 +44,11 @@ ferry_status insert_views(compilation *self);
 ferry_status locate_state(compilation *self);
 /* Marks the nodes between the weights and the losses. */
 ferry_status mark_trainable(compilation *self);
+/* Puts fused operators in place of their parts, where a backend takes them. */
+ferry_status rewrite_nodes(compilation *self);
 ferry_status place_nodes(compilation *self);
+/* Gives each layer its operands in the order that its backend expects. */
+ferry_status order_operands(compilation *self);
 /* Orders the nodes so that each backend's form partitions, and those form no cycle. */
 ferry_status schedule_nodes(compilation *self);
 ferry_status insert_permutes(compilation *self);
@@ -83,6 +87,11 @@ bool backend_has_failed(const compilation *self, const backend *asked);
 /* Asks a backend for a node; the answer's details go to `claim`. */
 bool backend_claims(const compilation *self, backend *asked, const node *offered,
                     ferry_claim *claim);
+/* Before a node is offered: gives its deferred inputs their values, if a backend may look. */
+ferry_status node_show_constants(compilation *self, const node *offered);
+pin node_pin(const compilation *self, const node *target);
+/* Gives a node its backend, claim, reason and candidates. A `neighbour` is asked first. */
+ferry_status place_node(compilation *self, node *target, backend *neighbour);
 /* Chooses the backend that applies a weight's gradient, `preferred` if it can. */
 ferry_status choose_weight_owner(compilation *self, int32_t tensor, backend *preferred,
                                  backend **owner);

@@ -1,5 +1,6 @@
 /* Gives each node to a backend, and says why. */
 #include "compile/passes.h"
+#include "compile/rewrite/operands.h"
 
 #include "plugin/abi.h"
 
@@ -51,6 +52,12 @@ static const char *host_objection(const compilation *self, const backend *asked,
         abi_objection(asked->tables.abi_minor, &offered->abi, plan_tensor_list(self->plan));
     if (novelty)
         return novelty;
+    bool is_fused = offered->op && (operator_is_fused(offered->op->type) ||
+                                    offered->op->params.padding == FERRY_PADDING_EXPLICIT);
+    /* builtin computes what a model holds, so that it is a check on the rules too. */
+    if (!asked->generator.takes_rewrites &&
+        (offered->is_rewritten || (is_fused && asked != self->builtin)))
+        return "takes only the operators of files";
     if (asked == self->builtin && offered->custom && !offered->custom->run)
         return "has no kernel for it";
     return NULL;
@@ -64,8 +71,9 @@ bool backend_claims(const compilation *self, backend *asked, const node *offered
                            .refusal = host_objection(self, asked, offered)};
     if (claim->refusal)
         return false;
-    if (!asked->generator.claim(asked->context, &offered->abi, plan_tensor_list(self->plan),
-                                claim)) {
+    reordered_node room;
+    if (!asked->generator.claim(asked->context, node_as_offered(offered, asked, &room),
+                                plan_tensor_list(self->plan), claim)) {
         claim->refusal = claim->refusal ? claim->refusal : "does not take it";
         return false;
     }
@@ -113,13 +121,16 @@ static ferry_status apply_pin(compilation *self, node *target, pin wanted) {
     return FERRY_OK;
 }
 
-static pin pin_of(const compilation *self, const node *target) {
-    bool top_level = self->plan->subgraph == self->program->subgraph;
-    if (!target->op || target->is_view)
+pin node_pin(const compilation *self, const node *target) {
+    const pins *all = &self->program->pins;
+    if (!target->source)
         return (pin){0};
-    /* A batch may have changed the type of the plan's own copy. */
-    const ferry_operator *op = self->plan->graph->operators[target->op->index];
-    return pins_find(&self->program->pins, op, top_level);
+    /* A batch may have changed the type of the node's own copy. */
+    const ferry_operator *op = plan_file_operator(self->plan, target->source);
+    pin found = pins_find(all, op, self->plan->subgraph == self->program->subgraph);
+    /* Inside a composite, as in a body, types are pinned too. */
+    pin inner = op == target->source ? found : pins_find(all, target->source, false);
+    return inner.strength > found.strength ? inner : found;
 }
 
 static bool offer(const compilation *self, node *target, backend *asked, const char *reason) {
@@ -147,9 +158,14 @@ static bool all_read_constants_late(const backend_set *set) {
     return true;
 }
 
-static ferry_status place_node(compilation *self, node *target, backend *neighbour) {
-    if (!all_read_constants_late(&self->program->backends))
-        FERRY_TRY(constants_borrow(self, target->inputs, target->input_count));
+ferry_status node_show_constants(compilation *self, const node *offered) {
+    if (all_read_constants_late(&self->program->backends))
+        return FERRY_OK;
+    return constants_borrow(self, offered->inputs, offered->input_count);
+}
+
+ferry_status place_node(compilation *self, node *target, backend *neighbour) {
+    FERRY_TRY(node_show_constants(self, target));
     if (has_empty_data(self, target) &&
         offer(self, target, self->builtin, "one of its tensors is empty")) {
         target->pinned = true;
@@ -157,7 +173,7 @@ static ferry_status place_node(compilation *self, node *target, backend *neighbo
     }
     ferry_error refusals;
     ask_listed(self, target, &refusals);
-    pin wanted = pin_of(self, target);
+    pin wanted = node_pin(self, target);
     if (wanted.backend)
         FERRY_TRY(apply_pin(self, target, wanted));
     if (node_carries_state(self, target) && keep_beside_buffer(self, target))
@@ -182,7 +198,7 @@ static ferry_status place_node(compilation *self, node *target, backend *neighbo
 static ferry_status check_tail_pin(compilation *self) {
     const plan *made = self->plan;
     const node *tail = &made->operators[made->end - made->first];
-    pin wanted = pin_of(self, tail);
+    pin wanted = node_pin(self, tail);
     if (wanted.strength < PIN_TYPE || wanted.backend == self->builtin)
         return FERRY_OK;
     return blame_node(self, tail,
@@ -202,7 +218,9 @@ ferry_status place_nodes(compilation *self) {
         node *target = made->nodes.items[i];
         FERRY_TRY(node_list_tensors(self, target));
         backend *neighbour = target->loss || target->is_view ? producers[target->inputs[0]] : NULL;
-        ferry_status status = blame_node(self, target, place_node(self, target, neighbour));
+        ferry_status status = target->is_rewritten
+                                  ? FERRY_OK
+                                  : blame_node(self, target, place_node(self, target, neighbour));
         for (int32_t j = 0; j < target->output_count; j++)
             producers[target->outputs[j]] = target->backend;
         self->is_split |= target->backend != made->nodes.items[0]->backend;

@@ -9,7 +9,7 @@ static int32_t port_count(const ferry_graph *graph) {
 
 plan *plan_create(program *owner, int32_t subgraph, plan_request request) {
     pool memory = {.allocator = owner->backends.memory.allocator};
-    const ferry_graph *graph = owner->model->graphs[subgraph];
+    const ferry_graph *graph = owner->graphs[subgraph];
     plan *self = POOL_NEW(&memory, plan, 1);
     if (self && request.targets)
         request.targets = pool_copy(&memory, request.targets, (size_t)graph->output_count);
@@ -169,6 +169,10 @@ ferry_status plan_bind(plan *self, backend **culprit, ferry_error *error) {
     return FERRY_OK;
 }
 
+void plan_name_operator(const plan *self, const ferry_operator *op, ferry_error *error) {
+    error_name_operator(error, plan_file_operator(self, op), self->graph->tensors);
+}
+
 const char *step_phase(const plan_step *step) {
     static const char *const phases[] = {"forward", "backward", "loss", "apply", "check"};
     const step_details *details = step->details;
@@ -188,6 +192,6 @@ ferry_status step_result(const plan *self, const plan_step *step, ferry_status s
         error_prefix(error, "on %s, ", step->backend->name);
     const ferry_operator *op = details->declared.node_count ? details->nodes[0]->op : NULL;
     if (op)
-        error_name_operator(error, self->graph->operators[op->index], self->graph->tensors);
+        plan_name_operator(self, op, error);
     return status;
 }

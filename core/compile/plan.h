@@ -105,6 +105,7 @@ typedef struct node {
     backend *backend; /* NULL for an operator that does not run */
     ferry_claim claim;
     ferry_operator *op;
+    const ferry_operator *source; /* in the plan's graph; NULL for a node that a pass added */
     int32_t input_count, output_count;
     int32_t *inputs, *outputs;
     ferry_loss_node *loss;
@@ -113,6 +114,10 @@ typedef struct node {
     ferry_shape *views;    /* by input: the shape to read it under, if that has a rank */
     const ferry_custom_operator *custom;
     struct node *forward; /* of a BACKWARD node */
+    struct node *whole;   /* the fused node that runs in its place, or NULL */
+    struct node **parts;  /* those that it runs in place of */
+    int32_t part_count;
+    bool is_rewritten; /* the rewrite pass made it, and has placed it */
     bool runs, pinned, computed;
     bool repeats; /* a FORWARD node that computes again what an earlier one did */
     bool is_view; /* it is added for another node, and counts as a part of that operator */
@@ -120,6 +125,10 @@ typedef struct node {
     uint32_t candidates; /* bit i: listed backend i could take it */
     const char *reason, *kernel, *backward_kernel;
 } node;
+
+static inline const node *node_runner(const node *placed) {
+    return placed->whole ? placed->whole : placed;
+}
 
 typedef struct plan_step {
     ferry_status (*run)(void *state, const ferry_call *call);
@@ -223,6 +232,14 @@ static inline plan_tensor *plan_tensor_at(const plan *self, int32_t id) {
 static inline const ferry_tensor *const *plan_tensor_list(const plan *self) {
     return (const ferry_tensor *const *)self->tensors.items;
 }
+
+/* The file's operator that a node's is, or lies in. */
+static inline const ferry_operator *plan_file_operator(const plan *self, const ferry_operator *op) {
+    return self->program->model->graphs[self->subgraph]->operators[op->index];
+}
+
+/* Puts that operator in front of the message. */
+void plan_name_operator(const plan *self, const ferry_operator *op, ferry_error *error);
 
 /* Adds a tensor in the arena of `owner`'s home. */
 ferry_status plan_add_tensor(plan *self, const ferry_tensor *like, backend *owner, int32_t origin,

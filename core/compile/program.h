@@ -18,7 +18,8 @@ typedef struct held_variable {
 typedef struct program {
     backend_set backends;
     const ferry_model *model;
-    int32_t subgraph; /* the one that the app runs */
+    const ferry_graph **graphs; /* the model's, with their composites opened */
+    int32_t subgraph;           /* the one that the app runs */
     pins pins;
     bool trains;
     ferry_training training; /* with its defaults filled in */

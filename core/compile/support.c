@@ -66,10 +66,9 @@ static void survey_graph(survey *self, int32_t subgraph) {
         if (!info ||
             (op->type == FERRY_OP_CUSTOM && !program_find_custom(self->program, op->custom_name))) {
             note_refusal(self, subgraph, op);
-        } else if (info->traits & OPERATOR_CONTROL) {
-            survey_graph(self, op->params.subgraphs[0]);
-            survey_graph(self, op->params.subgraphs[1]);
         }
+        for (int32_t k = 0; k < operator_body_count(op->type); k++)
+            survey_graph(self, op->params.subgraphs[k]);
     }
 }
 

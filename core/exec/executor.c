@@ -24,7 +24,7 @@ ferry_status executor_frame(executor *self, int32_t subgraph, frame **result, fe
     if (*result)
         return FERRY_OK;
     pool *memory = &self->program.backends.memory;
-    const ferry_graph *graph = self->program.model->graphs[subgraph];
+    const ferry_graph *graph = self->program.graphs[subgraph];
     frame made = {.slots = POOL_NEW(memory, value, slot_count(graph)),
                   .results = POOL_NEW(memory, value, graph->output_count)};
     if (!made.slots || !made.results ||
@@ -38,7 +38,7 @@ void executor_release(executor *self) {
     profile_clear(&self->profile);
     value_release(&self->tail_scratch, executor_allocator(self));
     for (int32_t index = 0; self->frames && index < self->program.model->graph_count; index++) {
-        const ferry_graph *graph = self->program.model->graphs[index];
+        const ferry_graph *graph = self->program.graphs[index];
         frame *used = self->frames[index];
         if (!used)
             continue;
@@ -159,7 +159,7 @@ ferry_status executor_attach(executor *self, plan *stage, ferry_error *error) {
 
 void executor_reset_variables(executor *self) {
     for (int32_t index = 0; index < self->program.model->graph_count; index++) {
-        const ferry_graph *graph = self->program.model->graphs[index];
+        const ferry_graph *graph = self->program.graphs[index];
         for (int32_t id = 0; self->frames[index] && id < graph->tensor_count; id++)
             if (graph->tensors[id]->is_variable)
                 self->frames[index]->slots[id].data = NULL;
@@ -168,7 +168,7 @@ void executor_reset_variables(executor *self) {
 
 ferry_status executor_set_input(executor *self, int32_t subgraph, int32_t index, const value *input,
                                 ferry_error *error) {
-    const ferry_graph *graph = self->program.model->graphs[subgraph];
+    const ferry_graph *graph = self->program.graphs[subgraph];
     int32_t id = graph->inputs[index];
     value *slot = &self->frames[subgraph]->slots[id];
     /* An operator may write a variable, and the caller's memory is only lent for reading. */

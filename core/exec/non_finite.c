@@ -50,7 +50,7 @@ static ferry_status seek_in_tensor(executor *self, const plan *stage, const node
     else
         error_write(error, FERRY_NOT_FINITE,
                     writer->forward ? "its derivative is NaN or infinite" : "its result is NaN");
-    error_name_operator(error, stage->graph->operators[writer->op->index], stage->graph->tensors);
+    plan_name_operator(stage, writer->op, error);
     return FERRY_NOT_FINITE;
 }
 

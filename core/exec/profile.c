@@ -25,13 +25,30 @@ static const node *tail_of(const plan *stage) {
     return &stage->operators[stage->end - stage->first];
 }
 
+static const node *computed_by(const node *at) {
+    return at->forward ? at->forward : at;
+}
+
+/* Each of the file's operators once, however many nodes lie in it. */
+static void list_operator(const node *at, int32_t *indices, int32_t *count) {
+    enum { FURTHEST = 64 };
+    for (int32_t i = *count - 1; at->op && i >= 0 && i >= *count - FURTHEST; i--)
+        if (indices[i] == at->op->index)
+            return;
+    if (at->op)
+        indices[(*count)++] = at->op->index;
+}
+
 ferry_status step_describe(const plan *stage, int32_t index, pool *memory,
                            ferry_step_report *report, ferry_error *error) {
     const plan_step *step = index < stage->steps.count ? &stage->steps.items[index] : NULL;
     const node *tail = step ? NULL : tail_of(stage);
     const node *const *nodes = step ? (const node *const *)step->details->nodes : &tail;
     int32_t count = step ? step->details->declared.node_count : 1;
-    int32_t *indices = POOL_NEW(memory, int32_t, count);
+    int32_t room = count;
+    for (int32_t i = 0; i < count; i++)
+        room += computed_by(nodes[i])->part_count;
+    int32_t *indices = POOL_NEW(memory, int32_t, room);
     *report = (ferry_step_report){
         .size = sizeof *report,
         .subgraph = stage->subgraph,
@@ -41,9 +58,12 @@ ferry_status step_describe(const plan *stage, int32_t index, pool *memory,
         .operators = indices};
     if (!indices || !report->kernel)
         return FAIL_NO_MEMORY(error);
-    for (int32_t i = 0; i < count; i++)
-        if (nodes[i]->op)
-            indices[report->operator_count++] = nodes[i]->op->index;
+    for (int32_t i = 0; i < count; i++) {
+        const node *whole = computed_by(nodes[i]);
+        list_operator(nodes[i], indices, &report->operator_count);
+        for (int32_t k = 0; k < whole->part_count; k++)
+            list_operator(whole->parts[k], indices, &report->operator_count);
+    }
     const permute_layer *layer = count ? nodes[0]->permute : NULL;
     for (int32_t i = 0; layer && i < layer->pairs.count; i++)
         report->moved_bytes += ferry_tensor_bytes(layer->pairs.items[i].to.tensor);

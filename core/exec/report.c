@@ -3,7 +3,10 @@
 #include "exec/session.h"
 
 #include "base/error.h"
+#include "compile/rewrite/composite.h"
 #include "graph/operator_table.h"
+
+#include <string.h>
 
 typedef struct reporter {
     executor *executor;
@@ -16,6 +19,7 @@ typedef struct reporter {
     LIST(const ferry_step_report *) steps;
     ferry_memory_report *homes; /* by loaded backend */
     value **slots;              /* by subgraph: the shapes to plan for */
+    uint32_t candidates;        /* of the last operator */
     int32_t partitions;         /* in the stages so far */
 } reporter;
 
@@ -26,29 +30,72 @@ typedef struct reporter {
             return FAIL_NO_MEMORY((self)->error);                                                  \
     } while (0)
 
+static bool lists_name(const char *list, const char *name) {
+    size_t length = strlen(name);
+    for (const char *at = list; (at = strstr(at, name)); at += length)
+        if ((at == list || at[-1] == '+') && (at[length] == '\0' || at[length] == '+'))
+            return true;
+    return false;
+}
+
+/* NULL without memory, also if `list` is. A long list is cut short. */
+static const char *add_name(const reporter *self, const char *list, const char *name) {
+    enum { LONGEST = 200 };
+    if (!list || !*name || strlen(list) > LONGEST || lists_name(list, name))
+        return list;
+    return pool_format(self->memory, "%s%s%s", list, *list ? "+" : "", name);
+}
+
+/* The nodes of an opened composite follow one another, and share its entry. */
+static ferry_status find_entry(reporter *self, int32_t subgraph, int32_t index,
+                               ferry_operator_report **found) {
+    const program *shared = &self->executor->program;
+    const ferry_operator *op = shared->model->graphs[subgraph]->operators[index];
+    const ferry_operator_report *last =
+        self->operators.count ? self->operators.items[self->operators.count - 1] : NULL;
+    if (!last || last->subgraph != subgraph || last->op != op) {
+        ferry_operator_report entry = {
+            .size = sizeof entry,
+            .subgraph = subgraph,
+            .op = op,
+            .kernel = "",
+            .backward_kernel = "",
+            .partition = -1,
+            .candidates = POOL_NEW(self->memory, const char *, shared->backends.listed.count),
+            .fused = ""};
+        if (!entry.candidates)
+            return FAIL_NO_MEMORY(self->error);
+        KEEP(self, operators, entry);
+        self->candidates = UINT32_MAX;
+    }
+    *found = (ferry_operator_report *)self->operators.items[self->operators.count - 1];
+    return FERRY_OK;
+}
+
 static ferry_status report_operator(reporter *self, int32_t subgraph, int32_t index,
                                     const node *placed) {
-    const program *shared = &self->executor->program;
-    const char **names = POOL_NEW(self->memory, const char *, shared->backends.listed.count);
-    ferry_operator_report entry = {
-        .size = sizeof entry,
-        .subgraph = subgraph,
-        .op = shared->model->graphs[subgraph]->operators[index],
-        .backend = placed->backend ? placed->backend->name : NULL,
-        .kernel = pool_format(self->memory, "%s", placed->kernel),
-        .backward_kernel = pool_format(self->memory, "%s", placed->backward_kernel),
-        .reason = pool_format(self->memory, "%s", placed->reason),
-        .partition = placed->backend
-                         ? self->partitions + (placed->partition > 0 ? placed->partition : 0)
-                         : -1,
-        .candidates = names};
-    if (!names || !entry.kernel || !entry.backward_kernel || !entry.reason)
-        return FAIL_NO_MEMORY(self->error);
-    for (int32_t i = 0; i < shared->backends.listed.count; i++)
-        if (placed->candidates >> i & 1U)
-            names[entry.candidate_count++] = shared->backends.listed.items[i]->name;
-    KEEP(self, operators, entry);
-    return FERRY_OK;
+    const backend_set *set = &self->executor->program.backends;
+    const node *runner = node_runner(placed);
+    ferry_operator_report *entry = NULL;
+    FERRY_TRY(find_entry(self, subgraph, index, &entry));
+    if (runner->backend || !entry->backend)
+        entry->reason = pool_format(self->memory, "%s", placed->reason);
+    if (runner->backend) {
+        entry->backend = runner->backend->name;
+        entry->partition = self->partitions + (runner->partition > 0 ? runner->partition : 0);
+        entry->kernel = add_name(self, entry->kernel, runner->kernel);
+        entry->backward_kernel = add_name(self, entry->backward_kernel, runner->backward_kernel);
+        if (placed->whole)
+            entry->fused = add_name(self, entry->fused, ferry_operator_name(runner->op->type));
+        self->candidates &= placed->candidates;
+        entry->candidate_count = 0;
+        for (int32_t i = 0; i < set->listed.count; i++)
+            if (self->candidates >> i & 1U)
+                ((const char **)entry->candidates)[entry->candidate_count++] =
+                    set->listed.items[i]->name;
+    }
+    bool is_whole = entry->kernel && entry->backward_kernel && entry->reason && entry->fused;
+    return is_whole ? FERRY_OK : FAIL_NO_MEMORY(self->error);
 }
 
 static ferry_status report_crossing(reporter *self, const plan *stage, const crossing *move) {
@@ -66,8 +113,10 @@ static ferry_status report_crossing(reporter *self, const plan *stage, const cro
                                   .bytes = from == to ? 0 : ferry_tensor_bytes(&to->tensor),
                                   .backward = move->backward};
     /* Targets and losses are not the model's tensors. */
-    if (entry.tensor != FERRY_NO_TENSOR)
-        KEEP(self, permutes, entry);
+    if (entry.tensor == FERRY_NO_TENSOR)
+        return FERRY_OK;
+    program_locate_tensor(stage->program, &entry.subgraph, &entry.tensor);
+    KEEP(self, permutes, entry);
     return FERRY_OK;
 }
 
@@ -142,7 +191,7 @@ static void count_memory(const reporter *self, const plan *stage) {
 }
 
 static value *slots_of(const reporter *self, int32_t subgraph) {
-    const ferry_graph *graph = self->executor->program.model->graphs[subgraph];
+    const ferry_graph *graph = self->executor->program.graphs[subgraph];
     if (!self->slots[subgraph]) {
         self->slots[subgraph] = POOL_NEW(self->memory, value, graph->tensor_count);
         for (int32_t id = 0; self->slots[subgraph] && id < graph->tensor_count; id++)
@@ -165,8 +214,9 @@ static ferry_status report_stage(reporter *self, const plan *stage) {
     int32_t partitions = 0;
     for (int32_t index = stage->first; index < stage->end; index++) {
         const node *placed = &stage->operators[index - stage->first];
-        FERRY_TRY(report_operator(self, stage->subgraph, index, placed));
-        partitions = placed->partition >= partitions ? placed->partition + 1 : partitions;
+        FERRY_TRY(report_operator(self, stage->subgraph, placed->op->index, placed));
+        int32_t partition = node_runner(placed)->partition;
+        partitions = partition >= partitions ? partition + 1 : partitions;
     }
     self->partitions += partitions;
     for (int32_t i = 0; i < stage->crossings.count; i++)
@@ -175,7 +225,7 @@ static ferry_status report_stage(reporter *self, const plan *stage) {
     count_memory(self, stage);
     if (!stage->tail)
         return FERRY_OK;
-    FERRY_TRY(report_operator(self, stage->subgraph, stage->end,
+    FERRY_TRY(report_operator(self, stage->subgraph, stage->tail->op->index,
                               &stage->operators[stage->end - stage->first]));
     self->partitions++;
     return note_bodies(self, stage->tail->op);
@@ -203,7 +253,7 @@ static ferry_status find_stage(reporter *self, int32_t subgraph, plan *previous,
 
 static ferry_status report_graph(reporter *self, int32_t subgraph, plan *stage,
                                  ferry_shape *shapes) {
-    const ferry_graph *graph = self->executor->program.model->graphs[subgraph];
+    const ferry_graph *graph = self->executor->program.graphs[subgraph];
     int32_t reached = 0;
     while (stage) {
         FERRY_TRY(report_stage(self, stage));
@@ -222,7 +272,7 @@ static ferry_status report_graph(reporter *self, int32_t subgraph, plan *stage,
                       .backward_kernel = "",
                       .reason = "it is placed when its shapes are known"};
     for (int32_t index = reached; index < graph->operator_count; index++) {
-        FERRY_TRY(report_operator(self, subgraph, index, &undecided));
+        FERRY_TRY(report_operator(self, subgraph, graph->operators[index]->index, &undecided));
         FERRY_TRY(note_bodies(self, graph->operators[index]));
     }
     return FERRY_OK;

@@ -5,6 +5,7 @@
 #include "base/float_mode.h"
 #include "builtin/builtin.h"
 #include "compile/placement_file.h"
+#include "compile/rewrite/composite.h"
 
 #include <string.h>
 
@@ -45,6 +46,7 @@ ferry_status session_read_program(ferry_session *self, ferry_error *error) {
     FERRY_TRY(pins_read(&shared->pins, &shared->backends, shared->model, shared->subgraph, error));
     FERRY_TRY(placement_file_apply(shared, error));
     FERRY_TRY(program_check_operators(shared, error));
+    FERRY_TRY(program_open_composites(shared, error));
     engine->frames = POOL_NEW(&shared->backends.memory, frame *, shared->model->graph_count);
     return engine->frames ? executor_frame(engine, shared->subgraph, &self->frame, error)
                           : FAIL_NO_MEMORY(error);

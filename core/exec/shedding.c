@@ -24,7 +24,7 @@ static void shed_value(value *held, bool needed, const ferry_allocator *allocato
 
 static void shed_values(ferry_session *self, int32_t subgraph) {
     executor *engine = &self->executor;
-    const ferry_graph *graph = engine->program.model->graphs[subgraph];
+    const ferry_graph *graph = engine->program.graphs[subgraph];
     frame *used = engine->frames[subgraph];
     bool has_features = used == self->frame && self->from_features;
     for (int32_t id = 0; id < graph->tensor_count; id++) {

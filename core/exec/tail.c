@@ -92,6 +92,6 @@ ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *e
         profile_add(&self->profile, stage, stage->steps.count,
                     end - start - (self->profile.nanoseconds - counted), true);
     if (status != FERRY_OK && status != FERRY_CANCELLED)
-        error_name_operator(error, stage->graph->operators[stage->end], stage->graph->tensors);
+        plan_name_operator(stage, op, error);
     return status;
 }

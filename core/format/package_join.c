@@ -3,6 +3,7 @@
 #include "builder/builder.h"
 #include "format/package.h"
 #include "graph/elements.h"
+#include "graph/operator_table.h"
 
 typedef enum stage_state { WAITING, JOINING, JOINED } stage_state;
 
@@ -72,8 +73,7 @@ static int32_t copy_body(joiner *j, int32_t model, int32_t subgraph) {
 }
 
 static void copy_bodies(joiner *j, int32_t model, ferry_operator *op) {
-    for (int32_t side = 0; side < 2 && (op->type == FERRY_OP_IF || op->type == FERRY_OP_WHILE);
-         side++)
+    for (int32_t side = 0; side < operator_body_count(op->type); side++)
         op->params.subgraphs[side] = copy_body(j, model, op->params.subgraphs[side]);
 }
 

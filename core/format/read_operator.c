@@ -1,6 +1,7 @@
 #include "builder/builder.h"
 #include "format/options.h"
 #include "format/reader.h"
+#include "graph/operator_table.h"
 
 #include <string.h>
 
@@ -54,6 +55,20 @@ static ferry_status read_custom(reader *in, flat_table table, flat_table code, f
     if (strcmp(op->custom_name, TRANSPOSE_CONV_BIAS_NAME) == 0)
         return read_transpose_conv_bias(in, op);
     return FERRY_OK;
+}
+
+static ferry_status read_composite(reader *in, flat_table table, ferry_operator *op) {
+    if (flat_unsigned(table, OPERATOR_SECOND_OPTIONS_TYPE, 1) != COMPOSITE_OPTIONS_TAG)
+        return FAIL(in->error, FERRY_BAD_MODEL, "it does not name its decomposition");
+    flat_table options = flat_child(table, OPERATOR_SECOND_OPTIONS);
+    flat_vector attributes = flat_list(options, COMPOSITE_ATTRIBUTES, 1);
+    op->params.subgraphs[0] = flat_int32(options, COMPOSITE_SUBGRAPH);
+    op->params.mode = flat_int32(options, COMPOSITE_VERSION);
+    const void *bytes = flat_elements(attributes);
+    FERRY_TRY(reader_settle(in, &bytes, (size_t)attributes.count));
+    op->custom_options = bytes;
+    op->custom_option_bytes = (size_t)attributes.count;
+    return reader_text(in, options, COMPOSITE_NAME, &op->custom_name);
 }
 
 /* Shuffled weights are stored tile by tile: floats in tiles of 16 rows by 1 column, and bytes in
@@ -128,12 +143,16 @@ ferry_status operator_read(reader *in, flat_table table, model_tensor *tensors,
                     code_index, in->codes.count);
     flat_table code = flat_element_table(in->codes, code_index);
     op->type = code_read(code, in->is_circle);
+    if (operator_is_fused(op->type))
+        op->type = (ferry_operator_type)CODE_PLACEHOLDER;
     FERRY_TRY(read_ids(in, table, OPERATOR_INPUTS, &op->inputs, &op->input_count));
     FERRY_TRY(read_ids(in, table, OPERATOR_OUTPUTS, &op->outputs, &op->output_count));
     FERRY_TRY(
         read_ids(in, table, OPERATOR_INTERMEDIATES, &op->intermediates, &op->intermediate_count));
     FERRY_TRY(op->type == FERRY_OP_CUSTOM ? read_custom(in, table, code, op)
                                           : options_read(table, op, in->error));
+    if (op->type == FERRY_OP_STABLEHLO_COMPOSITE)
+        FERRY_TRY(read_composite(in, table, op));
     complete_params(op, tensors, tensor_count);
     if (op->type == FERRY_OP_FULLY_CONNECTED)
         return read_weights_format(in, table, tensors, tensor_count, result);

@@ -64,6 +64,16 @@ static flat_ref write_options(writer *w, const option_table *layout, const ferry
     return flat_write_table(w->out, &fields);
 }
 
+static flat_ref write_composite(writer *w, const ferry_operator *op) {
+    flat_fields fields = {0};
+    flat_set_ref(&fields, COMPOSITE_NAME, flat_write_text(w->out, op->custom_name ? op->custom_name : ""));
+    flat_set(&fields, COMPOSITE_SUBGRAPH, sizeof(int32_t), (uint32_t)op->params.subgraphs[0]);
+    flat_set_ref(&fields, COMPOSITE_ATTRIBUTES,
+                 flat_write_vector(w->out, op->custom_options, op->custom_option_bytes, 1));
+    flat_set(&fields, COMPOSITE_VERSION, sizeof(int32_t), (uint32_t)op->params.mode);
+    return flat_write_table(w->out, &fields);
+}
+
 static void set_ids(writer *w, flat_fields *fields, int32_t slot, const int32_t *ids,
                     int32_t count) {
     flat_set_ref(fields, slot, flat_write_vector(w->out, ids, (size_t)count, sizeof *ids));
@@ -113,6 +123,9 @@ flat_ref operator_write(writer *w, const model_operator *source) {
     if (layout) {
         flat_set(&fields, OPERATOR_OPTIONS_TYPE, 1, layout->tag);
         flat_set_ref(&fields, OPERATOR_OPTIONS, write_options(w, layout, &op.params));
+    } else if (op.type == FERRY_OP_STABLEHLO_COMPOSITE) {
+        flat_set(&fields, OPERATOR_SECOND_OPTIONS_TYPE, 1, COMPOSITE_OPTIONS_TAG);
+        flat_set_ref(&fields, OPERATOR_SECOND_OPTIONS, write_composite(w, &op));
     }
     return flat_write_table(w->out, &fields);
 }

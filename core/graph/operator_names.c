@@ -98,13 +98,12 @@ static const struct {
     {203, "DILATE"},
     {204, "STABLEHLO_RNG_BIT_GENERATOR"},
     {205, "REDUCE_WINDOW"},
-    {206, "STABLEHLO_COMPOSITE"},
     {207, "STABLEHLO_SHIFT_LEFT"},
     {208, "STABLEHLO_CBRT"},
     {209, "STABLEHLO_CASE"},
 };
 
-enum { FIRST_CODE = -9, LAST_CODE = 255 };
+enum { FIRST_CODE = FIRST_OPERATOR_TYPE, LAST_CODE = 255 };
 
 static const char *find_name(int32_t code) {
     const operator_info *info = operator_find((ferry_operator_type)code);

@@ -16,12 +16,11 @@ enum {
 
 #define BIT(position) (1U << (position))
 #define BITS(first, last) (BIT((last) + 1) - BIT(first))
-#define FIRST_TYPE FERRY_OP_ROPE
 
 /* A row gives the type, its onert family, the kinds of its main input and its shape rule; then
  * its arity, and whatever else is not zero. */
 #define ROW(type, family, main_kinds, rule, ...)                                                   \
-    [FERRY_OP_##type - FIRST_TYPE] = {.name = #type,                                               \
+    [FERRY_OP_##type - FIRST_OPERATOR_TYPE] = {.name = #type,                                               \
                                       .onert_family = (family),                                    \
                                       .kinds = (main_kinds),                                       \
                                       .shape_rule = (rule),                                        \
@@ -137,6 +136,13 @@ static const operator_info table[] = {
     ROW(RMS_NORM, "RmsNorm", FLOAT, infer_rms_norm, LAST_OPTIONAL(3)),
     ROW(ROPE, "RoPE", FLOAT, infer_rope, INPUTS(3)),
 
+    ROW(SWISH, NULL, REAL, infer_swish, EACH(1)),
+    ROW(GLU, NULL, FLOAT, infer_glu, EACH(2)),
+    ROW(LAYER_NORM, NULL, FLOAT, infer_rms_norm, ARITY(1, 3, 1, 1), .optional_inputs = BITS(1, 2)),
+    ROW(GROUP_NORM, NULL, FLOAT, infer_group_norm, ARITY(1, 3, 1, 1),
+        .optional_inputs = BITS(1, 2)),
+    ROW(DOT_PRODUCT_ATTENTION, NULL, FLOAT, infer_attention, LAST_OPTIONAL(4)),
+
     ROW(RESHAPE, "Reshape", ANY, infer_reshape, LAST_OPTIONAL(2), READS(BIT(1)),
         .traits = OPERATOR_RESHAPES),
     ROW(SQUEEZE, "Squeeze", ANY, infer_squeeze, INPUTS(1), .traits = OPERATOR_RESHAPES),
@@ -198,10 +204,11 @@ static const operator_info table[] = {
 
     ROW(IF, "If", ANY, NULL, ARITY(1, MANY, 0, MANY), .traits = OPERATOR_CONTROL),
     ROW(WHILE, "While", ANY, NULL, ARITY(0, MANY, 0, MANY), .traits = OPERATOR_CONTROL),
+    ROW(STABLEHLO_COMPOSITE, NULL, ANY, NULL, ARITY(0, MANY, 0, MANY)),
     ROW(CUSTOM, "Custom", ANY, NULL, ARITY(0, MANY, 0, MANY), .optional_inputs = UINT32_MAX),
 };
 
 const operator_info *operator_find(ferry_operator_type type) {
-    size_t row = (size_t)((int64_t)type - FIRST_TYPE);
+    size_t row = (size_t)((int64_t)type - FIRST_OPERATOR_TYPE);
     return row < COUNT_OF(table) && table[row].name ? &table[row] : NULL;
 }

@@ -35,7 +35,19 @@ typedef struct operator_info {
     ferry_status (*shape_rule)(struct inference *in);
 } operator_info;
 
-/* NULL for a type that Ferry cannot run. CUSTOM has a row without a shape rule. */
+#define FIRST_OPERATOR_TYPE FERRY_OP_SWISH
+
+/* Whether only the rewrite pass and the builder make it, so that no file can hold it. */
+static inline bool operator_is_fused(ferry_operator_type type) {
+    return type >= FERRY_OP_SWISH && type <= FERRY_OP_DOT_PRODUCT_ATTENTION;
+}
+
+/* How many of its `subgraphs` an operator runs. */
+static inline int32_t operator_body_count(ferry_operator_type type) {
+    return type == FERRY_OP_IF || type == FERRY_OP_WHILE ? 2 : type == FERRY_OP_STABLEHLO_COMPOSITE;
+}
+
+/* NULL for a type that Ferry cannot run. CUSTOM and the composite have no shape rule. */
 const operator_info *operator_find(ferry_operator_type type);
 /* By the schema's name in any letter case, whether or not Ferry can run it. */
 bool operator_from_name(const char *name, ferry_operator_type *type);

@@ -211,10 +211,12 @@ static ferry_status check_bodies(const ferry_model *model, const ferry_graph *gr
     if (op->type == FERRY_OP_IF) {
         FERRY_TRY(check_condition((tensor_list){graph, op->inputs, op->input_count > 0}, error));
         inputs = (tensor_list){graph, op->inputs + 1, op->input_count - 1};
-    } else {
+    } else if (op->type == FERRY_OP_WHILE) {
         FERRY_TRY(check_passed(inputs, outputs, "outputs", error));
+    } else if (op->output_count == 0) {
+        return FAIL(error, FERRY_BAD_MODEL, "it has no output");
     }
-    for (int32_t i = 0; i < 2; i++) {
+    for (int32_t i = 0; i < operator_body_count(op->type); i++) {
         const ferry_graph *body = ferry_model_graph(model, op->params.subgraphs[i]);
         if (!body)
             return FAIL(error, FERRY_BAD_MODEL, "it runs subgraph %d, but there are %d",
@@ -238,8 +240,8 @@ static ferry_status check_control(const ferry_model *model, int32_t index, int32
     if (heights[index] == ON_PATH)
         return FAIL(error, FERRY_BAD_MODEL, "subgraph %d runs itself", index);
     if (depth + (heights[index] ? heights[index] - 1 : 0) > FERRY_MAX_NESTING)
-        return FAIL(error, FERRY_OVER_LIMIT, "IF and WHILE are nested past the limit of %d",
-                    FERRY_MAX_NESTING);
+        return FAIL(error, FERRY_OVER_LIMIT,
+                    "IF, WHILE or composites are nested past the limit of %d", FERRY_MAX_NESTING);
     if (heights[index])
         return FERRY_OK;
     const ferry_graph *graph = model->graphs[index];
@@ -247,7 +249,7 @@ static ferry_status check_control(const ferry_model *model, int32_t index, int32
     heights[index] = ON_PATH;
     for (int32_t i = 0; i < graph->operator_count; i++) {
         const ferry_operator *op = graph->operators[i];
-        if (op->type != FERRY_OP_IF && op->type != FERRY_OP_WHILE)
+        if (operator_body_count(op->type) == 0)
             continue;
         ferry_status status = check_bodies(model, graph, op, error);
         if (status != FERRY_OK) {
@@ -255,7 +257,7 @@ static ferry_status check_control(const ferry_model *model, int32_t index, int32
             error_prefix(error, "subgraph %d: ", index);
             return status;
         }
-        for (int32_t side = 0; side < 2; side++) {
+        for (int32_t side = 0; side < operator_body_count(op->type); side++) {
             int32_t body = op->params.subgraphs[side];
             FERRY_TRY(check_control(model, body, depth + 1, heights, error));
             below = heights[body] > below ? heights[body] : below;

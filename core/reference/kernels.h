@@ -38,7 +38,7 @@ typedef ferry_status reference_kernel(const kernel_call *call);
 typedef size_t reference_scratch(const ferry_operands *operands);
 
 /* unary.c */
-reference_kernel reference_unary, reference_cast, reference_convert;
+reference_kernel reference_unary, reference_cast, reference_convert, reference_swish, reference_glu;
 /* binary.c */
 reference_kernel reference_binary, reference_compare, reference_add_n, reference_select;
 /* convolution.c */
@@ -54,7 +54,10 @@ reference_kernel reference_reduce, reference_arg_extreme, reference_top_k, refer
 reference_scratch top_k_scratch_bytes;
 /* normalize.c */
 reference_kernel reference_softmax, reference_l2_norm, reference_local_response_norm,
-    reference_instance_norm, reference_rms_norm, reference_rope;
+    reference_instance_norm, reference_group_norm, reference_rms_norm, reference_rope;
+/* attention.c */
+reference_kernel reference_attention;
+reference_scratch attention_scratch_bytes;
 /* table16.c */
 bool follows_int16_table(const kernel_call *call);
 reference_kernel reference_sigmoid16, reference_softmax16;

@@ -85,6 +85,36 @@ ferry_status reference_instance_norm(const kernel_call *call) {
     return FERRY_OK;
 }
 
+/* A layer norm is one group in each row. */
+ferry_status reference_group_norm(const kernel_call *call) {
+    const operand *x = &call->x;
+    operand gamma = call_input(call, 1);
+    operand beta = call_input(call, 2);
+    bool by_rows = call->type == FERRY_OP_LAYER_NORM;
+    int32_t axis = call->geometry->axis;
+    size_t channels = length_of(x, axis), groups = by_rows ? 1 : (size_t)call->params->count;
+    size_t before = by_rows ? 1 : shape_span(&x->shape, 1, axis);
+    size_t after = shape_span(&x->shape, axis + 1, x->shape.rank);
+    size_t run = channels / groups * after, count = before * run;
+    for (size_t group = 0; group < x->count / count && goes_on(call); group++) {
+        size_t first = (group - group % groups) * count + group % groups * run;
+        double mean = 0;
+        double variance = 0;
+        for (size_t k = 0; k < count; k++)
+            mean += get_real(x, first + k / run * run * groups + k % run) / (double)count;
+        for (size_t k = 0; k < count; k++)
+            variance += pow(get_real(x, first + k / run * run * groups + k % run) - mean, 2);
+        double deviation = sqrt(variance / (double)count + call->params->epsilon);
+        for (size_t k = 0; k < count; k++) {
+            size_t i = first + k / run * run * groups + k % run, channel = i / after % channels;
+            set_real(&call->y, i,
+                     (get_real(x, i) - mean) / deviation * channel_value(&gamma, channel, 1) +
+                         channel_value(&beta, channel, 0));
+        }
+    }
+    return FERRY_OK;
+}
+
 ferry_status reference_rms_norm(const kernel_call *call) {
     const operand *x = &call->x;
     operand gamma = call_input(call, 1);

@@ -9,8 +9,7 @@ typedef struct kernel_row {
     reference_scratch *scratch_bytes;
 } kernel_row;
 
-#define FIRST_TYPE FERRY_OP_ROPE
-#define KERNEL(type, ...) [FERRY_OP_##type - FIRST_TYPE] = {__VA_ARGS__}
+#define KERNEL(type, ...) [FERRY_OP_##type - FIRST_OPERATOR_TYPE] = {__VA_ARGS__}
 
 /* Elementwise operators and reshapes that are not listed are found by their traits. */
 static const kernel_row kernels[] = {
@@ -51,6 +50,11 @@ static const kernel_row kernels[] = {
     KERNEL(INSTANCE_NORM, reference_instance_norm),
     KERNEL(RMS_NORM, reference_rms_norm),
     KERNEL(ROPE, reference_rope),
+    KERNEL(LAYER_NORM, reference_group_norm),
+    KERNEL(GROUP_NORM, reference_group_norm),
+    KERNEL(SWISH, reference_swish),
+    KERNEL(GLU, reference_glu),
+    KERNEL(DOT_PRODUCT_ATTENTION, reference_attention, attention_scratch_bytes),
 
     KERNEL(SHAPE, reference_shape),
     KERNEL(RANK, reference_rank),
@@ -97,7 +101,7 @@ static const kernel_row kernels[] = {
 
 static kernel_row find_kernel(ferry_operator_type type) {
     const operator_info *info = operator_find(type);
-    size_t row = (size_t)((int64_t)type - FIRST_TYPE);
+    size_t row = (size_t)((int64_t)type - FIRST_OPERATOR_TYPE);
     if (row < COUNT_OF(kernels) && kernels[row].run)
         return kernels[row];
     if (info && (info->traits & OPERATOR_RESHAPES))

@@ -92,6 +92,34 @@ ferry_status reference_unary(const kernel_call *call) {
     return FERRY_OK;
 }
 
+ferry_status reference_swish(const kernel_call *call) {
+    int16_t stored = 0;
+    operand gate = call->y;
+    gate.data = &stored;
+    if (is_quantized(&gate)) {
+        gate.tensor = call->operands->intermediates[0];
+        gate.scale = gate.tensor->quantization.scales[0];
+        gate.zero_point = gate.tensor->quantization.zero_points[0];
+    }
+    for (size_t i = 0; i < call->x.count && goes_on(call); i++) {
+        double x = get_real(&call->x, i);
+        if (is_quantized(&gate))
+            set_real(&gate, 0, logistic(x));
+        set_real(&call->y, i, x * (is_quantized(&gate) ? get_real(&gate, 0) : logistic(x)));
+    }
+    return FERRY_OK;
+}
+
+ferry_status reference_glu(const kernel_call *call) {
+    operand linear = call_input(call, 1);
+    for (size_t i = 0; i < call->x.count && goes_on(call); i++) {
+        double x = get_real(&call->x, i);
+        double gate = call->params->mode ? gelu(x, call->params->approximate) : x * logistic(x);
+        set_real(&call->y, i, gate * get_real(&linear, i));
+    }
+    return FERRY_OK;
+}
+
 static bool holds_floats(const operand *x) {
     return x->kind & (KIND_FLOAT | KIND_RARE_FLOAT);
 }

@@ -74,3 +74,17 @@ ferry_status infer_dequantize(inference *in) {
     in->per_axis_inputs = 1;
     return FERRY_OK;
 }
+
+ferry_status infer_swish(inference *in) {
+    if (tensor_kind(in->data) != KIND_QUANTIZED)
+        return FERRY_OK;
+    REQUIRE(in, in->op->intermediate_count == 1, "the logistic's quantisation is missing");
+    return require_like_data(in, in->operands->intermediates[0], "the logistic");
+}
+
+ferry_status infer_glu(inference *in) {
+    REQUIRE(in, in->params->mode == 0 || in->params->mode == 1, "mode %d is unknown",
+            in->params->mode);
+    FERRY_TRY(require_like_data(in, rule_input(in, 1), "the second input"));
+    return require_shape(in, rule_input(in, 1), "the second input", in->data->shape);
+}

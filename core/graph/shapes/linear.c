@@ -1,6 +1,8 @@
 /* Convolutions, pools and matrix products. */
 #include "graph/shapes/rules.h"
 
+#include <math.h>
+
 typedef struct window {
     int32_t taps, stride, dilation;
 } window;
@@ -9,8 +11,10 @@ static ferry_status check_window(inference *in, window along, int64_t length) {
     REQUIRE(in, along.taps > 0, "the window has a side of %d", along.taps);
     REQUIRE(in, along.stride > 0, "the stride is %d, but must be positive", along.stride);
     REQUIRE(in, along.dilation > 0, "the dilation is %d, but must be positive", along.dilation);
+    bool convolves = in->op->type == FERRY_OP_CONV_2D || in->op->type == FERRY_OP_DEPTHWISE_CONV_2D;
     REQUIRE(in,
-            in->params->padding == FERRY_PADDING_SAME || in->params->padding == FERRY_PADDING_VALID,
+            (uint32_t)in->params->padding <=
+                (convolves ? FERRY_PADDING_EXPLICIT : FERRY_PADDING_VALID),
             "padding %d is unknown", (int)in->params->padding);
     REFUSE_UNLESS(in, (int64_t)along.taps * along.dilation + along.stride + length <= INT32_MAX,
                   FERRY_OVER_LIMIT, "a window of %d with stride %d and dilation %d is too large",
@@ -24,17 +28,37 @@ static void split_padding(inference *in, int32_t axis, int64_t total) {
     in->geometry->after[axis] = (int32_t)(total - total / 2);
 }
 
+/* Kernels may visit all of a margin, so one that no window could span is left to a PAD. */
+static ferry_status add_margins(inference *in, int32_t axis, window along, int64_t *length) {
+    enum { ALWAYS_TAKEN = 15 };
+    const ferry_shape *margins = &in->params->dims;
+    int64_t reach = (int64_t)(along.taps - 1) * along.dilation;
+    REQUIRE(in, margins->rank == 4, "explicit padding lists %d margins, not 4", margins->rank);
+    for (int32_t side = 0; side < 2; side++) {
+        int32_t margin = margins->dims[2 * axis - 2 + side];
+        REQUIRE(in, margin >= 0 && (margin <= ALWAYS_TAKEN || margin <= reach),
+                "a margin of %d does not suit the filter", margin);
+        (side ? in->geometry->after : in->geometry->before)[axis] = margin;
+        *length += margin;
+    }
+    return check_window(in, along, *length);
+}
+
 /* Counts the window's positions along an axis of `length`, and sets the padding. */
 static ferry_status slide(inference *in, int32_t axis, window along, int64_t length,
                           int64_t *positions) {
     FERRY_TRY(check_window(in, along, length));
+    bool is_explicit = in->params->padding == FERRY_PADDING_EXPLICIT;
+    if (is_explicit)
+        FERRY_TRY(add_margins(in, axis, along, &length));
     int64_t extent = (int64_t)(along.taps - 1) * along.dilation + 1;
     int64_t reach =
         length + along.stride - (in->params->padding == FERRY_PADDING_SAME ? 1 : extent);
     REQUIRE(in, reach >= 0, "the window spans %lld on axis %d, but the image only %lld",
             (long long)extent, axis, (long long)length);
     *positions = reach / along.stride;
-    split_padding(in, axis, *positions ? (*positions - 1) * along.stride + extent - length : 0);
+    if (!is_explicit)
+        split_padding(in, axis, *positions ? (*positions - 1) * along.stride + extent - length : 0);
     return FERRY_OK;
 }
 
@@ -199,4 +223,57 @@ ferry_status infer_batch_matmul(inference *in) {
     FERRY_TRY(output_broadcast(in, &left, &right));
     FERRY_TRY(output_insert(in, in->rank, a[adjoint_x]));
     return output_insert(in, in->rank, b[!adjoint_y]);
+}
+
+/* 1 past the first axis. */
+static int32_t from_end(const ferry_tensor *tensor, int32_t back) {
+    return back <= tensor->shape.rank ? tensor->shape.dims[tensor->shape.rank - back] : 1;
+}
+
+static ferry_status stack_heads(inference *in) {
+    static const char *const roles[] = {"the queries", "the keys", "the values"};
+    const ferry_tensor *const *inputs = in->operands->inputs;
+    for (int32_t i = 0; i < 3; i++) {
+        FERRY_TRY(require_type(in, inputs[i], roles[i], FERRY_FLOAT32));
+        FERRY_TRY(require_rank(in, inputs[i], roles[i], 2, FERRY_MAX_RANK));
+        REQUIRE(in, ferry_tensor_elements(inputs[i]) > 0, "%s are empty", roles[i]);
+        in->rank = inputs[i]->shape.rank > in->rank ? inputs[i]->shape.rank : in->rank;
+    }
+    for (int32_t back = 3; back <= in->rank; back++) {
+        int32_t longest = 1;
+        for (int32_t i = 0; i < 3; i++)
+            longest = from_end(inputs[i], back) > longest ? from_end(inputs[i], back) : longest;
+        for (int32_t i = 0; i < 3; i++)
+            REQUIRE(in, longest % from_end(inputs[i], back) == 0, "%d heads cannot share %d of %s",
+                    longest, from_end(inputs[i], back), roles[i]);
+        in->dims[in->rank - back] = longest;
+    }
+    return FERRY_OK;
+}
+
+ferry_status infer_attention(inference *in) {
+    const ferry_params *params = in->params;
+    const ferry_tensor *q = in->data, *k = rule_input(in, 1), *v = rule_input(in, 2);
+    const ferry_tensor *mask = rule_input(in, 3);
+    FERRY_TRY(stack_heads(in));
+    REQUIRE(in, params->alpha > 0 && params->beta > 0 && isnormal(params->alpha * params->beta),
+            "its factors %g and %g must be positive and finite", params->alpha, params->beta);
+    int32_t keys = from_end(k, 2 - params->adjoint_x);
+    REQUIRE(in,
+            from_end(k, 1 + params->adjoint_x) == from_end(q, 1) &&
+                from_end(v, 2 - params->adjoint_y) == keys,
+            "queries of %s, keys of %s and values of %s do not fit", shape_text(&q->shape).text,
+            shape_text(&k->shape).text, shape_text(&v->shape).text);
+    in->dims[in->rank - 2] = from_end(q, 2);
+    in->dims[in->rank - 1] = keys;
+    if (mask) {
+        if (mask->type != FERRY_BOOL)
+            FERRY_TRY(require_type(in, mask, "the mask", FERRY_FLOAT32));
+        FERRY_TRY(require_rank(in, mask, "the mask", 0, in->rank));
+        for (int32_t back = 1; back <= in->rank; back++)
+            REQUIRE(in, from_end(mask, back) == 1 || from_end(mask, back) == in->dims[in->rank - back],
+                    "a mask of %s does not fit the scores", shape_text(&mask->shape).text);
+    }
+    in->dims[in->rank - 1] = from_end(v, 1 + params->adjoint_y);
+    return FERRY_OK;
 }

@@ -79,6 +79,15 @@ ferry_status infer_rms_norm(inference *in) {
     return check_scale_and_offset(in);
 }
 
+ferry_status infer_group_norm(inference *in) {
+    FERRY_TRY(resolve_axis(in, in->params->axis, in->rank));
+    int64_t channels = in->dims[in->geometry->axis];
+    REQUIRE(in, in->geometry->axis > 0, "the channels cannot lie along axis 0");
+    REQUIRE(in, in->params->count > 0 && channels % in->params->count == 0,
+            "%lld channels do not divide into %d groups", (long long)channels, in->params->count);
+    return check_scale_and_offset(in);
+}
+
 ferry_status infer_rope(inference *in) {
     const ferry_shape *shape = &in->data->shape;
     const ferry_tensor *sines = rule_input(in, 1);

@@ -75,14 +75,14 @@ typedef ferry_status rule(inference *in);
 
 /* elementwise.c */
 rule infer_unary, infer_binary, infer_add_n, infer_select, infer_select_v2, infer_cast,
-    infer_quantize, infer_dequantize;
+    infer_quantize, infer_dequantize, infer_swish, infer_glu;
 /* linear.c */
 rule infer_conv, infer_depthwise_conv, infer_transpose_conv, infer_pool, infer_fully_connected,
-    infer_batch_matmul;
+    infer_batch_matmul, infer_attention;
 /* reduce.c */
 rule infer_reduce, infer_arg_extreme, infer_top_k, infer_cumsum, infer_softmax,
     infer_along_last_axis, infer_local_response_norm, infer_instance_norm, infer_rms_norm,
-    infer_rope;
+    infer_group_norm, infer_rope;
 /* reshape.c */
 rule infer_reshape, infer_squeeze, infer_expand_dims, infer_shape, infer_rank, infer_fill,
     infer_range, infer_broadcast_to, infer_broadcast_args;

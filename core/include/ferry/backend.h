@@ -288,6 +288,10 @@ typedef struct ferry_kernel_generator {
                   ferry_claim *claim);
     /* Adds the steps for every node. On failure the host turns to the next backend in its list. */
     ferry_status (*generate)(void *context, ferry_partition *partition);
+    /* Since 1.1. Set it to be offered the host's rewrites before the file's own operators: the
+     * fused operators, and convolutions with FERRY_PADDING_EXPLICIT. Decline one, and you are
+     * offered its parts. TRANSPOSE_CONV's inputs then come as image, filter, bias and shape. */
+    bool takes_rewrites;
 } ferry_kernel_generator;
 
 /* A backend's own memory. The host asks for one arena, in which it plans the offsets from the

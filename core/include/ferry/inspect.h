@@ -89,6 +89,7 @@ typedef struct ferry_operator_report {
     int32_t partition; /* -1 if it is folded away */
     int32_t candidate_count;
     const char *const *candidates; /* the listed backends that could take it */
+    const char *fused; /* since 1.1: the fused operator that it is a part of, by name; or "" */
 } ferry_operator_report;
 
 typedef struct ferry_permute_report {

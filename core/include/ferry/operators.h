@@ -1,5 +1,6 @@
 /* Operators: their types, their parameters, and what shape inference works out for them.
- * An operator's inputs and outputs are in the order that the tflite and circle formats use. */
+ * An operator's inputs and outputs are in the order that the tflite and circle formats use, except
+ * as `takes_rewrites` in backend.h says. */
 #ifndef FERRY_OPERATORS_H
 #define FERRY_OPERATORS_H
 
@@ -9,7 +10,7 @@
 extern "C" {
 #endif
 
-/* The values are those of the tflite schema; the negative ones are circle's own. */
+/* The values are those of the tflite schema; the negative ones are circle's own, or Ferry's. */
 typedef enum ferry_operator_type {
     FERRY_OP_ADD = 0,
     FERRY_OP_AVERAGE_POOL_2D = 1,
@@ -131,10 +132,33 @@ typedef enum ferry_operator_type {
     FERRY_OP_RELU_0_TO_1 = 152,
     FERRY_OP_ATAN2 = 156,
     FERRY_OP_SIGN = 158,
+    /* Since 1.1. It stands for subgraphs[0], and no backend is offered it. `custom_name` and
+     * `custom_options` hold its name and attributes, and `mode` its version. */
+    FERRY_OP_STABLEHLO_COMPOSITE = 206,
     FERRY_OP_INSTANCE_NORM = -2,
     FERRY_OP_GRU = -5,
     FERRY_OP_RMS_NORM = -6,
     FERRY_OP_ROPE = -7,
+
+    /* Since 1.1: the fused operators, which no file holds. All but SWISH take only float32. */
+
+    /* x * logistic(x). If x is quantised, the logistic is rounded as intermediates[0] says. */
+    FERRY_OP_SWISH = -64,
+    /* f(a) * b, for inputs of one shape. `mode` 0: f is SWISH. 1: GELU, with `approximate`. */
+    FERRY_OP_GLU = -63,
+    /* x, gamma, beta: (x - mean) / sqrt(variance + epsilon) * gamma + beta, along the last axis.
+     * Gamma and beta are optional, and hold one value or one for each channel, under any shape. */
+    FERRY_OP_LAYER_NORM = -62,
+    /* The same with the channels along `axis`, in `count` groups of neighbours. The statistics are
+     * those of one group in one entry of axis 0. */
+    FERRY_OP_GROUP_NORM = -61,
+    /* q, k, v, mask: softmax(beta * masked(alpha * q k')) v, with alpha and beta above 0.
+     * q is [..., queries, depth], k [..., keys, depth] and v [..., keys, width]. `adjoint_x` swaps
+     * the last two axes of k, and `adjoint_y` those of v. Each leading axis of the result is the
+     * longest of the three, and a shorter one, n times so, gives each entry to n neighbours: that
+     * is how heads share keys and values. The optional mask broadcasts to [..., queries, keys]. One
+     * of float32 is added. One of bool puts `bias` where it is false, or with `reverse`, true. */
+    FERRY_OP_DOT_PRODUCT_ATTENTION = -60,
 } ferry_operator_type;
 
 typedef enum ferry_activation {
@@ -148,6 +172,9 @@ typedef enum ferry_activation {
 typedef enum ferry_padding {
     FERRY_PADDING_SAME = 0,
     FERRY_PADDING_VALID = 1,
+    /* Since 1.1, and in no file. For CONV_2D and DEPTHWISE_CONV_2D: `dims` has the rows above and
+     * below, then the columns left and right. Each is under 16, or under the filter's extent. */
+    FERRY_PADDING_EXPLICIT = 2,
 } ferry_padding;
 
 /* Every operator's options, as the file gives them. Those of other operators are zero. */
@@ -168,7 +195,7 @@ typedef struct ferry_params {
     float alpha;                /* LEAKY_RELU, LOCAL_RESPONSE_NORMALIZATION */
     float beta;                 /* SOFTMAX, LOCAL_RESPONSE_NORMALIZATION */
     float bias;                 /* LOCAL_RESPONSE_NORMALIZATION */
-    float epsilon;              /* INSTANCE_NORM, RMS_NORM */
+    float epsilon;              /* the norms */
     float cell_clip, projection_clip;
     int32_t begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask;
     int32_t mode;         /* MIRROR_PAD: 0 reflect, 1 symmetric. ROPE: 0 halves, 1 interleaved */
@@ -183,6 +210,9 @@ typedef struct ferry_params {
     bool end_is_offset;        /* STRIDED_SLICE */
     bool time_major, return_sequences;
     bool asymmetric_inputs; /* how float inputs are quantised to meet quantised weights */
+    /* Since 1.1. The weights, input 1, are float16 or quantised, and stand for their real values:
+     * the arithmetic is float32, and the input is not rounded. */
+    bool weight_only;
 } ferry_params;
 
 /* What follows from the parameters, the shapes and the constant inputs, so that no kernel works
@@ -209,7 +239,7 @@ typedef struct ferry_operator {
     const int32_t *inputs; /* tensor ids; FERRY_NO_TENSOR where an optional one is absent */
     const int32_t *outputs;
     const int32_t *intermediates; /* tensors that only carry an integer LSTM's inner scales */
-    const char *custom_name;      /* NULL unless the file stores it as a custom operator */
+    const char *custom_name;      /* NULL unless the file has it as custom or as a composite */
     const uint8_t *custom_options;
     size_t custom_option_bytes;
     ferry_geometry geometry; /* set wherever shapes are known: not in a model's own graphs */
