@@ -30,9 +30,9 @@ const option_row option_table[] = {
 
     {"target", 0, "[NAME=]FILE", VALUE_LIST, AT(targets), FOR_TRAINING,
      "what an output should be: classes or values"},
-    {"loss", 0, "mse|cce|bce", VALUE_CHOICE, AT(loss), FOR_TRAINING,
+    {"loss", 0, "LOSS", VALUE_LOSS, AT(loss), FOR_TRAINING,
      "for values, for one class of many, or for yes or no"},
-    {"optimizer", 0, "sgd|adam", VALUE_CHOICE, AT(optimizer), FOR_TRAINING, "(sgd)"},
+    {"optimizer", 0, "OPTIMIZER", VALUE_OPTIMIZER, AT(optimizer), FOR_TRAINING, "(sgd)"},
     {"lr", 0, "X", VALUE_RATE, AT(learning_rate), FOR_TRAINING,
      "learning rate (0.01 for sgd, 0.001 for adam)"},
     {"lr-schedule", 0, "constant|cosine", VALUE_CHOICE, AT(schedule), FOR_TRAINING,

@@ -1,6 +1,8 @@
 /* Turns the text after an option into its value. */
 #include "option_table.h"
 
+#include "ferry/losses.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
@@ -71,8 +73,28 @@ static bool parse_choice(const char *text, const char *words, int32_t *choice) {
     return false;
 }
 
+static const char *library_name(value_kind kind, int32_t number) {
+    const ferry_loss_info *loss = ferry_loss_describe((ferry_loss)number);
+    const ferry_optimizer_info *optimizer = ferry_optimizer_describe((ferry_optimizer)number);
+    return kind == VALUE_LOSS && loss             ? loss->name
+           : kind == VALUE_OPTIMIZER && optimizer ? optimizer->name
+                                                  : NULL;
+}
+
+option_words option_placeholder(const option_row *row) {
+    option_words words = {""};
+    for (int32_t number = 1; library_name(row->kind, number); number++) {
+        size_t used = strlen(words.text);
+        snprintf(words.text + used, sizeof words.text - used, "%s%s", used ? "|" : "",
+                 library_name(row->kind, number));
+    }
+    if (!*words.text && row->placeholder)
+        snprintf(words.text, sizeof words.text, "%s", row->placeholder);
+    return words;
+}
+
 /* Returns NULL, or what the value should have been. */
-static const char *store(const option_row *row, const char *text, void *member) {
+static const char *store(const option_row *row, const char *words, const char *text, void *member) {
     uint64_t whole;
     const char *rest;
     float *real = member;
@@ -112,14 +134,17 @@ static const char *store(const option_row *row, const char *text, void *member) 
                    ? NULL
                    : "a number, such as 127.5, or one for each channel, such as 123.7,116.3,103.5";
     case VALUE_CHOICE:
-        return parse_choice(text, row->placeholder, member) ? NULL : row->placeholder;
+    case VALUE_LOSS:
+    case VALUE_OPTIMIZER:
+        return parse_choice(text, words, member) ? NULL : words;
     }
     return NULL;
 }
 
 ferry_status parse_option_value(const option_row *row, const char *text, settings *parsed,
                                 ferry_error *error) {
-    const char *wanted = store(row, text, (char *)parsed + row->offset);
+    const option_words words = option_placeholder(row);
+    const char *wanted = store(row, words.text, text, (char *)parsed + row->offset);
     if (wanted)
         return FAIL(error, USAGE_ERROR, "--%s takes %s, not \"%s\"", row->name, wanted, text);
     return FERRY_OK;

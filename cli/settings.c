@@ -135,7 +135,7 @@ void print_options(FILE *stream, unsigned groups) {
             continue;
         int width =
             row->letter ? fprintf(stream, "  -%c, ", row->letter) : fprintf(stream, "      ");
-        width += fprintf(stream, "--%s %s", row->name, row->placeholder ? row->placeholder : "");
+        width += fprintf(stream, "--%s %s", row->name, option_placeholder(row).text);
         fprintf(stream, "%*s%s\n", HELP_COLUMN - width, "", row->help);
     }
 }

@@ -51,8 +51,6 @@ typedef struct settings {
     const char *trainable, *export_file, *export_labels, *checkpoint, *resume, *log;
 } settings;
 
-enum { SCHEDULE_CONSTANT = 1, SCHEDULE_COSINE = 2 };
-
 /* Each option belongs to some groups, and each command takes some. */
 enum option_group {
     FOR_SESSION = 1 << 0,

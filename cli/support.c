@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -59,6 +60,11 @@ void *grow(void *list, size_t count, size_t size) {
     return larger;
 }
 
+bool has_suffix(const char *text, const char *suffix) {
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcasecmp(text + length - suffix_length, suffix) == 0;
+}
+
 double now_ms(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -82,7 +88,7 @@ size_t peak_resident_bytes(void) {
     return kibibytes * 1024;
 }
 
-/* SplitMix64. A checkpoint stores only a seed, so this sequence must never change. */
+/* SplitMix64. */
 uint64_t next_random(uint64_t *state) {
     uint64_t bits = *state += 0x9e3779b97f4a7c15U;
     bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;

@@ -1,4 +1,4 @@
-/* Errors, memory, time and random numbers for every command. */
+/* Errors, memory, text, time and random numbers for every command. */
 #ifndef FERRY_CLI_SUPPORT_H
 #define FERRY_CLI_SUPPORT_H
 
@@ -20,6 +20,9 @@ void *allocate(size_t count, size_t size);
 char *format_string(const char *format, ...) FERRY_PRINTF(1, 2);
 /* Makes room for one more item in a list of `count` that only this function has allocated. */
 void *grow(void *list, size_t count, size_t size);
+
+/* In any case. */
+bool has_suffix(const char *text, const char *suffix);
 
 double now_ms(void);
 size_t peak_resident_bytes(void);

@@ -5,7 +5,7 @@
  */
 #include "picture.h"
 
-#include <ferry/train.h>
+#include <ferry/fit.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,34 +19,27 @@ typedef struct lesson {
     float divisor;
 } lesson;
 
-/* The frozen layers run once, and every step starts from their results. */
-static ferry_status skip_frozen_layers(ferry_session *session, int32_t count, ferry_error *error) {
-    size_t bytes = ferry_session_feature_bytes(session) * (size_t)count;
-    void *features = bytes ? malloc(bytes) : NULL;
-    if (!features)
-        return FERRY_OK;
-    ferry_status status = ferry_session_compute_features(session, features, bytes, error);
-    if (status == FERRY_OK)
-        status = ferry_session_set_features(session, features, bytes, error);
-    free(features);
-    return status;
+static ferry_status print_loss(void *user, const ferry_fit_report *report, ferry_error *error) {
+    (void)user;
+    (void)error;
+    int step = (int)report->progress.step;
+    if (report->stage == FERRY_FIT_STEP && (step == 1 || step % 50 == 0))
+        printf("step %d: loss %.4f\n", step, report->step_loss);
+    return FERRY_OK;
 }
 
-/* All the pictures make one batch. */
+/* All the pictures make one batch, so an epoch is a step. The frozen layers run only once. */
 static ferry_status train(ferry_session *session, const lesson *given, const float *pixels,
                           ferry_error *error) {
-    FERRY_TRY(ferry_session_set_input(session, 0, pixels,
-                                      ferry_tensor_bytes(ferry_session_input(session, 0)), error));
-    FERRY_TRY(ferry_session_set_target(session, 0, FERRY_INT32, given->classes,
-                                       (size_t)given->count * sizeof(int32_t), error));
-    FERRY_TRY(skip_frozen_layers(session, given->count, error));
-    for (int step = 1; step <= STEPS; step++) {
-        float loss;
-        FERRY_TRY(ferry_session_train_step(session, &loss, error));
-        if (step == 1 || step % 50 == 0)
-            printf("step %d: loss %.4f\n", step, loss);
-    }
-    return FERRY_OK;
+    size_t picture_bytes =
+        ferry_tensor_bytes(ferry_session_input(session, 0)) / (size_t)given->count;
+    const ferry_column pictures = {pixels, picture_bytes};
+    const ferry_column classes = {given->classes, sizeof(int32_t), FERRY_INT32};
+    const ferry_dataset data =
+        FERRY_DATASET(.count = (size_t)given->count, .input_count = 1, .inputs = &pictures,
+                      .target_count = 1, .targets = &classes);
+    return ferry_session_fit(
+        session, &FERRY_FIT(.data = &data, .epochs = STEPS, .report = print_loss), NULL, error);
 }
 
 /* Returns NULL, having said why, if a picture cannot be read. */

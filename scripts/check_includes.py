@@ -22,6 +22,7 @@ CORE = (
     "core/compile",
     "core/exec",
     "core/train",
+    "core/tune",
 )
 ABI = tuple(f"{PUBLIC}/ferry/{name}.h" for name in ("backend", "operators", "types"))
 # The first path that holds a file says what that file may include.

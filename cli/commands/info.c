@@ -1,5 +1,6 @@
 /* ferry info: what a model says of itself. It needs no backend. */
 #include "commands/commands.h"
+#include "ferry/losses.h"
 #include "text/format.h"
 #include "text/json.h"
 #include "workload.h"
@@ -103,11 +104,11 @@ static json_t *signatures_json(const ferry_model *model) {
 }
 
 static const char *loss_name(ferry_loss loss) {
-    return loss == FERRY_LOSS_MSE ? "mse" : loss == FERRY_LOSS_CCE ? "cce" : "unset";
+    return loss ? ferry_loss_describe(loss)->name : "unset";
 }
 
 static const char *optimizer_name(ferry_optimizer optimizer) {
-    return optimizer == FERRY_OPTIMIZER_ADAM ? "adam" : "sgd";
+    return ferry_optimizer_describe(optimizer ? optimizer : FERRY_OPTIMIZER_SGD)->name;
 }
 
 static json_t *training_json(const ferry_training *stored) {

@@ -2,6 +2,7 @@
  * formulas. A gradient is read from what one step of plain SGD does to the weights. */
 #include "conform/checks.h"
 #include "conform/values.h"
+#include "ferry/losses.h"
 #include "support.h"
 
 #include <math.h>
@@ -45,11 +46,12 @@ static size_t class_count(const ferry_tensor *output) {
 static float *make_target(const probe *p, const ferry_tensor *output, uint64_t seed) {
     size_t count = ferry_tensor_elements(output);
     float *target = allocate(count, sizeof *target);
-    if (p->loss == FERRY_LOSS_MSE)
+    ferry_loss_kind kind = ferry_loss_describe(p->loss)->kind;
+    if (kind == FERRY_FOR_VALUES)
         draw_values(&seed, output, (value_range){-1, 1}, target);
-    for (size_t i = 0; p->loss == FERRY_LOSS_BCE && i < count; i++)
+    for (size_t i = 0; kind == FERRY_FOR_YES_OR_NO && i < count; i++)
         target[i] = (float)(next_random(&seed) % 4) / 3;
-    for (size_t row = 0; p->loss == FERRY_LOSS_CCE && row < count; row += class_count(output))
+    for (size_t row = 0; kind == FERRY_FOR_CLASSES && row < count; row += class_count(output))
         for (int share = 0; share < 2; share++)
             target[row + next_random(&seed) % class_count(output)] += 0.5F;
     return target;
@@ -208,14 +210,20 @@ static ferry_status check_gradients(probe *p, ferry_error *error) {
     return FERRY_OK;
 }
 
-static double expected_change(const ferry_training *t, int step, double gradient, float *slots) {
-    if (t->optimizer == FERRY_OPTIMIZER_SGD)
-        return slots[0] = (float)(t->momentum * slots[0] - t->learning_rate * gradient);
+static double sgd_change(const ferry_training *t, int step, double gradient, float *slots) {
+    (void)step;
+    return slots[0] = (float)(t->momentum * slots[0] - t->learning_rate * gradient);
+}
+
+static double adam_change(const ferry_training *t, int step, double gradient, float *slots) {
     slots[0] += (float)((1 - t->beta1) * (gradient - slots[0]));
     slots[1] += (float)((1 - t->beta2) * (gradient * gradient - slots[1]));
     double correction = sqrt(1 - pow(t->beta2, step)) / (1 - pow(t->beta1, step));
     return -t->learning_rate * correction * slots[0] / (sqrtf(slots[1]) + t->epsilon);
 }
+
+static double (*const changes[])(const ferry_training *, int, double, float *) = {
+    [FERRY_OPTIMIZER_SGD] = sgd_change, [FERRY_OPTIMIZER_ADAM] = adam_change};
 
 /* `work` has room for the weights, and for two slots for each. */
 static ferry_status follow_optimizer(probe *p, trial *t, const ferry_training *training,
@@ -228,12 +236,12 @@ static ferry_status follow_optimizer(probe *p, trial *t, const ferry_training *t
         FERRY_TRY(ferry_session_train_step(t->session, &loss, error));
         FERRY_TRY(transfer_weights(t->session, work, false, error));
         for (size_t i = 0; i < p->count; i++) {
-            double change =
-                expected_change(training, step, p->gradients[i], work + p->count + 2 * i);
+            double change = changes[training->optimizer](training, step, p->gradients[i],
+                                                         work + p->count + 2 * i);
             if (!(fabs(work[i] - p->weights[i] - change) <= 1e-2 * fabs(change) + 2e-6))
                 return FAIL(error, FERRY_BACKEND_ERROR,
                             "step %d of %s changed a weight by %g, but should by %g", step,
-                            training->optimizer == FERRY_OPTIMIZER_SGD ? "SGD" : "Adam",
+                            ferry_optimizer_describe(training->optimizer)->title,
                             work[i] - p->weights[i], change);
             p->weights[i] = work[i];
         }
@@ -245,7 +253,7 @@ static ferry_status check_optimizer(probe *p, ferry_optimizer optimizer, ferry_e
     ferry_training training = FERRY_TRAINING(.loss = p->loss, .trainable = p->exam->made.trainable,
                                              .optimizer = optimizer, .learning_rate = 0.01F,
                                              .beta1 = 0.8F, .beta2 = 0.95F, .epsilon = 1e-3F);
-    training.momentum = optimizer == FERRY_OPTIMIZER_SGD ? 0.9F : 0;
+    training.momentum = ferry_optimizer_describe(optimizer)->has_momentum ? 0.9F : 0;
     trial t = {0};
     float *work = allocate(3 * p->count, sizeof *work);
     ferry_status status = follow_optimizer(p, &t, &training, work, error);
@@ -261,8 +269,20 @@ static ferry_status check_training(probe *p, bool is_layer, ferry_error *error) 
     FERRY_TRY(check_gradients(p, error));
     if (!is_layer)
         return FERRY_OK;
-    return check_optimizer(p, p->exam->number % 4 < 2 ? FERRY_OPTIMIZER_ADAM : FERRY_OPTIMIZER_SGD,
+    /* Two cases each, from the last optimizer down. */
+    size_t count = COUNT_OF(changes) - 1;
+    return check_optimizer(p, (ferry_optimizer)(count - (size_t)p->exam->number / 2 % count),
                            error);
+}
+
+/* The library's losses of one kind take turns. */
+static ferry_loss loss_of_kind(ferry_loss_kind kind, int32_t turn) {
+    int32_t loss = 0;
+    while (turn >= 0) {
+        loss = ferry_loss_describe((ferry_loss)(loss + 1)) ? loss + 1 : 1;
+        turn -= ferry_loss_describe((ferry_loss)loss)->kind == kind;
+    }
+    return (ferry_loss)loss;
 }
 
 /* Every other case has a cross entropy: by turns over classes, where each output has some. */
@@ -272,7 +292,10 @@ static ferry_loss choose_loss(const ferry_graph *graph, int32_t number) {
         const ferry_tensor *output = graph->tensors[graph->outputs[i]];
         has_classes &= output->shape.rank > 0 && class_count(output) > 1;
     }
-    return number % 2 == 0 ? FERRY_LOSS_MSE : has_classes ? FERRY_LOSS_CCE : FERRY_LOSS_BCE;
+    return loss_of_kind(number % 2 == 0 ? FERRY_FOR_VALUES
+                        : has_classes   ? FERRY_FOR_CLASSES
+                                        : FERRY_FOR_YES_OR_NO,
+                        number / 2 % 64);
 }
 
 /* The cross entropies and the optimizers are tried on the layers that have weights, and on ADD. */

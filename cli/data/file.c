@@ -33,16 +33,14 @@ static ferry_status open_temporary(int *descriptor, ferry_error *error) {
     return status;
 }
 
-static ferry_status map_descriptor(int descriptor, int protection, mapped_file *file,
-                                   ferry_error *error) {
+static ferry_status map_descriptor(int descriptor, mapped_file *file, ferry_error *error) {
     struct stat about;
     if (fstat(descriptor, &about) != 0)
         return system_failure("read it", error);
     if ((uint64_t)about.st_size > SIZE_MAX / 2)
         return FAIL(error, FERRY_OVER_LIMIT, "it is too large to map in this address space");
     size_t count = (size_t)about.st_size;
-    int sharing = protection & PROT_WRITE ? MAP_SHARED : MAP_PRIVATE;
-    void *bytes = count ? mmap(NULL, count, protection, sharing, descriptor, 0) : NULL;
+    void *bytes = count ? mmap(NULL, count, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
     if (bytes == MAP_FAILED)
         return system_failure("map it", error);
     *file = (mapped_file){bytes, count, stamp_of(&about)};
@@ -50,7 +48,7 @@ static ferry_status map_descriptor(int descriptor, int protection, mapped_file *
 }
 
 static ferry_status map_and_watch(int descriptor, mapped_file *file, ferry_error *error) {
-    FERRY_TRY(map_descriptor(descriptor, PROT_READ, file, error));
+    FERRY_TRY(map_descriptor(descriptor, file, error));
     if (file->count && !(file->watch = watch_file(descriptor, file->stamp, file->bytes)))
         return system_failure("map it", error);
     return FERRY_OK;
@@ -92,7 +90,7 @@ static ferry_status map_stream(int stream, mapped_file *file, ferry_error *error
     FERRY_TRY(open_temporary(&copy, error));
     ferry_status status = copy_stream(stream, copy, error);
     if (status == FERRY_OK)
-        status = map_descriptor(copy, PROT_READ, file, error);
+        status = map_descriptor(copy, file, error);
     close(copy);
     return status;
 }
@@ -188,20 +186,7 @@ ferry_status unpack_array_file(mapped_file *file, ferry_error *error) {
     status = after_reading(file, status, error);
     unmap_file(file);
     if (status == FERRY_OK)
-        status = map_descriptor(descriptor, PROT_READ, file, error);
-    close(descriptor);
-    return status;
-}
-
-ferry_status map_scratch_file(size_t bytes, mapped_file *file, ferry_error *error) {
-    *file = (mapped_file){0};
-    int descriptor;
-    FERRY_TRY(open_temporary(&descriptor, error));
-    /* Reserving the space now turns a full disk into an error, instead of a later SIGBUS. */
-    errno = posix_fallocate(descriptor, 0, (off_t)bytes);
-    ferry_status status = errno
-                              ? system_failure("reserve a temporary file in TMPDIR or /tmp", error)
-                              : map_descriptor(descriptor, PROT_READ | PROT_WRITE, file, error);
+        status = map_descriptor(descriptor, file, error);
     close(descriptor);
     return status;
 }

@@ -24,8 +24,6 @@ ferry_status peek_at_file(const char *path, mapped_file *file, ferry_error *erro
 ferry_status after_reading(const mapped_file *file, ferry_status status, ferry_error *error);
 /* If `file` is a gzipped .npy or IDX file, replaces it by an unpacked temporary file. */
 ferry_status unpack_array_file(mapped_file *file, ferry_error *error);
-/* Zeroed, writable bytes in a temporary file, which the system may page out. */
-ferry_status map_scratch_file(size_t bytes, mapped_file *file, ferry_error *error);
 void unmap_file(mapped_file *file);
 
 #endif

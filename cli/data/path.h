@@ -9,7 +9,5 @@ bool is_folder(const char *path);
 bool holds_bytes(const char *path);
 /* Whether both paths lead to one regular file, or would once it is made. */
 bool is_same_file(const char *a, const char *b);
-/* In any case. */
-bool has_suffix(const char *path, const char *suffix);
 
 #endif

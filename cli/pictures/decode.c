@@ -1,4 +1,3 @@
-#include "data/path.h"
 #include "pictures/decoders.h"
 
 #include <dlfcn.h>

@@ -2,7 +2,6 @@
 #include "matching.h"
 #include "train/classes.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 static ferry_status count_samples(dataset *data, const source *added, const source **first,
@@ -27,6 +26,7 @@ static int32_t input_fed_by(const trainer *t, const char *const *input_paths, co
 static ferry_status open_sources(trainer *t, dataset *made, const char *const *input_paths,
                                  const char *const *target_paths, ferry_error *error) {
     ferry_session *session = t->work.session;
+    const ferry_loss_info *loss = ferry_loss_describe(t->training.loss);
     const source *first = NULL, *pictures = NULL;
     for (int32_t i = 0; i < t->work.input_count; i++) {
         source *input = &made->inputs[i];
@@ -44,14 +44,14 @@ static ferry_status open_sources(trainer *t, dataset *made, const char *const *i
         if (!path)
             continue;
         int32_t twin = input_fed_by(t, input_paths, path);
-        FERRY_TRY(source_open_target(&made->targets[i], path, session, i, t->training.loss,
+        FERRY_TRY(source_open_target(&made->targets[i], path, session, i, loss,
                                      twin >= 0 ? &t->scalings[twin] : NULL, error));
         FERRY_TRY(count_samples(made, &made->targets[i], &first, error));
         pictures = NULL;
     }
     if (pictures && t->output_count)
         return source_open_folder_target(&made->targets[0], pictures, t->class_names.count, session,
-                                         t->training.loss, error);
+                                         loss, error);
     return FERRY_OK;
 }
 
@@ -70,12 +70,42 @@ static ferry_status check_like_training_data(const trainer *t, const dataset *da
     return FERRY_OK;
 }
 
+static ferry_status read_samples(void *user, const uint32_t *samples, int32_t count,
+                                 void *const *inputs, void *const *targets, ferry_error *error) {
+    dataset *data = user;
+    for (int32_t i = 0; i < data->input_count; i++)
+        if (inputs[i])
+            FERRY_TRY(source_read(&data->inputs[i], samples, (size_t)count, inputs[i], error));
+    for (int32_t i = 0; i < data->output_count; i++)
+        if (targets[i])
+            FERRY_TRY(source_read(&data->targets[i], samples, (size_t)count, targets[i], error));
+    return FERRY_OK;
+}
+
+static void describe_dataset(dataset *data) {
+    size_t ports = (size_t)data->input_count + (size_t)data->output_count;
+    data->columns = allocate(ports, sizeof *data->columns);
+    for (size_t i = 0; i < ports; i++) {
+        const source *from = &data->inputs[i];
+        data->columns[i] = (ferry_column){.sample_bytes = from->sample_bytes,
+                                          .type = from->type,
+                                          .is_one_hot = from->kind == SOURCE_ONE_HOT};
+    }
+    data->described =
+        FERRY_DATASET(.count = data->count, .input_count = data->input_count,
+                      .target_count = data->output_count, .inputs = data->columns,
+                      .targets = data->columns + data->input_count, .read = read_samples,
+                      .user = data, .name = data->input_count ? data->inputs[0].path : NULL);
+}
+
 ferry_status dataset_open(trainer *t, dataset *made, bool is_validation, ferry_error *error) {
     const settings *given = t->given;
     const ferry_session *session = t->work.session;
     size_t inputs = (size_t)t->work.input_count, ports = inputs + (size_t)t->output_count;
     made->inputs = allocate(ports, sizeof *made->inputs);
     made->targets = made->inputs + inputs;
+    made->input_count = t->work.input_count;
+    made->output_count = t->output_count;
     const char **paths = allocate(ports, sizeof *paths);
     const string_list *files = is_validation ? &given->validation_inputs : &given->inputs;
     ferry_status status = match_arguments(session, INPUTS, files, paths, error);
@@ -89,54 +119,25 @@ ferry_status dataset_open(trainer *t, dataset *made, bool is_validation, ferry_e
         status = open_sources(t, made, paths, paths + inputs, error);
     if (status == FERRY_OK && is_validation)
         status = check_like_training_data(t, made, error);
+    describe_dataset(made);
     free(paths);
     return status;
 }
 
-void dataset_close(const trainer *t, dataset *data) {
-    for (int32_t i = 0; data->inputs && i < t->work.input_count + t->output_count; i++)
+void dataset_close(dataset *data) {
+    for (int32_t i = 0; i < data->input_count + data->output_count; i++)
         source_close(&data->inputs[i]);
     free(data->inputs);
-    unmap_file(&data->features);
-}
-
-void shuffle_samples(uint32_t *samples, size_t count, uint64_t seed) {
-    for (size_t i = count; i > 1; i--) {
-        size_t other = next_random(&seed) % i;
-        uint32_t moved = samples[i - 1];
-        samples[i - 1] = samples[other];
-        samples[other] = moved;
-    }
-}
-
-selection select_all(dataset *data) {
-    selection all = {data, data->count, allocate(data->count, sizeof *all.samples)};
-    for (size_t i = 0; i < data->count; i++)
-        all.samples[i] = (uint32_t)i;
-    return all;
-}
-
-static int ascending(const void *a, const void *b) {
-    return *(const uint32_t *)a < *(const uint32_t *)b ? -1 : 1;
+    free(data->columns);
 }
 
 ferry_status select_samples(trainer *t, ferry_error *error) {
     float share = t->given->validation_split;
-    t->training_set = select_all(&t->data);
-    t->validation_set = select_all(share > 0 ? &t->data : &t->validation_data);
-    if (share == 0 || !t->data.count)
-        return FERRY_OK;
-    size_t count = t->data.count, held = (size_t)fmax(1, round((double)share * (double)count));
-    if (held >= count)
+    t->training_samples = allocate(t->data.count, sizeof *t->training_samples);
+    t->training_count = ferry_split_samples(t->data.count, share, t->training_samples);
+    if (t->data.count && !t->training_count)
         return FAIL(error, FERRY_BAD_DATA,
-                    "--val-split %g leaves none of the %zu samples to train on", share, count);
-    uint32_t *mixed = t->validation_set.samples;
-    shuffle_samples(mixed, count, count);
-    for (size_t i = held; i < count; i++)
-        t->training_set.samples[i - held] = mixed[i];
-    t->validation_set.count = held;
-    t->training_set.count = count - held;
-    qsort(t->training_set.samples, count - held, sizeof *mixed, ascending);
-    qsort(mixed, held, sizeof *mixed, ascending);
+                    "--val-split %g leaves none of the %zu samples to train on", share,
+                    t->data.count);
     return FERRY_OK;
 }

@@ -39,7 +39,7 @@ static ferry_status check_keeps_progress(const trainer *t, ferry_error *error) {
 
 /* A run that neither trains nor validates is only there to write its files. */
 static ferry_status report_kept(const trainer *t, const char *path, ferry_error *error) {
-    if (!t->validation_set.count)
+    if (!trainer_validates(t))
         return FAIL(error, FERRY_BAD_ARGUMENT,
                     "%s exists, and --epochs 0 replaces no file; remove it or choose another name",
                     path);

@@ -91,7 +91,7 @@ static double stored_element(const array *stored, size_t index) {
     return element_as_stored(stored->type, &element, 0);
 }
 
-static ferry_status open_classes(source *made, ferry_loss loss, ferry_error *error) {
+static ferry_status open_classes(source *made, const ferry_loss_info *loss, ferry_error *error) {
     for (size_t i = 0; i < made->count * made->sample_elements; i++) {
         double label = stored_element(&made->stored, i);
         if (label < 0 || label >= (double)made->classes)
@@ -101,7 +101,7 @@ static ferry_status open_classes(source *made, ferry_loss loss, ferry_error *err
                         label, i / made->sample_elements, made->classes, made->classes - 1);
     }
     made->how = (converter){.type = FERRY_INT32};
-    if (loss == FERRY_LOSS_CCE)
+    if (loss->kind == FERRY_FOR_CLASSES)
         deliver(made, SOURCE_CLASSES, FERRY_INT32, made->sample_elements);
     else
         deliver(made, SOURCE_ONE_HOT, FERRY_FLOAT32, made->sample_elements * made->classes);
@@ -115,13 +115,13 @@ static ferry_shape rows_of(const ferry_tensor *output, size_t *classes) {
     return rows;
 }
 
-static ferry_status check_probabilities(const source *made, ferry_error *error) {
+static ferry_status check_probabilities(const source *made, const char *loss, ferry_error *error) {
     for (size_t i = 0; i < made->count * made->sample_elements; i++) {
         double target = stored_element(&made->stored, i);
         if (!(target >= 0 && target <= 1))
             return FAIL(error, FERRY_BAD_DATA,
-                        "the target %g of sample %zu is out of range: bce needs values from 0 to 1",
-                        target, i / made->sample_elements);
+                        "the target %g of sample %zu is out of range: %s needs values from 0 to 1",
+                        target, i / made->sample_elements, loss);
     }
     return FERRY_OK;
 }
@@ -132,7 +132,8 @@ static void deliver_floats(source *made) {
 }
 
 static ferry_status open_target(source *made, const ferry_session *session, int32_t index,
-                                ferry_loss loss, const scaling *pixels, ferry_error *error) {
+                                const ferry_loss_info *loss, const scaling *pixels,
+                                ferry_error *error) {
     FERRY_TRY(open_array(made, error));
     const ferry_tensor *output = ferry_session_output(session, index);
     ferry_shape given = sample_shape(&made->stored.shape), whole = sample_shape(&output->shape);
@@ -140,9 +141,9 @@ static ferry_status open_target(source *made, const ferry_session *session, int3
     bool is_integer = !is_float(made->stored.type);
     bool fits_whole = shapes_agree(&given, &whole), fits_rows = shapes_agree(&given, &rows);
 
-    if (is_integer && fits_rows && (loss == FERRY_LOSS_CCE || !fits_whole))
+    if (is_integer && fits_rows && (loss->kind == FERRY_FOR_CLASSES || !fits_whole))
         return open_classes(made, loss, error);
-    if (!fits_whole || (is_integer && loss == FERRY_LOSS_CCE))
+    if (!fits_whole || (is_integer && loss->kind == FERRY_FOR_CLASSES))
         return FAIL(
             error, FERRY_BAD_DATA, "%s %s does not fit %s%s", ferry_type_name(made->stored.type),
             dims_text(&made->stored.shape).text, port_text(session, OUTPUTS, index).text,
@@ -152,18 +153,19 @@ static ferry_status open_target(source *made, const ferry_session *session, int3
     const ferry_tensor target = {.type = FERRY_FLOAT32, .shape = output->shape};
     if (made->stored.type == FERRY_UINT8 && pixels)
         return converter_for_pixels(&target, pixels, &made->how, error);
-    return loss == FERRY_LOSS_BCE ? check_probabilities(made, error) : FERRY_OK;
+    return loss->kind == FERRY_FOR_YES_OR_NO ? check_probabilities(made, loss->name, error)
+                                             : FERRY_OK;
 }
 
 ferry_status source_open_target(source *made, const char *path, const ferry_session *session,
-                                int32_t index, ferry_loss loss, const scaling *pixels,
+                                int32_t index, const ferry_loss_info *loss, const scaling *pixels,
                                 ferry_error *error) {
     *made = (source){.path = path};
     return conclude(made, open_target(made, session, index, loss, pixels, error), error);
 }
 
 ferry_status source_open_folder_target(source *made, const source *pictures, size_t named,
-                                       const ferry_session *session, ferry_loss loss,
+                                       const ferry_session *session, const ferry_loss_info *loss,
                                        ferry_error *error) {
     *made = (source){.path = pictures->path, .count = pictures->count, .sample_elements = 1};
     made->stored = (array){.type = FERRY_INT32,
@@ -178,7 +180,7 @@ ferry_status source_open_folder_target(source *made, const source *pictures, siz
         deliver_floats(made);
         return FERRY_OK;
     }
-    if (made->classes == 1 && loss == FERRY_LOSS_BCE)
+    if (made->classes == 1 && loss->kind == FERRY_FOR_YES_OR_NO)
         return FAIL(error, FERRY_BAD_DATA,
                     "%s: the data has %zu class%s, but the model's one unit needs two; or give "
                     "--classes N for a new head",

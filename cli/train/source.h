@@ -4,6 +4,7 @@
 
 #include "data/file.h"
 #include "data/picture.h"
+#include "ferry/losses.h"
 #include "train/folders.h"
 
 typedef enum source_kind {
@@ -35,11 +36,11 @@ ferry_status source_open_input(source *made, const char *path, ferry_session *se
                                int32_t index, const scaling *pixels, ferry_error *error);
 /* `pixels` is the scaling of an input that the file also feeds, as for an autoencoder; or NULL. */
 ferry_status source_open_target(source *made, const char *path, const ferry_session *session,
-                                int32_t index, ferry_loss loss, const scaling *pixels,
+                                int32_t index, const ferry_loss_info *loss, const scaling *pixels,
                                 ferry_error *error);
 /* The classes of `pictures` as the target of output 0, which has `named` or more. */
 ferry_status source_open_folder_target(source *made, const source *pictures, size_t named,
-                                       const ferry_session *session, ferry_loss loss,
+                                       const ferry_session *session, const ferry_loss_info *loss,
                                        ferry_error *error);
 /* Writes those samples one after another. Fails if a file has changed since it was opened. */
 ferry_status source_read(source *from, const uint32_t *samples, size_t count, void *out,

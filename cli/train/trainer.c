@@ -1,5 +1,6 @@
 #include "train/trainer.h"
 
+#include "ferry/losses.h"
 #include "text/format.h"
 #include "train/classes.h"
 
@@ -56,7 +57,7 @@ static ferry_training choose_training(const settings *given, const ferry_model *
     if (given->learning_rate >= 0)
         chosen.learning_rate = given->learning_rate;
     else if (chosen.learning_rate == 0)
-        chosen.learning_rate = chosen.optimizer == FERRY_OPTIMIZER_ADAM ? 0.001F : 0.01F;
+        chosen.learning_rate = ferry_optimizer_describe(chosen.optimizer)->learning_rate;
     if (given->momentum >= 0)
         chosen.momentum = given->momentum;
     if (given->batch || !chosen.batch)
@@ -66,30 +67,6 @@ static ferry_training choose_training(const settings *given, const ferry_model *
     chosen.classes = given->classes;
     chosen.seed = given->seed;
     return chosen;
-}
-
-static ferry_status set_batch(trainer *t, int32_t batch, ferry_error *error) {
-    if (batch != t->batch)
-        FERRY_TRY(ferry_session_set_batch(t->work.session, batch, error));
-    t->batch = batch;
-    return FERRY_OK;
-}
-
-/* Sizes the session and the buffers for the largest batch that the data can fill. */
-static ferry_status allocate_batch(trainer *t, size_t samples, ferry_error *error) {
-    ferry_session *session = t->work.session;
-    int32_t wanted = t->training.batch;
-    t->max_batch = samples && samples < (size_t)wanted ? (int32_t)samples : wanted;
-    FERRY_TRY(set_batch(t, t->max_batch, error));
-    FERRY_TRY(workload_prepare(&t->work, error));
-    for (int32_t i = 0; i < t->work.input_count; i++)
-        FERRY_TRY(workload_attach_input(&t->work, i, error));
-    for (int32_t i = 0; i < t->output_count; i++) {
-        size_t stored = t->data.targets[i].sample_bytes * (size_t)t->max_batch;
-        size_t whole = ferry_tensor_elements(ferry_session_output(session, i)) * sizeof(float);
-        t->targets[i] = allocate(stored > whole ? stored : whole, 1);
-    }
-    return FERRY_OK;
 }
 
 /* Folders follow the model's labels, unless a resumed run numbered them otherwise: version 1 always
@@ -133,7 +110,7 @@ static ferry_status record_meaning(const trainer *t, ferry_error *error) {
 
 static ferry_status open_session_and_data(trainer *t, ferry_error *error) {
     const settings *given = t->given;
-    if (given->momentum > 0 && t->training.optimizer != FERRY_OPTIMIZER_SGD) {
+    if (given->momentum > 0 && !ferry_optimizer_describe(t->training.optimizer)->has_momentum) {
         warning("--momentum applies only to sgd, so it changes nothing");
         t->training.momentum = 0;
     }
@@ -142,7 +119,6 @@ static ferry_status open_session_and_data(trainer *t, ferry_error *error) {
     if (given->inputs.count && opening.batch > MAX_OPENING_BATCH)
         opening.batch = 1;
     FERRY_TRY(workload_start_session(&t->work, &opening, error));
-    t->batch = opening.batch;
     if (t->training.learning_rate == 0) /* which a new session takes to mean its default */
         FERRY_TRY(ferry_session_set_learning_rate(t->work.session, 0, error));
     t->output_count = ferry_session_output_count(t->work.session);
@@ -184,9 +160,7 @@ ferry_status trainer_open(const settings *given, trainer *made, ferry_error *err
     if ((given->mean.count || given->std.count) && !scales_pixels(made))
         return FAIL(error, FERRY_BAD_DATA,
                     "--mean and --std apply to pictures and uint8 pixels, but no input gets any");
-    FERRY_TRY(record_meaning(made, error));
-    size_t training = made->training_set.count, validation = made->validation_set.count;
-    return allocate_batch(made, training > validation ? training : validation, error);
+    return record_meaning(made, error);
 }
 
 static ferry_status invent_target(trainer *t, int32_t index, ferry_error *error) {
@@ -194,10 +168,11 @@ static ferry_status invent_target(trainer *t, int32_t index, ferry_error *error)
     const ferry_tensor target = {.type = FERRY_FLOAT32, .shape = *shape};
     size_t count = ferry_shape_elements(shape);
     uint64_t seed = (uint64_t)index;
-    if (t->training.loss != FERRY_LOSS_CCE || !count) {
+    ferry_loss_kind kind = ferry_loss_describe(t->training.loss)->kind;
+    if (kind != FERRY_FOR_CLASSES || !count) {
         float *values = t->targets[index];
         fill_randomly(&target, values, seed);
-        for (size_t i = 0; t->training.loss == FERRY_LOSS_BCE && i < count; i++)
+        for (size_t i = 0; kind == FERRY_FOR_YES_OR_NO && i < count; i++)
             values[i] = values[i] > 0 ? 1.0F : 0.0F;
         return ferry_session_set_target(t->work.session, index, FERRY_FLOAT32, t->targets[index],
                                         count * sizeof(float), error);
@@ -210,6 +185,33 @@ static ferry_status invent_target(trainer *t, int32_t index, ferry_error *error)
                                     count / classes * sizeof *rows, error);
 }
 
+/* Sizes the session and the buffers for the largest batch that the data can fill, and loads it. */
+static ferry_status load_first_batch(trainer *t, ferry_error *error) {
+    ferry_session *session = t->work.session;
+    size_t batch = (size_t)t->training.batch;
+    batch = t->training_count && t->training_count < batch ? t->training_count : batch;
+    t->batch = (int32_t)batch;
+    FERRY_TRY(ferry_session_set_batch(session, t->batch, error));
+    FERRY_TRY(workload_prepare(&t->work, error));
+    for (int32_t i = 0; i < t->work.input_count; i++) {
+        FERRY_TRY(workload_attach_input(&t->work, i, error));
+        fill_randomly(ferry_session_input(session, i), t->work.inputs[i], (uint64_t)i);
+        FERRY_TRY(
+            source_read(&t->data.inputs[i], t->training_samples, batch, t->work.inputs[i], error));
+    }
+    for (int32_t i = 0; i < t->output_count; i++) {
+        source *target = &t->data.targets[i];
+        size_t stored = target->sample_bytes * batch;
+        size_t whole = ferry_tensor_elements(ferry_session_output(session, i)) * sizeof(float);
+        t->targets[i] = allocate(stored > whole ? stored : whole, 1);
+        FERRY_TRY(source_read(target, t->training_samples, batch, t->targets[i], error));
+        if (target->kind)
+            FERRY_TRY(
+                ferry_session_set_target(session, i, target->type, t->targets[i], stored, error));
+    }
+    return FERRY_OK;
+}
+
 static ferry_status open_training_trial(trainer *t, ferry_error *error) {
     t->training = choose_training(t->given, t->work.model);
     if (!t->training.loss)
@@ -218,11 +220,7 @@ static ferry_status open_training_trial(trainer *t, ferry_error *error) {
     if (!t->given->inputs.count && t->given->learning_rate < 0)
         t->training.learning_rate = 1e-6F;
     FERRY_TRY(open_session_and_data(t, error));
-    FERRY_TRY(allocate_batch(t, t->training_set.count, error));
-    for (int32_t i = 0; i < t->work.input_count; i++)
-        fill_randomly(ferry_session_input(t->work.session, i), t->work.inputs[i], (uint64_t)i);
-    if (t->data.count)
-        FERRY_TRY(trainer_load_batch(t, &t->training_set, 0, (size_t)t->batch, error));
+    FERRY_TRY(load_first_batch(t, error));
     bool invents = !has_targets(t);
     for (int32_t i = 0; invents && i < t->output_count; i++) {
         const ferry_tensor *output = ferry_session_output(t->work.session, i);
@@ -244,47 +242,14 @@ ferry_status trainer_open_for_trial(const settings *given, trainer *made, ferry_
     return workload_prepare(&made->work, error);
 }
 
-static ferry_status load_features(trainer *t, const dataset *data, const uint32_t *samples,
-                                  size_t count, ferry_error *error) {
-    size_t bytes = data->features.count / data->count;
-    for (size_t i = 0; i < count; i++)
-        memcpy((char *)t->features + i * bytes, data->features.bytes + samples[i] * bytes, bytes);
-    return ferry_session_set_features(t->work.session, t->features, count * bytes, error);
-}
-
-ferry_status trainer_load_batch(trainer *t, const selection *from, size_t first, size_t count,
-                                ferry_error *error) {
-    ferry_session *session = t->work.session;
-    dataset *data = from->data;
-    const uint32_t *samples = from->samples + first;
-    FERRY_TRY(set_batch(t, (int32_t)count, error));
-    for (int32_t i = 0; i < t->work.input_count; i++) {
-        if (!data->features.bytes)
-            FERRY_TRY(source_read(&data->inputs[i], samples, count, t->work.inputs[i], error));
-        FERRY_TRY(ferry_session_set_input(session, i, t->work.inputs[i],
-                                          ferry_tensor_bytes(ferry_session_input(session, i)),
-                                          error));
-    }
-    for (int32_t i = 0; i < t->output_count; i++) {
-        source *target = &data->targets[i];
-        FERRY_TRY(source_read(target, samples, count, t->targets[i], error));
-        if (target->kind)
-            FERRY_TRY(ferry_session_set_target(session, i, target->type, t->targets[i],
-                                               count * target->sample_bytes, error));
-    }
-    return data->features.bytes ? load_features(t, data, samples, count, error) : FERRY_OK;
-}
-
 void trainer_close(trainer *t) {
-    dataset_close(t, &t->data);
-    dataset_close(t, &t->validation_data);
+    dataset_close(&t->data);
+    dataset_close(&t->validation_data);
     workload_close(&t->work);
     for (int32_t i = 0; i < t->output_count; i++)
         free(t->targets[i]);
     free(t->targets);
-    free(t->features);
     free(t->scalings);
-    free(t->training_set.samples);
-    free(t->validation_set.samples);
+    free(t->training_samples);
     labels_release(&t->class_names);
 }

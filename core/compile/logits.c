@@ -1,5 +1,6 @@
 #include "compile/logits.h"
 
+#include "graph/losses.h"
 #include "graph/movement.h"
 
 static const node *producer_of(const compilation *self, const int32_t *producers, int32_t id) {
@@ -21,11 +22,11 @@ static bool keeps_rows(const compilation *self, const node *origin, int32_t outp
 const node *find_scored_operator(const compilation *self, const int32_t *producers,
                                  int32_t output) {
     const node *origin = origin_of(self, producers, output);
-    ferry_loss loss = self->program->training.loss;
-    if (origin && loss == FERRY_LOSS_CCE && origin->op->type == FERRY_OP_SOFTMAX)
+    ferry_loss_kind kind = loss_kind(self->program->training.loss);
+    if (origin && kind == FERRY_FOR_CLASSES && origin->op->type == FERRY_OP_SOFTMAX)
         return keeps_rows(self, origin, output) ? origin : NULL;
-    return origin && loss == FERRY_LOSS_BCE && origin->op->type == FERRY_OP_LOGISTIC ? origin
-                                                                                     : NULL;
+    return origin && kind == FERRY_FOR_YES_OR_NO && origin->op->type == FERRY_OP_LOGISTIC ? origin
+                                                                                          : NULL;
 }
 
 /* By tensor: the place of a softmax or a sigmoid whose results it holds, however moved; or -1. */
@@ -72,7 +73,7 @@ static const char *misfit(const compilation *self, const int32_t *producers, int
     int32_t output = self->plan->outputs[index];
     bool is_sigmoid = source && source->op->type == FERRY_OP_LOGISTIC;
     bool is_in_order = source && source == origin_of(self, producers, output);
-    if (self->program->training.loss == FERRY_LOSS_BCE) {
+    if (loss_kind(self->program->training.loss) == FERRY_FOR_YES_OR_NO) {
         if (source && !is_sigmoid)
             return "comes from a softmax, whose classes exclude each other: use the loss cce, not "
                    "bce";
@@ -94,7 +95,7 @@ static const char *misfit(const compilation *self, const int32_t *producers, int
 
 ferry_status check_losses_fit(compilation *self, const int32_t *producers) {
     const plan *made = self->plan;
-    if (self->program->training.loss == FERRY_LOSS_MSE)
+    if (loss_kind(self->program->training.loss) == FERRY_FOR_VALUES)
         return FERRY_OK;
     const int32_t *sources = find_probabilities(self);
     if (!sources)

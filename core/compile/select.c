@@ -1,5 +1,6 @@
 /* Chooses what a request needs of the stage: it adds the losses, and leaves out dead operators. */
 #include "compile/logits.h"
+#include "graph/losses.h"
 
 static bool is_set(const bool *flags, int32_t id) {
     return id >= 0 && flags[id];
@@ -78,7 +79,8 @@ static ferry_status make_loss(compilation *self, const int32_t *producers, int32
                     "output %d (\"%.200s\") is %s %s, but a loss needs float32 values", index,
                     prediction->name, ferry_type_name(prediction->type),
                     shape_text(&prediction->shape).text);
-    if (type == FERRY_LOSS_CCE && last_length(&prediction->shape) != last_dimension(self, ids[0]))
+    if (loss_kind(type) == FERRY_FOR_CLASSES &&
+        last_length(&prediction->shape) != last_dimension(self, ids[0]))
         return FAIL(self->error, FERRY_UNSUPPORTED,
                     "in a batch, output %d does not have its classes along the last axis", index);
     ferry_tensor like = {.size = sizeof like, .name = "target", .shape = prediction->shape};
@@ -91,14 +93,15 @@ static ferry_status make_loss(compilation *self, const int32_t *producers, int32
     FERRY_TRY(add_slot_tensor(self, like, target_slot(made->graph, index), STORAGE_GIVEN, &ids[1]));
     like = (ferry_tensor){.size = sizeof like, .name = "loss"};
     FERRY_TRY(add_slot_tensor(self, like, loss_slot(made->graph, index), STORAGE_ARENA, &ids[2]));
-    *details = (ferry_loss_node){
-        .size = sizeof *details,
-        .type = type,
-        .prediction = ids[0],
-        .target = ids[1],
-        .value = ids[2],
-        .derivative = FERRY_NO_TENSOR,
-        .logit_scale = type == FERRY_LOSS_CCE && scored ? scored->op->params.beta : 1};
+    *details = (ferry_loss_node){.size = sizeof *details,
+                                 .type = type,
+                                 .prediction = ids[0],
+                                 .target = ids[1],
+                                 .value = ids[2],
+                                 .derivative = FERRY_NO_TENSOR,
+                                 .logit_scale = loss_kind(type) == FERRY_FOR_CLASSES && scored
+                                                    ? scored->op->params.beta
+                                                    : 1};
     loss->abi.loss = loss->loss = details;
     loss->inputs = ids;
     loss->input_count = 2;

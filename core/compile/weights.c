@@ -1,9 +1,11 @@
 #include "compile/weights.h"
 
 #include "builtin/permute.h"
+#include "graph/losses.h"
 
 int32_t optimizer_slot_count(const ferry_training *training) {
-    return training->optimizer == FERRY_OPTIMIZER_ADAM ? 2 : training->momentum != 0;
+    const optimizer_rule *rule = optimizer_rule_of(training->optimizer);
+    return rule ? rule->slot_count + (rule->info.has_momentum && training->momentum != 0) : 0;
 }
 
 located weight_part(const weight *self, int32_t part) {

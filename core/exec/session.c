@@ -421,6 +421,12 @@ ferry_status ferry_session_reset_state(ferry_session *session, ferry_error *erro
 }
 
 void ferry_session_cancel(ferry_session *session) {
-    if (session)
-        cancel_ask(&session->executor.program.backends.cancel);
+    if (!session)
+        return;
+    session->was_cancelled = true;
+    cancel_ask(&session->executor.program.backends.cancel);
+}
+
+ferry_status session_check_cancelled(const ferry_session *self, ferry_error *error) {
+    return self->was_cancelled ? FAIL_CANCELLED(error) : FERRY_OK;
 }

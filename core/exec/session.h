@@ -36,8 +36,9 @@ struct ferry_session {
     ferry_context *context; /* or NULL */
     disposal end;
     bool has_results;
-    bool has_late_state; /* a run has planned a stage after it changed variables */
-    uint32_t busy_in;    /* the fork generation of a call that is planning or running; or 0 */
+    _Atomic(bool) was_cancelled; /* since a call that makes many runs began */
+    bool has_late_state;         /* a run has planned a stage after it changed variables */
+    uint32_t busy_in; /* the fork generation of a call that is planning or running; or 0 */
     pool report_memory;
     const port_note *notes; /* the model's, behind those that the app or a checkpoint gave */
     pool note_memory;
@@ -77,6 +78,9 @@ ferry_status session_finish(ferry_session **session, ferry_status status, ferry_
 static inline ferry_status session_enter_context(ferry_session *self, ferry_error *error) {
     return context_enter(self->context, self, &self->executor.program.backends.cancel, error);
 }
+
+/* For between the runs of such a call. */
+ferry_status session_check_cancelled(const ferry_session *self, ferry_error *error);
 
 plan_request session_request(const ferry_session *self, plan_mode mode);
 /* The first stage's plan at the current shapes, ready to run. This call and the next may end any

@@ -8,7 +8,12 @@
 
 #define CHECKPOINT_MAGIC "FERRYCKP"
 
-typedef enum output_kind { OUTPUT_MODEL, OUTPUT_CHECKPOINT, OUTPUT_TRACE } output_kind;
+typedef enum output_kind {
+    OUTPUT_MODEL,
+    OUTPUT_CHECKPOINT,
+    OUTPUT_TRACE,
+    OUTPUT_PLACEMENT
+} output_kind;
 
 /* Remembers a file that the model came from. A model may be saved over one that `is_whole`. */
 ferry_status sources_add(ferry_model *model, const struct stat *file, bool is_whole,

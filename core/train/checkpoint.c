@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "format/sources.h"
 #include "format/stored_hash.h"
+#include "graph/losses.h"
 #include "train/port_notes.h"
 
 #include <float.h>
@@ -134,13 +135,12 @@ static ferry_status transfer(ferry_session *session, float *values, bool saving,
 /* One such value would spread to every weight. It is neither loaded, nor saved over a good file. */
 static ferry_status check_values(const trainable_model *trainable, const header *head,
                                  const float *values, ferry_error *error) {
-    enum { SECOND_MOMENT = 2 };
+    uint32_t squares = (uint32_t)optimizer_rule_of((ferry_optimizer)head->optimizer)->squares_slot;
     for (int32_t i = 0; i < trainable->weight_count; i++) {
         const ferry_tensor *tensor = weight_tensor(trainable, i);
         size_t count = ferry_tensor_elements(tensor);
         for (uint32_t part = 0; part < head->part_count; part++, values += count) {
-            float least =
-                head->optimizer == FERRY_OPTIMIZER_ADAM && part == SECOND_MOMENT ? 0 : -FLT_MAX;
+            float least = part && part == squares ? 0 : -FLT_MAX;
             for (size_t k = 0; k < count; k++)
                 if (!(values[k] >= least && values[k] <= FLT_MAX))
                     return FAIL(error, isfinite(values[k]) ? FERRY_BAD_DATA : FERRY_NOT_FINITE,
@@ -230,17 +230,26 @@ static ferry_status parse(const file_mapping *file, checkpoint *found, ferry_err
     return FERRY_OK;
 }
 
-static const char *optimizer_text(const header *of) {
-    return of->optimizer == FERRY_OPTIMIZER_ADAM ? "Adam"
-           : of->part_count > 1                  ? "SGD with momentum"
-                                                 : "SGD without momentum";
+/* A header is read before its checksum, so it may hold anything. */
+static ferry_optimizer known_optimizer(const header *of) {
+    ferry_optimizer stored = (ferry_optimizer)of->optimizer;
+    return optimizer_rule_of(stored) ? stored : FERRY_OPTIMIZER_SGD;
+}
+
+static const ferry_optimizer_info *optimizer_of(const header *of) {
+    return ferry_optimizer_describe(known_optimizer(of));
+}
+
+static const char *momentum_text(const header *of) {
+    const optimizer_rule *rule = optimizer_rule_of(known_optimizer(of));
+    return !rule->info.has_momentum                          ? ""
+           : of->part_count > 1 + (uint32_t)rule->slot_count ? " with momentum"
+                                                             : " without momentum";
 }
 
 static const char *loss_text(const header *of) {
-    return of->loss == FERRY_LOSS_MSE   ? "mse"
-           : of->loss == FERRY_LOSS_CCE ? "cce"
-           : of->loss == FERRY_LOSS_BCE ? "bce"
-                                        : "unknown";
+    const ferry_loss_info *loss = ferry_loss_describe((ferry_loss)of->loss);
+    return loss ? loss->name : "unknown";
 }
 
 static ferry_status check_settings(const header *found, const header *wanted, ferry_error *error) {
@@ -257,8 +266,9 @@ static ferry_status check_settings(const header *found, const header *wanted, fe
         return FAIL(error, FERRY_BAD_DATA, "the checkpoint's loss is %s, not %s", loss_text(found),
                     loss_text(wanted));
     if (found->optimizer != wanted->optimizer || found->part_count != wanted->part_count)
-        return FAIL(error, FERRY_BAD_DATA, "the checkpoint's optimizer is %s, not %s",
-                    optimizer_text(found), optimizer_text(wanted));
+        return FAIL(error, FERRY_BAD_DATA, "the checkpoint's optimizer is %s%s, not %s%s",
+                    optimizer_of(found)->title, momentum_text(found), optimizer_of(wanted)->title,
+                    momentum_text(wanted));
     return check_same_split(found->split, wanted->split, error);
 }
 
@@ -377,10 +387,7 @@ ferry_status ferry_checkpoint_describe(const char *path, ferry_checkpoint_info *
     ferry_status status = read_header(&file, &head, &bytes, error);
     file_unmap(&file);
     if (status == FERRY_OK)
-        *info = (ferry_checkpoint_info){
-            head.version,
-            head.optimizer == FERRY_OPTIMIZER_ADAM ? FERRY_OPTIMIZER_ADAM : FERRY_OPTIMIZER_SGD,
-            head.progress};
+        *info = (ferry_checkpoint_info){head.version, known_optimizer(&head), head.progress};
     else
         error_prefix(error, "%s: ", path);
     return status;

@@ -2,6 +2,7 @@
 #include "train/training.h"
 
 #include "builtin/check.h"
+#include "graph/losses.h"
 
 #include <float.h>
 #include <math.h>
@@ -22,15 +23,14 @@ static bool is_fraction(float number) {
 }
 
 static ferry_status complete(ferry_training *chosen, ferry_error *error) {
-    if (chosen->loss < FERRY_LOSS_MSE || chosen->loss > FERRY_LOSS_BCE)
-        return FAIL(error, FERRY_BAD_ARGUMENT,
-                    "training needs a loss: FERRY_LOSS_MSE, FERRY_LOSS_CCE or FERRY_LOSS_BCE");
+    if (!ferry_loss_describe(chosen->loss))
+        return FAIL(error, FERRY_BAD_ARGUMENT, "training needs a loss, such as FERRY_LOSS_CCE");
     chosen->optimizer = chosen->optimizer ? chosen->optimizer : FERRY_OPTIMIZER_SGD;
-    bool adam = chosen->optimizer == FERRY_OPTIMIZER_ADAM;
-    if (!adam && chosen->optimizer != FERRY_OPTIMIZER_SGD)
+    const ferry_optimizer_info *optimizer = ferry_optimizer_describe(chosen->optimizer);
+    if (!optimizer)
         return FAIL(error, FERRY_BAD_ARGUMENT, "optimizer %d is unknown", (int)chosen->optimizer);
     if (chosen->learning_rate == 0)
-        chosen->learning_rate = adam ? 0.001F : 0.01F;
+        chosen->learning_rate = optimizer->learning_rate;
     chosen->beta1 = chosen->beta1 != 0 ? chosen->beta1 : 0.9F;
     chosen->beta2 = chosen->beta2 != 0 ? chosen->beta2 : 0.999F;
     chosen->epsilon = chosen->epsilon != 0 ? chosen->epsilon : 1e-7F;
@@ -61,8 +61,9 @@ static ferry_status adopt_weights(ferry_session *self, ferry_error *error) {
     }
     for (int32_t i = 0; i < self->graph->output_count; i++)
         if (self->outputs[i].tensor.type == FERRY_FLOAT32)
-            self->assumed_targets[i] =
-                shared->training.loss == FERRY_LOSS_CCE ? TARGET_CLASSES : TARGET_VALUES;
+            self->assumed_targets[i] = loss_kind(shared->training.loss) == FERRY_FOR_CLASSES
+                                           ? TARGET_CLASSES
+                                           : TARGET_VALUES;
     return FERRY_OK;
 }
 
@@ -142,23 +143,11 @@ static ferry_status run_with_loss(ferry_session *self, plan_mode mode, float *lo
     return FERRY_OK;
 }
 
-/* Adding less than this to a finite float cannot overflow, being under half its last place. */
-#define SAFE_CHANGE 1e31
-
-/* The largest gradient whose update is sure to be finite. A velocity stops growing at 2^25 times
- * what is added to it, and Adam squares its gradient and may divide by as little as epsilon. */
-static float gradient_limit(const ferry_training *chosen, double rate) {
-    if (chosen->optimizer == FERRY_OPTIMIZER_ADAM)
-        return (float)fmin(1e19, SAFE_CHANGE * fmin(chosen->epsilon, 1) / rate);
-    return (float)fmin(FLT_MAX,
-                       (chosen->momentum != 0 ? SAFE_CHANGE / 0x1p25 : SAFE_CHANGE) / rate);
-}
-
 /* The first slot was filled under earlier limits, or from a checkpoint, and must fit this one. */
 static ferry_status check_first_slots(ferry_session *self, ferry_error *error) {
     program *shared = &self->executor.program;
     weight_set *set = &shared->weights;
-    float limit = shared->training.optimizer == FERRY_OPTIMIZER_ADAM
+    float limit = optimizer_rule_of(shared->training.optimizer)->sums_gradients
                       ? self->executor.update.gradient_limit
                       : (float)SAFE_CHANGE;
     for (int32_t i = 0; set->part_count > 1 && set->slot_bound > limit && i < set->count; i++) {
@@ -186,16 +175,16 @@ ferry_status ferry_session_train_step(ferry_session *session, float *loss, ferry
     FERRY_TRY(require_training(session, error));
     const ferry_training *chosen = &session->executor.program.training;
     double rate = chosen->learning_rate;
-    double step = (double)session->step + 1;
-    if (chosen->optimizer == FERRY_OPTIMIZER_ADAM)
-        rate *= sqrt(1 - pow(chosen->beta2, step)) / (1 - pow(chosen->beta1, step));
+    const optimizer_rule *rule = optimizer_rule_of(chosen->optimizer);
+    if (rule->rate_factor)
+        rate *= rule->rate_factor(chosen, (double)session->step + 1);
     session->executor.update = (ferry_update){sizeof(ferry_update),
                                               (float)rate,
                                               chosen->momentum,
                                               chosen->beta1,
                                               chosen->beta2,
                                               chosen->epsilon,
-                                              gradient_limit(chosen, rate)};
+                                              (float)rule->gradient_limit(chosen, rate)};
     session->executor.failed_sample = -1;
     FERRY_TRY(check_first_slots(session, error));
     FERRY_TRY(run_with_loss(session, MODE_TRAIN, loss, error));

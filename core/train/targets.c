@@ -2,15 +2,16 @@
 #include "train/training.h"
 
 #include "graph/elements.h"
+#include "graph/losses.h"
 #include "graph/movement.h"
 
 static value *slot_of(ferry_session *self, int32_t output) {
     return &self->frame->slots[target_slot(self->graph, output)];
 }
 
-static ferry_status check_type(ferry_loss loss, ferry_type type, ferry_error *error) {
-    if (type == FERRY_FLOAT32 || (loss == FERRY_LOSS_CCE && type == FERRY_INT32) ||
-        (loss == FERRY_LOSS_BCE && ferry_type_bits(type) >= 8))
+static ferry_status check_type(ferry_loss_kind kind, ferry_type type, ferry_error *error) {
+    if (type == FERRY_FLOAT32 || (kind == FERRY_FOR_CLASSES && type == FERRY_INT32) ||
+        (kind == FERRY_FOR_YES_OR_NO && ferry_type_bits(type) >= 8))
         return FERRY_OK;
     return FAIL(error, FERRY_BAD_DATA,
                 "a target is float32, for cce also int32 classes, and for bce of any type of whole "
@@ -22,12 +23,12 @@ ferry_status ferry_session_set_target(ferry_session *session, int32_t index, fer
                                       const void *data, size_t bytes, ferry_error *error) {
     FERRY_TRY(require_training(session, error));
     FERRY_TRY(port_check_index("output", index, session->graph->output_count, error));
-    ferry_loss loss = session->executor.program.training.loss;
-    FERRY_TRY(check_type(loss, type, error));
+    ferry_loss_kind kind = loss_kind(session->executor.program.training.loss);
+    FERRY_TRY(check_type(kind, type, error));
     size_t element = ferry_type_bits(type) / 8;
     if (!data || (uintptr_t)data % element != 0)
         return FAIL(error, FERRY_BAD_ARGUMENT, "the target's buffer is NULL, or not aligned");
-    bool is_converted = loss == FERRY_LOSS_BCE && type != FERRY_FLOAT32;
+    bool is_converted = kind == FERRY_FOR_YES_OR_NO && type != FERRY_FLOAT32;
     if (is_converted && (bytes % element != 0 || bytes / element > SIZE_MAX / sizeof(float)))
         return FAIL(error, FERRY_BAD_DATA, "%zu bytes are no target of %s", bytes,
                     ferry_type_name(type));
@@ -38,13 +39,14 @@ ferry_status ferry_session_set_target(ferry_session *session, int32_t index, fer
         value_borrow(slot_of(session, index), &(value){.data = (void *)data, .bytes = bytes});
     session->given_targets[index] = (given_target){type, data};
     session->targets[index] =
-        loss == FERRY_LOSS_CCE && type == FERRY_INT32 ? TARGET_CLASSES : TARGET_VALUES;
+        kind == FERRY_FOR_CLASSES && type == FERRY_INT32 ? TARGET_CLASSES : TARGET_VALUES;
     return FERRY_OK;
 }
 
 static ferry_status ready_target(ferry_session *self, int32_t index, ferry_error *error) {
     given_target given = self->given_targets[index];
-    bool is_binary = self->executor.program.training.loss == FERRY_LOSS_BCE;
+    const ferry_loss_info *loss = ferry_loss_describe(self->executor.program.training.loss);
+    bool is_binary = loss->kind == FERRY_FOR_YES_OR_NO;
     float *values = slot_of(self, index)->data;
     size_t count = values ? slot_of(self, index)->bytes / sizeof(float) : 0;
     for (size_t i = 0; given.type != FERRY_FLOAT32 && i < count; i++)
@@ -52,16 +54,16 @@ static ferry_status ready_target(ferry_session *self, int32_t index, ferry_error
     /* A NaN is left to the loss. A row of cce may sum to more than 1, as a class's weight. */
     for (size_t i = 0; i < count; i++)
         if (values[i] < 0 || (is_binary && values[i] > 1))
-            return FAIL(error, FERRY_BAD_DATA,
-                        "the target of output %d holds %g, as element %zu of the batch, but %s",
-                        index, values[i], i,
-                        is_binary ? "bce needs values from 0 to 1"
-                                  : "cce needs classes or probabilities");
+            return FAIL(
+                error, FERRY_BAD_DATA,
+                "the target of output %d holds %g, as element %zu of the batch, but %s needs %s",
+                index, values[i], i, loss->name,
+                is_binary ? "values from 0 to 1" : "classes or probabilities");
     return FERRY_OK;
 }
 
 ferry_status session_ready_targets(ferry_session *self, ferry_error *error) {
-    if (self->executor.program.training.loss == FERRY_LOSS_MSE)
+    if (loss_kind(self->executor.program.training.loss) == FERRY_FOR_VALUES)
         return FERRY_OK;
     for (int32_t i = 0; i < self->graph->output_count; i++)
         if (self->targets[i] == TARGET_VALUES)

@@ -1,6 +1,7 @@
 /* A new head must not inherit the old layer's activation, which may be fused into it or spelt out
  * in any number of operators behind it. Each of those becomes a multiplication by one, so that all
  * operators and outputs keep their indices and names. */
+#include "graph/losses.h"
 #include "graph/movement.h"
 #include "graph/operator_table.h"
 #include "trainable/preparation.h"
@@ -37,9 +38,9 @@ static bool is_softmax(const ferry_operator *op) {
 
 /* A sigmoid that is not delivered is a part of an activation, such as swish. */
 static bool is_scored(const head_walk *w, const ferry_operator *op) {
-    if (w->loss == FERRY_LOSS_BCE)
+    if (loss_kind(w->loss) == FERRY_FOR_YES_OR_NO)
         return op->type == FERRY_OP_LOGISTIC && w->is_delivered[op->outputs[0]];
-    return w->loss != FERRY_LOSS_MSE && is_softmax(op);
+    return loss_kind(w->loss) == FERRY_FOR_CLASSES && is_softmax(op);
 }
 
 static bool bends(const head_walk *w, const ferry_operator *op) {

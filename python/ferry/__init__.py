@@ -1,8 +1,9 @@
 """Runs, trains, exports and plans .tflite and .circle models, with NumPy in and out."""
 
 from ferry._buffer import Buffer, Context
+from ferry._fit import Epoch
 from ferry._library import Error, Status, version
-from ferry._reports import Backend, Memory, Operator, Permute, Plan, backends
+from ferry._reports import Backend, Memory, Operator, Permute, Plan, TimedPlacement, backends
 from ferry._session import Model, Session, Tensor
 from ferry._trainer import Trainer
 
@@ -10,6 +11,7 @@ __all__ = [
     "Backend",
     "Buffer",
     "Context",
+    "Epoch",
     "Error",
     "Memory",
     "Model",
@@ -19,6 +21,7 @@ __all__ = [
     "Session",
     "Status",
     "Tensor",
+    "TimedPlacement",
     "Trainer",
     "backends",
     "version",

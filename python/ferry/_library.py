@@ -26,7 +26,8 @@ for _name, _result in {
     "ferry_session_output": POINTER(structs.Tensor),
     "ferry_session_weight": POINTER(structs.Tensor),
     "ferry_session_labels": c_char_p,
-    "ferry_session_feature_bytes": c_size_t,
+    "ferry_loss_describe": POINTER(structs.LossInfo),
+    "ferry_optimizer_describe": POINTER(structs.OptimizerInfo),
     "ferry_session_output_data": c_void_p,
 }.items():
     getattr(library, _name).restype = _result

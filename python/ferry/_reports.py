@@ -105,3 +105,29 @@ def read_plan(session: ctypes.c_void_p) -> Plan:
         [_memory(report.memory[i].contents) for i in range(report.memory_count)],
         text(report.turn_reason) if report.turn_reason else None,
     )
+
+
+@dataclass(frozen=True)
+class TimedPlacement:
+    """`preferred` is the backend that got all that it takes, or None for a split."""
+
+    preferred: str | None
+    median_ms: float
+    is_chosen: bool
+    operator_counts: dict[str, int]
+
+
+def tune(session: ctypes.c_void_p, path: bytes, runs: int) -> list[TimedPlacement]:
+    found: list[TimedPlacement] = []
+
+    def visit(_user: int | None, pointer: Any) -> None:
+        timed = pointer.contents
+        counts = {
+            text(timed.backends[i]): timed.operator_counts[i] for i in range(timed.backend_count)
+        }
+        preferred = text(timed.preferred) if timed.preferred else None
+        found.append(TimedPlacement(preferred, timed.median_ms, timed.is_chosen, counts))
+
+    tuning = structs.Tuning(ctypes.sizeof(structs.Tuning), runs, structs.PlacementVisitor(visit))
+    call("ferry_session_tune", session, path, ctypes.byref(tuning))
+    return found

@@ -26,7 +26,7 @@ from ferry._library import (
     make_options,
     text,
 )
-from ferry._reports import Plan, read_plan
+from ferry._reports import Plan, TimedPlacement, read_plan, tune
 
 # One array, a tuple with one for each input or output, or a mapping by name.
 Arrays = ArrayLike | tuple[ArrayLike | None, ...] | Mapping[str, ArrayLike]
@@ -278,10 +278,16 @@ class Session(Handle):
         call("ferry_session_reset_state", self._handle)
 
     def cancel(self) -> None:
-        """From another thread, ends the run in progress with Status.CANCELLED."""
+        """From another thread, ends the run, fit() or tune() in progress with Status.CANCELLED."""
         library.ferry_session_cancel(self._handle)
 
     @exclusive
     def plan(self) -> Plan:
         """What runs where and why, at the current shapes."""
         return read_plan(self._handle)
+
+    @exclusive
+    def tune(self, path: PathLike, inputs: Arrays, *, runs: int = 0) -> list[TimedPlacement]:
+        """Times placements on these inputs, and writes the fastest as a `placement_file`."""
+        self._set_inputs(self._converted_inputs(inputs))
+        return tune(self._handle, os.fsencode(path), runs)

@@ -7,6 +7,7 @@ from ctypes import (
     c_bool,
     c_char,
     c_char_p,
+    c_double,
     c_float,
     c_int32,
     c_size_t,
@@ -82,6 +83,86 @@ class Training(Structure):
         ("classes", c_int32),
         ("seed", c_uint64),
     )
+
+
+class LossInfo(Structure):
+    _fields_ = _fields(("size", c_size_t), ("name", c_char_p), ("kind", c_int32))
+
+
+class OptimizerInfo(Structure):
+    _fields_ = _fields(("size", c_size_t), ("name", c_char_p))
+
+
+class Progress(Structure):
+    _fields_ = _fields(("step epoch sample samples seed shuffled", c_uint64))
+
+
+class Column(Structure):
+    _fields_ = _fields(
+        ("data", c_void_p), ("sample_bytes", c_size_t), ("type", c_int32), ("is_one_hot", c_bool)
+    )
+
+
+Reader = CFUNCTYPE(
+    c_int32, c_void_p, POINTER(c_uint32), c_int32, POINTER(c_void_p), POINTER(c_void_p), c_void_p
+)
+
+
+class Dataset(Structure):
+    _fields_ = _fields(
+        ("size count", c_size_t),
+        ("input_count target_count", c_int32),
+        ("inputs targets", POINTER(Column)),
+        ("read", Reader),
+    )
+
+
+class FitReport(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("stage batch", c_int32),
+        ("progress", Progress),
+        ("epochs", c_uint64),
+        ("done step_loss loss seconds validation_loss validation_accuracy", c_double),
+    )
+
+
+Reporter = CFUNCTYPE(c_int32, c_void_p, POINTER(FitReport), c_void_p)
+
+
+class Fit(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("data validation", POINTER(Dataset)),
+        ("validation_split", c_float),
+        ("batch epochs schedule", c_int32),
+        ("seed", c_uint64),
+        ("in_order", c_bool),
+        ("feature_cache", c_int32),
+        ("checkpoint", c_char_p),
+        ("checkpoint_every", c_int32),
+        ("resume", POINTER(Progress)),
+        ("report", Reporter),
+    )
+
+
+class TimedPlacement(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("preferred", c_char_p),
+        ("median_ms", c_double),
+        ("is_chosen", c_bool),
+        ("backend_count", c_int32),
+        ("backends", POINTER(c_char_p)),
+        ("operator_counts", POINTER(c_int32)),
+    )
+
+
+PlacementVisitor = CFUNCTYPE(None, c_void_p, POINTER(TimedPlacement))
+
+
+class Tuning(Structure):
+    _fields_ = _fields(("size", c_size_t), ("runs", c_int32), ("visit", PlacementVisitor))
 
 
 class BackendReport(Structure):

@@ -1,27 +1,23 @@
 """Sessions that train."""
 
 import ctypes
-import math
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ferry import _fit
 from ferry import _structs as structs
 from ferry._buffer import Buffer
+from ferry._fit import FLOAT32, INT32, Batch, Epoch
 from ferry._handle import Array, convert
-from ferry._library import Error, Options, PathLike, Status, buffer_of, call, library
+from ferry._library import Error, Options, PathLike, Status, buffer_of, call, library, text
 from ferry._session import Arrays, Model, Session, exclusive
 
-LOSSES = {"mse": 1, "cce": 2, "bce": 3}
-OPTIMIZERS = {"sgd": 1, "adam": 2}
-FLOAT32, INT32 = 0, 2
+FOR_CLASSES = 2
 REMEMBERED_SHAPES = 64
-HEAD_STEPS, HEAD_TENSORS = 1000, 2
-MOST_FEATURE_BYTES = 256 << 20
 
 Shape = tuple[int, ...]
 
@@ -34,12 +30,14 @@ def target_fits(given: Shape, wanted: Shape) -> bool:
     return samples_agree and [n for n in given if n != 1] == [n for n in wanted if n != 1]
 
 
-def _renumbered(error: Error, rows: Array) -> Error:
-    """Names a failed sample by its place in the data, in place of that in a shuffled batch."""
-    message = re.sub(
-        r"^sample (\d+) of the batch", lambda m: f"sample {rows[int(m[1])]}", str(error)
-    )
-    return Error(message, error.status)
+def _find(kind: str, name: str) -> tuple[int, Any]:
+    """The number and the description of the library's loss or optimizer of that name."""
+    known: list[str] = []
+    while pointer := getattr(library, f"ferry_{kind}_describe")(len(known) + 1):
+        known.append(text(pointer.contents.name))
+        if known[-1] == name:
+            return len(known), pointer.contents
+    raise Error(f"the {kind} is one of {', '.join(map(repr, known))}, not {name!r}")
 
 
 class Trainer(Session):
@@ -53,8 +51,8 @@ class Trainer(Session):
     def __init__(
         self,
         model: Model | PathLike | bytes,
-        loss: Literal["mse", "cce", "bce"],
-        optimizer: Literal["sgd", "adam"] = "sgd",
+        loss: str,
+        optimizer: str = "sgd",
         *,
         learning_rate: float | None = None,
         momentum: float = 0,
@@ -66,21 +64,21 @@ class Trainer(Session):
         std: ArrayLike | None = None,
         **options: Unpack[Options],
     ) -> None:
-        if loss not in LOSSES or optimizer not in OPTIMIZERS:
-            raise Error("the loss is 'mse', 'cce' or 'bce', and the optimizer 'sgd' or 'adam'")
+        loss_number, loss_info = _find("loss", loss)
         training = structs.Training(
             ctypes.sizeof(structs.Training),
-            LOSSES[loss],
-            OPTIMIZERS[optimizer],
+            loss_number,
+            _find("optimizer", optimizer)[0],
             momentum=momentum,
             trainable=None if trainable is None else trainable.encode(),
             classes=classes,
             seed=seed,
         )
-        self._has_new_head = classes > 0
-        self._takes_classes = loss == "cce"
+        self.history: list[Epoch] = []
+        self._is_fitting = False
+        self._takes_classes = loss_info.kind == FOR_CLASSES
         self._fitting_shapes: set[tuple[object, ...]] = set()
-        self._random = np.random.default_rng(seed)
+        self._shuffle_seed = seed
         self._open("ferry_session_create_for_training", model, options, ctypes.byref(training))
         if learning_rate is not None:
             self.set_learning_rate(learning_rate)
@@ -153,24 +151,24 @@ class Trainer(Session):
             self._fitting_shapes.clear()
         self._fitting_shapes.add(shapes)
 
-    @exclusive
-    def _loss_of(
-        self, function: str, inputs: Arrays, targets: Arrays, features: Array | None = None
-    ) -> float:
-        arrays = self._converted_inputs(inputs)
-        self._set_inputs(arrays)
+    def _converted_targets(self, targets: Arrays) -> dict[int, Array]:
         converted = {}
         for index, given in enumerate(self._by_position("output", targets)):
-            if given is None:
-                continue
-            classes = self._takes_classes and np.asarray(given).dtype.kind in "iu"
-            array = convert(given, np.dtype("int32" if classes else "float32"), f"target {index}")
-            kind = INT32 if classes else FLOAT32
+            if given is not None:
+                classes = self._takes_classes and np.asarray(given).dtype.kind in "iu"
+                dtype = np.dtype("int32" if classes else "float32")
+                converted[index] = convert(given, dtype, f"target {index}")
+        return converted
+
+    @exclusive
+    def _loss_of(self, function: str, inputs: Arrays, targets: Arrays) -> float:
+        arrays, converted = self._converted_inputs(inputs), self._converted_targets(targets)
+        self._set_inputs(arrays)
+        for index, array in converted.items():
+            kind = INT32 if array.dtype == np.int32 else FLOAT32
             call("ferry_session_set_target", self._handle, index, kind, *buffer_of(array))
-            self._lent["target", index] = converted[index] = array
+            self._lent["target", index] = array
         self._check_shapes(arrays, converted)
-        if features is not None:
-            call("ferry_session_set_features", self._handle, *buffer_of(features))
         loss = ctypes.c_float()
         call(function, self._handle, ctypes.byref(loss))
         return loss.value
@@ -183,42 +181,10 @@ class Trainer(Session):
         """Gives one batch's loss, and changes nothing."""
         return self._loss_of("ferry_session_evaluate", inputs, targets)
 
-    def _default_epochs(self, samples: int, batch: int) -> int:
-        if not self._has_new_head or len(self._tensors("weight")) > HEAD_TENSORS:
-            return 1
-        return math.ceil(HEAD_STEPS / math.ceil(samples / batch))
-
-    @exclusive
-    def _features(self, inputs: list[Any], samples: int, batch: int) -> Array | None:
-        """What the frozen start of the model makes of each sample, if that can be kept."""
-        features = None
-        for first in range(0, samples, batch):
-            rows = slice(first, first + batch)
-            self._set_inputs(
-                self._converted_inputs(tuple(None if a is None else a[rows] for a in inputs))
-            )
-            if features is None:
-                call("ferry_session_prepare", self._handle)
-                width = library.ferry_session_feature_bytes(self._handle)
-                if not 0 < samples * width <= MOST_FEATURE_BYTES:
-                    return None
-                features = np.empty((samples, width), np.uint8)
-            call("ferry_session_compute_features", self._handle, *buffer_of(features[rows]))
-        return features
-
-    def fit(
-        self,
-        inputs: Arrays,
-        targets: Arrays,
-        *,
-        batch: int = 32,
-        epochs: int | None = None,
-        shuffle: bool = True,
-    ) -> list[float]:
-        """Trains on samples along the first axis, and gives each epoch's mean loss.
-
-        The default is one epoch, or enough for 1000 steps if a new head trains alone.
-        """
+    def _dataset(
+        self, inputs: Arrays, targets: Arrays, batch: int, guard: _fit.Guard
+    ) -> tuple[structs.Dataset, list[Shape]]:
+        """Checks the arrays, and also gives the shapes of a sample's inputs."""
         sides: list[list[Any]] = [
             [
                 None if array is None else np.asarray(array)
@@ -238,22 +204,119 @@ class Trainer(Session):
         counts = sorted({len(array) for side in sides for array in side if array is not None})
         if len(counts) != 1 or counts[0] == 0 or batch < 1:
             raise Error(f"batches of {batch} cannot be made from {counts} samples", Status.BAD_DATA)
-        if epochs is None:
-            epochs = self._default_epochs(counts[0], batch)
-        features = self._features(sides[0], counts[0], batch) if epochs > 1 else None
-        history = []
-        for _ in range(epochs):
-            order = self._random.permutation(counts[0]) if shuffle else np.arange(counts[0])
-            total = 0.0
-            for rows in np.split(order, range(batch, len(order), batch)):
-                x, y = (tuple(None if a is None else a[rows] for a in side) for side in sides)
-                known = None if features is None else features[rows]
-                try:
-                    total += self._loss_of("ferry_session_train_step", x, y, known) * len(rows)
-                except Error as error:
-                    raise _renumbered(error, rows) from None
-            history.append(total / len(order))
-        return history
+
+        def read(rows: Array, needs_inputs: bool) -> Batch:
+            x, y = (
+                tuple(None if a is None or not is_needed else a[rows] for a in side)
+                for side, is_needed in zip(sides, (needs_inputs, True), strict=True)
+            )
+            return self._converted_inputs(x) if needs_inputs else [], self._converted_targets(y)
+
+        first = read(np.arange(min(batch, counts[0])), True)
+        self._set_inputs(first[0])
+        self._check_shapes(*first)
+        dataset = _fit.describe_dataset(counts[0], first, len(sides[1]), read, guard)
+        return dataset, [array.shape[1:] for array in first[0]]
+
+    @exclusive
+    def fit(
+        self,
+        inputs: Arrays,
+        targets: Arrays,
+        *,
+        batch: int = 32,
+        epochs: int | None = None,
+        shuffle: bool = True,
+        validation: tuple[Arrays, Arrays] | None = None,
+        validation_split: float = 0,
+        schedule: Literal["constant", "cosine"] = "constant",
+        feature_cache: bool = True,
+        checkpoint: PathLike | None = None,
+        checkpoint_every: int = 0,
+        resume: PathLike | None = None,
+        on_epoch: Callable[[Epoch], object] | None = None,
+    ) -> list[float]:
+        """Trains on samples along the first axis, and gives each epoch's mean loss.
+
+        The default is one epoch, or enough for 1000 steps if a new head trains alone. `history`
+        gets the epochs with their validation scores, and so does `on_epoch`, which stops the run by
+        returning True. `checkpoint` is saved after each epoch and when the run is stopped. With
+        `resume`, the run goes on from such a file, and `epochs` counts those that it has done.
+        """
+        if schedule not in _fit.SCHEDULES:
+            raise Error(f"the schedule is one of {list(_fit.SCHEDULES)}, not {schedule!r}")
+        if max(epochs or 0, abs(checkpoint_every)) >= 2**31:
+            raise Error("epochs and checkpoint_every must be below 2**31")
+        guard = _fit.Guard(self.cancel)
+        data, shapes = self._dataset(inputs, targets, batch, guard)
+        plan = structs.Fit(
+            ctypes.sizeof(structs.Fit),
+            ctypes.pointer(data),
+            validation_split=validation_split,
+            batch=min(batch, 2**31 - 1),
+            epochs=0 if epochs is None else epochs if epochs > 0 else _fit.NO_EPOCHS,
+            schedule=_fit.SCHEDULES[schedule],
+            seed=self._shuffle_seed,
+            in_order=not shuffle,
+            feature_cache=0 if feature_cache else _fit.FEATURES_NOT_CACHED,
+            checkpoint=None if checkpoint is None else os.fsencode(checkpoint),
+            checkpoint_every=checkpoint_every,
+        )
+        if validation is not None:
+            held, held_shapes = self._dataset(*validation, batch, guard)
+            if held_shapes != shapes:
+                raise Error(
+                    f"validation samples have the shapes {held_shapes}, not {shapes}",
+                    Status.BAD_DATA,
+                )
+            plan.validation = ctypes.pointer(held)
+        if resume is not None:
+            plan.resume = ctypes.pointer(structs.Progress())
+            call("ferry_session_load_checkpoint", self._handle, os.fsencode(resume), plan.resume)
+        return self._run(plan, guard, on_epoch)
+
+    def _run(
+        self, plan: structs.Fit, guard: _fit.Guard, on_epoch: Callable[[Epoch], object] | None
+    ) -> list[float]:
+        history: list[Epoch] = []
+        self.history = history
+        stopped = False
+
+        def hear(_user: int, report: Any, _error: int) -> bool:
+            nonlocal stopped
+            if report.contents.stage == _fit.STAGE_EPOCH:
+                history.append(_fit.epoch_of(report.contents))
+                answer = on_epoch(history[-1]) if on_epoch else None
+                stopped = isinstance(answer, bool | np.bool_) and bool(answer)
+            return stopped
+
+        plan.report = structs.Reporter(guard.wrap(hear))
+        end = structs.FitReport(ctypes.sizeof(structs.FitReport))
+        self._is_fitting = True
+        try:
+            with guard.signals():
+                call("ferry_session_fit", self._handle, ctypes.byref(plan), ctypes.byref(end))
+        except Error as error:
+            if error.status == Status.CANCELLED and plan.checkpoint and end.epochs:
+                place = ctypes.byref(end.progress)
+                call("ferry_session_save_checkpoint", self._handle, plan.checkpoint, place)
+            if not stopped and not guard.exception:
+                raise
+        finally:
+            self._is_fitting = False
+            self._shuffle_seed += len(history)  # so that the next call takes other orders
+        if guard.exception:
+            raise guard.exception
+        losses = [epoch.loss for epoch in history]
+        if not history and (scores := _fit.epoch_of(end)).validation_loss is not None:
+            history.append(scores)
+        return losses
+
+    @exclusive
+    def close(self) -> None:
+        if self._is_fitting:
+            raise Error("a trainer cannot be closed from inside its own fit()")
+        super().close()
 
     @property
     @exclusive

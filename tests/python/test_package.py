@@ -1,6 +1,9 @@
 """Tests the installed package; run.sh installs it."""
 
+import contextlib
 import gc
+import json
+import signal
 import subprocess
 import zipfile
 from pathlib import Path
@@ -215,3 +218,59 @@ def test_kept_features_train_as_the_samples_do(cnn):
     expected = [plain.fit(pictures, labels, batch=4, epochs=1, shuffle=False)[0] for _ in losses]
     np.testing.assert_allclose(losses, expected, rtol=1e-5)
     np.testing.assert_allclose(kept.weights[0][1], plain.weights[0][1], atol=1e-6)
+
+
+def test_fit_gives_what_the_command_gives(cnn, tmp_path):
+    pictures, labels = stripes(22)
+    np.save(tmp_path / "x.npy", pictures)
+    np.save(tmp_path / "y.npy", labels)
+    options = (
+        "-i x.npy --target y.npy --loss cce --classes 3 --batch 4 --epochs 3 --seed 5 --threads 1 "
+        "--val-split 0.25 --lr-schedule cosine --log log --export command.tflite"
+    )
+    command = [BUILD / "bin/ferry", "train", cnn, *options.split()]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    trainer = ferry.Trainer(cnn, "cce", classes=3, seed=5, threads=1)
+    trainer.fit(pictures, labels, batch=4, epochs=3, validation_split=0.25, schedule="cosine")
+    trainer.export(tmp_path / "python.tflite")
+    assert (tmp_path / "python.tflite").read_bytes() == (tmp_path / "command.tflite").read_bytes()
+    last = json.loads((tmp_path / "log").read_text().splitlines()[-1])
+    assert trainer.history[-1].validation_loss == pytest.approx(last["val_loss"])
+    assert trainer.history[-1].validation_accuracy == pytest.approx(last["val_accuracy"])
+
+
+@pytest.mark.parametrize("stop", ["answer", "exception", "signal"])
+def test_a_stopped_fit_resumes_to_the_same_weights(cnn, tmp_path, stop):
+    pictures, labels = stripes(10)
+    whole, stopped, resumed = (
+        ferry.Trainer(cnn, "cce", "adam", classes=3, trainable="all") for _ in range(3)
+    )
+    settings = {"batch": 4, "epochs": 3, "schedule": "cosine", "validation": stripes(5)}
+    losses = whole.fit(pictures, labels, **settings)
+
+    def on_epoch(epoch):
+        if stop == "exception":
+            raise KeyboardInterrupt
+        if stop == "signal":
+            signal.raise_signal(signal.SIGINT)
+        return stop == "answer" and epoch.number == 1
+
+    with contextlib.nullcontext() if stop == "answer" else pytest.raises(KeyboardInterrupt):
+        stopped.fit(pictures, labels, checkpoint=tmp_path / "c", on_epoch=on_epoch, **settings)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    with pytest.raises(ferry.Error, match="would replace"):
+        resumed.fit(pictures, labels, checkpoint=tmp_path / "c", **settings)
+    assert resumed.fit(pictures, labels, resume=tmp_path / "c", **settings) == losses[1:]
+    assert resumed.history == whole.history[1:]
+    for (_, got), (_, expected) in zip(resumed.weights, whole.weights, strict=True):
+        assert np.array_equal(got, expected)
+
+
+def test_tuning_writes_a_placement_that_a_session_follows(cnn, tmp_path):
+    picture = stripes(1)[0]
+    (timed,) = ferry.Session(cnn, backends="cpu").tune(tmp_path / "p", picture, runs=2)
+    assert timed.preferred == "cpu" and timed.is_chosen and timed.operator_counts["cpu"] > 0
+    plan = ferry.Session(cnn, placement_file=tmp_path / "p").plan()
+    assert any("measured" in op.reason or "placement" in op.reason for op in plan.operators)
+    with pytest.raises(ferry.Error, match="would overwrite the model"):
+        ferry.Session(cnn).tune(cnn, picture)

@@ -1,8 +1,8 @@
 /* A model as a placement problem, and the search for its fastest split. */
-#ifndef FERRY_CLI_TUNE_SPLIT_H
-#define FERRY_CLI_TUNE_SPLIT_H
+#ifndef FERRY_TUNE_SPLIT_H
+#define FERRY_TUNE_SPLIT_H
 
-#include "support.h"
+#include "base/memory.h"
 
 enum { MOST_TUNED_BACKENDS = 32 };
 
@@ -18,32 +18,31 @@ typedef struct choice {
 typedef struct flow {
     size_t bytes;
     int32_t producer;
-    size_t reader_count;
-    int32_t *readers;
+    LIST(int32_t) readers;
 } flow;
 
 /* What it takes to move a tensor between a backend and host memory. */
-typedef struct toll {
+typedef struct permute_cost {
     double ms, ms_per_byte;
-} toll;
+} permute_cost;
 
 typedef struct split_problem {
+    pool memory; /* which also holds all that is worked out from it */
     int32_t backend_count;
-    char *names[MOST_TUNED_BACKENDS];
-    toll tolls[MOST_TUNED_BACKENDS];
+    const char *names[MOST_TUNED_BACKENDS];
+    permute_cost permute_costs[MOST_TUNED_BACKENDS];
     size_t choice_count, flow_count;
     choice *choices;
     flow *flows;
 } split_problem;
 
-/* A split is a backend's number for each choice; the caller frees it. */
+/* A split is a backend's number for each choice; these give NULL without memory. */
 
 /* `preferred` wherever it can, and otherwise the first that can. */
-uint8_t *split_on_one(const split_problem *problem, int32_t preferred);
-/* The cheapest that was found, with the tolls multiplied by `caution`. */
-uint8_t *split_search(const split_problem *problem, double caution);
-/* Lines such as "10-14=cpu", with `separator` for the "=". The caller frees them. */
-char *split_rules(const split_problem *problem, const uint8_t *split, const char *separator);
-void split_problem_release(split_problem *problem);
+uint8_t *split_on_one(split_problem *problem, int32_t preferred);
+/* The cheapest that was found, with the costs of permutes multiplied by `weight`. */
+uint8_t *split_search(split_problem *problem, double weight);
+/* Lines such as "10-14=cpu", with `separator` for the "=". */
+char *split_rules(split_problem *problem, const uint8_t *split, const char *separator);
 
 #endif

@@ -1,0 +1,226 @@
+/* The loop over epochs and steps. */
+#include "train/fit.h"
+
+#include "base/clock.h"
+#include "ferry/inspect.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { HEAD_STEPS = 1000, HEAD_TENSORS = 2 };
+
+static double share_done(const ferry_fit_report *report) {
+    const ferry_progress *place = &report->progress;
+    if (place->epoch >= report->epochs)
+        return 1;
+    return ((double)place->epoch + (double)place->sample / (double)place->samples) /
+           (double)report->epochs;
+}
+
+static ferry_status check_settings(const ferry_fit *given, ferry_error *error) {
+    if (!given->data)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "there is no data: use FERRY_FIT(.data = ...)");
+    if (given->batch < 0 || given->epochs < FERRY_NO_EPOCHS || given->checkpoint_every < 0)
+        return FAIL(error, FERRY_BAD_ARGUMENT,
+                    "the batch size, the epochs and the steps between checkpoints cannot be "
+                    "negative");
+    if ((uint32_t)given->schedule > FERRY_SCHEDULE_COSINE ||
+        (uint32_t)given->feature_cache > FERRY_FEATURES_NOT_CACHED)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "the schedule or the feature cache is unknown");
+    if (given->validation && given->validation_split != 0)
+        return FAIL(error, FERRY_BAD_ARGUMENT, "give a validation split or a set, not both");
+    if (given->checkpoint_every && !given->checkpoint)
+        return FAIL(error, FERRY_BAD_ARGUMENT,
+                    "steps between checkpoints need a checkpoint's path");
+    return FERRY_OK;
+}
+
+/* A new head starts from noise, and needs as many steps however few the samples are. They are cheap
+ * when it trains alone, since the frozen layers run once. */
+static uint64_t choose_epochs(const fit_run *run) {
+    const program *shared = &run->session->executor.program;
+    if (run->given.epochs)
+        return run->given.epochs < 0 ? 0 : (uint64_t)run->given.epochs;
+    if (!shared->training.classes || shared->weights.count > HEAD_TENSORS)
+        return 1;
+    uint64_t steps = (run->training_set.count - 1) / (size_t)run->report.batch + 1;
+    return (HEAD_STEPS - 1) / steps + 1;
+}
+
+static ferry_status find_place(fit_run *run) {
+    const ferry_progress stored = run->given.resume ? *run->given.resume : (ferry_progress){0};
+    uint64_t samples = run->training_set.count;
+    if (stored.samples != samples && stored.sample)
+        return FAIL(run->error, FERRY_BAD_DATA,
+                    "the checkpoint stopped inside an epoch of %" PRIu64
+                    " samples, but this data has %" PRIu64,
+                    stored.samples, samples);
+    if (stored.samples && stored.samples != samples && run->given.validation_split > 0)
+        return FAIL(run->error, FERRY_BAD_DATA,
+                    "the checkpoint trained on %" PRIu64 " samples, and this split leaves %" PRIu64
+                    ", so it would validate on some of those; give the same data, or a validation "
+                    "set",
+                    stored.samples, samples);
+    if (stored.sample >= samples)
+        return FAIL(run->error, FERRY_BAD_DATA,
+                    "the checkpoint: its place in the data is past the end");
+    /* One that an app saved without a place has no order either. */
+    run->report.progress = (ferry_progress){
+        .step = run->session->step,
+        .epoch = stored.epoch,
+        .sample = stored.sample,
+        .samples = samples,
+        .seed = stored.samples ? stored.seed : run->given.seed,
+        .shuffled = stored.samples ? stored.shuffled : !run->given.in_order,
+    };
+    return FERRY_OK;
+}
+
+static ferry_status check_checkpoint(const fit_run *run) {
+    const char *path = run->given.checkpoint;
+    struct stat about;
+    ferry_checkpoint_info info;
+    FERRY_TRY(session_check_output(run->session, path, OUTPUT_CHECKPOINT, run->error));
+    FERRY_TRY(ferry_file_check_writable(path, run->error));
+    if (stat(path, &about) != 0 || !S_ISREG(about.st_mode))
+        return FERRY_OK;
+    ferry_status status = ferry_checkpoint_describe(path, &info, run->error);
+    if (status != FERRY_OK) /* one from a later Ferry is worth keeping; a damaged one is not */
+        return status == FERRY_BAD_DATA ? FERRY_OK : status;
+    if (info.progress.step > run->session->step)
+        return FAIL(run->error, FERRY_BAD_ARGUMENT,
+                    "%s holds training up to step %" PRIu64
+                    ", which this run would replace; resume from it, or remove it",
+                    path, info.progress.step);
+    return FERRY_OK;
+}
+
+static ferry_status set_up(fit_run *run) {
+    const ferry_fit *given = &run->given;
+    /* A resumed session refuses another split than its checkpoint's, and so also none. */
+    if (given->validation_split != 0 ||
+        (given->resume && !given->validation && given->epochs != FERRY_NO_EPOCHS))
+        FERRY_TRY(
+            ferry_session_set_validation_split(run->session, given->validation_split, run->error));
+    FERRY_TRY(fit_open_data(run));
+    FERRY_TRY(find_place(run));
+    run->feature_bytes = ferry_session_feature_bytes(run->session);
+    run->report.epochs = choose_epochs(run);
+    run->report.done = share_done(&run->report);
+    if (given->checkpoint && run->report.done < 1)
+        FERRY_TRY(check_checkpoint(run));
+    return fit_tell(run, FERRY_FIT_START);
+}
+
+static ferry_status save_checkpoint(fit_run *run) {
+    if (!run->given.checkpoint)
+        return FERRY_OK;
+    run->report.stage = FERRY_FIT_CHECKPOINT;
+    FERRY_TRY(ferry_session_save_checkpoint(run->session, run->given.checkpoint,
+                                            &run->report.progress, run->error));
+    return fit_tell(run, FERRY_FIT_CHECKPOINT);
+}
+
+static ferry_status take_step(fit_run *run, const fit_selection *order, float full_rate) {
+    ferry_fit_report *report = &run->report;
+    ferry_progress *place = &report->progress;
+    size_t first = (size_t)place->sample;
+    float loss = 0;
+    report->stage = FERRY_FIT_STEP;
+    FERRY_TRY(fit_load_batch(run, order, first));
+    if (run->given.schedule == FERRY_SCHEDULE_COSINE) {
+        double factor = (1 + cos(M_PI * share_done(report))) / 2;
+        run->session->executor.program.training.learning_rate = (float)(full_rate * factor);
+    }
+    FERRY_TRY(fit_name_sample(run, order, first,
+                              ferry_session_train_step(run->session, &loss, run->error)));
+    place->step = run->session->step;
+    place->sample = (first + fit_batch_length(run, order, first)) % place->samples;
+    place->epoch += place->sample == 0;
+    report->step_loss = loss;
+    report->done = share_done(report);
+    return FERRY_OK;
+}
+
+static ferry_status train_epoch(fit_run *run, const fit_selection *order, float full_rate) {
+    ferry_fit_report *report = &run->report;
+    uint64_t every = (uint64_t)run->given.checkpoint_every, start = clock_nanoseconds();
+    double loss_sum = 0, samples_seen = 0;
+    fit_order_epoch(run, order->samples);
+    do {
+        double count = (double)fit_batch_length(run, order, (size_t)report->progress.sample);
+        FERRY_TRY(take_step(run, order, full_rate));
+        loss_sum += report->step_loss * count;
+        samples_seen += count;
+        report->loss = loss_sum / samples_seen;
+        report->seconds = (double)(clock_nanoseconds() - start) / 1e9;
+        FERRY_TRY(fit_tell(run, FERRY_FIT_STEP));
+        if (every && report->progress.sample && report->progress.step % every == 0)
+            FERRY_TRY(save_checkpoint(run));
+    } while (report->progress.sample);
+    FERRY_TRY(fit_validate(run));
+    report->seconds = (double)(clock_nanoseconds() - start) / 1e9;
+    FERRY_TRY(fit_tell(run, FERRY_FIT_EPOCH));
+    return save_checkpoint(run);
+}
+
+static ferry_status train(fit_run *run, float full_rate) {
+    FERRY_TRY(set_up(run));
+    if (run->report.progress.epoch >= run->report.epochs)
+        return fit_validate(run);
+    fit_selection order = run->training_set;
+    order.samples = POOL_NEW(&run->memory, uint32_t, order.count);
+    if (!order.samples)
+        return FAIL_NO_MEMORY(run->error);
+    FERRY_TRY(fit_cache_features(run));
+    while (run->report.progress.epoch < run->report.epochs)
+        FERRY_TRY(train_epoch(run, &order, full_rate));
+    return FERRY_OK;
+}
+
+/* The session must not keep pointers into the run's buffers. */
+static void take_back_buffers(ferry_session *session, int32_t batch) {
+    for (port *input = session->inputs; input < session->inputs + session->graph->input_count;
+         input++) {
+        input->is_rebound = true;
+        input->value.data = NULL;
+        port_hold(input, NULL);
+    }
+    for (int32_t i = 0; i < session->graph->output_count; i++)
+        session->frame->slots[target_slot(session->graph, i)].data = NULL;
+    session->from_features = session->has_results = false;
+    session_set_batch(session, batch, NULL);
+}
+
+ferry_status ferry_session_fit(ferry_session *session, const ferry_fit *fit,
+                               ferry_fit_report *result, ferry_error *error) {
+    ferry_error cause = {0};
+    fit_run run = {.session = session, .error = &cause};
+    run.report = (ferry_fit_report){sizeof run.report, .step_loss = NAN, .loss = NAN,
+                                    .validation_loss = NAN, .validation_accuracy = NAN};
+    copy_sized(&run.given, sizeof run.given, fit);
+    ferry_status status = require_training(session, &cause);
+    if (status == FERRY_OK)
+        status = check_settings(&run.given, &cause);
+    if (status == FERRY_OK) {
+        ferry_training *training = &session->executor.program.training;
+        float rate = training->learning_rate;
+        int32_t batch = session_sample_count(session);
+        session->was_cancelled = false;
+        run.memory.allocator = session->allocator;
+        status = train(&run, rate);
+        if (run.given.schedule == FERRY_SCHEDULE_COSINE)
+            training->learning_rate = rate;
+        take_back_buffers(session, batch);
+        fit_release_features(&run.data);
+        fit_release_features(&run.validation_data);
+        pool_release(&run.memory);
+    }
+    if (result) {
+        run.report.size = result->size < sizeof run.report ? result->size : sizeof run.report;
+        memcpy(result, &run.report, run.report.size);
+    }
+    return error_pass(status, &cause, error);
+}
