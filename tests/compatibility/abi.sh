@@ -8,10 +8,13 @@ cmake -S . -B build-abi -DCMAKE_BUILD_TYPE=Debug -DFERRY_TESTS=OFF >/dev/null
 cmake --build build-abi --parallel "$(nproc)" --target ferry ferry_backend_example >/dev/null
 
 # A struct that starts with its size may grow at its end. abidiff's own suppression for that also
-# hides members put in the middle, so the report is read here.
+# hides members put in the middle, so the report is read here. ferry_params ends ferry_operator, and
+# makes that grow too.
 only_growth() {
     fixed='error|allocator|shape|quantization|geometry|buffer|progress'
-    ! grep -Ev -e '^$' -e 'summary:' -e 'type size changed from' -e 'data member insertions?:' \
+    ! grep -Ev -e '^$' -e 'summary:' -e "type size (changed from|hasn't changed)" \
+        -e 'data member insertions?:' -e 'there are data member changes:' -e 'reported earlier' \
+        -e "type '(typedef|struct) ferry_params' .*changed:" \
         -e "^ +'.*', at offset [0-9]+ " | grep -E -v "^'struct ferry_[a-z_]+( at .*)?' changed:" ||
         return 1
     ! grep -E "^'struct ferry_($fixed)[ ']" build-abi/changes
