@@ -39,8 +39,9 @@ KERNEL_CHECK(depthwise, 5) {
     s.channels = s.input_step = s.output_step = pick_size(t, 1, 48);
     s.filter_step = cpu_round_up(s.channels, MOST_LANES);
     s.output_line_step = x->output * s.channels;
-    const float *lines[2 * CPU_DEPTHWISE_LINES + CPU_WIDEST_SQUARE + 2] = {0},
-        *rows[CPU_DEPTHWISE_LINES * CPU_WIDEST_SQUARE];
+    const float *lines[2 * CPU_DEPTHWISE_LINES + CPU_WIDEST_SQUARE +
+                       2] = {0},
+                       *rows[CPU_DEPTHWISE_LINES * CPU_WIDEST_SQUARE];
     for (size_t i = 0; i < (s.lines - 1) * x->stride + s.filter_rows; i++)
         lines[i] = pick(t, 0, 5) ? random_input(t, x->input * s.channels, -1, 1) : NULL;
     for (size_t i = 0; i < s.lines * s.filter_rows; i++)

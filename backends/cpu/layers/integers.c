@@ -46,7 +46,7 @@ static void widen(const integer_step *s, const integer_input *input, const void 
                   ptrdiff_t first, size_t count, int64_t *run) {
     const ptrdiff_t stride = input->access.strides[s->space.rank - 1];
     const bool is_unsigned = s->result_type == FERRY_UINT8;
-    const size_t bits = cpu_max(ferry_type_bits(s->result_type), 8);
+    const size_t bits = cpu_min(cpu_max(ferry_type_bits(s->result_type), 8), 64);
     const int64_t largest = is_unsigned ? UINT8_MAX : INT64_MAX >> (64 - bits);
     const int64_t least = is_unsigned ? 0 : -largest - 1;
 #define WIDEN(id, type)                                                                            \
