@@ -50,6 +50,8 @@ static ferry_training choose_training(const settings *given, const ferry_model *
     chosen.size = sizeof chosen;
     if (given->loss)
         chosen.loss = (ferry_loss)given->loss;
+    if (given->optimizer && (ferry_optimizer)given->optimizer != chosen.optimizer)
+        chosen.learning_rate = 0; /* the stored one suits another optimizer */
     if (given->optimizer)
         chosen.optimizer = (ferry_optimizer)given->optimizer;
     if (!chosen.optimizer)

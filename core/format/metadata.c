@@ -15,11 +15,13 @@ enum {
     TRAINING_LOSS,
     TRAINING_EPOCHS = 7,
     TRAINING_BATCH,
-    TRAINING_OPERATORS = 10,
+    TRAINING_REDUCTION,
+    TRAINING_OPERATORS,
 };
 enum { OPTIMIZER_RATE, ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON };
 enum { STORED_SGD, STORED_ADAM };
 enum { STORED_SPARSE_CCE, STORED_CCE, STORED_MSE };
+enum { STORED_MEAN, STORED_SUM };
 
 enum { MOST_LABEL_BYTES = 16 << 20, MOST_SEARCHED = 256, MOST_PORTS = 1024 };
 
@@ -51,6 +53,18 @@ static ferry_status read_trainable(pool *memory, flat_vector operators, const ch
     return FERRY_OK;
 }
 
+/* Ferry's losses are means, and the gradient of a sum is `batch` times theirs. SGD multiplies by
+ * that factor, while under Adam it cancels but for epsilon. */
+static void restate_sum_as_mean(ferry_training *training) {
+    training->batch = training->batch ? training->batch : 1;
+    float batch = (float)training->batch;
+    if (training->optimizer == FERRY_OPTIMIZER_ADAM)
+        training->epsilon = (training->epsilon != 0 ? training->epsilon : 1e-7F) / batch;
+    else
+        training->learning_rate =
+            (training->learning_rate != 0 ? training->learning_rate : 0.01F) * batch;
+}
+
 static ferry_status read_training(ferry_model *model, flat_buffer *entry, ferry_error *error) {
     flat_table root = flat_root(entry);
     flat_table options = flat_child(root, TRAINING_OPTIMIZER_OPTIONS);
@@ -69,6 +83,8 @@ static ferry_status read_training(ferry_model *model, flat_buffer *entry, ferry_
         training.beta2 = flat_float(options, ADAM_BETA2);
         training.epsilon = flat_float(options, ADAM_EPSILON);
     }
+    if (flat_int8(root, TRAINING_REDUCTION) == STORED_SUM)
+        restate_sum_as_mean(&training);
     FERRY_TRY(read_trainable(&model->memory, flat_list(root, TRAINING_OPERATORS, sizeof(int32_t)),
                              &training.trainable, error));
     if (entry->corrupt || training.batch < 0 || training.epochs < 0)

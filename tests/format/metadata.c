@@ -42,6 +42,26 @@ TEST(circles_training_settings_are_read) {
     ferry_model_destroy(model);
 }
 
+/* With SGD, and then with Adam. */
+TEST_LOOP(a_stored_sum_of_losses_becomes_the_mean_with_the_same_updates, 2) {
+    flat_writer out = {.allocator = allocator_or_default(NULL)};
+    flat_fields optimizer = {0};
+    flat_fields root = {0};
+    flat_set(&optimizer, 0, 4, 0x3E800000); /* the rate, 0.25 */
+    flat_set(&optimizer, 3, 4, 0x3F000000); /* epsilon, 0.5 */
+    flat_set(&root, 1, 1, iteration);
+    flat_set_ref(&root, 3, flat_write_table(&out, &optimizer));
+    flat_set(&root, 8, 4, 8);
+    flat_set(&root, 9, 1, 1);
+    file_piece entry = finish_flat(&out, &root, "CTR0");
+    ferry_model *model = open_bytes(model_with("CIRCLE_TRAINING", entry, true));
+    const ferry_training *stored = ferry_model_training(model);
+    ck_assert_int_eq(stored->batch, 8);
+    ck_assert_float_eq(stored->learning_rate, iteration ? 0.25F : 2);
+    ck_assert_float_eq(stored->epsilon, iteration ? 0.0625F : 0);
+    ferry_model_destroy(model);
+}
+
 #if FERRY_HAS_LIBZIP
 #include <zip.h>
 
