@@ -3,6 +3,7 @@
 
 #include "builtin/check.h"
 #include "graph/losses.h"
+#include "trainable/signatures.h"
 
 #include <float.h>
 #include <math.h>
@@ -89,6 +90,14 @@ static ferry_status narrow_assumed_targets(ferry_session *self, ferry_error *err
     return status == FERRY_NO_MEMORY ? FAIL(error, status, "%s", cause.message) : FERRY_OK;
 }
 
+static ferry_status warn_of_other_signatures(ferry_session *self, ferry_error *error) {
+    ferry_error text;
+    FERRY_TRY(describe_untrained_signatures(&self->trainable, &text, error));
+    if (text.message[0])
+        log_write(&self->executor.program.backends.settings, FERRY_LOG_WARN, "%s", text.message);
+    return FERRY_OK;
+}
+
 ferry_status ferry_session_create_for_training(const ferry_model *model,
                                                const ferry_options *options,
                                                const ferry_training *training,
@@ -105,6 +114,8 @@ ferry_status ferry_session_create_for_training(const ferry_model *model,
         status = session_set_batch(*session, chosen.batch, error);
     if (status == FERRY_OK)
         status = narrow_assumed_targets(*session, error);
+    if (status == FERRY_OK)
+        status = warn_of_other_signatures(*session, error);
     FERRY_TRY(session_finish(session, status, error));
     if ((*session)->trainable.frozen)
         log_write(&(*session)->executor.program.backends.settings, FERRY_LOG_WARN, "%s",

@@ -1,7 +1,7 @@
 /* Converters store a weight once for all the signatures that use it. An export gives the others the
- * trained values too, or they would go on answering as before the training. If one of them
- * has a layer of its own, which may rely on the old values, or cannot take the new ones, they all
- * stay as they are: a mixture would be neither model.
+ * trained values too, or they would go on answering as before the training. One that has a layer
+ * of its own, which may rely on the old values, or that cannot take the new ones, stays wholly as
+ * it is: a mixture would be neither model.
  *
  * Converters also merge constants that only happen to be equal, such as biases of zero. Those are
  * told apart by their anchor: the nearest distinctive filter that their operator comes after. */
@@ -208,21 +208,77 @@ static void mark_with_bodies(const ferry_model *model, int32_t subgraph, bool *m
     }
 }
 
-void share_trained_weights(ferry_builder *builder, const trainable_model *trainable) {
+/* A subgraph and the bodies that it runs stay together. Returns whether it marked any more. */
+static bool spread_over_calls(const ferry_model *model, const bool *is_own, bool *stays) {
+    bool has_spread = false;
+    for (int32_t g = 0; g < model->graph_count; g++)
+        for (int32_t i = 0; !is_own[g] && i < model->graphs[g]->operator_count; i++) {
+            const ferry_operator *op = model->graphs[g]->operators[i];
+            bool has_bodies = op->type == FERRY_OP_IF || op->type == FERRY_OP_WHILE;
+            for (int k = 0; has_bodies && k < 2; k++) {
+                int32_t body = op->params.subgraphs[k];
+                if (!is_own[body] && stays[body] != stays[g])
+                    stays[body] = stays[g] = has_spread = true;
+            }
+        }
+    return has_spread;
+}
+
+/* Returns, by subgraph, which cannot follow; NULL without memory. */
+static const bool *share(ferry_builder *builder, const trainable_model *trainable, bool edits) {
     const ferry_model *original = trainable->model->parent;
     sharing s = {builder, builder->graphs.items[trainable->subgraph]};
     /* The training ran its own bodies with the values that they still have. */
     bool *is_own = BUILDER_NEW(builder, bool, original->graph_count);
-    if (!is_own || original->graph_count == 1)
-        return;
+    bool *stays = is_own ? BUILDER_NEW(builder, bool, original->graph_count) : NULL;
+    if (!stays || original->graph_count == 1)
+        return stays;
     mark_with_bodies(original, trainable->subgraph, is_own);
     find_successors(&s, original->graphs[trainable->subgraph], trainable->old_operators);
-    for (int32_t i = 0; i < original->graph_count; i++)
+    for (int32_t i = 0; i < original->graph_count; i++) {
+        s.is_blocked = false;
         if (!is_own[i])
             follow(&s, original->graphs[i], false);
-    for (int32_t i = 0; !s.is_blocked && i < original->graph_count; i++) {
+        stays[i] = s.is_blocked;
+    }
+    while (spread_over_calls(original, is_own, stays)) {
+    }
+    for (int32_t i = 0; edits && i < original->graph_count; i++) {
         ferry_builder_select_subgraph(builder, i);
-        if (!is_own[i])
+        if (!is_own[i] && !stays[i])
             follow(&s, original->graphs[i], true);
     }
+    return stays;
+}
+
+void share_trained_weights(ferry_builder *builder, const trainable_model *trainable) {
+    share(builder, trainable, true);
+}
+
+ferry_status describe_untrained_signatures(const trainable_model *trainable, ferry_error *text,
+                                           ferry_error *error) {
+    enum { LISTED_SIGNATURES = 4 };
+    const ferry_model *original = trainable->model->parent;
+    *text = (ferry_error){0};
+    if (original->signature_count < 2)
+        return FERRY_OK;
+    ferry_builder *builder = builder_edit(trainable->model);
+    ferry_builder_select_subgraph(builder, trainable->subgraph);
+    for (int32_t i = 0; builder_ok(builder) && i < trainable->weight_count; i++)
+        builder->graph->tensors.items[trainable->weights[i]]->origin.new_values = true;
+    const bool *stays = builder_ok(builder) ? share(builder, trainable, false) : NULL;
+    int32_t count = 0;
+    for (int32_t i = 0; stays && i < original->signature_count; i++)
+        if (stays[original->signatures[i]->subgraph] && count++ < LISTED_SIGNATURES)
+            error_append(text, "%s\"%.60s\"",
+                         count > 1 ? ", " : "an export keeps the old weights in signature ",
+                         original->signatures[i]->key);
+    if (count > LISTED_SIGNATURES)
+        error_append(text, " and %d more", count - LISTED_SIGNATURES);
+    if (count > 0)
+        error_append(text, ": one that has a layer which the trained signature lacks, or that "
+                           "computes in integers, cannot take the new ones");
+    bool had_memory = builder_ok(builder);
+    ferry_builder_destroy(builder);
+    return had_memory ? FERRY_OK : FAIL_NO_MEMORY(error);
 }

@@ -1,6 +1,8 @@
 #include "trainable/signatures.h"
 #include "format/files.h"
 
+#include <string.h>
+
 enum { WIDTH = 3, LAYERS = 3 };
 
 static const float input[WIDTH] = {0.5F, -1, 2}, zeros[WIDTH];
@@ -44,7 +46,7 @@ TEST_LOOP(an_export_gives_trained_weights_to_the_signatures_that_share_them, 3) 
     const char *const keys[LAYERS] = {"encode", "decode", "other"};
     for (int i = 0; i < (iteration == 2 ? LAYERS : 2); i++) {
         ferry_builder_add_subgraph(b, keys[i]);
-        add_signature(b, keys[i], i, i);
+        add_signature(b, keys[i], i == 2 ? 1 : i, i);
     }
     ferry_model *before = NULL;
     ASSERT_OK(ferry_builder_finish(b, &before, &test_error));
@@ -61,8 +63,19 @@ TEST_LOOP(an_export_gives_trained_weights_to_the_signatures_that_share_them, 3) 
     ASSERT_OK(training_export(&trainable, values, NULL, test_path("out.tflite"), &test_error));
 
     ferry_model *after = open_bytes(file_bytes(test_path("out.tflite")));
-    ASSERT_CLOSE(run_signature(after, "decode", run_signature(after, "encode", input)),
-                 run_signature(iteration ? before : after, "whole", input), WIDTH, 1e-6);
+    const char *const kept[] = {NULL, "decode", "other"};
+    ferry_error text;
+    ASSERT_OK(describe_untrained_signatures(&trainable, &text, &test_error));
+    ck_assert(iteration ? strstr(text.message, kept[iteration]) != NULL : !text.message[0]);
+    ck_assert_ptr_null(strstr(text.message, "encode"));
+    if (iteration)
+        ASSERT_CLOSE(run_signature(after, kept[iteration], input),
+                     run_signature(before, kept[iteration], input), WIDTH, 0);
+    const float *encoded = run_signature(after, "encode", input);
+    ck_assert_float_ne(encoded[0], run_signature(before, "encode", input)[0]);
+    if (iteration != 1)
+        ASSERT_CLOSE(run_signature(after, "decode", encoded), run_signature(after, "whole", input),
+                     WIDTH, 1e-6);
     ferry_model_destroy(after);
     ferry_model_destroy(trainable.model);
     ferry_model_destroy(before);
