@@ -191,8 +191,6 @@ static ferry_status finish(const training_run *run, const ferry_fit_report *end,
                            ferry_error *error) {
     const trainer *t = &run->t;
     bool has_trained = end->progress.step > run->start.progress.step;
-    for (int32_t i = 0; has_trained && i < t->work.input_count; i++)
-        warn_of_clipping(&t->data.inputs[i].how, t->data.inputs[i].path);
     if (!has_trained && trainer_validates(t)) {
         print_scores(end);
         putchar('\n');
@@ -203,10 +201,17 @@ static ferry_status finish(const training_run *run, const ferry_fit_report *end,
     return export_results(t, error);
 }
 
+static void warn_of_clipped_inputs(const trainer *t, const dataset *data) {
+    for (int32_t i = 0; data->inputs && i < t->work.input_count; i++)
+        warn_of_clipping(&data->inputs[i].how, data->inputs[i].path);
+}
+
 static ferry_status train_and_export(training_run *run, ferry_error *error) {
     ferry_fit_report end = {sizeof end};
     ferry_status status = fit_and_log(run, &end, error);
     progress_clear(&run->bar);
+    warn_of_clipped_inputs(&run->t, &run->t.data);
+    warn_of_clipped_inputs(&run->t, &run->t.validation_data);
     if (status == FERRY_OK)
         status = finish(run, &end, error);
     if (status == FERRY_CANCELLED)

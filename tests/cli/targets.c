@@ -68,3 +68,20 @@ TEST(transposed_data_of_the_right_size_is_refused) {
            "--loss mse -i wide.npy --target wide.npy --val-input tall.npy --val-target tall.npy",
            1, "another shape");
 }
+
+TEST(clipped_samples_are_told_of_in_training_and_in_validation) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_INT8, FERRY_SHAPE(1, 2));
+    ferry_builder_quantize(b, x, (ferry_quantization){1, 0, &(float){0.01F}, &(int32_t){0}});
+    x = ferry_builder_apply(b, FERRY_OP_DEQUANTIZE, FERRY_LIST(x), NULL);
+    int32_t w = ferry_builder_constant(b, "w", FERRY_FLOAT32, FERRY_SHAPE(2, 2), (float[4]){1});
+    save_model("m.tflite", b,
+               ferry_builder_apply(b, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, w), NULL));
+    write_array("x.npy", FERRY_FLOAT32, FERRY_SHAPE(2, 2), (float[]){1, 0, -1, 0});
+    write_array("far.npy", FERRY_FLOAT32, FERRY_SHAPE(2, 2), (float[]){9, 0, -9, 0});
+    const char *const warning = "far.npy: 50% of the values lie outside";
+    EXPECT("ferry train m.tflite --loss mse -i far.npy --target x.npy 2>&1", 0, warning);
+    EXPECT("ferry train m.tflite --loss mse -i x.npy --target x.npy --val-input far.npy "
+           "--val-target x.npy --epochs 0 2>&1",
+           0, warning);
+}
