@@ -67,15 +67,19 @@ static void renew_layer(preparation *p, model_operator *head, int32_t classes, u
     renew_input(p, head, bias_position(&head->op), FERRY_SHAPE(classes));
 }
 
-/* For an input that lists a shape, as a constant or as a PACK of its lengths. */
+static bool joins(const model_operator *op) {
+    return op->op.type == FERRY_OP_PACK || op->op.type == FERRY_OP_CONCATENATION;
+}
+
+/* For an input that lists a shape, as a constant or joined from its lengths. */
 static void retarget(head_change *change, model_operator *op, int32_t position) {
     ferry_builder *builder = change->p->builder;
     int32_t id = ferry_operator_input(&op->op, position);
     const ferry_tensor *target = ferry_builder_get(builder, id);
     for (int32_t i = 0; target && !target->data && i < builder->graph->operators.count; i++) {
         model_operator *pack = builder->graph->operators.items[i];
-        if (op->op.type != FERRY_OP_PACK && pack->op.type == FERRY_OP_PACK &&
-            pack->op.output_count == 1 && pack->op.outputs[0] == id && pack->op.input_count > 0)
+        if (!joins(op) && joins(pack) && pack->op.output_count == 1 && pack->op.outputs[0] == id &&
+            pack->op.input_count > 0)
             retarget(change, pack, pack->op.input_count - 1);
     }
     size_t count = target && target->data && tensor_kind(target) == KIND_INTEGER

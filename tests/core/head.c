@@ -91,6 +91,23 @@ TEST_LOOP(a_new_head_is_linear_up_to_what_its_loss_scores, 3 * ENDING_COUNT) {
                  (size_t)training.classes, 1e-5);
 }
 
+/* Keras spells a Dense on a sequence so, where the batch is open. */
+TEST(a_new_head_changes_a_shape_that_is_joined_from_its_lengths) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 6));
+    int32_t filter = random_constant(b, &(test_random){1}, "w", FERRY_SHAPE(OLD_CLASSES, 6), 1);
+    int32_t front = ferry_builder_integers(b, FERRY_LIST(1, 1));
+    int32_t units = ferry_builder_integers(b, FERRY_LIST(OLD_CLASSES));
+    int32_t shape = ferry_builder_apply(b, FERRY_OP_CONCATENATION, FERRY_LIST(front, units), NULL);
+    x = ferry_builder_apply(b, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, filter), NULL);
+    ferry_model *model =
+        finish_model(b, ferry_builder_apply(b, FERRY_OP_RESHAPE, FERRY_LIST(x, shape), NULL));
+    ferry_options options = test_options("cpu");
+    ferry_training training = FERRY_TRAINING(.loss = FERRY_LOSS_CCE, .classes = OLD_CLASSES + 2);
+    exported_answer(open_training(model, &options, &training), training.classes);
+    ferry_model_destroy(model);
+}
+
 TEST(a_new_head_trains_alone_unless_more_is_asked_for) {
     const struct {
         const char *trainable;
