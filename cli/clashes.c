@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef enum contents { OTHER, MODEL, CHECKPOINT, ARRAY, PICTURE } contents;
 
@@ -72,6 +73,13 @@ static ferry_status check_spares_data(const output *written, const settings *giv
     return FERRY_OK;
 }
 
+/* Not so for one of a package's joined models. */
+static bool is_whole_model(const char *path, const ferry_model *model) {
+    struct stat file;
+    return stat(path, &file) == 0 &&
+           (uint64_t)file.st_size == ferry_model_describe(model)->file_bytes;
+}
+
 static ferry_status check_output(const output *written, const settings *given,
                                  const ferry_model *model, ferry_error *error) {
     static const char *const words[] = {NULL, "a model", "a checkpoint", "an array", "a picture"};
@@ -83,7 +91,8 @@ static ferry_status check_output(const output *written, const settings *given,
     FERRY_TRY(check_spares(written, given->operand, "the model", error));
     contents found = contents_of(written->path);
     bool is_own_model =
-        written->kind == MODEL && (found == MODEL || is_same_file(written->path, given->operand));
+        written->kind == MODEL && ((found == MODEL && is_whole_model(written->path, model)) ||
+                                   is_same_file(written->path, given->operand));
     if (!is_own_model && ferry_model_uses_file(model, written->path))
         return refuse(written, "a file of the model's package", error);
     /* This is also what spares the pictures in a folder of classes. */

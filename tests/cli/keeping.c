@@ -55,6 +55,18 @@ TEST_LOOP(no_output_replaces_an_input, COUNT_OF(clashes)) {
     expect_no_change(clashes[iteration][0], 1, clashes[iteration][1]);
 }
 
+TEST(an_export_over_a_part_of_a_joined_package_is_refused_before_training) {
+    save_files();
+    write_text("net/metadata/MANIFEST",
+               "{\"models\": [\"m.tflite\", \"same.tflite\"], \"pkg-inputs\": [\"0:0:0\"], "
+               "\"pkg-outputs\": [\"1:0:0\"], "
+               "\"model-connect\": [{\"from\": \"0:0:0\", \"to\": [\"1:0:0\"]}]}");
+    save_identity("net/same.tflite", FERRY_FLOAT32, FERRY_SHAPE(1, 3), 0, 0);
+    EXPECT("cp m.tflite net", 0, "");
+    expect_no_change("ferry train net -i x.npy --target y.npy --loss mse --export net/m.tflite", 1,
+                     "--export net/m.tflite would overwrite a file of the model's package");
+}
+
 TEST(outputs_replace_earlier_ones_and_an_export_its_own_model) {
     save_files();
     write_text("names", "a\r\nb\r\nc\r\n");
