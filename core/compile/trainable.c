@@ -17,6 +17,7 @@ static void spread_forward(const compilation *self, bool *varies) {
         bool affected = false;
         for (int32_t i = 0; i < at->input_count; i++)
             affected |= at->inputs[i] >= 0 && varies[at->inputs[i]];
+        affected &= !at->op || at->op->type != FERRY_OP_ZEROS_LIKE;
         for (int32_t i = 0; i < at->output_count; i++)
             varies[at->outputs[i]] =
                 affected && holds_real_numbers(tensor_at(self, at->outputs[i]));

@@ -303,6 +303,20 @@ static bool holds_weights_of(const header *found, const trainable_model *trainab
            found->weights == hash_weights(trainable);
 }
 
+/* Leaves `other` without a model unless the words picked the checkpoint's weights in version 1. */
+static ferry_status try_version_1(const ferry_session *session, const header *found,
+                                  const char *words, trainable_model *other, ferry_error *error) {
+    ferry_training training = session->executor.program.training;
+    training.trainable = words;
+    ferry_status status = training_prepare_as_version_1(session->model, session->trainable.subgraph,
+                                                        &training, other, NULL);
+    if (status != FERRY_OK || !holds_weights_of(found, other)) {
+        ferry_model_destroy(other->model);
+        other->model = NULL;
+    }
+    return status == FERRY_NO_MEMORY ? FAIL_NO_MEMORY(error) : FERRY_OK;
+}
+
 /* The words for which weights to train meant others when version 1 was written. Such a run goes on
  * with the weights and the head that it began with, so `other` is filled if those are not the
  * session's. */
@@ -311,18 +325,13 @@ static ferry_status find_weights(const ferry_session *session, const checkpoint 
     const trainable_model *match = &session->trainable;
     if ((!holds_weights_of(&found->head, match) || match->dropped_activation) &&
         found->head.began_as_version_1 && !session->retired_model) {
-        ferry_training training = session->executor.program.training;
-        training.trainable = session->trainable_words;
-        ferry_status status =
-            training_prepare_as_version_1(session->model, match->subgraph, &training, other, NULL);
-        if (status == FERRY_NO_MEMORY)
-            return FAIL_NO_MEMORY(error);
-        if (status == FERRY_OK && holds_weights_of(&found->head, other)) {
-            match = other;
-        } else {
-            ferry_model_destroy(other->model);
-            other->model = NULL;
-        }
+        const char *words = session->trainable_words;
+        const ferry_training *stored = session->model->training;
+        FERRY_TRY(try_version_1(session, &found->head, words, other, error));
+        /* A new head did not yet set aside the operators that a circle file lists. */
+        if (!other->model && !(words && *words) && stored && stored->trainable)
+            FERRY_TRY(try_version_1(session, &found->head, stored->trainable, other, error));
+        match = other->model ? other : match;
     }
     if (!holds_weights_of(&found->head, match))
         return FAIL(error, FERRY_BAD_DATA,

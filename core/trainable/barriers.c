@@ -103,7 +103,7 @@ int32_t *find_barriers(preparation *p, uint32_t kinds) {
         barriers[index] = found.outputs & ~found.barred ? NO_BARRIER
                           : found.outputs               ? found.barrier
                                                         : LEADS_NOWHERE;
-        for (int32_t i = 0; i < op->input_count; i++)
+        for (int32_t i = 0; i < op->input_count && op->type != FERRY_OP_ZEROS_LIKE; i++)
             if (op->inputs[i] != FERRY_NO_TENSOR)
                 merge(&reaches[op->inputs[i]], found);
     }

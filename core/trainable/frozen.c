@@ -25,6 +25,16 @@ static bool has_inner_weights(const preparation *p, const ferry_operator *op) {
            multiplies_by_weights(model->graphs[op->params.subgraphs[1]]);
 }
 
+/* Converters put a module's whole path in a name, so names differ at their ends. */
+static void append_name(ferry_error *text, const char *name) {
+    enum { SHOWN_BYTES = 60 };
+    size_t length = strlen(name);
+    const char *end = length > SHOWN_BYTES ? name + length - SHOWN_BYTES : name;
+    while (end != name && (*end & 0xC0) == 0x80)
+        end++;
+    error_append(text, "\"%s%s\"", end == name ? "" : "*", end);
+}
+
 static void begin_clause(ferry_error *text) {
     error_append(text, "%s", text->message[0] ? "; " : "some weights stay frozen: ");
 }
@@ -97,10 +107,11 @@ static bool describe_next_cause(preparation *p, ferry_error *text) {
         p->tensors[source].is_reported = true;
         if (count == 0)
             begin_clause(text);
-        if (count++ < LISTED_WEIGHTS)
-            error_append(text, "%sthe %s \"%.60s\"", count > 1 ? ", " : "",
-                         role_names[p->operators[op->index].inputs[position].role],
-                         p->graph->tensors[source]->name);
+        if (count++ >= LISTED_WEIGHTS)
+            continue;
+        error_append(text, "%sthe %s ", count > 1 ? ", " : "",
+                     role_names[p->operators[op->index].inputs[position].role]);
+        append_name(text, p->graph->tensors[source]->name);
     }
     if (count > LISTED_WEIGHTS)
         error_append(text, " and %d more", count - LISTED_WEIGHTS);

@@ -204,11 +204,32 @@ static flow_kind multiplied(const survey *s, operand a, operand b) {
                                                                      : FLOW_NORMALIZED;
 }
 
+static bool is_rectified(const preparation *p, int32_t id) {
+    const ferry_operator *op = producer_of(p, id);
+    return op && (op->type == FERRY_OP_RELU || op->params.activation == FERRY_ACTIVATION_RELU);
+}
+
+/* PRELU as relu(x) - slope * relu(-x), where a converter may have folded the minus into a copy of
+ * the layer in front. One slope for all channels could as well be a fixed leak. */
+static void find_slope(const survey *s, const ferry_operator *difference) {
+    const ferry_operator *product = producer_of(s->p, ferry_operator_input(difference, 1));
+    if (!product || product->type != FERRY_OP_MUL ||
+        !is_rectified(s->p, ferry_operator_input(difference, 0)))
+        return;
+    for (int32_t i = 0; i < 2; i++) {
+        operand slope = operand_of(s, product, i);
+        if (is_rectified(s->p, ferry_operator_input(product, 1 - i)))
+            give_role(slope, is_array(slope) ? ROLE_SLOPE : ROLE_UNKNOWN);
+    }
+}
+
 static flow binary_flow(const survey *s, const ferry_operator *op) {
     operand a = operand_of(s, op, 0), b = operand_of(s, op, 1);
     flow result = a.is_fixed ? b.flow : a.flow;
     operand fixed = a.is_fixed ? a : b;
     bool adds = op->type == FERRY_OP_ADD || op->type == FERRY_OP_SUB;
+    if (op->type == FERRY_OP_SUB)
+        find_slope(s, op);
     if (fixed.is_fixed)
         result.kind =
             is_array(fixed) ? with_array(s->p, op, result, fixed) : with_scalar(op, result, fixed);
@@ -295,12 +316,9 @@ static flow follow(const survey *s, const ferry_operator *op) {
         return (flow){give_array_role(operand_of(s, op, 1), ROLE_SCALE) ? FLOW_SCALED
                                                                         : FLOW_NORMALIZED};
     }
-    case FERRY_OP_PRELU: {
-        operand slopes = operand_of(s, op, 1);
-        if (slopes.constant && slopes.constant->shape.rank > 0)
-            give_role(slopes, ROLE_SLOPE);
+    case FERRY_OP_PRELU:
+        give_role(operand_of(s, op, 1), ROLE_SLOPE);
         return (flow){FLOW_PLAIN};
-    }
     case FERRY_OP_SELECT:
     case FERRY_OP_SELECT_V2:
         for (int32_t i = 1; i <= 2 && op->input_count == 3; i++)

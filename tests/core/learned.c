@@ -1,6 +1,7 @@
 /* Which constants "all" and patterns take for learned weights. */
 #include "base/file.h"
 #include "format/stored_hash.h"
+#include "graph/model.h"
 #include "support/graphs.h"
 
 #include <math.h>
@@ -274,6 +275,69 @@ TEST(a_constant_of_no_known_kind_is_named_and_can_be_added) {
     ferry_model_destroy(model);
 }
 
+TEST(a_long_name_is_told_by_its_end_which_is_a_pattern_for_it) {
+#define NAME_END "torch.nn.modules.batchnorm.BatchNorm1d_6/torch.nn.Parameter;"
+    net n = begin();
+    int32_t x = ferry_builder_input(n.b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, WIDTH));
+    x = layer(&n, x, learned(&n, "filter", FERRY_SHAPE(WIDTH, WIDTH)));
+    int32_t gamma = learned(&n, "Sequential/" NAME_END, FERRY_SHAPE(WIDTH));
+    ferry_model *model = finish_model(n.b, add_binary(n.b, FERRY_OP_MUL, x, gamma));
+    expect_choice(model, "all", "filter bias", "\"*" NAME_END "\"");
+    expect_choice(model, "all,*" NAME_END, "filter bias Sequential/" NAME_END, "");
+    ferry_model_destroy(model);
+}
+
+/* Keras starts a masked recurrent layer's output so. */
+TEST(zeros_like_a_trained_value_need_no_derivative) {
+    ferry_session *sessions[2];
+    for (int with_zeros = 0; with_zeros < 2; with_zeros++) {
+        net n = begin();
+        int32_t x = look_up(&n, learned(&n, "table", FERRY_SHAPE(WORDS, WIDTH)));
+        x = layer(&n, x, learned(&n, "filter", FERRY_SHAPE(WIDTH, WIDTH)));
+        if (with_zeros)
+            x = add_binary(n.b, FERRY_OP_ADD, x, add_unary(n.b, FERRY_OP_ZEROS_LIKE, x));
+        ferry_model *model = finish_model(n.b, x);
+        choice made = choose(model, "all");
+        ck_assert_str_eq(made.names, "table filter bias");
+        step_and_expect_change(sessions[with_zeros] = made.session);
+        ferry_model_destroy(model);
+    }
+    expect_same_weights(sessions[0], sessions[1], 1e-6F);
+    ferry_session_destroy(sessions[0]);
+    ferry_session_destroy(sessions[1]);
+}
+
+/* As litert-torch spells it behind a Linear: with a slope for each channel, and with one for all.
+ */
+TEST_LOOP(a_prelu_that_was_folded_into_two_layers_trains_its_slopes_or_names_its_one, 2) {
+    net n = begin();
+    int32_t x = ferry_builder_input(n.b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, WIDTH));
+    int32_t sides[2];
+    for (int i = 0; i < 2; i++)
+        sides[i] = add_unary(n.b, FERRY_OP_RELU,
+                             layer(&n, x, learned(&n, "filter", FERRY_SHAPE(WIDTH, WIDTH))));
+    int32_t slope = filled(&n, "slope", iteration ? (ferry_shape){0} : FERRY_SHAPE(WIDTH), 0.25F);
+    ferry_model *model =
+        finish_model(n.b, add_binary(n.b, FERRY_OP_SUB, sides[0],
+                                     add_binary(n.b, FERRY_OP_MUL, sides[1], slope)));
+    if (iteration)
+        expect_choice(model, "all", "filter bias filter bias", "frozen: the constant \"slope\"");
+    expect_choice(model, iteration ? "all,slope" : "all", "filter bias filter bias slope", "");
+    ferry_model_destroy(model);
+}
+
+TEST(the_one_slope_of_a_prelu_operator_trains) {
+    net n = begin();
+    int32_t x = ferry_builder_input(n.b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 64));
+    ferry_model *model = finish_model(
+        n.b, add_binary(n.b, FERRY_OP_PRELU, x, filled(&n, "slope", (ferry_shape){0}, 0.25F)));
+    choice made = choose(model, "all");
+    ck_assert_str_eq(made.names, "slope");
+    step_and_expect_change(made.session);
+    ferry_session_destroy(made.session);
+    ferry_model_destroy(model);
+}
+
 /* Version 1 has a shorter header. The session must have no labels or scaling. */
 static const char *save_as_version_1(ferry_session *session) {
     enum { VERSION_AT = 8, OLD_HEADER = 88, NEW_HEADER = 112 };
@@ -304,6 +368,27 @@ TEST_LOOP(a_version_1_run_goes_on_with_only_the_layers_and_with_its_old_head, 2)
     ASSERT_OK(ferry_session_run(resumed, &test_error));
     const float *row = ferry_session_output_data(resumed, 0);
     ck_assert_float_eq_tol(row[0] + row[1] + row[2] + row[3], 1, 1e-5F);
+    ferry_session_destroy(old);
+    ferry_session_destroy(resumed);
+    ferry_model_destroy(model);
+}
+
+TEST(a_version_1_run_with_a_new_head_goes_on_with_the_operators_that_its_file_lists) {
+    net n = begin();
+    int32_t x = ferry_builder_input(n.b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, WIDTH));
+    for (int i = 0; i < 3; i++)
+        x = layer(&n, x, learned(&n, "filter", FERRY_SHAPE(WIDTH, WIDTH)));
+    ferry_model *model = finish_model(n.b, x);
+    ferry_options options = test_options("cpu");
+    ferry_training training = FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .classes = 2);
+    ferry_session *resumed = open_training(model, &options, &training);
+    training.trainable = "operators:1";
+    model->training = &training;
+    ferry_session *old = open_training(model, &options, &training);
+    step_and_expect_change(old);
+    ASSERT_OK(ferry_session_load_checkpoint(resumed, save_as_version_1(old), NULL, &test_error));
+    ck_assert_int_eq(ferry_session_weight_count(resumed), 4);
+    expect_same_weights(resumed, old, 0);
     ferry_session_destroy(old);
     ferry_session_destroy(resumed);
     ferry_model_destroy(model);
