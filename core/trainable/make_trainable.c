@@ -75,6 +75,15 @@ static int32_t own_bias(preparation *p, const ferry_operator *op) {
     return add_float_constant(p, name, shape, values);
 }
 
+static int32_t trained_bias(preparation *p, const ferry_operator *op) {
+    for (int32_t i = 0; i < op->index; i++)
+        if (p->operators[i].trains_bias && is_same_layer(p, i, op->index))
+            return p->operators[i].bias;
+    p->operators[op->index].bias = own_bias(p, op);
+    add_weight(p, p->operators[op->index].bias);
+    return p->operators[op->index].bias;
+}
+
 static bool trains_copy(const preparation *p, const ferry_operator *op, int32_t position) {
     return position < NOTED_INPUTS && p->operators[op->index].inputs[position].is_picked;
 }
@@ -110,12 +119,8 @@ static int32_t float_input(preparation *p, const ferry_operator *op, int32_t pos
     int32_t source = input_source(p, op, position);
     if (note->is_layer && position == bias_position(op) &&
         (note->trains_bias ||
-         (source != FERRY_NO_TENSOR && p->graph->tensors[id]->type != FERRY_FLOAT32))) {
-        int32_t bias = own_bias(p, op);
-        if (note->trains_bias)
-            add_weight(p, bias);
-        return bias;
-    }
+         (source != FERRY_NO_TENSOR && p->graph->tensors[id]->type != FERRY_FLOAT32)))
+        return note->trains_bias ? trained_bias(p, op) : own_bias(p, op);
     if (id == FERRY_NO_TENSOR)
         return id;
     if (trains_copy(p, op, position))

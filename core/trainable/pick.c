@@ -19,6 +19,8 @@ static void pick_layer(preparation *p, int32_t index) {
     const ferry_operator *op = p->graph->operators[index];
     p->tensors[input_source(p, op, 1)].is_picked = true;
     p->operators[index].trains_bias = can_train_bias(p, op);
+    for (int32_t i = 0; i <= p->last_layer; i++)
+        p->operators[i].trains_bias |= is_same_layer(p, i, index);
 }
 
 static bool is_bias_of_layer(const preparation *p, const ferry_operator *op, int32_t position) {

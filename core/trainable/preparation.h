@@ -51,6 +51,7 @@ typedef struct tensor_note {
 typedef struct operator_note {
     bool is_layer; /* a convolution or fully connected operator with a constant filter */
     bool trains_bias;
+    int32_t bias;             /* the weight, once a layer that trains it is rewritten */
     input_note *unfused_bias; /* of a layer whose bias a later ADD holds */
     input_note inputs[NOTED_INPUTS];
 } operator_note;
@@ -77,6 +78,8 @@ int32_t bias_position(const ferry_operator *op);
 int32_t input_source(const preparation *p, const ferry_operator *op, int32_t position);
 /* The filter's axis for output channels. */
 int32_t filter_output_axis(const ferry_operator *op);
+/* Whether two operators are one layer used twice, and so have one bias. */
+bool is_same_layer(const preparation *p, int32_t first, int32_t second);
 void add_weight(preparation *p, int32_t tensor);
 /* A new float32 constant, which keeps `values`. */
 int32_t add_float_constant(preparation *p, const char *name, ferry_shape shape,

@@ -2,6 +2,7 @@
 
 #include "graph/operator_table.h"
 #include "trainable/preparation.h"
+#include "trainable/values.h"
 
 int32_t bias_position(const ferry_operator *op) {
     if (op->type == FERRY_OP_TRANSPOSE_CONV)
@@ -19,6 +20,17 @@ int32_t input_source(const preparation *p, const ferry_operator *op, int32_t pos
 
 int32_t filter_output_axis(const ferry_operator *op) {
     return op->type == FERRY_OP_DEPTHWISE_CONV_2D ? 3 : 0;
+}
+
+/* Converters also merge the equal biases of separate layers, such as zeros. */
+bool is_same_layer(const preparation *p, int32_t first, int32_t second) {
+    const ferry_operator *a = p->graph->operators[first], *b = p->graph->operators[second];
+    if (p->as_version_1 || !p->operators[first].is_layer || !p->operators[second].is_layer ||
+        a->type != b->type || input_source(p, a, 1) != input_source(p, b, 1))
+        return false;
+    int32_t bias = input_source(p, a, bias_position(a));
+    return bias != FERRY_NO_TENSOR && bias == input_source(p, b, bias_position(b)) &&
+           holds_reals(p->graph->tensors[bias]) && count_distinct(p->graph->tensors[bias]) > 1;
 }
 
 void add_weight(preparation *p, int32_t tensor) {

@@ -5,7 +5,7 @@
 #include "graph/model.h"
 
 /* An edited model that computes the same, a new head aside. Each weight is a float32 constant of
- * `subgraph` that operators read directly; each trained operator has a bias of its own; quantised
+ * `subgraph` that operators read directly; each trained layer has a bias of its own; quantised
  * layers from the first trained one on are float. Operators keep their indices unless quantised
  * layers had to change. */
 typedef struct trainable_model {

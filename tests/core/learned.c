@@ -287,6 +287,26 @@ TEST(a_long_name_is_told_by_its_end_which_is_a_pattern_for_it) {
     ferry_model_destroy(model);
 }
 
+/* Equal biases of separate layers are merged by converters, so only a distinctive one is shared. */
+TEST_LOOP(a_layer_that_is_used_twice_keeps_one_bias, 2) {
+    net n = begin();
+    int32_t x = ferry_builder_input(n.b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, WIDTH));
+    int32_t filter = learned(&n, "filter", FERRY_SHAPE(WIDTH, WIDTH));
+    int32_t bias = iteration ? filled(&n, "bias", FERRY_SHAPE(WIDTH), 0)
+                             : learned(&n, "bias", FERRY_SHAPE(WIDTH));
+    for (int i = 0; i < 2; i++)
+        x = ferry_builder_apply(n.b, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, filter, bias), NULL);
+    ferry_model *model = finish_model(n.b, x);
+    for (int i = 0; i < 2; i++) {
+        ferry_session *session = choose(model, i ? "last:1" : "all").session;
+        ck_assert_int_eq(ferry_session_weight_count(session), iteration && !i ? 3 : 2);
+        step_and_expect_change(session);
+        expect_export_agrees(session);
+        ferry_session_destroy(session);
+    }
+    ferry_model_destroy(model);
+}
+
 /* Keras starts a masked recurrent layer's output so. */
 TEST(zeros_like_a_trained_value_need_no_derivative) {
     ferry_session *sessions[2];

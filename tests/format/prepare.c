@@ -58,20 +58,20 @@ TEST(the_setting_picks_weights_and_changes_no_result) {
     const struct {
         const char *trainable;
         int32_t count;
-    } cases[] = {{NULL, 7},
-                 {" ALL ", 7},
+    } cases[] = {{NULL, 6},
+                 {" ALL ", 6},
                  {"last:1", 2},
                  {"Last : 3\r\n", 6},
-                 {"last:99", 7},
+                 {"last:99", 6},
                  {"*/kernel", 2},
-                 {"shared/bias", 2},
+                 {"shared/bias", 1},
                  {"half[0], shift,", 2},
                  {"head", 1},
-                 {"*", 6},
+                 {"*", 5},
                  {"operators:0, 2,4", 4},
                  {"last:1,shift", 3},
                  {"operators:0,3,half,last:1", 6},
-                 {"all,shift", 7}};
+                 {"all,shift", 6}};
     ferry_model *model = awkward_file();
     const float *expected = run_once(model, input);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -129,7 +129,7 @@ TEST_LOOP(an_export_has_the_new_values_and_the_old_signature, 2) {
         ck_assert_float_eq(*(const float *)model->graphs[0]->tensors[trainable.weights[i]]->data,
                            i + 1);
     ck_assert_int_eq(model->graphs[0]->operator_count, 7);
-    ck_assert_int_ne(model->graphs[0]->operators[0]->inputs[2],
+    ck_assert_int_eq(model->graphs[0]->operators[0]->inputs[2],
                      model->graphs[0]->operators[1]->inputs[2]);
     ck_assert_str_eq(ferry_model_signature(model, 0)->input_names[0], "x");
     ferry_model_destroy(model);
