@@ -156,7 +156,8 @@ TEST(a_new_head_has_the_classes_and_follows_the_seed) {
     uint64_t fingerprints[3];
     for (uint64_t i = 0; i < 3; i++) {
         trainable_model trainable =
-            prepared(model, FERRY_TRAINING(.trainable = "last:1", .classes = 5, .seed = i / 2));
+            prepared(model, FERRY_TRAINING(.loss = FERRY_LOSS_CCE, .trainable = "last:1",
+                                           .classes = 5, .seed = i / 2));
         ck_assert_int_eq(trainable.weight_count, 2);
         ck_assert(ferry_shape_equal(&weight_of(trainable, 0)->shape, &FERRY_SHAPE(5, 2)));
         fingerprints[i] = ferry_model_fingerprint(trainable.model);
