@@ -210,6 +210,14 @@ KERNEL_CHECK(quant_look_up, 1) {
     record_bytes(to, count);
 }
 
+KERNEL_CHECK(quant_expand_nibbles, 1) {
+    size_t count = 64 * pick_size(t, 1, 8);
+    const uint8_t *from = (const uint8_t *)random_bytes(t, count);
+    int8_t *to = random_output_bytes(t, 2 * count);
+    RUN(VALUES->expand_nibbles(to, from, count));
+    record_bytes(to, 2 * count);
+}
+
 KERNEL_CHECK(quant_squash, 2) {
     t->label = t->variant ? "tanh" : "logistic";
     size_t count = pick_size(t, 1, 512);
