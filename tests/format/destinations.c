@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 static const char *save_classifier(const char *name) {
-    file_piece bytes = saved_bytes(small_classifier(1), false);
+    ferry_model *model = small_classifier(1);
+    file_piece bytes = saved_bytes(model, false);
+    ferry_model_destroy(model);
     return test_write_file(name, bytes.data, bytes.bytes);
 }
 

@@ -2,6 +2,8 @@ if(NOT TARGET ferry_cli_parts)
   return()
 endif()
 ferry_add_tests(pictures ferry_cli_parts PkgConfig::PICTURES)
+set_tests_properties(pictures PROPERTIES
+  ENVIRONMENT "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt")
 if(TARGET PkgConfig::HEIF)
   target_link_libraries(test_pictures PRIVATE PkgConfig::HEIF)
   target_compile_definitions(test_pictures PRIVATE HAS_HEIF)
