@@ -36,6 +36,7 @@ static const ferry_kernel_generator generator = {
     .size = sizeof generator,
     .claim = claim_node,
     .generate = generate,
+    .takes_rewrites = true,
 };
 
 #define OPTION(key, values)                                                                        \

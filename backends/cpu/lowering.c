@@ -1,6 +1,5 @@
 /* Finds the rule for each node, and keeps account of the nodes that rules fuse. */
 #include "cpu/base/cpu.h"
-#include "cpu/layers/attention.h"
 #include "cpu/layers/defer.h"
 
 ferry_status cpu_lowering_begin(cpu_lowering *lowering, cpu_context *context,
@@ -28,9 +27,6 @@ ferry_status cpu_lower(cpu_lowering *lowering, int32_t position) {
     lowering->op = partition->nodes[position]->op;
     lowering->nodes[0] = position;
     const cpu_rule expression_rules[] = {{lowering->op->type, NULL, cpu_lower_expression}, {0}};
-    static const cpu_rule pattern_rules[] = {{FERRY_OP_BATCH_MATMUL, NULL, cpu_lower_attention},
-                                             {0}};
-    FERRY_TRY(try_rules(lowering, pattern_rules));
     FERRY_TRY(try_rules(lowering, cpu_quant_rules));
     FERRY_TRY(try_rules(lowering, cpu_conv_rules));
     FERRY_TRY(try_rules(lowering, expression_rules));

@@ -24,7 +24,8 @@ static ferry_status wait_for_queue(void *context) {
     return DEVICE_CALL(self, clFinish, self->queue);
 }
 
-static const ferry_kernel_generator generator = {sizeof generator, opencl_claim, opencl_generate};
+static const ferry_kernel_generator generator = {sizeof generator, opencl_claim, opencl_generate,
+                                                 .takes_rewrites = true};
 
 #define OPTION(key, values)                                                                        \
     &(const ferry_backend_option) {                                                                \

@@ -80,6 +80,7 @@ static const ferry_kernel_generator generator = {
     .size = sizeof generator,
     .claim = claim_node,
     .generate = generate,
+    .takes_rewrites = true,
 };
 
 /* It follows those of cpu. */

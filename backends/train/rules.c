@@ -24,7 +24,7 @@ typedef struct rule {
 static const rule rules[] = {
     {FERRY_OP_CONV_2D, LAYER, 7, train_chain_of_layers},
     {FERRY_OP_DEPTHWISE_CONV_2D, LAYER, 7, train_chain_of_layers},
-    {FERRY_OP_TRANSPOSE_CONV, LAYER, 14, train_chain_of_layers},
+    {FERRY_OP_TRANSPOSE_CONV, LAYER, 7, train_chain_of_layers},
     {FERRY_OP_FULLY_CONNECTED, LAYER, 7, train_chain_of_layers},
     {FERRY_OP_BATCH_MATMUL, OTHER_FACTOR, 3, train_matmul},
     {FERRY_OP_MAX_POOL_2D, INPUTS | ACTIVATES | OWN_ACTIVATION, 1, train_chain_of_layers},
@@ -61,6 +61,8 @@ static const rule rules[] = {
     {FERRY_OP_BROADCAST_TO, 0, 1, train_view},
     {FERRY_OP_SPACE_TO_DEPTH, 0, 1, train_view},
     {FERRY_OP_DEPTH_TO_SPACE, 0, 1, train_view},
+    {FERRY_OP_SPACE_TO_BATCH_ND, 0, 1, train_batch_blocks},
+    {FERRY_OP_BATCH_TO_SPACE_ND, 0, 1, train_batch_blocks},
     {FERRY_OP_PAD, 0, 1, train_pad},
     {FERRY_OP_PADV2, 0, 1, train_pad},
     {FERRY_OP_MIRROR_PAD, 0, 1, train_mirror_pad},
@@ -97,7 +99,7 @@ static bool is_activated(const rule *found, const ferry_operator *op) {
 static uint32_t kept_inputs(const rule *found, const ferry_node *node,
                             const ferry_tensor *const *tensors) {
     const ferry_operator *op = node->op;
-    uint32_t first = op->type == FERRY_OP_TRANSPOSE_CONV ? 4 : 1, second = 2;
+    const uint32_t first = 1, second = 2;
     if (found->traits & OTHER_FACTOR)
         return (node->differentiated & first ? second : 0) |
                (node->differentiated & second ? first : 0);
@@ -116,10 +118,21 @@ static bool computes_in_float(const rule *found, const ferry_operator *op,
     return tensors[op->outputs[0]]->type == FERRY_FLOAT32;
 }
 
+/* The backward kernels count on every output having some input under its window. */
+static bool has_wide_margin(const ferry_operator *op, const ferry_tensor *const *tensors) {
+    for (int32_t axis = 1; op->params.padding == FERRY_PADDING_EXPLICIT && axis <= 2; axis++) {
+        int32_t reach = (tensors[op->inputs[1]]->shape.dims[axis] - 1) *
+                        (axis == 1 ? op->params.dilation_h : op->params.dilation_w);
+        if (op->geometry.before[axis] > reach || op->geometry.after[axis] > reach)
+            return true;
+    }
+    return false;
+}
+
 void train_claim_backward(const ferry_node *node, const ferry_tensor *const *tensors,
                           ferry_claim *claim) {
     rule found = rule_for(node->op);
-    if (!found.lower) {
+    if (!found.lower || has_wide_margin(node->op, tensors)) {
         claim->refusal = "has no backward kernel for it";
     } else if (node->differentiated & ~found.inputs) {
         claim->refusal = "has no derivative for one of its inputs";

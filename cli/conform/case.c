@@ -46,6 +46,7 @@ static void add_outputs(maker *m, int32_t first) {
 
 static bool build_operator(maker *m, const recipe *chosen) {
     begin_recipe(m, chosen);
+    m->made->fused = chosen->traits & FUSED ? ferry_operator_name(chosen->type) : NULL;
     bool image = chosen->min_rank <= 4 && chosen->max_rank >= 4 && one_in(m, 2);
     int32_t rank = image ? 4 : pick(m, chosen->min_rank, chosen->max_rank);
     int32_t x = add_activation(m, pick_shape(m, rank));
@@ -54,7 +55,7 @@ static bool build_operator(maker *m, const recipe *chosen) {
         return false;
     add_outputs(m, y);
     /* A twin writes its share of each derivative first, so the operator must add to them. */
-    if (m->flavour == FLAVOUR_BACKWARD && one_in(m, 2))
+    if (m->flavour == FLAVOUR_BACKWARD && !m->made->fused && one_in(m, 2))
         add_outputs(m, apply(m, m->inputs, m->arity, &m->params));
     return true;
 }

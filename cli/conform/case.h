@@ -43,6 +43,7 @@ typedef struct value_range {
 typedef struct test_case {
     ferry_model *model;
     int32_t first_operator, last_operator; /* those under test */
+    const char *fused; /* the operator under test, if they are its parts; or NULL */
     value_range ranges[MAX_CASE_INPUTS];
     uint64_t seed;
     bool rounds;           /* quantised results may be a step off */

@@ -14,6 +14,8 @@ static bool is_candidate(const ferry_operator_report *op, const char *backend) {
 }
 
 static bool is_under_test(const examination *exam, const ferry_operator_report *op) {
+    if (exam->made.fused)
+        return strcmp(op->fused, exam->made.fused) == 0;
     return op->op->index >= exam->made.first_operator && op->op->index <= exam->made.last_operator;
 }
 
@@ -61,7 +63,11 @@ ferry_status open_on_reference(const test_case *made, trial *t, ferry_error *err
 
 ferry_status check_claim(examination *exam, bool training, ferry_error *error) {
     ferry_options options = exam->options;
-    char *backends = format_string("%s;%s", training ? "train" : "builtin", exam->backend);
+    const char *other = training ? "train" : "builtin";
+    /* A backend before it would keep the parts of a fused operator. */
+    bool is_fused = exam->made.fused;
+    char *backends =
+        format_string("%s;%s", is_fused ? exam->backend : other, is_fused ? other : exam->backend);
     options.backends = backends;
     const ferry_training *settings =
         training ? &FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .trainable = exam->made.trainable)
@@ -73,7 +79,8 @@ ferry_status check_claim(examination *exam, bool training, ferry_error *error) {
         status = read_plan(&t, &plan, error);
     for (int32_t i = 0; status == FERRY_OK && i < plan->operator_count; i++)
         exam->claimed |= is_under_test(exam, plan->operators[i]) &&
-                         is_candidate(plan->operators[i], exam->backend);
+                         (is_fused ? strcmp(plan->operators[i]->backend, exam->backend) == 0
+                                   : is_candidate(plan->operators[i], exam->backend));
     free(backends);
     return trial_close(&t, nobody_trains(status, settings) ? FERRY_OK : status, error);
 }

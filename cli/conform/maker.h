@@ -5,11 +5,12 @@
 #include "conform/case.h"
 
 typedef enum recipe_trait {
-    RESCALES = 1,   /* a quantised output has a scale of its own */
-    ROUNDS = 2,     /* it computes under the input's scale, or under a fixed one */
-    POSITIVE = 4,   /* its operands must be positive */
-    JUMPS = 8,      /* a small change of an operand may change the result a lot */
-    STANDALONE = 16 /* it does not take what an earlier operator made */
+    RESCALES = 1,    /* a quantised output has a scale of its own */
+    ROUNDS = 2,      /* it computes under the input's scale, or under a fixed one */
+    POSITIVE = 4,    /* its operands must be positive */
+    JUMPS = 8,       /* a small change of an operand may change the result a lot */
+    STANDALONE = 16, /* it does not take what an earlier operator made */
+    FUSED = 32       /* it is built from its parts */
 } recipe_trait;
 
 enum { MAX_OPERATOR_INPUTS = 24 };

@@ -24,6 +24,8 @@ recipe_function make_unary, make_cast, make_quantize, make_dequantize, make_bina
 /* recipes_layers.c */
 recipe_function make_conv, make_transpose_conv, make_fully_connected, make_batch_matmul, make_pool,
     make_resize, make_lstm, make_rnn, make_svdf, make_gru;
+/* recipes_fused.c */
+recipe_function make_swish, make_glu, make_layer_norm, make_group_norm, make_attention;
 /* recipes_move.c */
 recipe_function make_reshape, make_squeeze, make_broadcast, make_transpose, make_tile, make_pad,
     make_block_move, make_batch_move, make_join, make_split, make_slice, make_strided_slice,

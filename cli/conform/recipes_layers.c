@@ -35,8 +35,20 @@ static ferry_shape take_filter_shape(ferry_params *params, int32_t first, int32_
     return shape;
 }
 
+/* A PAD that is not itself under test. The host offers it as the convolution's explicit padding. */
+static int32_t add_margins(maker *m, int32_t x) {
+    int32_t margins[8] = {0};
+    for (int32_t i = 2; i < 6; i++)
+        margins[i] = pick(m, 0, one_in(m, 4) ? 4 : 1);
+    m->operator_count++;
+    return ferry_builder_apply(m->builder, FERRY_OP_PAD,
+                               FERRY_LIST(x, add_integers(m, FERRY_SHAPE(4, 2), margins)), NULL);
+}
+
 int32_t make_conv(maker *m, int32_t x) {
     ferry_params params = pick_window(m, true);
+    if (one_in(m, 4))
+        x = add_margins(m, x);
     pad_if_too_small(&params, shape_of(m, x));
     int32_t depth = shape_of(m, x).dims[3];
     int32_t taps = params.filter_h * params.filter_w;

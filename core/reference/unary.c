@@ -96,16 +96,17 @@ ferry_status reference_swish(const kernel_call *call) {
     int16_t stored = 0;
     operand gate = call->y;
     gate.data = &stored;
-    if (is_quantized(&gate)) {
+    bool rounds = is_quantized(&gate) && call->operands->op->intermediate_count > 0;
+    if (rounds) {
         gate.tensor = call->operands->intermediates[0];
         gate.scale = gate.tensor->quantization.scales[0];
         gate.zero_point = gate.tensor->quantization.zero_points[0];
     }
     for (size_t i = 0; i < call->x.count && goes_on(call); i++) {
         double x = get_real(&call->x, i);
-        if (is_quantized(&gate))
+        if (rounds)
             set_real(&gate, 0, logistic(x));
-        set_real(&call->y, i, x * (is_quantized(&gate) ? get_real(&gate, 0) : logistic(x)));
+        set_real(&call->y, i, x * (rounds ? get_real(&gate, 0) : logistic(x)));
     }
     return FERRY_OK;
 }

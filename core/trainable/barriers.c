@@ -21,7 +21,6 @@ bool is_recurrent(ferry_operator_type type) {
 /* Of the operators from real numbers to real numbers, those that Ferry's own backends leave out. */
 static bool lacks_derivative(ferry_operator_type type) {
     static const ferry_operator_type types[] = {FERRY_OP_ATAN2,
-                                                FERRY_OP_BATCH_TO_SPACE_ND,
                                                 FERRY_OP_CEIL,
                                                 FERRY_OP_CUMSUM,
                                                 FERRY_OP_DYNAMIC_UPDATE_SLICE,
@@ -41,7 +40,6 @@ static bool lacks_derivative(ferry_operator_type type) {
                                                 FERRY_OP_ROUND,
                                                 FERRY_OP_SCATTER_ND,
                                                 FERRY_OP_SIGN,
-                                                FERRY_OP_SPACE_TO_BATCH_ND,
                                                 FERRY_OP_SPARSE_TO_DENSE,
                                                 FERRY_OP_TOPK_V2,
                                                 FERRY_OP_ZEROS_LIKE};
@@ -51,8 +49,24 @@ static bool lacks_derivative(ferry_operator_type type) {
     return false;
 }
 
+/* A composite within the composite is not looked into. */
+static bool decomposition_stops(const preparation *p, const ferry_operator *composite,
+                                uint32_t kinds) {
+    const ferry_graph *body = p->builder->model->parent->graphs[composite->params.subgraphs[0]];
+    for (int32_t i = 0; i < body->operator_count; i++) {
+        ferry_operator_type type = body->operators[i]->type;
+        bool is_opaque = type == FERRY_OP_CUSTOM || operator_body_count(type) > 0;
+        if (is_recurrent(type) || (is_opaque && (kinds & BARRIER_POSSIBLE)) ||
+            (lacks_derivative(type) && (kinds & BARRIER_NO_DERIVATIVE)))
+            return true;
+    }
+    return false;
+}
+
 static bool stops(const preparation *p, const ferry_operator *op, uint32_t kinds) {
     if (is_recurrent(op->type))
+        return true;
+    if (op->type == FERRY_OP_STABLEHLO_COMPOSITE && decomposition_stops(p, op, kinds))
         return true;
     if (op->type == FERRY_OP_CUSTOM)
         return kinds & BARRIER_POSSIBLE;

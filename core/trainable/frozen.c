@@ -17,8 +17,20 @@ static bool multiplies_by_weights(const ferry_graph *body) {
     return false;
 }
 
+/* A decomposition also multiplies its inputs by each other, as attention does. */
+static bool holds_filter(const ferry_graph *body) {
+    for (int32_t i = 0; i < body->operator_count; i++) {
+        int32_t filter = ferry_operator_input(body->operators[i], 1);
+        if (bias_position(body->operators[i]) && filter >= 0 && body->tensors[filter]->data)
+            return true;
+    }
+    return false;
+}
+
 static bool has_inner_weights(const preparation *p, const ferry_operator *op) {
     const ferry_model *model = p->builder->model->parent;
+    if (op->type == FERRY_OP_STABLEHLO_COMPOSITE)
+        return holds_filter(model->graphs[op->params.subgraphs[0]]);
     if (op->type != FERRY_OP_WHILE && op->type != FERRY_OP_IF)
         return is_recurrent(op->type);
     return multiplies_by_weights(model->graphs[op->params.subgraphs[0]]) ||
@@ -58,7 +70,9 @@ static void describe_inner_weights(const preparation *p, ferry_error *text) {
     if (count > 1)
         error_append(text, " and of %d more", count - 1);
     if (count > 0)
-        error_append(text, ", since recurrent operators, loops and branches cannot be trained yet");
+        error_append(
+            text,
+            ", since recurrent operators, loops, branches and composites cannot be trained yet");
 }
 
 static const char *const role_names[] = {[ROLE_UNKNOWN] = "constant",

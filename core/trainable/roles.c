@@ -6,6 +6,8 @@
 #include "trainable/preparation.h"
 #include "trainable/values.h"
 
+#include <string.h>
+
 typedef enum flow_kind {
     FLOW_PLAIN,
     FLOW_PRODUCT,    /* of a layer, before any activation */
@@ -296,8 +298,17 @@ static flow_kind unary_flow(ferry_operator_type type, flow_kind kind) {
     return type == FERRY_OP_RELU && kind == FLOW_NEGATED ? FLOW_BELOW_ZERO : FLOW_PLAIN;
 }
 
+/* Those whose inputs are x, gamma and beta. */
+static bool is_composite_norm(const ferry_operator *op) {
+    static const char *const names[] = {"odml.rms_norm", "odml.layer_norm", "odml.group_norm"};
+    for (size_t i = 0; op->type == FERRY_OP_STABLEHLO_COMPOSITE && i < COUNT_OF(names); i++)
+        if (op->custom_name && strcmp(op->custom_name, names[i]) == 0)
+            return true;
+    return false;
+}
+
 static flow follow(const survey *s, const ferry_operator *op) {
-    switch (op->type) {
+    switch (is_composite_norm(op) ? FERRY_OP_RMS_NORM : op->type) {
     case FERRY_OP_GATHER:
     case FERRY_OP_GATHER_ND:
     case FERRY_OP_EMBEDDING_LOOKUP:

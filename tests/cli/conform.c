@@ -8,7 +8,7 @@
 #define CONFORM_FAULTY WITH_FAULTY "ferry conform faulty --operators NEG"
 
 TEST(every_operator_has_cases) {
-    for (int type = FERRY_OP_ROPE; type < 256; type++) {
+    for (int type = FIRST_OPERATOR_TYPE; type < 256; type++) {
         const operator_info *info = operator_find((ferry_operator_type)type);
         bool found = !info || !info->shape_rule || type == FERRY_OP_DENSIFY;
         for (size_t subject = 0; !found && subject < subject_count(); subject++)

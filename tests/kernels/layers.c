@@ -105,10 +105,34 @@ KERNEL_CHECK(attention_softmax, 1) {
     s.mask_per_key = flip_coin(t);
     s.mask =
         pick(t, 0, 2) ? random_input(t, s.keys * (s.mask_per_key ? 1 : s.columns), -9, 0) : NULL;
+    s.selects = flip_coin(t);
+    s.hidden = s.mask ? s.mask[0] : 0;
+    s.fill = -2;
     float *factors = random_output(t, s.columns);
     RUN(t->cpu.f32.attention->softmax(&s, factors));
     record_floats(s.data, s.keys * s.columns, ROUNDING);
     record_floats(factors, s.columns, ROUNDING);
+}
+
+KERNEL_CHECK(attention_vector, 2) {
+    t->label = t->variant ? "vector_times" : "times_vector";
+    size_t rows = pick_size(t, 1, 128), columns = pick_size(t, 1, 128);
+    const float *matrix = random_input(t, rows * columns, -1, 1);
+    const float *vector = random_input(t, t->variant ? rows : columns, -1, 1);
+    float *to = random_output(t, t->variant ? columns : rows);
+    const cpu_attention_kernels *kernels = t->cpu.f32.attention;
+    RUN((t->variant ? kernels->vector_times : kernels->times_vector)(to, matrix, vector, rows,
+                                                                     columns));
+    record_floats(to, t->variant ? columns : rows, ROUNDING);
+}
+
+KERNEL_CHECK(attention_rotate, 1) {
+    size_t half = pick_size(t, 1, 64);
+    const float *from = random_input(t, 2 * half, -3, 3), *sines = random_input(t, 2 * half, -1, 1);
+    const float *cosines = random_input(t, 2 * half, -1, 1);
+    float *to = random_output(t, 2 * half);
+    RUN(t->cpu.f32.attention->rotate(to, from, sines, cosines, half));
+    record_floats(to, 2 * half, ROUNDING);
 }
 
 KERNEL_CHECK(copy_move, 5) {

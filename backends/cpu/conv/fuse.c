@@ -112,6 +112,8 @@ static bool fuse_operator(cpu_lowering *lowering, cpu_layer *layer, const ferry_
         return set_activation(layer, CPU_ACTIVATION_TANH);
     case FERRY_OP_LOGISTIC:
         return set_activation(layer, CPU_ACTIVATION_LOGISTIC);
+    case FERRY_OP_SWISH:
+        return set_activation(layer, CPU_ACTIVATION_SWISH);
     case FERRY_OP_HARD_SWISH:
         return set_activation(layer, CPU_ACTIVATION_HARD_SWISH);
     case FERRY_OP_GELU:
@@ -128,30 +130,6 @@ static bool fuse_operator(cpu_lowering *lowering, cpu_layer *layer, const ferry_
     default:
         return false;
     }
-}
-
-/* x * logistic(x), which a converter writes as two operators not far from what makes x. */
-static bool fuse_swish(cpu_lowering *lowering, cpu_layer *layer) {
-    enum { FURTHEST = 4 };
-    const ferry_partition *partition = lowering->partition;
-    int32_t x = layer->output, maker = partition->producer(partition, x);
-    if (partition->reader_count(partition, x) != 2)
-        return false;
-    for (int32_t position = maker + 1; position <= maker + FURTHEST; position++) {
-        const ferry_operator *gate = waiting(lowering, position, FERRY_OP_LOGISTIC);
-        if (!gate || gate->inputs[0] != x)
-            continue;
-        int32_t reader = partition->sole_reader(partition, gate->outputs[0]);
-        const ferry_operator *product = waiting(lowering, reader, FERRY_OP_MUL);
-        if (!product || (product->inputs[0] != x && product->inputs[1] != x) ||
-            product->params.activation != FERRY_ACTIVATION_NONE)
-            return false;
-        cpu_absorb(lowering, position);
-        cpu_absorb(lowering, reader);
-        layer->output = product->outputs[0];
-        return set_activation(layer, CPU_ACTIVATION_SWISH);
-    }
-    return false;
 }
 
 /* The operator that alone reads the result, if it makes as many floats. */
@@ -179,10 +157,9 @@ void cpu_layer_fuse(cpu_lowering *lowering, cpu_layer *layer, bool adds) {
             layer->output = cpu_absorb_next(lowering, layer->output);
             continue;
         }
-        if (op && fuse_operator(lowering, layer, op, adds))
-            layer->output = cpu_absorb_next(lowering, layer->output);
-        else if (!fuse_swish(lowering, layer))
+        if (!op || !fuse_operator(lowering, layer, op, adds))
             break;
+        layer->output = cpu_absorb_next(lowering, layer->output);
         kept_nodes = lowering->node_count;
         kept_output = layer->output;
     }

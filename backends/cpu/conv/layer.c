@@ -48,13 +48,11 @@ static void measure(const cpu_lowering *lowering, cpu_layer *layer) {
         layer->groups = layer->input_channels;
 }
 
-static void describe_alone(const cpu_lowering *lowering, const ferry_operator *op,
-                           cpu_layer *layer) {
-    bool transposed = op->type == FERRY_OP_TRANSPOSE_CONV;
+void cpu_layer_measure(const cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer) {
     *layer = (cpu_layer){.op = op,
-                         .input = op->inputs[transposed ? 2 : 0],
+                         .input = op->inputs[0],
                          .filter = op->inputs[1],
-                         .bias = ferry_operator_input(op, transposed ? 3 : 2),
+                         .bias = ferry_operator_input(op, 2),
                          .addend = FERRY_NO_TENSOR,
                          .slopes = FERRY_NO_TENSOR,
                          .output = op->outputs[0],
@@ -64,66 +62,27 @@ static void describe_alone(const cpu_lowering *lowering, const ferry_operator *o
     if (lowering->context->bf16 && cpu_tensor(lowering, layer->filter)->data)
         layer->narrow_type = CPU_BF16;
     measure(lowering, layer);
-}
-
-/* Whether it pads only the height and the width, and by no more than a filter might reach. */
-static bool is_margin(const cpu_lowering *lowering, const ferry_operator *pad) {
-    enum { WIDEST_MARGIN = 16 };
-    const int32_t *before = pad->geometry.before, *after = pad->geometry.after;
-    return cpu_tensor(lowering, pad->inputs[0])->shape.rank == 4 &&
-           (before[0] | after[0] | before[3] | after[3]) == 0 &&
-           (before[1] | after[1] | before[2] | after[2]) < WIDEST_MARGIN;
-}
-
-static bool describe_padded(cpu_lowering *lowering, const ferry_operator *pad, cpu_layer *layer) {
-    int32_t padded = pad->outputs[0];
-    const ferry_operator *op = is_margin(lowering, pad) ? cpu_next(lowering, padded) : NULL;
-    if (!op || (op->type != FERRY_OP_CONV_2D && op->type != FERRY_OP_DEPTHWISE_CONV_2D))
-        return false;
-    describe_alone(lowering, op, layer);
-    if (layer->input != padded || layer->filter == padded || layer->bias == padded)
-        return false;
-    cpu_absorb_next(lowering, padded);
-    layer->input = pad->inputs[0];
-    const int32_t *dims = lowering->partition->tensors[layer->input]->shape.dims;
-    layer->down.input = (size_t)dims[1];
-    layer->across.input = (size_t)dims[2];
-    layer->down.before += (size_t)pad->geometry.before[1];
-    layer->across.before += (size_t)pad->geometry.before[2];
-    return true;
-}
-
-bool cpu_layer_measure(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer) {
-    if (op->type != FERRY_OP_PAD)
-        describe_alone(lowering, op, layer);
-    else if (!describe_padded(lowering, op, layer))
-        return false;
     /* A single column is the same memory as a single line, along which the kernels are faster. */
     if (is_unit_axis(&layer->across) && layer->op->type != FERRY_OP_TRANSPOSE_CONV) {
         layer->across = layer->down;
         layer->down = (cpu_axis){1, 1, 1, 1, 1, 0};
     }
-    return true;
 }
 
-bool cpu_layer_describe(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer) {
-    return cpu_layer_measure(lowering, op, layer) && is_float(lowering, layer->input) &&
-           is_float(lowering, layer->filter) && is_float(lowering, layer->bias) &&
-           is_float(lowering, layer->output);
+bool cpu_layer_describe(const cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer) {
+    cpu_layer_measure(lowering, op, layer);
+    return is_float(lowering, layer->input) && is_float(lowering, layer->filter) &&
+           is_float(lowering, layer->bias) && is_float(lowering, layer->output);
 }
 
 bool cpu_layer_follow(cpu_lowering *lowering, int32_t tensor, ferry_operator_type type,
                       cpu_layer *layer) {
     const ferry_operator *op = cpu_next(lowering, tensor);
-    if (!op || (op->type != type && op->type != FERRY_OP_PAD))
+    if (!op || op->type != type || !cpu_layer_describe(lowering, op, layer) ||
+        layer->input != tensor || layer->filter == tensor || layer->bias == tensor)
         return false;
-    int32_t absorbed = lowering->node_count;
     cpu_absorb_next(lowering, tensor);
-    if (cpu_layer_describe(lowering, op, layer) && layer->op->type == type &&
-        layer->input == tensor && layer->filter != tensor && layer->bias != tensor)
-        return true;
-    lowering->node_count = absorbed;
-    return false;
+    return true;
 }
 
 ferry_status cpu_layers_add_step(cpu_lowering *lowering, const cpu_layer *const *layers,

@@ -46,14 +46,14 @@ static inline bool cpu_layer_is_pointwise(const cpu_layer *layer) {
            down->input == down->output && across->input == across->output;
 }
 
-/* Describes `op`, which the lowering stands at or has absorbed; a PAD must be followed by a
- * convolution, which is then absorbed. False if it is no layer. */
-bool cpu_layer_measure(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer);
+/* Reads the tensors and the sizes of a layer. */
+void cpu_layer_measure(const cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer);
 /* The same, but false unless all its tensors are float. */
-bool cpu_layer_describe(cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer);
+bool cpu_layer_describe(const cpu_lowering *lowering, const ferry_operator *op, cpu_layer *layer);
 /* Absorbs the activations that follow, and an addition if `adds`. */
 void cpu_layer_fuse(cpu_lowering *lowering, cpu_layer *layer, bool adds);
-/* The same for the reader of `tensor`, if it is a `type` of layer with that as its input. */
+/* Describes and absorbs the reader of `tensor`, if it is a `type` of layer with that as its input.
+ */
 bool cpu_layer_follow(cpu_lowering *lowering, int32_t tensor, ferry_operator_type type,
                       cpu_layer *layer);
 

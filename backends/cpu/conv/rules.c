@@ -65,11 +65,7 @@ static ferry_status lower(cpu_lowering *lowering) {
 }
 
 const cpu_rule cpu_conv_rules[] = {
-    {FERRY_OP_CONV_2D, NULL, lower},
-    {FERRY_OP_DEPTHWISE_CONV_2D, NULL, lower},
-    {FERRY_OP_FULLY_CONNECTED, NULL, lower},
-    {FERRY_OP_TRANSPOSE_CONV, NULL, lower},
-    {FERRY_OP_BATCH_MATMUL, NULL, lower},
-    {FERRY_OP_PAD, NULL, lower},
-    {0},
+    {FERRY_OP_CONV_2D, NULL, lower},         {FERRY_OP_DEPTHWISE_CONV_2D, NULL, lower},
+    {FERRY_OP_FULLY_CONNECTED, NULL, lower}, {FERRY_OP_TRANSPOSE_CONV, NULL, lower},
+    {FERRY_OP_BATCH_MATMUL, NULL, lower},    {0},
 };

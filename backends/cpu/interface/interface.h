@@ -41,7 +41,6 @@ typedef struct cpu_lowering {
     int32_t node_count;
     bool *done;                     /* by position: a step computes it, or it is deferred */
     struct cpu_deferral *deferrals; /* by position */
-    struct cpu_attention *waiting_attention;
 } cpu_lowering;
 
 /* Zeroed memory that lasts as long as the plan. On NULL, return cpu_no_memory(). */

@@ -6,18 +6,14 @@
 
 #include <string.h>
 
-/* A stack of matrices, perhaps broadcast or transposed. */
+/* A stack of matrices, perhaps shared by heads or transposed. */
 typedef struct matrices {
     int32_t tensor;
     cpu_view stack;
     size_t row_step, column_step;
 } matrices;
 
-enum { MOST_NODES = 16 };
-
-typedef struct cpu_attention {
-    struct cpu_attention *next_waiting;
-    int32_t nodes[MOST_NODES], node_count;
+typedef struct attention {
     const cpu_attention_kernels *kernels;
     const cpu_gemm_kernels *gemm;
     const cpu_tile_kernels *tiles;
@@ -25,7 +21,8 @@ typedef struct cpu_attention {
     matrices q, k, mask, v; /* [queries, depth], [depth, keys], [queries, keys], [keys, width] */
     int32_t output;
     size_t heads, queries, depth, keys, width, block;
-    float scale, beta;
+    const ferry_params *params;
+    bool selects; /* the mask holds truth values */
 } attention;
 
 static const float *matrix_at(const ferry_call *call, const matrices *m, size_t head) {
@@ -38,7 +35,23 @@ static bool has_full_mask(const attention *a) {
 }
 
 static size_t worker_floats(const attention *a) {
-    return a->block * (a->depth + a->keys * (1U + has_full_mask(a)) + a->width + 1);
+    return a->block * (a->depth + a->keys * (1U + has_full_mask(a) + a->selects) + a->width + 1);
+}
+
+/* Some of the mask's rows as floats. Truth values are converted into `room`. */
+static const float *mask_rows(const attention *a, const ferry_call *call, size_t head, size_t first,
+                              size_t count, float *room, matrices *steps) {
+    const matrices *m = &a->mask;
+    steps->row_step = a->selects ? a->keys : m->row_step;
+    steps->column_step = a->selects ? 1 : m->column_step;
+    if (!a->selects)
+        return m->tensor < 0 ? NULL : matrix_at(call, m, head) + first * m->row_step;
+    const uint8_t *truths = (const uint8_t *)ferry_call_data(call, m->tensor) +
+                            cpu_access_at(&m->stack.space, &m->stack.access, head);
+    for (size_t row = 0; row < count; row++)
+        a->tiles->to_floats(FERRY_BOOL, room + row * a->keys, truths + (first + row) * m->row_step,
+                            (ptrdiff_t)m->column_step, a->keys);
+    return room;
 }
 
 /* Copies `count` of a matrix's rows into the columns of a panel, and fills the rest with zeros. */
@@ -83,12 +96,21 @@ static void attend(void *user, size_t begin, size_t end, int32_t worker) {
                    a->depth, columns, queries);
         multiply_panel(a, &a->k, matrix_at(job->call, &a->k, head), a->depth, a->keys, columns,
                        queries, weights);
-        cpu_scores scores = {weights,           a->keys,  columns, NULL, a->mask.column_step,
-                             !has_full_mask(a), a->scale, a->beta};
-        if (a->mask.tensor >= 0)
-            scores.mask = matrix_at(job->call, &a->mask, head) + first * a->mask.row_step;
+        matrices steps;
+        cpu_scores scores = {weights,
+                             a->keys,
+                             columns,
+                             .mask_per_key = !has_full_mask(a),
+                             .scale = a->params->alpha,
+                             .beta = a->params->beta,
+                             .selects = a->selects,
+                             .hidden = a->params->reverse,
+                             .fill = a->params->bias};
+        scores.mask = mask_rows(a, job->call, head, first, has_full_mask(a) ? count : 1,
+                                mask + a->block * a->keys * has_full_mask(a), &steps);
+        scores.mask_step = steps.column_step;
         if (has_full_mask(a)) {
-            load_panel(a, &a->mask, scores.mask, count, a->keys, columns, mask);
+            load_panel(a, &steps, scores.mask, count, a->keys, columns, mask);
             scores.mask = mask;
         }
         a->kernels->softmax(&scores, factors);
@@ -114,147 +136,119 @@ static void attend(void *user, size_t begin, size_t end, int32_t worker) {
     }
 }
 
+/* Turns one query's scores into weights. */
+static void weigh_row(const attention *a, float *scores, const float *mask, size_t mask_step) {
+    const ferry_params *params = a->params;
+    cpu_tile_function *const *functions = a->tiles->functions;
+    const cpu_operand row = {scores, 0, 1}, fill = {&params->bias}, given = {mask, 0, mask_step};
+    cpu_tile tile = {1,
+                     a->keys,
+                     scores,
+                     0,
+                     {row, {&params->alpha}, given},
+                     .bounds = cpu_activation_bounds(FERRY_ACTIVATION_NONE)};
+    if (mask)
+        functions[a->selects ? CPU_MUL : CPU_MULTIPLY_ADD](&tile);
+    if (a->selects)
+        functions[CPU_SELECT](
+            &(cpu_tile){1,
+                        a->keys,
+                        scores,
+                        0,
+                        {given, params->reverse ? fill : row, params->reverse ? row : fill}});
+    tile.alpha = mask ? params->beta : params->beta * params->alpha;
+    functions[CPU_SOFTMAX](&tile);
+}
+
+/* result = vector * matrix, where the matrix has `depth` rows. */
+static void multiply_row(const attention *a, const matrices *m, const float *matrix, size_t depth,
+                         size_t columns, const float *vector, float *result) {
+    if (m->row_step == 1)
+        a->kernels->times_vector(result, matrix, vector, columns, depth);
+    else
+        a->kernels->vector_times(result, matrix, vector, depth, columns);
+}
+
+static void attend_singly(void *user, size_t begin, size_t end, int32_t worker) {
+    const cpu_job *job = user;
+    const attention *a = job->state;
+    const ferry_call *call = job->call;
+    float *scores = cpu_worker_scratch(call, worker_floats(a), worker);
+    float *output = ferry_call_data(call, a->output);
+    for (size_t task = begin; task < end && !ferry_host_cancelled(call->host); task++) {
+        size_t head = task / a->queries, query = task % a->queries;
+        matrices steps;
+        multiply_row(a, &a->k, matrix_at(call, &a->k, head), a->depth, a->keys,
+                     matrix_at(call, &a->q, head) + query * a->q.row_step, scores);
+        const float *mask = mask_rows(a, call, head, query, 1, scores + a->keys, &steps);
+        weigh_row(a, scores, mask, steps.column_step);
+        multiply_row(a, &a->v, matrix_at(call, &a->v, head), a->keys, a->width, scores,
+                     output + task * a->width);
+    }
+}
+
 static ferry_status run_attention(void *state, const ferry_call *call) {
     const attention *a = state;
     return cpu_run_job(a, call, a->heads * cpu_divide_up(a->queries, a->block),
-                       a->block * a->keys * (4 + (a->depth + a->width) / 3), attend);
+                       a->block * a->keys * (4 + (a->depth + a->width) / 3),
+                       a->block == 1 ? attend_singly : attend);
 }
-
-/* ---- Matching ---- */
 
 static size_t length_from_end(const ferry_tensor *tensor, int32_t back) {
     return back <= tensor->shape.rank ? (size_t)tensor->shape.dims[tensor->shape.rank - back] : 1;
 }
 
-/* An operand, stacked as its operator's result is. */
-static matrices describe(const cpu_lowering *lowering, const ferry_operator *op, int32_t position,
-                         bool transposed) {
-    const ferry_tensor *tensor = cpu_tensor(lowering, op->inputs[position]);
-    ferry_shape result = cpu_tensor(lowering, op->outputs[0])->shape;
-    result.dims[result.rank - 2] = (int32_t)length_from_end(tensor, 2);
-    result.dims[result.rank - 1] = (int32_t)length_from_end(tensor, 1);
-    matrices m = {op->inputs[position], cpu_broadcast_view(&tensor->shape, &result)};
-    m.stack.space.rank -= 2;
-    m.row_step = (size_t)m.stack.access.strides[m.stack.space.rank + transposed];
-    m.column_step = (size_t)m.stack.access.strides[m.stack.space.rank + !transposed];
+/* An input, stacked as the result is. */
+static matrices describe(const cpu_lowering *lowering, int32_t position, bool transposed) {
+    const ferry_tensor *tensor = cpu_input(lowering, position), *result = cpu_output(lowering, 0);
+    if (!tensor)
+        return (matrices){FERRY_NO_TENSOR};
+    matrices m = {lowering->op->inputs[position]};
+    size_t stride = ferry_tensor_elements(tensor), columns = length_from_end(tensor, 1);
+    for (int32_t back = result->shape.rank; back > 2; back--) {
+        size_t own = length_from_end(tensor, back);
+        cpu_view_append(&m.stack, own, (ptrdiff_t)(stride /= own));
+        cpu_view_append(&m.stack, length_from_end(result, back) / own, 0);
+    }
+    cpu_view_simplify(&m.stack);
+    m.row_step = transposed ? 1 : columns;
+    m.column_step = transposed ? columns : 1;
+    if (position == 3) {
+        m.row_step *= length_from_end(tensor, 2) > 1;
+        m.column_step *= columns > 1;
+    }
     return m;
 }
 
-/* Takes an operator between the first product and the softmax. */
-static bool match_adjustment(const cpu_lowering *lowering, attention *a, const ferry_operator *op,
-                             int32_t scores) {
-    bool scales = op->type == FERRY_OP_MUL || (op->type == FERRY_OP_DIV && op->inputs[0] == scores);
-    if ((!scales && op->type != FERRY_OP_ADD) || op->params.activation != FERRY_ACTIVATION_NONE ||
-        op->inputs[0] == op->inputs[1])
-        return false;
-    int32_t position = op->inputs[0] == scores;
-    const ferry_tensor *other = cpu_tensor(lowering, op->inputs[position]);
-    if (!scales) {
-        if (a->mask.tensor >= 0 || other->is_variable)
-            return false;
-        a->mask = describe(lowering, op, position, false);
-        return true;
-    }
-    if (!other->data || ferry_tensor_elements(other) != 1)
-        return false;
-    float factor = *(const float *)other->data;
-    *(a->mask.tensor < 0 ? &a->scale : &a->beta) *= op->type == FERRY_OP_DIV ? 1 / factor : factor;
-    return true;
-}
-
-static bool match_second_product(const cpu_lowering *lowering, attention *a,
-                                 const ferry_operator *op, int32_t weights) {
-    const ferry_tensor *output = cpu_tensor(lowering, op->outputs[0]);
-    a->v = describe(lowering, op, 1, op->params.adjoint_y);
-    a->width = length_from_end(output, 1);
-    a->output = op->outputs[0];
-    return op->inputs[1] != weights && !op->params.adjoint_x &&
-           cpu_tensor(lowering, a->v.tensor)->type == FERRY_FLOAT32 &&
-           ferry_tensor_elements(output) == a->heads * a->queries * a->width &&
-           isnormal(a->scale * a->beta) && a->scale > 0 && a->beta > 0;
-}
-
-static bool match(const cpu_lowering *lowering, attention *a) {
-    const ferry_partition *partition = lowering->partition;
-    int32_t scores = lowering->op->outputs[0];
-    bool normalized = false;
-    while (a->node_count < MOST_NODES) {
-        int32_t position = partition->sole_reader(partition, scores);
-        if (position < 0 || lowering->done[position] ||
-            partition->nodes[position]->kind != FERRY_NODE_FORWARD)
-            return false;
-        const ferry_operator *op = partition->nodes[position]->op;
-        a->nodes[a->node_count++] = position;
-        if (op->type == FERRY_OP_BATCH_MATMUL)
-            return normalized && match_second_product(lowering, a, op, scores);
-        const ferry_tensor *result = cpu_tensor(lowering, op->outputs[0]);
-        if (ferry_tensor_elements(result) != a->heads * a->queries * a->keys ||
-            result->shape.rank < 2 || length_from_end(result, 1) != a->keys ||
-            length_from_end(result, 2) != a->queries)
-            return false;
-        if (op->type == FERRY_OP_SOFTMAX && !normalized) {
-            normalized = true;
-            a->beta *= op->params.beta;
-        } else if (op->type != FERRY_OP_RESHAPE &&
-                   (normalized || !match_adjustment(lowering, a, op, scores))) {
-            return false;
-        }
-        scores = op->outputs[0];
-    }
-    return false;
-}
-
-static ferry_status begin_attention(cpu_lowering *lowering) {
+ferry_status cpu_lower_attention(cpu_lowering *lowering) {
     /* With fewer, most lanes would be idle. */
     enum { FEWEST_QUERIES = 4, WIDEST_BLOCK = 32 };
-    const ferry_operator *op = lowering->op;
-    const ferry_tensor *q = cpu_input(lowering, 0), *k = cpu_input(lowering, 1);
-    const ferry_tensor *scores = cpu_output(lowering, 0);
+    const ferry_params *params = &lowering->op->params;
+    const ferry_tensor *output = cpu_output(lowering, 0), *mask = cpu_input(lowering, 3);
     const cpu_kernels *kernels = lowering->context->kernels;
-    attention found = {.next_waiting = lowering->waiting_attention,
-                       .nodes = {lowering->nodes[0]},
-                       .node_count = 1,
-                       .kernels = kernels->f32.attention,
-                       .gemm = kernels->products[CPU_F32].gemm,
-                       .tiles = kernels->f32.tile,
-                       .copier = kernels->copy,
-                       .q = describe(lowering, op, 0, op->params.adjoint_x),
-                       .k = describe(lowering, op, 1, op->params.adjoint_y),
-                       .mask.tensor = FERRY_NO_TENSOR,
-                       .heads = cpu_axes_elements(&scores->shape, 0, scores->shape.rank - 2),
-                       .queries = length_from_end(scores, 2),
-                       .depth = length_from_end(q, op->params.adjoint_x ? 2 : 1),
-                       .keys = length_from_end(scores, 1),
-                       .scale = 1,
-                       .beta = 1};
-    found.block = cpu_min(found.gemm->lanes * found.gemm->widest, WIDEST_BLOCK);
-    if (q->type != FERRY_FLOAT32 || k->type != FERRY_FLOAT32 || q->is_variable || k->is_variable ||
-        found.queries < FEWEST_QUERIES || !match(lowering, &found))
-        return FERRY_OK;
-    lowering->waiting_attention = cpu_allocate(lowering, sizeof found);
-    if (!lowering->waiting_attention)
-        return cpu_no_memory(lowering);
-    *lowering->waiting_attention = found;
-    for (int32_t i = 0; i < found.node_count - 1; i++)
-        lowering->done[found.nodes[i]] = true;
-    return FERRY_OK;
-}
-
-ferry_status cpu_lower_attention(cpu_lowering *lowering) {
-    attention **link = &lowering->waiting_attention;
-    while (*link && (*link)->output != lowering->op->outputs[0])
-        link = &(*link)->next_waiting;
-    attention *a = *link;
+    attention *a = cpu_allocate(lowering, sizeof *a);
     if (!a)
-        return lowering->deferrals ? begin_attention(lowering) : FERRY_OK;
-    *link = a->next_waiting;
-    memcpy(lowering->nodes, a->nodes, sizeof a->nodes);
-    lowering->node_count = a->node_count;
-    const int32_t reads[] = {a->q.tensor, a->k.tensor, a->mask.tensor, a->v.tensor};
+        return cpu_no_memory(lowering);
+    *a = (attention){.kernels = kernels->f32.attention,
+                     .gemm = kernels->products[CPU_F32].gemm,
+                     .tiles = kernels->f32.tile,
+                     .copier = kernels->copy,
+                     .q = describe(lowering, 0, false),
+                     .k = describe(lowering, 1, !params->adjoint_x),
+                     .v = describe(lowering, 2, params->adjoint_y),
+                     .mask = describe(lowering, 3, false),
+                     .output = lowering->op->outputs[0],
+                     .heads = cpu_axes_elements(&output->shape, 0, output->shape.rank - 2),
+                     .queries = length_from_end(output, 2),
+                     .depth = length_from_end(cpu_input(lowering, 0), 1),
+                     .keys = length_from_end(cpu_input(lowering, 1), 2 - params->adjoint_x),
+                     .width = length_from_end(output, 1),
+                     .params = params,
+                     .selects = mask && mask->type == FERRY_BOOL};
+    a->block =
+        a->queries < FEWEST_QUERIES ? 1 : cpu_min(a->gemm->lanes * a->gemm->widest, WIDEST_BLOCK);
     return cpu_add_step(lowering,
                         (ferry_step){.kernel = "attention",
-                                     .reads = reads,
-                                     .read_count = sizeof reads / sizeof *reads,
                                      .scratch_bytes = cpu_scratch_bytes(lowering, worker_floats(a)),
                                      .state = a,
                                      .run = run_attention});

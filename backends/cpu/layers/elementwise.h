@@ -23,6 +23,7 @@
     X(LOGISTIC, 1, 5, vec_logistic(a))                                                             \
     X(TANH, 1, 5, vec_tanh(a))                                                                     \
     X(ELU, 1, 5, vec_elu(a))                                                                       \
+    X(SWISH, 1, 5, vec_swish(a))                                                                   \
     X(GELU, 1, 5, vec_gelu(a))                                                                     \
     X(HARD_SWISH, 1, 1, vec_hard_swish(a))                                                         \
     X(LEAKY_RELU, 1, 1, vec_select(vec_less(a, vec_zero()), (a * alpha), a))                       \

@@ -109,6 +109,9 @@ static int32_t express_elementwise(expression_builder *builder, const ferry_oper
     for (int32_t i = 1; i < term.arity; i++)
         term.operands[swaps ? 0 : i] = express_input(builder, op, i, access);
     result = add_term(builder, &term);
+    if (op->type == FERRY_OP_GLU)
+        return apply(builder, CPU_MUL, 2, result, express_input(builder, op, 1, access),
+                     term.per_row);
     if (op->params.activation == FERRY_ACTIVATION_TANH)
         return apply(builder, CPU_TANH, 1, result, result, term.per_row);
     return result;
@@ -158,6 +161,15 @@ static int32_t express_rms_norm(expression_builder *builder, const ferry_operato
     return result;
 }
 
+static int32_t express_layer_norm(expression_builder *builder, const ferry_operator *op,
+                                  const cpu_access *access, int32_t rows, int32_t mean) {
+    cpu_term variance = plain_term(CPU_ROW_DEVIATIONS, 2, rows, mean, true);
+    variance.alpha = cpu_operator_term(builder->lowering, op).alpha;
+    int32_t mean_square = add_term(builder, &variance);
+    return express_rms_norm(builder, op, access, apply(builder, CPU_SUB, 2, rows, mean, false),
+                            mean_square);
+}
+
 static int32_t express_row_operator(expression_builder *builder, const ferry_operator *op,
                                     cpu_access access) {
     const float smallest_l2_norm = 1e-6F;
@@ -171,8 +183,10 @@ static int32_t express_row_operator(expression_builder *builder, const ferry_ope
         return CPU_NO_TERM;
     cpu_term term = cpu_operator_term(builder->lowering, op);
     int32_t input = term.operands[0] = express_rows_of(builder, op->inputs[0], &access);
-    term.per_row = term.function == CPU_ROW_SQUARES;
+    term.per_row = term.function >= CPU_ROW_SUM;
     int32_t result = add_term(builder, &term);
+    if (op->type == FERRY_OP_LAYER_NORM)
+        return express_layer_norm(builder, op, &access, input, result);
     if (op->type == FERRY_OP_RMS_NORM)
         return express_rms_norm(builder, op, &access, input, result);
     if (op->type != FERRY_OP_L2_NORMALIZATION)

@@ -16,6 +16,8 @@ ferry_status cpu_lower_gather(cpu_lowering *lowering);
 ferry_status cpu_lower_lines(cpu_lowering *lowering);
 ferry_status cpu_lower_integers(cpu_lowering *lowering);
 ferry_status cpu_lower_norm(cpu_lowering *lowering);
+ferry_status cpu_lower_group_norm(cpu_lowering *lowering);
+ferry_status cpu_lower_attention(cpu_lowering *lowering);
 ferry_status cpu_lower_recurrent(cpu_lowering *lowering);
 ferry_status cpu_lower_pool(cpu_lowering *lowering);
 ferry_status cpu_lower_reduce(cpu_lowering *lowering);

@@ -30,10 +30,10 @@ static const meaning meanings[] = {
     AS(RELU, CLAMP, 1), AS(RELU6, CLAMP, 1), AS(RELU_N1_TO_1, CLAMP, 1), AS(RELU_0_TO_1, CLAMP, 1),
     AS(ADD_N, ADD, 2), AS(CAST, COPY, 1), AS(GREATER, LESS, 2), AS(GREATER_EQUAL, LESS_EQUAL, 2),
     AS(LOGICAL_AND, MINIMUM, 2), AS(LOGICAL_OR, MAXIMUM, 2), AS(LOGICAL_NOT, NOT, 1),
-    AS(SELECT_V2, SELECT, 3),
+    AS(SELECT_V2, SELECT, 3), AS(GLU, SWISH, 1),
 
     ROWS(SOFTMAX, SOFTMAX), ROWS(LOG_SOFTMAX, LOG_SOFTMAX), ROWS(L2_NORMALIZATION, ROW_SQUARES),
-    ROWS(RMS_NORM, ROW_SQUARES),
+    ROWS(RMS_NORM, ROW_SQUARES), ROWS(LAYER_NORM, ROW_SUM),
 
     REDUCTION(MEAN, SUM), REDUCTION(SUM, SUM), REDUCTION(REDUCE_PROD, PRODUCT),
     REDUCTION(REDUCE_MAX, MAXIMUM), REDUCTION(REDUCE_MIN, MINIMUM),
@@ -134,6 +134,10 @@ cpu_term cpu_operator_term(const cpu_lowering *lowering, const ferry_operator *o
     case FERRY_OP_GELU:
         term.function = op->params.approximate ? CPU_GELU_TANH : CPU_GELU;
         break;
+    case FERRY_OP_GLU:
+        if (op->params.mode == 1)
+            term.function = op->params.approximate ? CPU_GELU_TANH : CPU_GELU;
+        break;
     case FERRY_OP_LEAKY_RELU:
         term.alpha = op->params.alpha;
         break;
@@ -144,6 +148,7 @@ cpu_term cpu_operator_term(const cpu_lowering *lowering, const ferry_operator *o
         term.alpha = -0.0F; /* the one addend that keeps every sign */
         break;
     case FERRY_OP_MEAN:
+    case FERRY_OP_LAYER_NORM:
     case FERRY_OP_RMS_NORM:
         term.alpha = (float)(1 / (double)cpu_row_length(lowering, op));
         break;

@@ -60,18 +60,9 @@ static void line_up_rows(const cpu_lowering *lowering, quant_layer *layer) {
     layer->across.input = layer->across.output = rows;
 }
 
-static bool pads_with_zeros(const cpu_lowering *lowering) {
-    quant_format from, to;
-    return cpu_input(lowering, 0)->type == FERRY_FLOAT32 ||
-           (quant_format_of(cpu_input(lowering, 0), &from) &&
-            quant_format_of(cpu_output(lowering, 0), &to) && quant_same_format(&from, &to));
-}
-
 bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer) {
     cpu_layer sizes;
-    if (!cpu_layer_measure(lowering, lowering->op, &sizes) ||
-        (lowering->op->type == FERRY_OP_PAD && !pads_with_zeros(lowering)))
-        return false;
+    cpu_layer_measure(lowering, lowering->op, &sizes);
     *layer = (quant_layer){.op = sizes.op,
                            .batch = sizes.batch,
                            .down = sizes.down,
@@ -93,7 +84,7 @@ bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer) {
         return false;
     if (layer->kind == QUANT_DYNAMIC && quant_rounds_by_pixel(layer)) {
         /* Pixels of padding would have no grids. */
-        if (lowering->op->type == FERRY_OP_PAD)
+        if (sizes.op->params.padding == FERRY_PADDING_EXPLICIT)
             return false;
         layer->grid_pixels = 1;
     }

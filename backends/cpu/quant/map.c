@@ -99,42 +99,35 @@ static void apply_to_table(const map *m, int8_t table[256]) {
         table[i] = (int8_t)apply(m, table[i]);
 }
 
-static const ferry_operator *waiting(const cpu_lowering *lowering, int32_t position) {
-    const ferry_partition *partition = lowering->partition;
-    bool waits = position >= 0 && position < partition->node_count && !lowering->done[position] &&
-                 partition->nodes[position]->kind == FERRY_NODE_FORWARD;
-    return waits ? partition->nodes[position]->op : NULL;
+static bool apply_swish(const cpu_lowering *lowering, const ferry_operator *op, int8_t table[256]) {
+    if (op->intermediate_count != 1)
+        return false;
+    ferry_operator gate = *op, product = *op;
+    gate.type = FERRY_OP_LOGISTIC;
+    gate.outputs = op->intermediates;
+    product.type = FERRY_OP_MUL;
+    product.inputs = (int32_t[]){op->inputs[0], op->intermediates[0]};
+    product.input_count = 2;
+    map m;
+    quant_arithmetic how;
+    if (!describe(lowering, &gate, 1, &m) || !quant_arithmetic_of(lowering, &product, &how))
+        return false;
+    int8_t gates[256];
+    apply_to_table(&m, memcpy(gates, table, sizeof gates));
+    lowering->context->kernels->quantized.values->add_or_multiply(table, table, gates, 256, &how);
+    return true;
 }
 
-/* x * f(x), as a converter writes swish: two operators not far from what makes x. */
-static bool absorb_gate(cpu_lowering *lowering, int32_t *tensor, int8_t table[256]) {
-    enum { FURTHEST = 4 };
-    const ferry_partition *partition = lowering->partition;
-    int32_t x = *tensor, maker = partition->producer(partition, x);
-    if (partition->reader_count(partition, x) != 2 || lowering->node_count + 2 > CPU_MAX_FUSED)
+/* False if the operator is no function of one 8-bit value. */
+static bool apply_function(const cpu_lowering *lowering, const ferry_operator *op,
+                           int8_t table[256]) {
+    map m;
+    if (op->type == FERRY_OP_SWISH)
+        return apply_swish(lowering, op, table);
+    if (!describe(lowering, op, 1, &m))
         return false;
-    for (int32_t position = maker + 1; position <= maker + FURTHEST; position++) {
-        const ferry_operator *gate = waiting(lowering, position);
-        map m;
-        if (!gate || ferry_operator_input(gate, 0) != x || !describe(lowering, gate, 1, &m))
-            continue;
-        int32_t reader = partition->sole_reader(partition, gate->outputs[0]);
-        const ferry_operator *op = waiting(lowering, reader);
-        quant_arithmetic how;
-        if (!op || !quant_arithmetic_of(lowering, op, &how) ||
-            (op->inputs[0] != x && op->inputs[1] != x))
-            return false;
-        int8_t gates[256];
-        apply_to_table(&m, memcpy(gates, table, sizeof gates));
-        bool first = op->inputs[0] == x;
-        lowering->context->kernels->quantized.values->add_or_multiply(
-            table, first ? table : gates, first ? gates : table, 256, &how);
-        cpu_absorb(lowering, position);
-        cpu_absorb(lowering, reader);
-        *tensor = op->outputs[0];
-        return true;
-    }
-    return false;
+    apply_to_table(&m, table);
+    return true;
 }
 
 /* A sum or a product with one constant, as in a hard sigmoid. */
@@ -158,15 +151,10 @@ bool quant_absorb_maps(cpu_lowering *lowering, int32_t *tensor, int8_t table[256
     int32_t first = *tensor;
     for (;;) {
         const ferry_operator *op = cpu_next(lowering, *tensor);
-        map m;
-        if (op && describe(lowering, op, 1, &m)) {
-            apply_to_table(&m, table);
-            *tensor = cpu_absorb_next(lowering, *tensor);
-        } else if (op && apply_constant(lowering, op, *tensor, table)) {
-            *tensor = cpu_absorb_next(lowering, *tensor);
-        } else if (!absorb_gate(lowering, tensor, table)) {
+        if (!op ||
+            !(apply_function(lowering, op, table) || apply_constant(lowering, op, *tensor, table)))
             return *tensor != first;
-        }
+        *tensor = cpu_absorb_next(lowering, *tensor);
     }
 }
 
@@ -227,8 +215,10 @@ ferry_status quant_lower_map(cpu_lowering *lowering) {
     /* Below this many values, a table of all 16-bit results takes longer to make than it saves. */
     enum { FEWEST_FOR_WORD_TABLE = 512 };
     const ferry_operator *op = lowering->op;
-    map m;
-    if (!describe(lowering, op, 1, &m) && !describe(lowering, op, 2, &m))
+    map m = {.from.bytes = 1};
+    int8_t table[256];
+    quant_identity_table(table);
+    if (!apply_function(lowering, op, table) && !describe(lowering, op, 2, &m))
         return FERRY_OK;
     look_up *l = cpu_allocate(lowering, sizeof *l);
     if (!l)
@@ -240,8 +230,7 @@ ferry_status quant_lower_map(cpu_lowering *lowering) {
                    .output = op->outputs[0],
                    .count = ferry_tensor_elements(cpu_input(lowering, 0))};
     if (m.from.bytes == 1) {
-        quant_identity_table(l->table);
-        apply_to_table(&m, l->table);
+        memcpy(l->table, table, sizeof table);
         quant_absorb_maps(lowering, &l->output, l->table);
     } else if (l->count >= FEWEST_FOR_WORD_TABLE) {
         FERRY_TRY(pack_word_table(lowering, l));

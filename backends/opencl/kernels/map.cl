@@ -46,6 +46,7 @@ INLINE floats evaluate(int function, floats x, floats y, floats z, float alpha, 
     case MAP_LOGISTIC: return logistic(x);
     case MAP_TANH: return tanh(x);
     case MAP_ELU: return x < 0.0f ? expm1(x) : x;
+    case MAP_SWISH: return x * logistic(x);
     case MAP_GELU: return x * normal_cdf(x);
     case MAP_GELU_TANH: return x * logistic(gelu_argument(x));
 #else
@@ -59,6 +60,10 @@ INLINE floats evaluate(int function, floats x, floats y, floats z, float alpha, 
     case MAP_SQUARE_SLOPE: return 2.0f * x * y;
     case MAP_LEAKY_RELU_SLOPE: return y > 0.0f ? x : x * alpha;
     case MAP_HARD_SWISH_SLOPE: return y <= -3.0f ? 0.0f : y >= 3.0f ? x : x * (y / 3.0f + 0.5f);
+    case MAP_SWISH_SLOPE: {
+        const floats gate = logistic(y);
+        return x * (gate + y * gate * (1.0f - gate));
+    }
     case MAP_GELU_SLOPE:
         return x * (normal_cdf(y) + y * 0.5f * SQRT_2_OVER_PI * exp(-0.5f * y * y));
     case MAP_GELU_TANH_SLOPE: {

@@ -21,7 +21,7 @@ static convolution describe(draft *self, const layer *work, view input, view out
         .filter = input_view(self, 1),
         .strides = {0, params->stride_h, params->stride_w},
         .dilations = {0, params->dilation_h, params->dilation_w},
-        .before = {0, work->top, work->left},
+        .before = {0, work->op->geometry.before[1], work->op->geometry.before[2]},
         .is_trained = work->backward || self->step.node->differentiated,
     };
     if (work->op->type == FERRY_OP_TRANSPOSE_CONV) {
@@ -223,7 +223,7 @@ static void forward(draft *self, const layer *work) {
     bool transposed = work->op->type == FERRY_OP_TRANSPOSE_CONV;
     convolution conv =
         describe(self, work, tensor_view(self, work->input), tensor_view(self, work->output));
-    region bias = input_view(self, transposed ? 3 : 2).region;
+    region bias = input_view(self, 2).region;
     region residual = tensor_view(self, work->residual).region;
     (transposed ? launch_widening : launch_narrowing)(self, &conv, bias, residual, work->after);
 }
@@ -231,7 +231,7 @@ static void forward(draft *self, const layer *work) {
 static void backward(draft *self, const layer *work) {
     bool transposed = work->op->type == FERRY_OP_TRANSPOSE_CONV;
     view derivative = output_derivative(self, work, 0);
-    sink input = input_derivative(self, work, transposed ? 2 : 0);
+    sink input = input_derivative(self, work, 0);
     sink filter = input_derivative(self, work, 1);
     if (view_exists(&input.view)) {
         convolution conv = describe(self, work, input.view, derivative);
@@ -243,7 +243,7 @@ static void backward(draft *self, const layer *work) {
         convolution conv = describe(self, work, tensor_view(self, work->input), derivative);
         launch_filter_gradient(self, &conv, filter);
     }
-    launch_bias_gradient(self, derivative, input_derivative(self, work, transposed ? 3 : 2));
+    launch_bias_gradient(self, derivative, input_derivative(self, work, 2));
 }
 
 static const char *objects(const ferry_node *node, const ferry_tensor *const *tensors) {
@@ -257,7 +257,7 @@ static const char *objects(const ferry_node *node, const ferry_tensor *const *te
 const rule convolution_rules[] = {
     {FERRY_OP_CONV_2D, "convolution", forward, backward, EVERY_INPUT, BIT(0) | BIT(1),
      .weights = BIT(1) | BIT(2), .fuses = true, .objects = objects},
-    {FERRY_OP_TRANSPOSE_CONV, "transposed_convolution", forward, backward, ~BIT(0), BIT(1) | BIT(2),
-     .weights = BIT(1) | BIT(3), .fuses = true, .objects = objects},
+    {FERRY_OP_TRANSPOSE_CONV, "transposed_convolution", forward, backward, ~BIT(3), BIT(0) | BIT(1),
+     .weights = BIT(1) | BIT(2), .fuses = true, .objects = objects},
     {0},
 };

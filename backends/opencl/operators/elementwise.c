@@ -124,6 +124,7 @@ const rule elementwise_rules[] = {
     SLOPE_OF_INPUT(SQUARE, "square", MAP_SQUARE, MAP_SQUARE_SLOPE),
     SLOPE_OF_INPUT(LEAKY_RELU, "leaky_relu", MAP_LEAKY_RELU, MAP_LEAKY_RELU_SLOPE),
     SLOPE_OF_INPUT(HARD_SWISH, "hard_swish", MAP_HARD_SWISH, MAP_HARD_SWISH_SLOPE),
+    SLOPE_OF_INPUT(SWISH, "swish", MAP_SWISH, MAP_SWISH_SLOPE),
     SLOPE_OF_INPUT(GELU, "gelu", MAP_GELU, MAP_GELU_SLOPE),
     {FERRY_OP_NEG, "neg", forward, unary_backward, BIT(0), .function = MAP_SCALE,
      .slope = MAP_SCALE, .any_layout = true},

@@ -1,5 +1,5 @@
-/* Turns a partition into steps. A convolution or matrix product takes over the padding before it,
- * and the addition and the activation after it, since a launch costs as much as a small layer. */
+/* Turns a partition into steps. A convolution or matrix product takes over
+ * the addition and the activation after it, since a launch costs as much as a small layer. */
 #include "opencl/operators/rules.h"
 #include "opencl/steps/tuning.h"
 
@@ -18,25 +18,6 @@ static const ferry_operator *free_operator(const ferry_partition *partition, con
         partition->nodes[position]->kind != FERRY_NODE_FORWARD)
         return NULL;
     return partition->nodes[position]->op;
-}
-
-static void fuse_padding(const ferry_partition *partition, const slot *slots, slot *chain) {
-    layer *work = &chain->work;
-    int32_t position = partition->producer(partition, work->input);
-    const ferry_operator *pad = free_operator(partition, slots, position);
-    bool convolves =
-        work->op->type == FERRY_OP_CONV_2D || work->op->type == FERRY_OP_DEPTHWISE_CONV_2D;
-    if (!convolves || !pad || pad->type != FERRY_OP_PAD || pad->input_count > 2 ||
-        work->op->inputs[1] == work->input || partition->tensors[pad->inputs[0]]->data ||
-        partition->sole_reader(partition, work->input) != chain->nodes[0])
-        return;
-    const ferry_geometry *margins = &pad->geometry;
-    if (margins->before[0] || margins->after[0] || margins->before[3] || margins->after[3])
-        return;
-    work->input = pad->inputs[0];
-    work->top += margins->before[1];
-    work->left += margins->before[2];
-    chain->nodes[chain->node_count++] = position;
 }
 
 static bool fuse_addition(const ferry_partition *partition, const ferry_operator *add,
@@ -85,10 +66,8 @@ static void plan_slots(const ferry_partition *partition, slot *slots) {
         int32_t last = position;
         if (node->kind == FERRY_NODE_FORWARD || node->kind == FERRY_NODE_BACKWARD)
             chain.work = plain_layer(node);
-        if (node->kind == FERRY_NODE_FORWARD && chain.work.rule->fuses) {
-            fuse_padding(partition, slots, &chain);
+        if (node->kind == FERRY_NODE_FORWARD && chain.work.rule->fuses)
             last = fuse_followers(partition, slots, &chain);
-        }
         chain.is_fused = chain.node_count > 1;
         for (int32_t i = 0; i < chain.node_count; i++)
             slots[chain.nodes[i]] = (slot){.is_fused = true};

@@ -33,11 +33,9 @@ layer plain_layer(const ferry_node *node) {
         .rule = find_rule(op->type),
         .op = op,
         .backward = node->backward,
-        .input = op->inputs[op->type == FERRY_OP_TRANSPOSE_CONV ? 2 : 0],
+        .input = op->inputs[0],
         .residual = FERRY_NO_TENSOR,
         .output = op->outputs[0],
-        .top = op->geometry.before[1],
-        .left = op->geometry.before[2],
         .after = clamping(activation_of(op)),
         .applies_tanh = op->params.activation == FERRY_ACTIVATION_TANH,
     };

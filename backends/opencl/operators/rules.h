@@ -10,7 +10,6 @@ typedef struct layer {
     const ferry_operator *op;
     const ferry_backward *backward;
     int32_t input, residual, output;
-    int top, left; /* padding */
     epilogue after;
     bool applies_tanh;
 } layer;

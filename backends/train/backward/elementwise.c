@@ -20,6 +20,7 @@ static const struct {
     {FERRY_OP_SQRT, {{TRAIN_OVER, 0.5F}, true}},
     {FERRY_OP_RSQRT, {{TRAIN_RSQRT, 1}, true}},
     {FERRY_OP_NEG, {{TRAIN_PASS, -1}, true}},
+    {FERRY_OP_SWISH, {{TRAIN_SWISH, 1}}},
     {FERRY_OP_HARD_SWISH, {{TRAIN_HARD_SWISH, 1}}},
     {FERRY_OP_GELU, {{TRAIN_GELU, 1}}},
     {FERRY_OP_LOG, {{TRAIN_OVER, 1}}},

@@ -1,6 +1,8 @@
 /* Operators that move elements by strides. Derivatives go back the same way. */
 #include "train/backward/map.h"
 
+#include <string.h>
+
 ferry_status train_reshape(train_node *node) {
     train_target target = train_target_of(node, 0);
     if (!target.accumulate && node->derivative == node->backward->output_derivatives[0])
@@ -121,4 +123,67 @@ ferry_status train_split(train_node *node) {
             FERRY_TRY(train_add_map(node, map));
     }
     return FERRY_OK;
+}
+
+/* SPACE_TO_BATCH_ND and its inverse, between large images and more small ones. */
+typedef struct batch_blocks {
+    int32_t derivative;
+    train_target target;
+    bool to_batch;
+    size_t images, small_images, channels, target_floats;
+    struct {
+        size_t large, small, block, before;
+    } axes[2];
+} batch_blocks;
+
+static ferry_status move_blocks_back(void *state, const ferry_call *call) {
+    const batch_blocks *b = state;
+    const float *derivative = ferry_call_data(call, b->derivative);
+    float *target = ferry_call_data(call, b->target.tensor);
+    size_t pixels = b->axes[0].small * b->axes[1].small;
+    if (!b->target.accumulate)
+        memset(target, 0, b->target_floats * sizeof(float));
+    for (size_t small = 0; small < b->small_images * pixels; small++) {
+        size_t image = small / pixels, phase = image / b->images;
+        /* A place in the margin before wraps round, and so is past the end too. */
+        size_t row = small % pixels / b->axes[1].small * b->axes[0].block +
+                     phase / b->axes[1].block - b->axes[0].before;
+        size_t column = small % b->axes[1].small * b->axes[1].block + phase % b->axes[1].block -
+                        b->axes[1].before;
+        if (row >= b->axes[0].large || column >= b->axes[1].large)
+            continue;
+        size_t large = (image % b->images * b->axes[0].large + row) * b->axes[1].large + column;
+        const float *from = derivative + (b->to_batch ? small : large) * b->channels;
+        float *to = target + (b->to_batch ? large : small) * b->channels;
+        for (size_t c = 0; c < b->channels; c++)
+            to[c] += from[c];
+    }
+    return FERRY_OK;
+}
+
+ferry_status train_batch_blocks(train_node *node) {
+    const ferry_operator *op = node->op;
+    bool to_batch = op->type == FERRY_OP_SPACE_TO_BATCH_ND;
+    const ferry_shape *large = train_shape(node, to_batch ? op->inputs[0] : op->outputs[0]);
+    const ferry_shape *small = train_shape(node, to_batch ? op->outputs[0] : op->inputs[0]);
+    batch_blocks b = {node->derivative,
+                      train_target_of(node, 0),
+                      to_batch,
+                      (size_t)large->dims[0],
+                      (size_t)small->dims[0],
+                      (size_t)large->dims[large->rank - 1],
+                      train_elements(node, op->inputs[0]),
+                      {{1, 1, 1, 0}, {1, 1, 1, 0}}};
+    for (int32_t axis = 1; axis < large->rank - 1; axis++) {
+        size_t before = (size_t)op->geometry.before[axis], length = (size_t)large->dims[axis];
+        b.axes[axis - 1].large = length;
+        b.axes[axis - 1].small = (size_t)small->dims[axis];
+        b.axes[axis - 1].block =
+            (before + length + (size_t)op->geometry.after[axis]) / (size_t)small->dims[axis];
+        b.axes[axis - 1].before = before;
+    }
+    return train_add_step(node->lowering,
+                          &(train_step){"batch_blocks_backward", move_blocks_back, &b, sizeof b,
+                                        .read_count = 1, .reads = {b.derivative}, .target_count = 1,
+                                        .targets = {b.target}});
 }

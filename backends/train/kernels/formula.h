@@ -32,6 +32,7 @@ typedef enum train_formula_kind {
     TRAIN_RSQRT,
     /* The derivatives of functions at a, and of a to the power b. */
     TRAIN_ABS,
+    TRAIN_SWISH,
     TRAIN_HARD_SWISH,
     TRAIN_GELU,
     TRAIN_GELU_TANH,

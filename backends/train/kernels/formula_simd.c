@@ -15,6 +15,11 @@ static vec gelu_tanh_slope(vec x) {
     return gate + x * gate * (1 - gate) * (linear + 3 * cubic * x * x);
 }
 
+static vec swish_slope(vec x) {
+    vec gate = vec_logistic(x);
+    return gate + x * gate * (1 - gate);
+}
+
 static float rare_slope(train_formula_kind kind, float a, float b) {
     switch (kind) {
     case TRAIN_SIN:
@@ -81,6 +86,8 @@ SIMD_INLINE vec apply(train_formula_kind kind, const train_formula *formula, vec
         return d * a * a * a * -0.5F;
     case TRAIN_ABS:
         return vec_select(vec_less(a, zero), -d, where(vec_less(zero, a), d));
+    case TRAIN_SWISH:
+        return d * swish_slope(a);
     case TRAIN_HARD_SWISH:
         return vec_select(vec_less(a, vec_splat(3)),
                           where(vec_less(vec_splat(-3), a), d * (a * (1.0F / 3) + 0.5F)), d);

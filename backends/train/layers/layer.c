@@ -85,16 +85,15 @@ static ferry_status measure(const train_node *node, train_layer *layer) {
 
 ferry_status train_layer_describe(const train_node *node, train_layer *layer) {
     const ferry_operator *op = node->op;
-    int32_t data = train_data_position(op);
     train_formula slope = train_activation_slope(op->params.activation);
     *layer = (train_layer){.type = op->type,
-                           .input = op->inputs[data],
+                           .input = op->inputs[0],
                            .filter = ferry_operator_input(op, 1),
                            .output = op->outputs[0],
                            .derivative = node->derivative,
-                           .result = train_target_of(node, data),
+                           .result = train_target_of(node, 0),
                            .gradient = train_target_of(node, 1),
-                           .bias_gradient = train_target_of(node, data ? 3 : 2),
+                           .bias_gradient = train_target_of(node, 2),
                            .low = slope.low,
                            .high = slope.high,
                            .formulas = train_kernels_of(node->lowering->context).formula};

@@ -98,10 +98,6 @@ static inline bool train_is_pool(ferry_operator_type type) {
     return type == FERRY_OP_MAX_POOL_2D || type == FERRY_OP_AVERAGE_POOL_2D;
 }
 
-static inline int32_t train_data_position(const ferry_operator *op) {
-    return op->type == FERRY_OP_TRANSPOSE_CONV ? 2 : 0;
-}
-
 static inline size_t train_workers_for(const cpu_context *context, const train_layer *layer) {
     const double worthwhile_multiplications = 2e5;
     double work = (double)(layer->images * train_output_floats(layer)) *

@@ -13,7 +13,7 @@ static ferry_status add_alone(const train_node *node, const train_layer *layer) 
 }
 
 static size_t data_floats(const train_node *node) {
-    return train_elements(node, node->op->inputs[train_data_position(node->op)]);
+    return train_elements(node, node->op->inputs[0]);
 }
 
 static bool is_multiplied(const train_node *node, const train_layer *layer) {
@@ -52,11 +52,10 @@ static ferry_status add_steps(const train_node *node, train_layer layer) {
 /* Where one tensor is in several roles, as in x times x, the roles take turns in their order. */
 static ferry_status add_in_turn(const train_node *node, const train_layer *layer) {
     const train_target none = {FERRY_NO_TENSOR};
-    bool filter_first = node->op->type == FERRY_OP_TRANSPOSE_CONV;
     for (int turn = 0; turn < 3; turn++) {
         train_layer part = *layer;
-        part.result = turn == filter_first ? layer->result : none;
-        part.gradient = turn == !filter_first ? layer->gradient : none;
+        part.result = turn == 0 ? layer->result : none;
+        part.gradient = turn == 1 ? layer->gradient : none;
         part.bias_gradient = turn == 2 ? layer->bias_gradient : none;
         if (part.result.tensor >= 0 || part.gradient.tensor >= 0 || part.bias_gradient.tensor >= 0)
             FERRY_TRY(add_steps(node, part));

@@ -76,9 +76,8 @@ ferry_status infer_dequantize(inference *in) {
 }
 
 ferry_status infer_swish(inference *in) {
-    if (tensor_kind(in->data) != KIND_QUANTIZED)
+    if (in->op->intermediate_count == 0)
         return FERRY_OK;
-    REQUIRE(in, in->op->intermediate_count == 1, "the logistic's quantisation is missing");
     return require_like_data(in, in->operands->intermediates[0], "the logistic");
 }
 

@@ -6,9 +6,10 @@ static int32_t add_matrices(graph *g, int32_t heads, int32_t rows, int32_t colum
 
 TEST_LOOP(attention_is_one_step, 40) {
     graph g = begin_graph(iteration);
-    int32_t queries = between(&g, 4, 70), keys = between(&g, 1, 70), depth = between(&g, 1, 40);
+    int32_t queries = between(&g, 1, iteration < 16 ? 3 : 70), keys = between(&g, 1, 70),
+            depth = between(&g, 1, 40);
     int32_t shared_heads = iteration % 3 ? 3 : 1;
-    bool adjoints[] = {between(&g, 0, 1), between(&g, 0, 1), between(&g, 0, 1)};
+    bool adjoints[] = {false, between(&g, 0, 1), between(&g, 0, 1)};
     int32_t q = add_matrices(&g, 3, queries, depth, adjoints[0]);
     int32_t k = add_matrices(&g, shared_heads, depth, keys, adjoints[1]);
     int32_t scores = APPLY_WITH(
