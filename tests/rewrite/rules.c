@@ -113,6 +113,14 @@ TEST(layer_norm_over_two_axes_from_moments) {
     expect_fusions(g, OP(MUL, y, weights(g, FERRY_SHAPE(4, 5))), "LAYER_NORM");
 }
 
+TEST(layer_norm_of_long_rows) {
+    GRAPH;
+    int32_t x = OP(ADD, input(g, FERRY_SHAPE(2, 20000)), number(g, 30));
+    int32_t centered = OP(SUB, x, MEAN(x, 1));
+    int32_t y = OP(MUL, centered, inverse_deviation(g, MEAN(OP(SQUARE, centered), 1)));
+    expect_fusions(g, OP(MUL, y, number(g, 3)), "- LAYER_NORM");
+}
+
 TEST_LOOP(rms_norm_is_recognised, 5) {
     static const char *const fusions[] = {"RMS_NORM", "RMS_NORM", "RMS_NORM -", "-", "-"};
     GRAPH;

@@ -1,4 +1,5 @@
-/* GROUP_NORM, and INSTANCE_NORM, which has a group for each channel. */
+/* GROUP_NORM; INSTANCE_NORM, which has a group for each channel; and the LAYER_NORM that is no
+ * expression, whose rows are planes of one channel. */
 #include "cpu/layers/tile.h"
 #include "cpu/layers/window.h"
 
@@ -176,14 +177,16 @@ static ferry_status run(void *state, const ferry_call *call) {
                        n->pixels * cpu_min(n->span, n->channels) * 8, normalize);
 }
 
-static bool is_per_channel(const ferry_tensor *parameter) {
-    return parameter && ferry_tensor_elements(parameter) > 1;
-}
-
 ferry_status cpu_lower_group_norm(cpu_lowering *lowering) {
     const ferry_operator *op = lowering->op;
     const ferry_shape *shape = &cpu_input(lowering, 0)->shape;
     int32_t axis = op->geometry.axis;
+    bool by_rows = op->type == FERRY_OP_LAYER_NORM;
+    ferry_shape planes = {3, {(int32_t)cpu_axes_elements(shape, 0, axis), 1, shape->dims[axis]}};
+    if (by_rows) {
+        shape = &planes;
+        axis = 1;
+    }
     bool by_instance = op->type == FERRY_OP_INSTANCE_NORM, channels_last = axis == shape->rank - 1;
     if ((!channels_last && axis != 1) || op->params.activation == FERRY_ACTIVATION_TANH)
         return FERRY_OK;
@@ -191,7 +194,7 @@ ferry_status cpu_lower_group_norm(cpu_lowering *lowering) {
     if (!n)
         return cpu_no_memory(lowering);
     size_t channels = (size_t)shape->dims[axis];
-    size_t group = by_instance ? 1 : channels / (size_t)op->params.count;
+    size_t group = by_instance || by_rows ? 1 : channels / (size_t)op->params.count;
     *n = (group_norm){.tiles = lowering->context->kernels->f32.tile,
                       .windows = lowering->context->kernels->f32.window,
                       .op = op,
@@ -201,8 +204,8 @@ ferry_status cpu_lower_group_norm(cpu_lowering *lowering) {
                       .group = group,
                       .span = channels_last ? cpu_max(CHANNEL_BLOCK / group, 1) * group : group,
                       .channels_last = channels_last,
-                      .channel_gamma = is_per_channel(cpu_input(lowering, 1)),
-                      .channel_beta = is_per_channel(cpu_input(lowering, 2))};
+                      .channel_gamma = cpu_varies_by_channel(lowering, op, 1),
+                      .channel_beta = cpu_varies_by_channel(lowering, op, 2)};
     return cpu_add_step(lowering,
                         (ferry_step){.kernel = by_instance ? "instance_norm" : "group_norm",
                                      .state = n,

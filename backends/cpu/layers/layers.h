@@ -23,6 +23,13 @@ ferry_status cpu_lower_pool(cpu_lowering *lowering);
 ferry_status cpu_lower_reduce(cpu_lowering *lowering);
 ferry_status cpu_lower_resize(cpu_lowering *lowering);
 
+/* Whether a norm's gamma or beta has more than one value. */
+static inline bool cpu_varies_by_channel(const cpu_lowering *lowering, const ferry_operator *op,
+                                         int32_t position) {
+    const ferry_tensor *parameter = cpu_tensor(lowering, ferry_operator_input(op, position));
+    return parameter && ferry_tensor_elements(parameter) > 1;
+}
+
 static inline bool cpu_takes_float(const cpu_lowering *lowering) {
     return cpu_input(lowering, 0)->type == FERRY_FLOAT32 &&
            cpu_output(lowering, 0)->type == FERRY_FLOAT32;

@@ -98,6 +98,10 @@ cpu_role cpu_operator_role(const cpu_lowering *lowering, const ferry_operator *o
     if (!found || (op->params.activation != FERRY_ACTIVATION_NONE &&
                    (found->function < CPU_ADD || found->function > CPU_DIV)))
         return CPU_ROLE_NONE;
+    /* Long rows that are scaled as a whole are planes, and group_norm.c needs no copy of them. */
+    if (op->type == FERRY_OP_LAYER_NORM && cpu_row_length(lowering, op) > LONGEST_REDUCED_ROW &&
+        !cpu_varies_by_channel(lowering, op, 1) && !cpu_varies_by_channel(lowering, op, 2))
+        return CPU_ROLE_NONE;
     const ferry_tensor *input = cpu_tensor(lowering, op->inputs[0]);
     bool suits = false;
     if (found->role == CPU_ROLE_MOVE)

@@ -26,6 +26,7 @@ const cpu_rule cpu_layer_rules[] = {
     RULE(TOPK_V2, lines),
     RULE(CUMSUM, lines),
     RULE(DOT_PRODUCT_ATTENTION, attention),
+    RULE(LAYER_NORM, group_norm),
     RULE(GROUP_NORM, group_norm),
     RULE(INSTANCE_NORM, group_norm),
     RULE(LOCAL_RESPONSE_NORMALIZATION, norm),
