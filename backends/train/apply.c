@@ -4,6 +4,16 @@
 
 enum { UNIT_FLOATS = 256 };
 
+static const train_optimizer optimizers[] = {
+    [FERRY_OPTIMIZER_SGD] = {"sgd", "dense_gradient+sgd"},
+    [FERRY_OPTIMIZER_ADAM] = {"adam", "dense_gradient+adam"},
+};
+
+const train_optimizer *train_optimizer_of(ferry_optimizer optimizer) {
+    bool is_listed = (size_t)optimizer < sizeof optimizers / sizeof *optimizers;
+    return is_listed && optimizers[optimizer].kernel ? &optimizers[optimizer] : NULL;
+}
+
 typedef struct applier {
     ferry_apply_node node;
     const train_descent_kernels *kernels;
@@ -37,7 +47,7 @@ ferry_status train_lower_apply(cpu_lowering *lowering, const ferry_node *node) {
     return train_add_step(
         lowering,
         &(train_step){
-            apply->optimizer == FERRY_OPTIMIZER_ADAM ? "adam" : "sgd", run, &a, sizeof a,
-            .read_count = 1, .reads = {apply->gradient}, .target_count = 3,
+            train_optimizer_of(apply->optimizer)->kernel, run, &a, sizeof a, .read_count = 1,
+            .reads = {apply->gradient}, .target_count = 3,
             .targets = {{apply->weight, true}, {apply->slots[0], true}, {apply->slots[1], true}}});
 }

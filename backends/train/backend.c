@@ -33,14 +33,13 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
             train_claim_backward(node, tensors, claim);
         break;
     case FERRY_NODE_LOSS:
-        if (node->loss->type < FERRY_LOSS_MSE || node->loss->type > FERRY_LOSS_BCE)
+        if (!train_knows_loss(node->loss->type))
             claim->refusal = "does not know this loss";
         break;
     case FERRY_NODE_CHECK:
         break;
     case FERRY_NODE_APPLY:
-        if (node->apply->optimizer != FERRY_OPTIMIZER_SGD &&
-            node->apply->optimizer != FERRY_OPTIMIZER_ADAM)
+        if (!train_optimizer_of(node->apply->optimizer))
             claim->refusal = "does not know this optimizer";
         break;
     default:

@@ -6,9 +6,29 @@
 
 enum { BLOCK_FLOATS = 1024 };
 
+typedef float loss_kernel(const train_loss_row *row);
+
+typedef struct loss_rule {
+    const char *name;
+    size_t offset; /* of its kernel in train_descent_kernels */
+    bool has_rows; /* it is a mean over rows of classes, and not over elements */
+} loss_rule;
+
+#define KERNEL(member) #member, offsetof(train_descent_kernels, member)
+
+static const loss_rule rules[] = {
+    [FERRY_LOSS_MSE] = {KERNEL(squared_error)},
+    [FERRY_LOSS_CCE] = {KERNEL(cross_entropy), .has_rows = true},
+    [FERRY_LOSS_BCE] = {KERNEL(binary_cross_entropy)},
+};
+
+bool train_knows_loss(ferry_loss type) {
+    return (size_t)type < sizeof rules / sizeof *rules && rules[type].name;
+}
+
 typedef struct loss {
     ferry_loss_node node;
-    float (*measure)(const train_loss_row *row);
+    loss_kernel *measure;
     size_t elements, row_floats, rows, block_rows;
     size_t terms; /* that the loss is the mean of */
     bool labelled;
@@ -73,26 +93,20 @@ static ferry_status run(void *state, const ferry_call *call) {
 ferry_status train_lower_loss(cpu_lowering *lowering, const ferry_node *node) {
     const train_descent_kernels *kernels = train_kernels_of(lowering->context).descent;
     const ferry_shape *shape = &cpu_tensor(lowering, node->loss->prediction)->shape;
-    bool squared = node->loss->type == FERRY_LOSS_MSE,
-         has_rows = node->loss->type == FERRY_LOSS_CCE;
-    const char *kernel = squared    ? "squared_error"
-                         : has_rows ? "cross_entropy"
-                                    : "binary_cross_entropy";
+    const loss_rule *rule = &rules[node->loss->type];
     loss l = {.node = *node->loss,
-              .measure = squared    ? kernels->squared_error
-                         : has_rows ? kernels->cross_entropy
-                                    : kernels->binary_cross_entropy,
+              .measure = *(loss_kernel *const *)((const char *)kernels + rule->offset),
               .elements = ferry_shape_elements(shape),
               .row_floats = shape->rank ? (size_t)shape->dims[shape->rank - 1] : 1,
               .labelled = cpu_tensor(lowering, node->loss->target)->type == FERRY_INT32};
-    if (!has_rows)
+    if (!rule->has_rows)
         l.row_floats = BLOCK_FLOATS;
     l.rows = cpu_divide_up(l.elements, l.row_floats);
     l.block_rows = cpu_divide_up(BLOCK_FLOATS, l.row_floats);
-    l.terms = has_rows ? l.rows : l.elements;
+    l.terms = rule->has_rows ? l.rows : l.elements;
     return train_add_step(
         lowering,
-        &(train_step){kernel, run, &l, sizeof l,
+        &(train_step){rule->name, run, &l, sizeof l,
                       .scratch_floats = 2 * cpu_divide_up(l.rows, l.block_rows), .read_count = 2,
                       .reads = {l.node.prediction, l.node.target}, .target_count = 2,
                       .targets = {{l.node.value}, {l.node.derivative, l.node.accumulate}}});

@@ -49,6 +49,16 @@ train_backward_rule *train_rule_of(const ferry_operator *op);
 void train_claim_backward(const ferry_node *node, const ferry_tensor *const *tensors,
                           ferry_claim *claim);
 ferry_status train_lower_backward(cpu_lowering *lowering, const ferry_node *node);
+
+/* The names of an optimizer's steps. Its kernel tells the optimizers apart by their slots. */
+typedef struct train_optimizer {
+    const char *kernel, *dense_kernel;
+} train_optimizer;
+
+/* NULL if the backend has no kernel for it. */
+const train_optimizer *train_optimizer_of(ferry_optimizer optimizer);
+bool train_knows_loss(ferry_loss type);
+
 ferry_status train_lower_loss(cpu_lowering *lowering, const ferry_node *node);
 ferry_status train_lower_check(cpu_lowering *lowering, const ferry_node *node);
 ferry_status train_lower_apply(cpu_lowering *lowering, const ferry_node *node);

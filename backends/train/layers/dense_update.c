@@ -109,14 +109,13 @@ bool train_is_unstored(const cpu_lowering *lowering, int32_t gradient) {
 ferry_status train_add_waiting_updates(cpu_lowering *lowering) {
     for (updater **u = &((train_lowering *)lowering)->waiting; *u; *u = (*u)->next) {
         const ferry_apply_node *apply = &(*u)->apply;
-        bool is_adam = apply->optimizer == FERRY_OPTIMIZER_ADAM;
         lowering->nodes[0] = (*u)->nodes[0];
         lowering->node_count = 1;
         ferry_cpu_interface.absorb(lowering, (*u)->nodes[1]);
         FERRY_TRY(train_add_step(
             lowering,
-            &(train_step){is_adam ? "dense_gradient+adam" : "dense_gradient+sgd", run, *u,
-                          sizeof **u, (*u)->parts * (*u)->scratch_floats, .read_count = 2,
+            &(train_step){train_optimizer_of(apply->optimizer)->dense_kernel, run, *u, sizeof **u,
+                          (*u)->parts * (*u)->scratch_floats, .read_count = 2,
                           .reads = {(*u)->layer.derivative, (*u)->layer.input}, .target_count = 3,
                           .targets = {{apply->weight, true},
                                       {apply->slots[0], true},
