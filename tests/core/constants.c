@@ -220,13 +220,16 @@ TEST(any_allocation_may_fail_while_folds_are_deferred) {
 }
 
 TEST(packed_int4_weights_stay_at_four_bits) {
+    enum { LAYERS = 9 };
     counted *c = begin();
-    ferry_model *model = finish_model(
-        c->builder, add_product(c, add_rows(c, 1), add_quantized(c, FERRY_INT4, 0.1F)));
+    int32_t x = add_rows(c, 1);
+    for (int i = 0; i < LAYERS; i++)
+        x = add_product(c, x, add_quantized(c, FERRY_INT4, 0.1F));
+    ferry_model *model = finish_model(c->builder, x);
     ferry_options options = options_of(c, "cpu");
     start_counting(c);
     ferry_session_destroy(open_session(model, &options));
-    ASSERT_PEAK_UNDER(c, WEIGHTS * 3 / 4);
+    ASSERT_PEAK_UNDER(c, LAYERS * WEIGHTS * 5 / 8);
     ferry_model_destroy(model);
 }
 

@@ -41,8 +41,8 @@ typedef struct quant_gemm_layer {
     size_t share_count;
     quant_share *shares;
     bool unzipped; /* the bundles of a single row are */
-    /* If not 0, a panel's two halves of this size share bytes, as 4 bits each, and a worker expands
-     * a block of them at a time. */
+    /* If not 0, the weights keep 4 bits, a panel takes this much, and a worker expands a block of
+     * them at a time. */
     size_t half_panel_bytes;
     size_t block_bytes, worker_bytes;
 } quant_gemm_layer;

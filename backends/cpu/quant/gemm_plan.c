@@ -194,8 +194,10 @@ static void pack_nibbles(const quant_gemm_layer *g, const quant_matrix *matrix,
         one.columns = cpu_min(lanes, matrix->columns - column);
         quant_matrix_pack(&g->kernels, &one, weights, panel, sums + column);
         memset(panel + bytes, 0, 2 * half - bytes);
-        for (size_t i = 0; i < half; i++)
-            panel[i] = (int8_t)((panel[i] + 8) | (panel[half + i] + 8) << 4);
+        for (size_t i = 0; i < half; i++) {
+            const int8_t *low = panel + i + i / QUANT_NIBBLE_GROUP * QUANT_NIBBLE_GROUP;
+            panel[i] = (int8_t)((low[0] + 8) | (low[QUANT_NIBBLE_GROUP] + 8) << 4);
+        }
     }
 }
 
@@ -252,15 +254,29 @@ static void plan_bundles(quant_gemm_layer *g) {
         g->worker_bytes += 5 * values + QUANT_SLACK;
 }
 
-/* Weights that fit the cache as bytes are faster so. */
-static void plan_nibbles(quant_gemm_layer *g) {
-    enum { FEWEST_WEIGHTS = 1 << 18 };
+/* Bytes are faster as long as they all stay in the cache, where they cost little memory too. */
+static bool has_many_int4_weights(const ferry_partition *partition) {
+    enum { MOST_WIDENED_WEIGHTS = 1 << 23 };
+    uint64_t count = 0;
+    for (int32_t i = 0; i < partition->node_count && count <= MOST_WIDENED_WEIGHTS; i++) {
+        const ferry_node *node = partition->nodes[i];
+        int32_t id = node->kind == FERRY_NODE_FORWARD ? ferry_operator_input(node->op, 1) : -1;
+        if (id >= 0 && partition->tensors[id]->type == FERRY_INT4)
+            count += ferry_tensor_elements(partition->tensors[id]);
+    }
+    return count > MOST_WIDENED_WEIGHTS;
+}
+
+static void plan_nibbles(const cpu_lowering *lowering, quant_gemm_layer *g) {
+    enum { FEWEST_WEIGHTS = 1 << 16 };
     const quant_layer *layer = &g->layer;
     if (!layer->weights.nibbles || layer->weights.zero || g->part_count * g->matrices > 1 ||
-        ferry_tensor_elements(layer->filter_tensor) < FEWEST_WEIGHTS)
+        ferry_tensor_elements(layer->filter_tensor) < FEWEST_WEIGHTS ||
+        !has_many_int4_weights(lowering->partition))
         return;
     const size_t lanes = g->kernels.lanes;
-    g->half_panel_bytes = cpu_round_up(quant_panel_bytes(&g->kernels, g->parts->steps) / 2, 64);
+    g->half_panel_bytes =
+        cpu_round_up(quant_panel_bytes(&g->kernels, g->parts->steps) / 2, QUANT_NIBBLE_GROUP);
     g->matrix_bytes = g->padded_columns * quant_channel_bytes(layer) +
                       (g->padded_columns / lanes + 1) * g->half_panel_bytes;
     g->block_bytes +=
@@ -295,7 +311,7 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
         (g->matrices > 1 && !list_sources(lowering, g)))
         return cpu_no_memory(lowering);
     g->block_bytes = QUANT_SUM_BYTES;
-    plan_nibbles(g);
+    plan_nibbles(lowering, g);
     g->worker_bytes =
         g->block_bytes + QUANT_SLACK +
         cpu_round_up(cpu_axis_span(&g->down, g->tile_lines) * g->staged_line_bytes, 64);

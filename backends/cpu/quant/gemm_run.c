@@ -25,15 +25,50 @@ static void sum_words(const quant_gemm_layer *g, quant_gemm gemm, double *totals
     }
 }
 
-/* Points the product at its columns' weights as bytes, which lie after the sums. */
-static void expand_panels(const tile *t, const int8_t *panels, size_t column, quant_gemm *gemm) {
-    const size_t half = t->g->half_panel_bytes, lanes = t->g->kernels.lanes;
+/* Points the product at its weights as bytes, which lie after the sums. */
+static void expand_panels(const tile *t, const uint8_t *nibbles, quant_gemm *gemm) {
+    const quant_gemm_layer *g = t->g;
+    const size_t half =
+        cpu_round_up(quant_panel_bytes(&g->kernels, gemm->steps) / 2, QUANT_NIBBLE_GROUP);
     int8_t *bytes = (int8_t *)t->sums + QUANT_SUM_BYTES;
-    for (size_t i = 0; i * lanes < gemm->columns; i++)
-        t->g->layer.values->expand_nibbles(
-            bytes + 2 * i * half, (const uint8_t *)panels + (column / lanes + i) * half, half);
+    for (size_t i = 0; i * g->kernels.lanes < gemm->columns; i++)
+        g->layer.values->expand_nibbles(bytes + 2 * i * half, nibbles + i * g->half_panel_bytes,
+                                        half);
     gemm->weights = bytes;
     gemm->panel_bytes = 2 * half;
+}
+
+/* A single row's sums can be taken up again, so its weights never leave the first-level cache. */
+static void multiply_nibbles_by_row(const tile *t, const uint8_t *nibbles, quant_gemm gemm) {
+    enum { PIECE_STEPS = 64 };
+    for (size_t left = gemm.steps; left; left -= gemm.steps) {
+        gemm.steps = cpu_min(left, PIECE_STEPS);
+        expand_panels(t, nibbles, &gemm);
+        t->g->kernels.multiply(&gemm);
+        nibbles += quant_panel_bytes(&t->g->kernels, gemm.steps) / 2;
+        gemm.step_offsets += gemm.steps;
+        gemm.starts = gemm.sink.data;
+    }
+}
+
+static void sum_block(const tile *t, const int8_t *panels, size_t column, quant_gemm gemm,
+                      double *totals) {
+    const quant_gemm_layer *g = t->g;
+    const uint8_t *nibbles =
+        (const uint8_t *)panels +
+        (g->half_panel_bytes ? column / g->kernels.lanes * g->half_panel_bytes : 0);
+    if (!g->half_panel_bytes) {
+        gemm.weights = panels + column * gemm.steps * g->kernels.depth;
+    } else if (gemm.rows == 1 && g->layer.kind != QUANT_WORDS) {
+        multiply_nibbles_by_row(t, nibbles, gemm);
+        return;
+    } else {
+        expand_panels(t, nibbles, &gemm);
+    }
+    if (g->layer.kind == QUANT_WORDS)
+        sum_words(g, gemm, totals);
+    else
+        g->kernels.multiply(&gemm);
 }
 
 /* Computes a patch of at most QUANT_BLOCK_ROWS pixels, by way of its sums. */
@@ -58,17 +93,10 @@ static void multiply_block(const tile *t, const quant_part *part, quant_gemm gem
     }
     for (sums.index = t->columns.begin; sums.index < t->columns.end; sums.index += gemm.columns) {
         gemm.columns = patch.channels = cpu_min(t->columns.end - sums.index, QUANT_BLOCK_COLUMNS);
-        if (g->half_panel_bytes)
-            expand_panels(t, panels, sums.index, &gemm);
-        else
-            gemm.weights = panels + sums.index * column_bytes;
         gemm.starts = sums.channels.starts + sums.index;
         sums.stride = cpu_round_up(gemm.columns, g->kernels.lanes);
         gemm.sink = (quant_sink){t->sums, sums.stride};
-        if (layer->kind == QUANT_WORDS)
-            sum_words(g, gemm, totals);
-        else
-            g->kernels.multiply(&gemm);
+        sum_block(t, panels, sums.index, gemm, totals);
         if (layer->weights.zero)
             layer->values->lower_rows(t->sums, gemm.rows, sums.stride, (const int32_t *)totals);
         patch.channel = part->channel + sums.index;

@@ -74,7 +74,7 @@ typedef enum quant_operation {
     QUANT_PRELU,
 } quant_operation;
 
-enum { QUANT_WORD_COLUMNS = 32 };
+enum { QUANT_WORD_COLUMNS = 32, QUANT_NIBBLE_GROUP = 64 };
 
 typedef struct quant_value_kernels {
     /* Scales sums to 8-bit results. */
@@ -120,8 +120,8 @@ typedef struct quant_value_kernels {
     /* cell = kept * cell + taken * fresh, within a limit. Without `taken`, it is 1 - kept. */
     void (*blend_cell)(float *cell, const float *kept, const float *taken, const float *fresh,
                        size_t count, float limit);
-    /* Gives the low halves of `count` bytes, a multiple of 64, and then their high halves. Each
-     * holds 8 more than its value. */
+    /* For each QUANT_NIBBLE_GROUP of `count` bytes, gives their low halves and then their high
+     * halves. Each holds 8 more than its value. */
     void (*expand_nibbles)(int8_t *to, const uint8_t *from, size_t count);
 } quant_value_kernels;
 

@@ -400,10 +400,14 @@ static void blend_cell(float *cell, const float *kept, const float *taken, const
 }
 
 static void expand_nibbles(int8_t *to, const uint8_t *from, size_t count) {
-    for (size_t i = 0; i < count; i += sizeof(ivec)) {
-        ivec both = ivec_load((const int32_t *)(from + i));
-        ivec_store((int32_t *)(to + i), (ivec)((bvec)(both & 0x0F0F0F0F) - 8));
-        ivec_store((int32_t *)(to + count + i), (ivec)((bvec)(both >> 4 & 0x0F0F0F0F) - 8));
+    const size_t group = QUANT_NIBBLE_GROUP;
+    for (const uint8_t *end = from + count; from < end; from += group, to += 2 * group) {
+        SIMD_UNROLL
+        for (size_t i = 0; i < group; i += sizeof(ivec)) {
+            ivec both = ivec_load((const int32_t *)(from + i));
+            ivec_store((int32_t *)(to + i), (ivec)((bvec)(both & 0x0F0F0F0F) - 8));
+            ivec_store((int32_t *)(to + group + i), (ivec)((bvec)(both >> 4 & 0x0F0F0F0F) - 8));
+        }
     }
 }
 

@@ -212,9 +212,14 @@ TEST(a_window_that_is_nearly_all_padding_is_not_staged) {
     ferry_model_destroy(model);
 }
 
-TEST_LOOP(large_int4_filters_match_the_reference, 6) {
+TEST_LOOP(filters_that_stay_at_four_bits_match_the_reference, 6) {
     graph g = graph_begin(iteration, DYNAMIC_INT4);
-    int32_t channels = pick(&g, 90, 200), depth = (1 << 18) / channels + pick(&g, 1, 70);
+    /* With few weights in all, they would become bytes. */
+    int32_t table = graph_weights(&g, FERRY_SHAPE(1 << 13, 1 << 10), 0);
+    int32_t row = ferry_builder_input(g.builder, "row", FERRY_INT32, FERRY_SHAPE(1));
+    ferry_builder_output(g.builder, ferry_builder_apply(g.builder, FERRY_OP_EMBEDDING_LOOKUP,
+                                                        FERRY_LIST(row, table), NULL));
+    int32_t channels = pick(&g, 90, 200), depth = (1 << 16) / channels + pick(&g, 1, 70);
     int32_t rows = iteration < 2 ? 1 : iteration < 5 ? pick(&g, 2, 7) : 50;
     int32_t x = graph_input(&g, FERRY_SHAPE(rows, depth));
     bool by_columns = iteration % 2;
