@@ -1,7 +1,8 @@
 /* The cpu backend's tables. It works in host memory, in NHWC. */
 #include "cpu/base/cpu.h"
+#include "cpu/conv/weight_only.h"
 
-const char *cpu_refusal(const ferry_operator *op) {
+const char *cpu_refusal(const ferry_operator *op, const ferry_tensor *const *tensors) {
     static const struct {
         ferry_operator_type type;
         const char *why;
@@ -13,14 +14,16 @@ const char *cpu_refusal(const ferry_operator *op) {
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
         if (op->type == refused[i].type)
             return refused[i].why;
+    if (op->params.weight_only && !cpu_takes_stored_weights(op, tensors))
+        return "cannot read its weights as they are stored";
     return NULL;
 }
 
 static bool claim_node(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
                        ferry_claim *claim) {
-    (void)context, (void)tensors;
+    (void)context;
     bool trains = node->kind != FERRY_NODE_FORWARD || node->differentiated;
-    claim->refusal = trains ? "does not train" : cpu_refusal(node->op);
+    claim->refusal = trains ? "does not train" : cpu_refusal(node->op, tensors);
     return !claim->refusal;
 }
 

@@ -1,4 +1,5 @@
 /* What the train backend calls. */
+#include "cpu/conv/weight_only.h"
 #include "cpu/providers/providers.h"
 
 static const struct cpu_winograd_kernels *winograd_kernels(const cpu_context *context) {
@@ -21,6 +22,7 @@ const cpu_interface ferry_cpu_interface = {
     .add_step = cpu_add_step,
     .add_alias = cpu_add_alias,
     .absorb = cpu_absorb,
+    .add_weight_only_derivative = cpu_add_weight_only_derivative,
     .open_onednn = cpu_open_onednn,
     .open_openblas = cpu_open_openblas,
     .winograd_kernels = winograd_kernels,

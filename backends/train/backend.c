@@ -28,7 +28,7 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
     (void)context;
     switch (node->kind) {
     case FERRY_NODE_FORWARD:
-        claim->refusal = ferry_cpu_interface.refusal(node->op);
+        claim->refusal = ferry_cpu_interface.refusal(node->op, tensors);
         if (!claim->refusal && node->differentiated)
             train_claim_backward(node, tensors, claim);
         break;

@@ -79,6 +79,8 @@ static const rule rules[] = {
 
 /* Without `lower` if there is none. */
 static rule rule_for(const ferry_operator *op) {
+    if (op->params.weight_only)
+        return (rule){op->type, OTHER_FACTOR | ACTIVATES, 5, train_weight_only};
     for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
         if (rules[i].type == op->type)
             return rules[i];
@@ -129,6 +131,13 @@ static bool has_wide_margin(const ferry_operator *op, const ferry_tensor *const 
     return false;
 }
 
+static bool has_window(const ferry_operator *op, const ferry_tensor *const *tensors) {
+    const int32_t *sides = tensors[op->inputs[1]]->shape.dims;
+    return op->type == FERRY_OP_CONV_2D &&
+           (sides[1] > 1 || sides[2] > 1 || op->params.stride_h > 1 || op->params.stride_w > 1 ||
+            op->params.padding == FERRY_PADDING_EXPLICIT);
+}
+
 void train_claim_backward(const ferry_node *node, const ferry_tensor *const *tensors,
                           ferry_claim *claim) {
     rule found = rule_for(node->op);
@@ -136,6 +145,8 @@ void train_claim_backward(const ferry_node *node, const ferry_tensor *const *ten
         claim->refusal = "has no backward kernel for it";
     } else if (node->differentiated & ~found.inputs) {
         claim->refusal = "has no derivative for one of its inputs";
+    } else if (node->op->params.weight_only && has_window(node->op, tensors)) {
+        claim->refusal = "needs float32 weights for the derivative of a window";
     } else if (!computes_in_float(&found, node->op, tensors)) {
         claim->refusal = "has a backward kernel only for float32";
     } else {

@@ -85,6 +85,10 @@ void constants_return(compilation *self, const int32_t *ids, int32_t count) {
     }
 }
 
+const ferry_operator *deferred_operator(const plan_tensor *held) {
+    return held->deferred ? held->deferred->fold->node.op : NULL;
+}
+
 void folds_release(compilation *self) {
     for (; self->folds; self->folds = self->folds->next)
         pool_release(&self->folds->memory);

@@ -3,6 +3,7 @@
 #include "compile/identity.h"
 
 #include "base/hash.h"
+#include "compile/rewrite/composite.h"
 
 /* Up to this size it is known by its contents, since converters repeat such constants. */
 enum { LARGEST_HASHED_BYTES = 4 << 10 };
@@ -31,11 +32,14 @@ static void mix_meaning(identity *into, const ferry_tensor *tensor) {
 
 /* Zero if the model is the first to have these values, and -1 if they are not the model's. */
 static int32_t count_ancestors(const compilation *self, const plan_tensor *held) {
-    int32_t subgraph = self->plan->subgraph, count = -1;
+    int32_t subgraph = self->plan->subgraph, origin = held->origin, count = -1;
+    if (origin < 0)
+        return count;
+    program_locate_tensor(self->program, &subgraph, &origin);
     for (const ferry_model *model = self->program->model; model; model = model->parent, count++) {
         const ferry_graph *graph = ferry_model_graph(model, subgraph);
-        if (!graph || held->origin < 0 || held->origin >= graph->tensor_count ||
-            graph->tensors[held->origin]->data != held->tensor.data)
+        if (!graph || origin >= graph->tensor_count ||
+            graph->tensors[origin]->data != held->tensor.data)
             break;
     }
     return count;

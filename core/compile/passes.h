@@ -118,6 +118,9 @@ ferry_status fold_inputs(compilation *self, const node *reader);
  * lists may hold any tensors. Returning also gives back the pages that they have in the file. */
 ferry_status constants_borrow(compilation *self, const int32_t *ids, int32_t count);
 void constants_return(compilation *self, const int32_t *ids, int32_t count);
+/* The operator that a deferred constant, or the one that it is a reshape of, comes from; or NULL.
+ */
+const ferry_operator *deferred_operator(const plan_tensor *held);
 /* Before the scratch pool is released. */
 void folds_release(compilation *self);
 

@@ -53,7 +53,8 @@ static const char *host_objection(const compilation *self, const backend *asked,
     if (novelty)
         return novelty;
     bool is_fused = offered->op && (operator_is_fused(offered->op->type) ||
-                                    offered->op->params.padding == FERRY_PADDING_EXPLICIT);
+                                    offered->op->params.padding == FERRY_PADDING_EXPLICIT ||
+                                    offered->op->params.weight_only);
     /* builtin computes what a model holds, so that it is a check on the rules too. */
     if (!asked->generator.takes_rewrites &&
         (offered->is_rewritten || (is_fused && asked != self->builtin)))

@@ -189,7 +189,8 @@ static void write_root(writer *w, const ferry_model *model) {
 static ferry_status check_operator(const model_operator *source, bool as_circle, bool keeps_file,
                                    ferry_error *error) {
     const ferry_operator *op = &source->op;
-    if (operator_is_fused(op->type) || op->params.padding == FERRY_PADDING_EXPLICIT)
+    if (operator_is_fused(op->type) || op->params.padding == FERRY_PADDING_EXPLICIT ||
+        op->params.weight_only)
         return FAIL(error, FERRY_UNSUPPORTED, "no file can hold it: build it from its parts");
     if (!as_circle && op->type < 0)
         return FAIL(error, FERRY_UNSUPPORTED, "only circle has it: save the model as .circle");

@@ -64,6 +64,11 @@ static ferry_status check_params(inference *in) {
     const ferry_params *params = in->params;
     REFUSE_UNLESS(in, (uint32_t)params->activation <= FERRY_ACTIVATION_TANH, FERRY_UNSUPPORTED,
                   "activation %d is unknown", (int)params->activation);
+    ferry_operator_type type = in->op->type;
+    REQUIRE(in,
+            !params->weight_only || type == FERRY_OP_CONV_2D || type == FERRY_OP_FULLY_CONNECTED ||
+                type == FERRY_OP_BATCH_MATMUL || type == FERRY_OP_EMBEDDING_LOOKUP,
+            "it cannot be weight-only");
     REQUIRE(in, params->dims.rank >= 0 && params->dims.rank <= FERRY_MAX_RANK,
             "its options list %d dimensions", params->dims.rank);
     return FERRY_OK;

@@ -27,6 +27,12 @@ double dot(line a, line b, size_t count) {
 /* The first dynamic-range converter wrote signed bytes into uint8 tensors. */
 operand weights_input(const kernel_call *call, int32_t position, bool meets_floats) {
     operand weights = call_input(call, position);
+    if (call->params->weight_only) {
+        /* Like blocks, these are scaled one by one, along whichever axis. */
+        weights.kind = KIND_BLOCKWISE;
+        weights.scale = 1;
+        return weights;
+    }
     if (meets_floats && weights.type == FERRY_UINT8 && weights.zero_point == 0)
         weights.type = FERRY_INT8;
     return weights;
@@ -52,13 +58,16 @@ void round_to_8_bits(float *to, const float *from, size_t count, size_t step) {
     }
 }
 
-static bool is_dynamic_range(const ferry_tensor *x, const ferry_tensor *weights) {
-    return x->type == FERRY_FLOAT32 && weights->type != FERRY_FLOAT32 && !weights->blocks;
+static bool is_dynamic_range(const ferry_operands *operands) {
+    const ferry_tensor *x = operands->inputs[operator_find(operands->op->type)->data_input];
+    const ferry_tensor *weights = operands->inputs[1];
+    return x->type == FERRY_FLOAT32 && weights->type != FERRY_FLOAT32 && !weights->blocks &&
+           !operands->op->params.weight_only;
 }
 
 size_t product_scratch_bytes(const ferry_operands *operands) {
     const ferry_tensor *x = operands->inputs[operator_find(operands->op->type)->data_input];
-    return is_dynamic_range(x, operands->inputs[1]) ? ferry_tensor_bytes(x) : 0;
+    return is_dynamic_range(operands) ? ferry_tensor_bytes(x) : 0;
 }
 
 product product_begin(const kernel_call *call, int32_t bias_position) {
@@ -69,7 +78,7 @@ product product_begin(const kernel_call *call, int32_t bias_position) {
 }
 
 void product_round_input(product *p, size_t count, size_t step) {
-    if (!is_dynamic_range(p->x.tensor, p->weights.tensor))
+    if (!is_dynamic_range(p->call->operands))
         return;
     const float *from = p->x.data;
     float *to = p->x.data = p->call->operands->scratch;

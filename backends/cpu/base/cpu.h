@@ -22,7 +22,7 @@ const char *cpu_context_describe(void *context);
 void cpu_context_destroy(void *context);
 
 /* Why cpu_lower() cannot take an operator, or NULL. */
-const char *cpu_refusal(const ferry_operator *op);
+const char *cpu_refusal(const ferry_operator *op, const ferry_tensor *const *tensors);
 
 /* ---- Lowering ---- */
 

@@ -17,6 +17,7 @@
      CPU_USE(k.f32.depthwise, cpu_depthwise_kernels, target),                                      \
      CPU_USE(k.f32.winograd, cpu_winograd_kernels, target),                                        \
      CPU_USE(k.f32.outliers, cpu_outlier_kernels, target),                                         \
+     CPU_USE(k.f32.stored, cpu_stored_kernels, target),                                            \
      CPU_USE(k.f32.tile, cpu_tile_kernels, target),                                                \
      CPU_USE(k.f32.window, cpu_window_kernels, target),                                            \
      CPU_USE(k.f32.attention, cpu_attention_kernels, target),                                      \

@@ -19,6 +19,7 @@ typedef struct cpu_kernels {
         const struct cpu_depthwise_kernels *depthwise;
         const struct cpu_winograd_kernels *winograd;
         const struct cpu_outlier_kernels *outliers;
+        const struct cpu_stored_kernels *stored;
         const struct cpu_tile_kernels *tile;
         const struct cpu_window_kernels *window;
         const struct cpu_attention_kernels *attention;

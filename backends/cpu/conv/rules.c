@@ -1,5 +1,6 @@
 /* Which method computes a float layer. */
 #include "cpu/conv/methods.h"
+#include "cpu/conv/weight_only.h"
 
 enum {
     CONV = 1 << 0,
@@ -65,7 +66,13 @@ static ferry_status lower(cpu_lowering *lowering) {
 }
 
 const cpu_rule cpu_conv_rules[] = {
-    {FERRY_OP_CONV_2D, NULL, lower},         {FERRY_OP_DEPTHWISE_CONV_2D, NULL, lower},
-    {FERRY_OP_FULLY_CONNECTED, NULL, lower}, {FERRY_OP_TRANSPOSE_CONV, NULL, lower},
-    {FERRY_OP_BATCH_MATMUL, NULL, lower},    {0},
+    {FERRY_OP_CONV_2D, NULL, cpu_lower_weight_only},
+    {FERRY_OP_FULLY_CONNECTED, NULL, cpu_lower_weight_only},
+    {FERRY_OP_BATCH_MATMUL, NULL, cpu_lower_weight_only},
+    {FERRY_OP_CONV_2D, NULL, lower},
+    {FERRY_OP_DEPTHWISE_CONV_2D, NULL, lower},
+    {FERRY_OP_FULLY_CONNECTED, NULL, lower},
+    {FERRY_OP_TRANSPOSE_CONV, NULL, lower},
+    {FERRY_OP_BATCH_MATMUL, NULL, lower},
+    {0},
 };

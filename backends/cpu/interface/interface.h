@@ -103,7 +103,7 @@ typedef struct cpu_interface {
     ferry_status (*context_create)(const ferry_host *host, void **context);
     const char *(*context_describe)(void *context);
     void (*context_destroy)(void *context);
-    const char *(*refusal)(const ferry_operator *op);
+    const char *(*refusal)(const ferry_operator *op, const ferry_tensor *const *tensors);
     ferry_status (*lowering_begin)(cpu_lowering *lowering, cpu_context *context,
                                    ferry_partition *partition);
     ferry_status (*lower)(cpu_lowering *lowering, int32_t position);
@@ -111,6 +111,8 @@ typedef struct cpu_interface {
     ferry_status (*add_step)(cpu_lowering *lowering, ferry_step step);
     ferry_status (*add_alias)(cpu_lowering *lowering, int32_t view, int32_t source);
     void (*absorb)(cpu_lowering *lowering, int32_t position);
+    ferry_status (*add_weight_only_derivative)(cpu_lowering *lowering, int32_t derivative,
+                                               int32_t result, bool accumulate);
     ferry_status (*open_onednn)(cpu_context *context, const cpu_library **library);
     ferry_status (*open_openblas)(cpu_context *context, const cpu_library **library);
     const struct cpu_winograd_kernels *(*winograd_kernels)(const cpu_context *context);

@@ -1,4 +1,5 @@
 /* GATHER and EMBEDDING_LOOKUP. */
+#include "cpu/gemm/stored.h"
 #include "cpu/layers/layers.h"
 
 #include <string.h>
@@ -8,6 +9,8 @@ typedef struct gather {
     int32_t table, indices, output, axis;
     bool wide_indices;
     size_t batches, rows, length, picks, slice_bytes;
+    const cpu_stored_kernels *stored; /* NULL unless the slices are widened, as rows of `weights` */
+    cpu_stored_matrix weights;
 } gather;
 
 static int64_t index_at(const gather *g, const void *indices, size_t position) {
@@ -35,6 +38,20 @@ static void gather_slices(void *user, size_t begin, size_t end, int32_t worker) 
     }
 }
 
+static void widen_rows(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const cpu_job *job = user;
+    const gather *g = job->state;
+    cpu_stored_matrix table = g->weights;
+    table.data = ferry_call_data(job->call, g->table);
+    float *output = ferry_call_data(job->call, g->output);
+    for (size_t pick = begin; pick < end; pick++) {
+        size_t row = (size_t)index_at(g, ferry_call_data(job->call, g->indices), pick);
+        g->stored->widen(&table, (cpu_range){row, row + 1}, (cpu_range){0, table.columns},
+                         output + pick * table.columns, 0);
+    }
+}
+
 static ferry_status run_gather(void *state, const ferry_call *call) {
     const gather *g = state;
     const void *indices = ferry_call_data(call, g->indices);
@@ -46,7 +63,7 @@ static ferry_status run_gather(void *state, const ferry_call *call) {
                                     g->axis, g->length);
     }
     return cpu_run_job(g, call, g->batches * g->rows * g->picks, g->slice_bytes / 4 + 8,
-                       gather_slices);
+                       g->stored ? widen_rows : gather_slices);
 }
 
 ferry_status cpu_lower_gather(cpu_lowering *lowering) {
@@ -54,7 +71,9 @@ ferry_status cpu_lower_gather(cpu_lowering *lowering) {
     bool lookup = op->type == FERRY_OP_EMBEDDING_LOOKUP;
     const ferry_tensor *table = cpu_input(lowering, lookup),
                        *indices = cpu_input(lowering, !lookup);
-    if (table->type != cpu_output(lowering, 0)->type || cpu_element_bytes(table) == 0 ||
+    const ferry_tensor *output = cpu_output(lowering, 0);
+    bool widens = op->params.weight_only;
+    if ((!widens && table->type != output->type) || cpu_element_bytes(output) == 0 ||
         (indices->type != FERRY_INT32 && indices->type != FERRY_INT64))
         return FERRY_OK;
     int32_t axis = lookup ? 0 : op->geometry.axis, batch_axes = lookup ? 0 : op->params.batch_dims;
@@ -72,6 +91,10 @@ ferry_status cpu_lower_gather(cpu_lowering *lowering) {
                   .length = (size_t)table->shape.dims[axis],
                   .picks = cpu_axes_elements(&indices->shape, batch_axes, indices->shape.rank),
                   .slice_bytes = cpu_axes_elements(&table->shape, axis + 1, table->shape.rank) *
-                                 cpu_element_bytes(table)};
-    return cpu_add_step(lowering, (ferry_step){.kernel = "gather", .state = g, .run = run_gather});
+                                 cpu_element_bytes(output)};
+    if (widens && cpu_stored_matrix_of(table, g->slice_bytes / sizeof(float), &g->weights))
+        g->stored = lowering->context->kernels->f32.stored;
+    return cpu_add_step(lowering, (ferry_step){.kernel = widens ? "gather_weight_only" : "gather",
+                                               .state = g,
+                                               .run = run_gather});
 }

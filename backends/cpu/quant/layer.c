@@ -26,7 +26,8 @@ static bool read_types(const cpu_lowering *lowering, quant_layer *layer) {
     const ferry_tensor *output = cpu_tensor(lowering, layer->output);
     ferry_activation activation = layer->op->params.activation;
     bool floats = input->type == FERRY_FLOAT32;
-    if (!quant_weights_of(layer->filter_tensor, floats, &layer->weights))
+    if (layer->op->params.weight_only ||
+        !quant_weights_of(layer->filter_tensor, floats, &layer->weights))
         return false;
     if (floats) {
         layer->kind = QUANT_DYNAMIC;

@@ -41,7 +41,7 @@ typedef ferry_status train_backward_rule(train_node *node);
 train_backward_rule train_unary, train_binary, train_add_n, train_select, train_softmax,
     train_l2_normalization, train_sum, train_extremum, train_product_of_elements, train_reshape,
     train_view, train_pad, train_mirror_pad, train_batch_blocks, train_join, train_split,
-    train_gather, train_resize, train_chain_of_layers, train_matmul;
+    train_gather, train_resize, train_chain_of_layers, train_matmul, train_weight_only;
 
 /* NULL if it has none. */
 train_backward_rule *train_rule_of(const ferry_operator *op);

@@ -143,3 +143,17 @@ ferry_status train_chain_of_layers(train_node *node) {
     FERRY_TRY(extend(node->lowering, &chain));
     return train_chain_add_step(node->lowering, &chain);
 }
+
+/* The weights are frozen, and cpu has the product with them. */
+ferry_status train_weight_only(train_node *node) {
+    train_target result = train_target_of(node, 0);
+    if (result.tensor >= 0)
+        FERRY_TRY(ferry_cpu_interface.add_weight_only_derivative(node->lowering, node->derivative,
+                                                                 result.tensor, result.accumulate));
+    if (train_target_of(node, 2).tensor < 0)
+        return FERRY_OK;
+    train_layer layer;
+    FERRY_TRY(train_layer_describe(node, &layer));
+    layer.output = layer.result.tensor = FERRY_NO_TENSOR;
+    return add_steps(node, layer);
+}

@@ -8,6 +8,11 @@ static const struct {
     ferry_operator_type root;
     rewrite_rule *describe;
 } rules[] = {
+    {FERRY_OP_CONV_2D, rewrite_weight_only},
+    {FERRY_OP_FULLY_CONNECTED, rewrite_weight_only},
+    {FERRY_OP_BATCH_MATMUL, rewrite_weight_only},
+    {FERRY_OP_EMBEDDING_LOOKUP, rewrite_weight_only_lookup},
+    {FERRY_OP_GATHER, rewrite_weight_only_lookup},
     {FERRY_OP_CONV_2D, rewrite_padding},
     {FERRY_OP_DEPTHWISE_CONV_2D, rewrite_padding},
     {FERRY_OP_BATCH_TO_SPACE_ND, rewrite_dilation},

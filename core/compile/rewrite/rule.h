@@ -26,15 +26,17 @@ typedef struct rewriting {
     const ferry_operator *named; /* the part that messages name: the root, unless a rule says so */
     node *added[MOST_ADDED];
     int32_t added_count;
-    node *whole;         /* the added node that does the work */
-    ferry_status status; /* FERRY_UNSUPPORTED once an added operator does not fit its inputs */
+    node *whole;             /* the added node that does the work */
+    ferry_status status;     /* FERRY_UNSUPPORTED once an added operator does not fit its inputs */
+    uint64_t narrow_weights; /* in the graph's float16 and quantised constants; 0 until counted */
 } rewriting;
 
 /* True if it has described a replacement. */
 typedef bool rewrite_rule(rewriting *self);
 
 rewrite_rule rewrite_padding, rewrite_dilation, rewrite_swish, rewrite_glu, rewrite_norm,
-    rewrite_attention, rewrite_rotated_sum, rewrite_rotated_halves, rewrite_cache_update;
+    rewrite_attention, rewrite_rotated_sum, rewrite_rotated_halves, rewrite_cache_update,
+    rewrite_weight_only, rewrite_weight_only_lookup;
 
 /* ---- Looking ---- */
 

@@ -53,8 +53,18 @@ static bool multiplies(ferry_type data, ferry_type weights) {
     return data != FERRY_UINT8 && (weights == FERRY_INT8 || weights == FERRY_INT4);
 }
 
+ferry_status require_stored_weights(inference *in, int32_t position, const char *role) {
+    const ferry_tensor *weights = rule_input(in, position);
+    REQUIRE(in, weights->type == FERRY_FLOAT16 || tensor_has_scales(weights),
+            "%s is %s, and has no scale", role, ferry_type_name(weights->type));
+    in->per_axis_inputs |= 1U << position;
+    return require_type(in, in->operands->outputs[0], "the output", FERRY_FLOAT32);
+}
+
 ferry_status require_weights(inference *in, int32_t position, const char *role, int32_t axis) {
     const ferry_tensor *weights = rule_input(in, position);
+    if (in->params->weight_only)
+        return require_stored_weights(in, position, role);
     REFUSE_UNLESS(in, multiplies(in->data->type, weights->type), FERRY_UNSUPPORTED,
                   "%s is %s, which does not go with an input of %s", role,
                   ferry_type_name(weights->type), ferry_type_name(in->data->type));

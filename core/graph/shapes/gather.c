@@ -97,9 +97,9 @@ static ferry_status look_up_rows(inference *in) {
 ferry_status infer_embedding_lookup(inference *in) {
     const ferry_tensor *output = in->operands->outputs[0];
     const ferry_quantization *quantization = &in->data->quantization;
-    if (in->data->blocks)
-        FERRY_TRY(require_type(in, output, "the output", FERRY_FLOAT32));
-    if (tensor_has_scales(in->data) && output->type == FERRY_FLOAT32) {
+    if (in->params->weight_only || in->data->blocks) {
+        FERRY_TRY(require_stored_weights(in, 1, "the table"));
+    } else if (tensor_has_scales(in->data) && output->type == FERRY_FLOAT32) {
         REQUIRE(in, quantization->count <= 1 || quantization->axis == 0,
                 "the table has scales along axis %d, not for its rows", quantization->axis);
     } else {

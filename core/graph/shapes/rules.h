@@ -47,6 +47,8 @@ ferry_status require_count(inference *in, const ferry_tensor *tensor, const char
 ferry_status require_indices(inference *in, const ferry_tensor *tensor, const char *role);
 /* Of the main input's type, and quantised if it is. */
 ferry_status require_like_data(inference *in, const ferry_tensor *tensor, const char *role);
+/* Float16 or quantised in any way, for an operator that computes in float32. */
+ferry_status require_stored_weights(inference *in, int32_t position, const char *role);
 /* Of a type that the main input can be multiplied with, with its channels along `axis`. */
 ferry_status require_weights(inference *in, int32_t position, const char *role, int32_t axis);
 
