@@ -29,6 +29,7 @@ class Operator:
     candidates: tuple[str, ...]
     kernel: str
     reason: str
+    fused: str | None = None  # the fused operator that it is a part of
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ def _operator(entry: structs.OperatorReport) -> Operator:
         tuple(text(entry.candidates[i]) for i in range(entry.candidate_count)),
         text(entry.kernel),
         text(entry.reason),
+        text(entry.fused) or None,
     )
 
 

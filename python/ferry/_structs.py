@@ -186,6 +186,7 @@ class OperatorReport(Structure):
         ("backend kernel backward_kernel reason", c_char_p),
         ("partition candidate_count", c_int32),
         ("candidates", POINTER(c_char_p)),
+        ("fused", c_char_p),
     )
 
 

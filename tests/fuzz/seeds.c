@@ -151,7 +151,7 @@ static void add_control(ferry_builder *b, ferry_operator_type type, const int32_
     ferry_builder_output(b, output);
 }
 
-/* while (n < 9) n = true ? n + 2 : -n */
+/* while (n < 9) n = true ? n + 2 : -n, with the negation in a composite */
 static void make_loop(ferry_builder *b) {
     add_control(b, FERRY_OP_WHILE,
                 FERRY_LIST(ferry_builder_input(b, "n", FERRY_INT32, FERRY_SHAPE(1))), 1, 2);
@@ -164,6 +164,9 @@ static void make_loop(ferry_builder *b) {
     ferry_builder_add_subgraph(b, "then");
     follow_recipe(b, "ADD n1 i2", 0);
     ferry_builder_add_subgraph(b, "else");
+    add_control(b, FERRY_OP_STABLEHLO_COMPOSITE,
+                FERRY_LIST(ferry_builder_input(b, "n", FERRY_INT32, FERRY_SHAPE(1))), 5, 0);
+    ferry_builder_add_subgraph(b, "decomposition");
     follow_recipe(b, "NEG n1", 0);
 }
 

@@ -25,6 +25,13 @@ TEST_LOOP(a_pad_joins_its_convolution, 8) {
                    iteration % 2 ? "DEPTHWISE_CONV_2D" : "CONV_2D");
 }
 
+TEST_LOOP(so_does_the_pad_of_a_sequence, 2) {
+    GRAPH;
+    int32_t x = OP(PAD, input(g, FERRY_SHAPE(2, 7, 5)), PAIRS(0, 0, 2, 0, 0, 0));
+    x = OP(EXPAND_DIMS, x, INTS(1 + iteration));
+    expect_fusions(g, convolve(g, x, iteration ? 3 : 1, iteration ? 1 : 3, false), "CONV_2D");
+}
+
 TEST_LOOP(other_pads_stay, 4) {
     GRAPH;
     int32_t x = input(g, FERRY_SHAPE(1, 7, 6, 5));
@@ -188,6 +195,32 @@ TEST_LOOP(attention_follows_reshapes, 2) {
     int32_t blend = RESHAPE(OP(SOFTMAX, scores), 4, 6, 11);
     expect_fusions(g, OP(BATCH_MATMUL, blend, input(g, FERRY_SHAPE(4, 11, 5))),
                    "DOT_PRODUCT_ATTENTION");
+}
+
+/* A batch moves the axes of a file that was converted for one sample. */
+TEST(rules_follow_a_batch) {
+    GRAPH;
+    int32_t x = input(g, FERRY_SHAPE(1, 6, 8));
+    int32_t factor = inverse_deviation(g, OP(MEAN, OP(SQUARE, x), INTS(0, 2)));
+    x = RESHAPE(OP(MUL, x, RESHAPE(factor, 1, 6, 1)), 2, 3, 8);
+    int32_t scores = WITH(BATCH_MATMUL, FERRY_PARAMS(.adjoint_y = true), x, x);
+    scores = OP(SOFTMAX, OP(ADD, scores, weights(g, FERRY_SHAPE(1, 2, 3, 3))));
+    x = RESHAPE(OP(BATCH_MATMUL, RESHAPE(scores, 2, 3, 3), x), 1, 48);
+    ferry_model *model = finish_model(g->builder, add_dense(g->builder, &g->random, x, 4));
+    ferry_session *sessions[2];
+    for (int i = 0; i < 2; i++) {
+        ferry_options options = test_options(i ? "builtin;train" : "train");
+        sessions[i] = open_training(model, &options,
+                                    &FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .trainable = "last:1"));
+        ASSERT_OK(ferry_session_resize_input(sessions[i], 0, FERRY_SHAPE(6, 6, 8), &test_error));
+        set_random_inputs(sessions[i], 1);
+        ASSERT_OK(ferry_session_run(sessions[i], &test_error));
+    }
+    ck_assert_str_eq(fusions_of(sessions[0]), "RMS_NORM - DOT_PRODUCT_ATTENTION -");
+    expect_same_outputs(sessions[0], sessions[1], 1e-5);
+    ferry_session_destroy(sessions[0]);
+    ferry_session_destroy(sessions[1]);
+    ferry_model_destroy(model);
 }
 
 TEST(a_softmax_over_other_rows_is_no_attention) {

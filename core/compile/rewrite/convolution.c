@@ -28,23 +28,6 @@ static const ferry_operator *zero_padding(const rewriting *self, int32_t padded)
     return is_zero && rewrite_same_encoding(self, pad->inputs[0], padded) ? pad : NULL;
 }
 
-bool rewrite_padding(rewriting *self) {
-    const ferry_operator *conv = self->root;
-    const ferry_operator *pad = zero_padding(self, conv->inputs[0]);
-    const int32_t *filter = rewrite_shape(self, conv->inputs[1])->dims;
-    if (!pad || (is_dynamic_range(self, conv) && filter[1] == 1 && filter[2] == 1))
-        return false;
-    const ferry_geometry *outer = &pad->geometry;
-    const ferry_geometry *inner = &conv->geometry;
-    if (outer->before[0] || outer->after[0] || outer->before[3] || outer->after[3])
-        return false;
-    add_convolution(
-        self, conv, pad->inputs[0], conv->params,
-        FERRY_SHAPE(outer->before[1] + inner->before[1], outer->after[1] + inner->after[1],
-                    outer->before[2] + inner->before[2], outer->after[2] + inner->after[2]));
-    return true;
-}
-
 /* A sequence is an image of one line, which runs along `axis`. */
 static ferry_shape as_image(const ferry_shape *shape, int32_t axis) {
     if (shape->rank == 4)
@@ -57,6 +40,38 @@ static bool is_same_image(const rewriting *self, int32_t moved, int32_t image, i
     ferry_shape seen = as_image(rewrite_shape(self, moved), axis);
     return ferry_shape_equal(&seen, rewrite_shape(self, image)) &&
            rewrite_same_encoding(self, moved, image);
+}
+
+/* The axis along which a sequence would run in the convolution's input. */
+static int32_t line_axis(const rewriting *self, const ferry_operator *conv) {
+    return rewrite_shape(self, conv->inputs[0])->dims[1] == 1 ? 2 : 1;
+}
+
+bool rewrite_padding(rewriting *self) {
+    const ferry_operator *conv = self->root;
+    int32_t padded = rewrite_base(self, conv->inputs[0]);
+    const ferry_operator *pad = zero_padding(self, padded);
+    const int32_t *filter = rewrite_shape(self, conv->inputs[1])->dims;
+    int32_t rank = rewrite_shape(self, padded)->rank;
+    int32_t line = line_axis(self, conv);
+    if (!pad || rank < 3 || rank > 4 || !is_same_image(self, padded, conv->inputs[0], line) ||
+        (is_dynamic_range(self, conv) && filter[1] == 1 && filter[2] == 1))
+        return false;
+    const ferry_geometry *outer = &pad->geometry;
+    const ferry_geometry *inner = &conv->geometry;
+    if (outer->before[0] || outer->after[0] || outer->before[rank - 1] || outer->after[rank - 1])
+        return false;
+    ferry_shape margins =
+        FERRY_SHAPE(inner->before[1], inner->after[1], inner->before[2], inner->after[2]);
+    for (int32_t axis = 1; axis < rank - 1; axis++) {
+        ptrdiff_t own = rank == 4 ? axis : line;
+        margins.dims[2 * own - 2] += outer->before[axis];
+        margins.dims[2 * own - 1] += outer->after[axis];
+    }
+    int32_t source = pad->inputs[0];
+    int32_t image = rewrite_reshape(self, source, as_image(rewrite_shape(self, source), line));
+    add_convolution(self, conv, image, conv->params, margins);
+    return true;
 }
 
 static int64_t block_length(const rewriting *self, const ferry_operator *move, int32_t axis) {
@@ -84,7 +99,7 @@ bool rewrite_dilation(rewriting *self) {
     if (!spread || rewrite_shape(self, spread->inputs[0])->rank != result->rank)
         return false;
     int32_t source = spread->inputs[0];
-    int32_t line = rewrite_shape(self, conv->inputs[0])->dims[1] == 1 ? 2 : 1;
+    int32_t line = line_axis(self, conv);
     if (!is_same_image(self, spread->outputs[0], conv->inputs[0], line) ||
         !is_same_image(self, gather->inputs[0], conv->outputs[0], line) ||
         !rewrite_same_encoding(self, source, spread->outputs[0]) ||

@@ -42,7 +42,9 @@ bool index_map_unbroadcast(index_map *map, const ferry_shape *shape, const ferry
     if (ferry_shape_elements(from) == ferry_shape_elements(shape))
         return true;
     uint32_t kept = 0;
-    for (int32_t axis = 0; axis < from->rank; axis++)
-        kept |= (uint32_t)(from->dims[axis] != 1) << (uint32_t)(axis + shape->rank - from->rank);
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        int32_t own = axis + from->rank - shape->rank;
+        kept |= (uint32_t)(own >= 0 && from->dims[own] != 1) << (uint32_t)axis;
+    }
     return index_map_select(map, shape, kept);
 }

@@ -88,8 +88,11 @@ ferry_status rewrite_offer(rewriting *self, node *const *parts, int32_t part_cou
         ferry_status status = place_node(c, &alone, NULL);
         if (status == FERRY_NO_MEMORY)
             return status;
-        bool is_free = !alone.is_view && !node_pin(c, &alone).backend;
-        if (is_free && rank_of(set, alone.backend) < rank_of(set, taker))
+        /* A reshape is no work, so a backend that takes only that loses nothing. */
+        bool is_work =
+            !alone.is_view && !(operator_find(alone.op->type)->traits & OPERATOR_RESHAPES);
+        if (is_work && !node_pin(c, &alone).backend &&
+            rank_of(set, alone.backend) < rank_of(set, taker))
             return FERRY_OK;
         reasons[i] = status == FERRY_OK && alone.backend == taker ? alone.reason
                                                                   : "it takes the fused operator";
