@@ -142,8 +142,8 @@ ferry_status settle_variable(compilation *self, int32_t id, backend *device) {
 }
 
 void program_release_variables(program *self) {
-    for (int32_t id = 0;
-         self->held_variables && id < self->model->graphs[self->subgraph]->tensor_count; id++) {
+    for (int32_t id = 0; self->held_variables && id < self->graphs[self->subgraph]->tensor_count;
+         id++) {
         const held_variable *held = &self->held_variables[id];
         backend_release(held->device, held->memory, held->bytes);
     }

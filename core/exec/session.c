@@ -42,11 +42,11 @@ ferry_status session_check_output(const ferry_session *self, const char *path, o
 ferry_status session_read_program(ferry_session *self, ferry_error *error) {
     executor *engine = &self->executor;
     program *shared = &engine->program;
-    self->graph = shared->model->graphs[shared->subgraph];
     FERRY_TRY(pins_read(&shared->pins, &shared->backends, shared->model, shared->subgraph, error));
     FERRY_TRY(placement_file_apply(shared, error));
     FERRY_TRY(program_check_operators(shared, error));
     FERRY_TRY(program_open_composites(shared, error));
+    self->graph = shared->graphs[shared->subgraph];
     engine->frames = POOL_NEW(&shared->backends.memory, frame *, shared->model->graph_count);
     return engine->frames ? executor_frame(engine, shared->subgraph, &self->frame, error)
                           : FAIL_NO_MEMORY(error);

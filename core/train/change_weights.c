@@ -7,6 +7,7 @@ typedef struct arrangement {
     trainable_model trainable;
     weight_set weights;
     pins pins;
+    const ferry_graph **graphs;
     struct tensor_use **uses;
     frame **frames;
 } arrangement;
@@ -24,10 +25,11 @@ static void exchange(ferry_session *self, arrangement *other) {
     SWAP(self->trainable, other->trainable);
     SWAP(shared->weights, other->weights);
     SWAP(shared->pins, other->pins);
+    SWAP(shared->graphs, other->graphs);
     SWAP(shared->uses, other->uses);
     SWAP(engine->frames, other->frames);
     shared->model = self->trainable.model;
-    self->graph = shared->model->graphs[shared->subgraph];
+    self->graph = shared->graphs ? shared->graphs[shared->subgraph] : NULL;
     self->frame = engine->frames ? engine->frames[shared->subgraph] : NULL;
 }
 
@@ -78,6 +80,7 @@ ferry_status session_change_weights(ferry_session *self, trainable_model *wanted
         return status;
     }
     frame *fresh = self->frame;
+    graph = self->graph;
     exchange(self, &other);
     for (int32_t i = 0; i < graph->output_count; i++) {
         SWAP(fresh->slots[target_slot(graph, i)], old->slots[target_slot(self->graph, i)]);

@@ -14,7 +14,7 @@ static int32_t call(graph *g, int32_t body, const int32_t *inputs, int32_t count
                         .output_count = results,
                         .inputs = inputs,
                         .outputs = outputs,
-                        .custom_name = "test.example",
+                        .custom_name = "odml.rms_norm",
                         .custom_options = (const uint8_t *)"abc",
                         .custom_option_bytes = 3,
                         .params = {.size = sizeof(ferry_params), .mode = 2, .subgraphs = {body}}});
@@ -49,7 +49,7 @@ static void expect_results(ferry_session *session) {
 }
 
 TEST_LOOP(a_composite_runs_as_one_operator_of_the_file, 4) {
-    static const char *const pins[] = {NULL, "1=builtin", "test.example=builtin", "2=builtin"};
+    static const char *const pins[] = {NULL, "1=builtin", "odml.rms_norm=builtin", "2=builtin"};
     static const char *const placements[] = {"cpu cpu cpu cpu", "cpu builtin cpu cpu",
                                              "cpu builtin cpu cpu", "cpu cpu builtin cpu"};
     ferry_model *model = nested_model();
@@ -71,7 +71,7 @@ TEST(a_saved_model_keeps_its_composites) {
         ferry_model_destroy(model);
         ASSERT_OK(ferry_model_open(path, NULL, &model, &test_error));
         const ferry_operator *op = ferry_model_graph(model, 0)->operators[1];
-        ck_assert_str_eq(op->custom_name, "test.example");
+        ck_assert_str_eq(op->custom_name, "odml.rms_norm");
         ck_assert_int_eq(op->custom_option_bytes, 3);
         ck_assert_mem_eq(op->custom_options, "abc", 3);
         ck_assert_int_eq(op->params.mode, 2);
@@ -81,6 +81,45 @@ TEST(a_saved_model_keeps_its_composites) {
     expect_results(session);
     ferry_session_destroy(session);
     ferry_model_destroy(model);
+}
+
+static ferry_model *normed_model(bool as_composite) {
+    graph storage = begin_graph(0), *g = &storage;
+    int32_t x = add_dense(g->builder, &g->random, input(g, FERRY_SHAPE(1, 3)), 4);
+    int32_t gamma = weights(g, FERRY_SHAPE(4));
+    if (as_composite) {
+        ferry_builder_output(g->builder, call(g, 1, FERRY_LIST(x, gamma), 1));
+        x = begin_body(g);
+        gamma = input(g, FERRY_SHAPE(4));
+    }
+    int32_t factor = OP(RSQRT, OP(ADD, MEAN(OP(SQUARE, x), 1), number(g, 0.1F)));
+    return finish_model(g->builder, OP(MUL, OP(MUL, x, factor), gamma));
+}
+
+TEST(a_composite_norm_trains_as_its_parts_do_and_is_exported_whole) {
+    ferry_options options = test_options("train");
+    ferry_session *sessions[2];
+    for (int i = 0; i < 2; i++) {
+        ferry_model *model = normed_model(i);
+        sessions[i] =
+            open_training(model, &options,
+                          &FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .trainable = "all", .batch = 5));
+        ferry_model_destroy(model);
+        set_random_inputs(sessions[i], 1);
+        set_random_targets(sessions[i], 2);
+        ASSERT_OK(ferry_session_train_step(sessions[i], NULL, &test_error));
+    }
+    ck_assert_int_eq(ferry_session_weight_count(sessions[1]), 3);
+    expect_same_weights(sessions[0], sessions[1], 1e-6);
+    const char *path = test_path("trained.tflite");
+    ferry_model *exported = NULL;
+    ASSERT_OK(ferry_session_export(sessions[1], path, &test_error));
+    ASSERT_OK(ferry_model_open(path, NULL, &exported, &test_error));
+    ck_assert_int_eq(ferry_model_graph(exported, 0)->operators[1]->type,
+                     FERRY_OP_STABLEHLO_COMPOSITE);
+    ferry_model_destroy(exported);
+    ferry_session_destroy(sessions[0]);
+    ferry_session_destroy(sessions[1]);
 }
 
 /* Its shapes come from the data, so the stage ends inside it. */

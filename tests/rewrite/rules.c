@@ -212,12 +212,12 @@ TEST(rules_follow_a_batch) {
         ferry_options options = test_options(i ? "builtin;train" : "train");
         sessions[i] = open_training(model, &options,
                                     &FERRY_TRAINING(.loss = FERRY_LOSS_MSE, .trainable = "last:1"));
-        ASSERT_OK(ferry_session_resize_input(sessions[i], 0, FERRY_SHAPE(6, 6, 8), &test_error));
+        ASSERT_OK(ferry_session_set_batch(sessions[i], 6, &test_error));
         set_random_inputs(sessions[i], 1);
         ASSERT_OK(ferry_session_run(sessions[i], &test_error));
     }
-    ck_assert_str_eq(fusions_of(sessions[0]), "RMS_NORM - DOT_PRODUCT_ATTENTION -");
     expect_same_outputs(sessions[0], sessions[1], 1e-5);
+    ck_assert_str_eq(fusions_of(sessions[0]), "RMS_NORM - DOT_PRODUCT_ATTENTION -");
     ferry_session_destroy(sessions[0]);
     ferry_session_destroy(sessions[1]);
     ferry_model_destroy(model);

@@ -1,31 +1,31 @@
 #include "common/simd/math.h"
 #include "cpu/layers/attention.h"
 
-SIMD_INLINE vec mask_score(const cpu_scores *s, size_t key, size_t column) {
+SIMD_INLINE vec mask_score(const cpu_scores *s, size_t key, size_t column, const bool selects) {
     float *score = s->data + key * s->columns + column;
     if (!s->mask)
         return vec_load(score);
     vec mask = s->mask_per_key ? vec_splat(s->mask[key * s->mask_step])
                                : vec_load(s->mask + key * s->columns + column);
-    vec masked = s->selects ? vec_select(vec_equal(mask, vec_splat(s->hidden)), vec_splat(s->fill),
-                                         vec_load(score) * s->scale)
-                            : vec_fma(vec_load(score), vec_splat(s->scale), mask);
+    vec masked = selects ? vec_select(vec_equal(mask, vec_splat(s->hidden)), vec_splat(s->fill),
+                                      vec_load(score) * s->scale)
+                         : vec_fma(vec_load(score), vec_splat(s->scale), mask);
     vec_store(score, masked);
     return masked;
 }
 
-static void softmax(const cpu_scores *scores, float *factors) {
+SIMD_INLINE void masked_softmax(const cpu_scores *scores, float *factors, const bool selects) {
     const cpu_scores s = *scores;
     const float beta = s.beta * (s.mask ? 1 : s.scale) * LOG2_E;
     for (size_t column = 0; column < s.columns; column += VEC_LANES) {
-        vec largest = mask_score(&s, 0, column), other = largest, total = vec_zero();
+        vec largest = mask_score(&s, 0, column, selects), other = largest, total = vec_zero();
         size_t key = 1;
         for (; key + 2 <= s.keys; key += 2) {
-            largest = vec_max(largest, mask_score(&s, key, column));
-            other = vec_max(other, mask_score(&s, key + 1, column));
+            largest = vec_max(largest, mask_score(&s, key, column, selects));
+            other = vec_max(other, mask_score(&s, key + 1, column, selects));
         }
         if (key < s.keys)
-            other = vec_max(other, mask_score(&s, key, column));
+            other = vec_max(other, mask_score(&s, key, column, selects));
         largest = vec_max(largest, other);
         for (key = 0; key < s.keys; key++) {
             float *score = s.data + key * s.columns + column;
@@ -35,6 +35,13 @@ static void softmax(const cpu_scores *scores, float *factors) {
         }
         vec_store(factors + column, 1 / total);
     }
+}
+
+static void softmax(const cpu_scores *scores, float *factors) {
+    if (scores->selects)
+        masked_softmax(scores, factors, true);
+    else
+        masked_softmax(scores, factors, false);
 }
 
 enum { CHAINS = 4 };
