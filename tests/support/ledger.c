@@ -13,7 +13,7 @@ static void *allocate(void *user, size_t bytes, size_t alignment) {
         return NULL;
     memcpy(block, &bytes, sizeof bytes);
     account->blocks++;
-    long held = account->bytes += (long)bytes;
+    long held = atomic_fetch_add(&account->bytes, (long)bytes) + (long)bytes;
     if (held > account->peak)
         account->peak = held;
     return (char *)block + HEADER_BYTES;

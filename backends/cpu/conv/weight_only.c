@@ -7,14 +7,15 @@
 #include <math.h>
 #include <string.h>
 
-/* A tile is long in the direction in which the weights lie. The gap keeps its rows from meeting in
- * the cache. */
-enum { LONG_SIDE = 256, SHORT_SIDE = 64, GAP = 16, TURNED_ROWS = 16 };
-enum { MOST_DOT_SAMPLES = 20, BAND_PIXELS = 384 };
+/* A tile is long in the direction in which the weights lie. Its rows are a little further apart, so
+ * that they do not meet in the cache. */
 enum {
-    TILE_FLOATS = LONG_SIDE * (SHORT_SIDE + GAP),
-    WINDOWS_AT = TILE_FLOATS + TURNED_ROWS * LONG_SIDE,
+    TILE_COLUMNS = 256,
+    TILE_ROWS = 48,
+    TILE_STEP = TILE_COLUMNS + 16,
+    TILE_FLOATS = TILE_ROWS * TILE_STEP
 };
+enum { MOST_DOT_SAMPLES = 20, BAND_PIXELS = 128, GROUP_CHANNELS = 16 * TILE_ROWS };
 
 typedef struct weight_only {
     cpu_layer layer;
@@ -23,6 +24,7 @@ typedef struct weight_only {
     const cpu_stored_kernels *stored;
     const cpu_gemm_kernels *gemm;
     size_t depth, scratch_floats;
+    size_t band_floats; /* a band's pixels, in whole vectors */
     cpu_grid grid;
 } weight_only;
 
@@ -83,80 +85,116 @@ static void copy_windows(const share *s, cpu_range pixels, cpu_range depths, flo
     }
 }
 
-static cpu_walk walk_input(const share *s, cpu_range pixels, cpu_range depths) {
-    size_t rows = pixels.end - pixels.begin, count = depths.end - depths.begin;
-    size_t depth = s->step->depth;
-    if (cpu_layer_is_pointwise(&s->step->layer))
-        return cpu_walk_rows(s->input + pixels.begin * depth + depths.begin, rows, depth, count);
-    copy_windows(s, pixels, depths, s->scratch + WINDOWS_AT);
-    return cpu_walk_rows(s->scratch + WINDOWS_AT, rows, count, count);
+static cpu_range part_from(size_t first, size_t length, size_t end) {
+    return (cpu_range){first, cpu_min(first + length, end)};
 }
 
-/* The processor does not foresee so many short runs. */
-static void prefetch_next_depths(const cpu_stored_matrix *weights, cpu_range rows, size_t first) {
-    const size_t bits = ferry_type_bits(weights->type);
-    const size_t bytes = cpu_min(LONG_SIDE, weights->columns - first) * bits / 8;
+static size_t length_of(cpu_range range) {
+    return range.end - range.begin;
+}
+
+/* The next tile is fetched meanwhile, since the processor does not foresee so many short runs. */
+static void widen_tile(const share *s, cpu_range rows, cpu_range columns, size_t row_end) {
+    const cpu_stored_matrix *weights = &s->weights;
+    const size_t bits = ferry_type_bits(weights->type), bytes = length_of(columns) * bits / 8;
     for (size_t row = rows.begin; row < rows.end; row++) {
-        const char *next =
-            (const char *)weights->data + (row * weights->columns + first) / 2 * (bits / 4);
+        size_t ahead = cpu_min(row + TILE_ROWS, row_end - 1) * weights->columns + columns.begin;
         for (size_t i = 0; i < bytes; i += CPU_LINE_BYTES)
-            __builtin_prefetch(next + i);
+            __builtin_prefetch((const char *)weights->data + ahead / 2 * (bits / 4) + i);
+    }
+    s->step->stored->widen(weights, rows, columns, s->scratch, TILE_STEP);
+}
+
+static void multiply(const cpu_gemm_kernels *gemm, const cpu_walk *left, const float *right,
+                     size_t right_step, const cpu_sink *sink) {
+    const size_t width = gemm->widest * gemm->lanes;
+    for (size_t first = 0; first < sink->columns; first += width) {
+        cpu_sink part = cpu_sink_part(sink, 0, first, cpu_min(width, sink->columns - first));
+        gemm->multiply[cpu_divide_up(part.columns, gemm->lanes) - 1](
+            left, (cpu_panel){cpu_f32_factors(right) + first, right_step}, &part);
     }
 }
 
-/* Returns the distance between the tile's rows, of which there is one for each depth. */
-static size_t widen_tile(const share *s, cpu_range depths, cpu_range channels) {
-    const weight_only *step = s->step;
-    if (!step->rows_are_channels) {
-        step->stored->widen(&s->weights, depths, channels, s->scratch, LONG_SIDE + GAP);
-        return LONG_SIDE + GAP;
-    }
-    float *turned = s->scratch + TILE_FLOATS;
-    for (size_t first = channels.begin; first < channels.end; first += TURNED_ROWS) {
-        cpu_range rows = {first, cpu_min(first + TURNED_ROWS, channels.end)};
-        step->stored->widen(&s->weights, rows, depths, turned, LONG_SIDE);
-        prefetch_next_depths(&s->weights, rows, depths.end);
-        step->gemm->pack((cpu_matrix){turned, 1, LONG_SIDE}, depths.end - depths.begin,
-                         rows.end - first, s->scratch + first - channels.begin, SHORT_SIDE + GAP);
-    }
-    return SHORT_SIDE + GAP;
+static void add_to_itself(cpu_sink *sink) {
+    sink->bias = NULL;
+    sink->addend = sink->data;
+    sink->addend_step = sink->row_step;
+    sink->addend_columns = sink->columns;
 }
 
-static void multiply_tile(const share *s, cpu_range pixels, cpu_range depths, cpu_range channels) {
-    const cpu_gemm_kernels *gemm = s->step->gemm;
-    const size_t step = widen_tile(s, depths, channels), width = gemm->widest * gemm->lanes;
-    const cpu_walk left = walk_input(s, pixels, depths);
-    for (size_t first = channels.begin; first < channels.end; first += width) {
-        cpu_sink sink =
-            cpu_sink_part(&s->output, pixels.begin, first, cpu_min(width, channels.end - first));
-        if (depths.begin > 0) {
-            sink.bias = NULL;
-            sink.addend = sink.data;
-            sink.addend_step = sink.row_step;
-            sink.addend_columns = sink.columns;
+/* A widened tile is a panel as it is. */
+static void multiply_by_columns(const share *s, cpu_range pixels, cpu_range channels) {
+    const size_t depth = s->step->depth;
+    for (size_t k = 0; k < depth && !ferry_host_cancelled(s->call->host); k += TILE_ROWS) {
+        cpu_range depths = part_from(k, TILE_ROWS, depth);
+        cpu_walk left = cpu_walk_rows(s->input + pixels.begin * depth + k, length_of(pixels), depth,
+                                      length_of(depths));
+        for (size_t first = channels.begin; first < channels.end; first += TILE_COLUMNS) {
+            cpu_range block = part_from(first, TILE_COLUMNS, channels.end);
+            cpu_sink sink = cpu_sink_part(&s->output, pixels.begin, first, length_of(block));
+            if (k > 0)
+                add_to_itself(&sink);
+            if (depths.end < depth)
+                sink.low = -INFINITY, sink.high = INFINITY;
+            widen_tile(s, depths, block, depth);
+            multiply(s->step->gemm, &left, s->scratch, TILE_STEP, &sink);
         }
-        if (depths.end < s->step->depth)
-            sink.low = -INFINITY, sink.high = INFINITY;
-        cpu_panel right = {cpu_f32_factors(s->scratch) + first - channels.begin, step};
-        gemm->multiply[cpu_divide_up(sink.columns, gemm->lanes) - 1](&left, right, &sink);
     }
 }
 
-static void multiply_by_tiles(const share *s, cpu_range pixels, cpu_range channels) {
-    const size_t depth = s->step->depth, side = s->step->rows_are_channels ? LONG_SIDE : SHORT_SIDE;
-    for (size_t k = 0; k < depth && !ferry_host_cancelled(s->call->host); k += side)
-        multiply_tile(s, pixels, (cpu_range){k, cpu_min(k + side, depth)}, channels);
+static void pack_input(const share *s, cpu_range pixels, cpu_range depths, float *panel) {
+    const weight_only *step = s->step;
+    cpu_matrix from = {s->input + pixels.begin * step->depth + depths.begin, 1, step->depth};
+    if (!cpu_layer_is_pointwise(&step->layer)) {
+        float *windows = panel + (TILE_COLUMNS + GROUP_CHANNELS) * step->band_floats;
+        copy_windows(s, pixels, depths, windows);
+        from = (cpu_matrix){windows, 1, length_of(depths)};
+    }
+    step->gemm->pack(from, length_of(depths), length_of(pixels), panel, step->band_floats);
+}
+
+/* The transposed product, so that the pixels are packed rather than the weights. */
+static void multiply_by_rows(const share *s, cpu_range pixels, cpu_range channels) {
+    const weight_only *step = s->step;
+    const size_t width = step->band_floats, count = length_of(pixels);
+    float *panel = s->scratch + TILE_FLOATS, *products = panel + TILE_COLUMNS * width;
+    for (size_t k = 0; k < step->depth; k += TILE_COLUMNS) {
+        if (ferry_host_cancelled(s->call->host))
+            return;
+        cpu_range depths = part_from(k, TILE_COLUMNS, step->depth);
+        pack_input(s, pixels, depths, panel);
+        for (size_t first = channels.begin; first < channels.end; first += TILE_ROWS) {
+            cpu_range rows = part_from(first, TILE_ROWS, channels.end);
+            cpu_walk left =
+                cpu_walk_rows(s->scratch, length_of(rows), TILE_STEP, length_of(depths));
+            cpu_sink sink = cpu_sink_rows(products + (first - channels.begin) * width, width,
+                                          cpu_round_up(count, step->gemm->lanes));
+            if (k > 0)
+                add_to_itself(&sink);
+            widen_tile(s, rows, depths, channels.end);
+            multiply(step->gemm, &left, panel, width, &sink);
+        }
+    }
+    for (size_t first = channels.begin; first < channels.end; first += TILE_ROWS) {
+        cpu_sink sink = cpu_sink_part(&s->output, pixels.begin, first,
+                                      cpu_min(TILE_ROWS, channels.end - first));
+        step->gemm->pack((cpu_matrix){products + (first - channels.begin) * width, 1, width}, count,
+                         sink.columns, s->scratch, TILE_ROWS);
+        step->layer.activations->store(s->scratch, TILE_ROWS, count, &sink);
+    }
 }
 
 static void multiply_by_dots(const share *s, cpu_range pixels, cpu_range channels) {
     const weight_only *step = s->step;
-    for (size_t first = pixels.begin; first < pixels.end; first += CPU_DOT_SAMPLES) {
-        size_t count = cpu_min(CPU_DOT_SAMPLES, pixels.end - first);
-        step->stored->dot(&s->weights, channels, s->input + first * step->depth, count, s->scratch,
-                          SHORT_SIDE);
-        cpu_sink sink =
-            cpu_sink_part(&s->output, first, channels.begin, channels.end - channels.begin);
-        step->layer.activations->store(s->scratch, SHORT_SIDE, count, &sink);
+    for (size_t first = channels.begin; first < channels.end; first += TILE_ROWS) {
+        cpu_range rows = part_from(first, TILE_ROWS, channels.end);
+        for (size_t pixel = pixels.begin; pixel < pixels.end; pixel += CPU_DOT_SAMPLES) {
+            size_t count = cpu_min(CPU_DOT_SAMPLES, pixels.end - pixel);
+            step->stored->dot(&s->weights, rows, s->input + pixel * step->depth, count, s->scratch,
+                              TILE_ROWS);
+            cpu_sink sink = cpu_sink_part(&s->output, pixel, first, length_of(rows));
+            step->layer.activations->store(s->scratch, TILE_ROWS, count, &sink);
+        }
     }
 }
 
@@ -167,18 +205,20 @@ static bool uses_dots(const weight_only *step) {
 }
 
 static void compute_share(const share *s, cpu_range pixels, cpu_range channels) {
-    const size_t side = s->step->rows_are_channels ? SHORT_SIDE : LONG_SIDE;
-    const size_t bands = cpu_divide_up(pixels.end - pixels.begin, BAND_PIXELS);
+    const weight_only *step = s->step;
+    const size_t bands = cpu_divide_up(length_of(pixels), BAND_PIXELS);
     for (size_t i = 0; i < bands; i++) {
-        cpu_range band = cpu_share(pixels.end - pixels.begin, 1, i, bands);
+        cpu_range band = cpu_share(length_of(pixels), 16, i, bands);
         band = (cpu_range){pixels.begin + band.begin, pixels.begin + band.end};
-        for (size_t first = channels.begin; first < channels.end; first += side) {
+        for (size_t first = channels.begin; first < channels.end; first += GROUP_CHANNELS) {
             if (ferry_host_cancelled(s->call->host))
                 return;
-            cpu_range block = {first, cpu_min(first + side, channels.end)};
-            (uses_dots(s->step) ? multiply_by_dots : multiply_by_tiles)(s, band, block);
-            cpu_sink done = cpu_sink_part(&s->output, band.begin, first, block.end - first);
-            cpu_layer_activate(&s->step->layer, s->call, &done, band.end - band.begin, first);
+            cpu_range group = part_from(first, GROUP_CHANNELS, channels.end);
+            (uses_dots(step)           ? multiply_by_dots
+             : step->rows_are_channels ? multiply_by_rows
+                                       : multiply_by_columns)(s, band, group);
+            cpu_sink done = cpu_sink_part(&s->output, band.begin, first, length_of(group));
+            cpu_layer_activate(&step->layer, s->call, &done, length_of(band), first);
         }
     }
 }
@@ -197,7 +237,7 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     for (size_t part = begin; part < end; part++)
         compute_share(
             &s, cpu_share(cpu_layer_pixels(layer), 1, part / step->grid.across, step->grid.down),
-            cpu_share(layer->channels, SHORT_SIDE, part % step->grid.across, step->grid.across));
+            cpu_share(layer->channels, TILE_ROWS, part % step->grid.across, step->grid.across));
 }
 
 static ferry_status run(void *state, const ferry_call *call) {
@@ -220,13 +260,17 @@ static ferry_status add_step(cpu_lowering *lowering, const cpu_layer *layer,
                           .stored = context->kernels->f32.stored,
                           .gemm = context->kernels->products[CPU_F32].gemm,
                           .depth = layer->down.taps * layer->across.taps * layer->input_channels,
-                          .scratch_floats =
-                              WINDOWS_AT +
-                              (cpu_layer_is_pointwise(layer) ? 0 : BAND_PIXELS * LONG_SIDE)};
+                          .scratch_floats = TILE_FLOATS};
     size_t pixels = cpu_layer_pixels(layer);
+    step->band_floats = cpu_round_up(cpu_min(pixels, BAND_PIXELS), step->gemm->lanes);
+    /* The packed pixels, their products, and the windows that they are packed from. */
+    if (rows_are_channels && !uses_dots(step))
+        step->scratch_floats +=
+            step->band_floats *
+            (TILE_COLUMNS + GROUP_CHANNELS + (cpu_layer_is_pointwise(layer) ? 0 : TILE_COLUMNS));
     size_t workers = cpu_workers_for(context, ((double)pixels + widening_cost) *
                                                   (double)step->depth * (double)layer->channels);
-    step->grid.across = cpu_min(workers, cpu_divide_up(layer->channels, SHORT_SIDE));
+    step->grid.across = cpu_min(workers, cpu_divide_up(layer->channels, TILE_ROWS));
     step->grid.down = cpu_min(workers / step->grid.across, pixels);
     return cpu_layers_add_step(
         lowering, (const cpu_layer *[]){&step->layer}, 1,

@@ -137,7 +137,7 @@ static void expect_on_each_isa(draft *d, int32_t output, const char *kernel) {
 TEST_LOOP(weight_only_dense_layers_match_the_reference, 5 * STORAGES) {
     static const int32_t rows[] = {1, 3, 7, 23, 400};
     draft d = begin(iteration, NULL);
-    int32_t channels = pick(&d, 70, 300), depth = row_length(&d, FEWEST_WEIGHTS / channels + 1);
+    int32_t channels = pick(&d, 70, 1000), depth = row_length(&d, FEWEST_WEIGHTS / channels + 1);
     int32_t count = rows[iteration / STORAGES], x = add_input(&d, FERRY_SHAPE(count, depth));
     ferry_shape shape = FERRY_SHAPE(channels, depth);
     bool is_direct = d.storage >= INT4_BLOCKS && count < 7;
@@ -153,9 +153,9 @@ TEST_LOOP(weight_only_dense_layers_match_the_reference, 5 * STORAGES) {
 TEST_LOOP(weight_only_matrix_products_match_the_reference, 4 * STORAGES) {
     draft d = begin(iteration, NULL);
     bool adjoint = iteration / STORAGES % 2;
-    int32_t height = pick(&d, 100, 500), width = row_length(&d, FEWEST_WEIGHTS / height + 1);
-    int32_t x =
-        add_input(&d, FERRY_SHAPE(pick(&d, 1, 2), pick(&d, 1, 9), adjoint ? width : height));
+    int32_t height = pick(&d, 60, 900), width = row_length(&d, FEWEST_WEIGHTS / height + 1);
+    int32_t x = add_input(&d, FERRY_SHAPE(pick(&d, 1, 2), iteration % 5 ? pick(&d, 1, 9) : 70,
+                                          adjoint ? width : height));
     int32_t w = add_weights(&d, FERRY_SHAPE(height, width), iteration / STORAGES / 2);
     expect_on_each_isa(&d,
                        ferry_builder_apply(d.builder, FERRY_OP_BATCH_MATMUL, FERRY_LIST(x, w),
