@@ -4,10 +4,11 @@
 
 #include <strings.h>
 
+/* The operator table is asked first, so an operator that gains a row there may stay here. */
 static const struct {
     int16_t code;
     char name[34];
-} unsupported[] = {
+} schema_names[] = {
     {-9, "ATTENTION"},
     {-8, "RUN_MODEL"},
     {-4, "BCQ_GATHER"},
@@ -109,9 +110,9 @@ static const char *find_name(int32_t code) {
     const operator_info *info = operator_find((ferry_operator_type)code);
     if (info)
         return info->name;
-    for (size_t i = 0; i < COUNT_OF(unsupported); i++)
-        if (unsupported[i].code == code)
-            return unsupported[i].name;
+    for (size_t i = 0; i < COUNT_OF(schema_names); i++)
+        if (schema_names[i].code == code)
+            return schema_names[i].name;
     return NULL;
 }
 

@@ -20,11 +20,11 @@ enum {
 /* A row gives the type, its onert family, the kinds of its main input and its shape rule; then
  * its arity, and whatever else is not zero. */
 #define ROW(type, family, main_kinds, rule, ...)                                                   \
-    [FERRY_OP_##type - FIRST_OPERATOR_TYPE] = {.name = #type,                                               \
-                                      .onert_family = (family),                                    \
-                                      .kinds = (main_kinds),                                       \
-                                      .shape_rule = (rule),                                        \
-                                      __VA_ARGS__}
+    [FERRY_OP_##type - FIRST_OPERATOR_TYPE] = {.name = #type,                                      \
+                                               .onert_family = (family),                           \
+                                               .kinds = (main_kinds),                              \
+                                               .shape_rule = (rule),                               \
+                                               __VA_ARGS__}
 #define ARITY(inputs_low, inputs_high, outputs_low, outputs_high)                                  \
     .min_inputs = (inputs_low), .max_inputs = (inputs_high), .min_outputs = (outputs_low),         \
     .max_outputs = (outputs_high)
@@ -33,6 +33,7 @@ enum {
 #define READS(inputs) .value_inputs = (inputs)
 #define MAIN(position) .data_input = (position)
 #define GIVES(type) .result = RESULT_##type
+#define NO_DERIVATIVE .lacks_derivative = true
 
 #define EACH(count) INPUTS(count), .traits = OPERATOR_ELEMENTWISE
 #define UNARY(type, kinds) ROW(type, "ElementwiseUnary", kinds, infer_unary, EACH(1))
@@ -55,7 +56,7 @@ static const operator_info table[] = {
     ROW(BATCH_MATMUL, "BatchMatMul", REAL, infer_batch_matmul, INPUTS(2)),
     ROW(AVERAGE_POOL_2D, "Pool2D", REAL, infer_pool, INPUTS(1)),
     ROW(MAX_POOL_2D, "Pool2D", REAL, infer_pool, INPUTS(1)),
-    ROW(L2_POOL_2D, "Pool2D", FLOAT, infer_pool, INPUTS(1)),
+    ROW(L2_POOL_2D, "Pool2D", FLOAT, infer_pool, INPUTS(1), NO_DERIVATIVE),
 
     ACTIVATION(ELU),
     ACTIVATION(GELU),
@@ -69,20 +70,20 @@ static const operator_info table[] = {
     ACTIVATION(TANH),
 
     UNARY(ABS, NUMBER),
-    UNARY(CEIL, REAL),
+    ROW(CEIL, "ElementwiseUnary", REAL, infer_unary, EACH(1), NO_DERIVATIVE),
     UNARY(COS, REAL),
     UNARY(EXP, REAL),
-    UNARY(FLOOR, REAL),
+    ROW(FLOOR, "ElementwiseUnary", REAL, infer_unary, EACH(1), NO_DERIVATIVE),
     UNARY(LOG, REAL),
     UNARY(LOGICAL_NOT, BOOL),
     UNARY(NEG, NUMBER),
-    UNARY(ROUND, REAL),
+    ROW(ROUND, "ElementwiseUnary", REAL, infer_unary, EACH(1), NO_DERIVATIVE),
     UNARY(RSQRT, REAL),
-    UNARY(SIGN, NUMBER),
+    ROW(SIGN, "ElementwiseUnary", NUMBER, infer_unary, EACH(1), NO_DERIVATIVE),
     UNARY(SIN, REAL),
     UNARY(SQRT, REAL),
     UNARY(SQUARE, NUMBER),
-    UNARY(ZEROS_LIKE, ANY),
+    ROW(ZEROS_LIKE, "ElementwiseUnary", ANY, infer_unary, EACH(1), NO_DERIVATIVE),
     ROW(CAST, "ElementwiseUnary", ANY | KIND_INT4, infer_cast, EACH(1), GIVES(DECLARED)),
     ROW(QUANTIZE, "ElementwiseUnary", REAL, infer_quantize, EACH(1), GIVES(DECLARED)),
     ROW(DEQUANTIZE, "ElementwiseUnary",
@@ -93,8 +94,8 @@ static const operator_info table[] = {
     BINARY(SUB, "BinaryArithmetic", NUMBER),
     BINARY(MUL, "BinaryArithmetic", NUMBER),
     BINARY(DIV, "BinaryArithmetic", NUMBER),
-    BINARY(FLOOR_DIV, "ElementwiseBinary", PLAIN),
-    BINARY(FLOOR_MOD, "ElementwiseBinary", PLAIN),
+    ROW(FLOOR_DIV, "ElementwiseBinary", PLAIN, infer_binary, EACH(2), NO_DERIVATIVE),
+    ROW(FLOOR_MOD, "ElementwiseBinary", PLAIN, infer_binary, EACH(2), NO_DERIVATIVE),
     BINARY(MAXIMUM, "ElementwiseBinary", NUMBER),
     BINARY(MINIMUM, "ElementwiseBinary", NUMBER),
     BINARY(LOGICAL_AND, "ElementwiseBinary", BOOL),
@@ -102,7 +103,7 @@ static const operator_info table[] = {
     BINARY(SQUARED_DIFFERENCE, "SquaredDifference", NUMBER),
     BINARY(POW, "Pow", PLAIN),
     BINARY(PRELU, "PReLU", REAL),
-    BINARY(ATAN2, NULL, FLOAT),
+    ROW(ATAN2, NULL, FLOAT, infer_binary, EACH(2), NO_DERIVATIVE),
     COMPARISON(EQUAL),
     COMPARISON(NOT_EQUAL),
     COMPARISON(GREATER),
@@ -124,17 +125,17 @@ static const operator_info table[] = {
         GIVES(INDEX)),
     ROW(ARG_MIN, "ArgMinMax", NUMBER | BOOL, infer_arg_extreme, INPUTS(2), READS(BIT(1)),
         GIVES(INDEX)),
-    ROW(TOPK_V2, "TopKV2", NUMBER, infer_top_k, ARITY(2, 2, 2, 2), READS(BIT(1))),
-    ROW(CUMSUM, NULL, PLAIN, infer_cumsum, INPUTS(2), READS(BIT(1))),
+    ROW(TOPK_V2, "TopKV2", NUMBER, infer_top_k, ARITY(2, 2, 2, 2), READS(BIT(1)), NO_DERIVATIVE),
+    ROW(CUMSUM, NULL, PLAIN, infer_cumsum, INPUTS(2), READS(BIT(1)), NO_DERIVATIVE),
 
     ROW(SOFTMAX, "Softmax", REAL, infer_softmax, INPUTS(1), GIVES(DECLARED)),
     ROW(LOG_SOFTMAX, "LogSoftmax", REAL, infer_along_last_axis, INPUTS(1)),
     ROW(L2_NORMALIZATION, "L2Normalization", REAL, infer_along_last_axis, INPUTS(1)),
     ROW(LOCAL_RESPONSE_NORMALIZATION, "LocalResponseNormalization", FLOAT,
-        infer_local_response_norm, INPUTS(1)),
-    ROW(INSTANCE_NORM, "InstanceNorm", FLOAT, infer_instance_norm, INPUTS(3)),
-    ROW(RMS_NORM, "RmsNorm", FLOAT, infer_rms_norm, LAST_OPTIONAL(3)),
-    ROW(ROPE, "RoPE", FLOAT, infer_rope, INPUTS(3)),
+        infer_local_response_norm, INPUTS(1), NO_DERIVATIVE),
+    ROW(INSTANCE_NORM, "InstanceNorm", FLOAT, infer_instance_norm, INPUTS(3), NO_DERIVATIVE),
+    ROW(RMS_NORM, "RmsNorm", FLOAT, infer_rms_norm, LAST_OPTIONAL(3), NO_DERIVATIVE),
+    ROW(ROPE, "RoPE", FLOAT, infer_rope, INPUTS(3), NO_DERIVATIVE),
 
     ROW(SWISH, NULL, REAL, infer_swish, EACH(1)),
     ROW(GLU, NULL, FLOAT, infer_glu, EACH(2)),
@@ -153,8 +154,8 @@ static const operator_info table[] = {
         .traits = OPERATOR_SHAPE_ONLY),
     ROW(RANK, "Rank", ANY | KIND_INT4, infer_rank, INPUTS(1), GIVES(INDEX),
         .traits = OPERATOR_SHAPE_ONLY),
-    ROW(FILL, "Fill", ANY, infer_fill, INPUTS(2), MAIN(1), READS(BIT(0))),
-    ROW(RANGE, "Range", PLAIN, infer_range, INPUTS(3), READS(BITS(0, 2))),
+    ROW(FILL, "Fill", ANY, infer_fill, INPUTS(2), MAIN(1), READS(BIT(0)), NO_DERIVATIVE),
+    ROW(RANGE, "Range", PLAIN, infer_range, INPUTS(3), READS(BITS(0, 2)), NO_DERIVATIVE),
     ROW(BROADCAST_TO, "BroadcastTo", ANY, infer_broadcast_to, INPUTS(2), READS(BIT(1))),
     ROW(BROADCAST_ARGS, NULL, KIND_INTEGER, infer_broadcast_args, INPUTS(2)),
 
@@ -181,18 +182,21 @@ static const operator_info table[] = {
     ROW(SPLIT_V, "SplitV", ANY, infer_split_v, ARITY(3, 3, 1, MANY), READS(BITS(1, 2))),
     ROW(SLICE, "Slice", ANY, infer_slice, INPUTS(3), READS(BITS(1, 2))),
     ROW(STRIDED_SLICE, "StridedSlice", ANY, infer_strided_slice, INPUTS(4), READS(BITS(1, 3))),
-    ROW(DYNAMIC_UPDATE_SLICE, "DynamicUpdateSlice", ANY, infer_update_slice, INPUTS(3)),
+    ROW(DYNAMIC_UPDATE_SLICE, "DynamicUpdateSlice", ANY, infer_update_slice, INPUTS(3),
+        NO_DERIVATIVE),
 
     ROW(GATHER, "Gather", ANY, infer_gather, INPUTS(2)),
-    ROW(GATHER_ND, NULL, ANY, infer_gather_nd, INPUTS(2)),
-    ROW(SCATTER_ND, NULL, NUMBER | BOOL, infer_scatter_nd, INPUTS(3), MAIN(1), READS(BIT(2))),
-    ROW(SPARSE_TO_DENSE, NULL, ANY, infer_sparse_to_dense, INPUTS(4), MAIN(2), READS(BIT(1))),
-    ROW(ONE_HOT, "OneHot", ANY, infer_one_hot, INPUTS(4), MAIN(2), READS(BIT(1))),
+    ROW(GATHER_ND, NULL, ANY, infer_gather_nd, INPUTS(2), NO_DERIVATIVE),
+    ROW(SCATTER_ND, NULL, NUMBER | BOOL, infer_scatter_nd, INPUTS(3), MAIN(1), READS(BIT(2)),
+        NO_DERIVATIVE),
+    ROW(SPARSE_TO_DENSE, NULL, ANY, infer_sparse_to_dense, INPUTS(4), MAIN(2), READS(BIT(1)),
+        NO_DERIVATIVE),
+    ROW(ONE_HOT, "OneHot", ANY, infer_one_hot, INPUTS(4), MAIN(2), READS(BIT(1)), NO_DERIVATIVE),
     ROW(WHERE, NULL, ANY, infer_where, INPUTS(1), READS(BIT(0)), GIVES(INDEX)),
     ROW(EMBEDDING_LOOKUP, "EmbeddingLookup", ANY | KIND_INT4 | KIND_BLOCKWISE,
         infer_embedding_lookup, INPUTS(2), MAIN(1), GIVES(DECLARED)),
     ROW(HASHTABLE_LOOKUP, "HashtableLookup", ANY, infer_hashtable_lookup, ARITY(3, 3, 2, 2),
-        MAIN(2)),
+        MAIN(2), NO_DERIVATIVE),
 
     ROW(LSTM, "LSTM", REAL, infer_lstm, LSTM_ARITY),
     ROW(UNIDIRECTIONAL_SEQUENCE_LSTM, "LSTM", REAL, infer_lstm, LSTM_ARITY),

@@ -32,6 +32,7 @@ typedef struct operator_info {
     uint32_t optional_inputs; /* bit i: input i may be FERRY_NO_TENSOR */
     uint32_t kinds;           /* the element_kinds that the main input may have */
     operator_result result;
+    bool lacks_derivative; /* it maps reals to reals, but Ferry's own backends cannot train it */
     ferry_status (*shape_rule)(struct inference *in);
 } operator_info;
 

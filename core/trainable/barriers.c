@@ -18,35 +18,9 @@ bool is_recurrent(ferry_operator_type type) {
            type == FERRY_OP_GRU || type == FERRY_OP_SVDF;
 }
 
-/* Of the operators from real numbers to real numbers, those that Ferry's own backends leave out. */
 static bool lacks_derivative(ferry_operator_type type) {
-    static const ferry_operator_type types[] = {FERRY_OP_ATAN2,
-                                                FERRY_OP_CEIL,
-                                                FERRY_OP_CUMSUM,
-                                                FERRY_OP_DYNAMIC_UPDATE_SLICE,
-                                                FERRY_OP_FILL,
-                                                FERRY_OP_FLOOR,
-                                                FERRY_OP_FLOOR_DIV,
-                                                FERRY_OP_FLOOR_MOD,
-                                                FERRY_OP_GATHER_ND,
-                                                FERRY_OP_HASHTABLE_LOOKUP,
-                                                FERRY_OP_INSTANCE_NORM,
-                                                FERRY_OP_L2_POOL_2D,
-                                                FERRY_OP_LOCAL_RESPONSE_NORMALIZATION,
-                                                FERRY_OP_ONE_HOT,
-                                                FERRY_OP_RANGE,
-                                                FERRY_OP_RMS_NORM,
-                                                FERRY_OP_ROPE,
-                                                FERRY_OP_ROUND,
-                                                FERRY_OP_SCATTER_ND,
-                                                FERRY_OP_SIGN,
-                                                FERRY_OP_SPARSE_TO_DENSE,
-                                                FERRY_OP_TOPK_V2,
-                                                FERRY_OP_ZEROS_LIKE};
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (types[i] == type)
-            return true;
-    return false;
+    const operator_info *info = operator_find(type);
+    return info && info->lacks_derivative;
 }
 
 /* A composite within the composite is not looked into. */
