@@ -33,6 +33,7 @@ const recipe recipes[] = {
     RECIPE(AVERAGE_POOL_2D, REAL, 4, 4, ROUNDS, make_pool),
     RECIPE(BATCH_MATMUL, REAL | DYNAMIC, 2, 4, RESCALES, make_batch_matmul),
     RECIPE(BATCH_TO_SPACE_ND, ANY, 3, 4, 0, make_batch_move),
+    BINARY(BITWISE_XOR, INTEGER, 0),
     RECIPE(BROADCAST_ARGS, INTEGER, 1, 1, STANDALONE, make_broadcast_args),
     RECIPE(BROADCAST_TO, ANY, 0, 4, 0, make_broadcast),
     RECIPE(CAST, FLOAT | INTEGER | BOOL, 0, 5, JUMPS, make_cast),

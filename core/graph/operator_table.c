@@ -100,6 +100,7 @@ static const operator_info table[] = {
     BINARY(MINIMUM, "ElementwiseBinary", NUMBER),
     BINARY(LOGICAL_AND, "ElementwiseBinary", BOOL),
     BINARY(LOGICAL_OR, "ElementwiseBinary", BOOL),
+    BINARY(BITWISE_XOR, NULL, KIND_INTEGER),
     BINARY(SQUARED_DIFFERENCE, "SquaredDifference", NUMBER),
     BINARY(POW, "Pow", PLAIN),
     BINARY(PRELU, "PReLU", REAL),

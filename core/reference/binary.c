@@ -71,6 +71,8 @@ static uint64_t integer_function(ferry_operator_type type, int64_t a, int64_t b)
         return a < b ? left : right;
     case FERRY_OP_SQUARED_DIFFERENCE:
         return (left - right) * (left - right);
+    case FERRY_OP_BITWISE_XOR:
+        return left ^ right;
     case FERRY_OP_POW:
         return integer_power(left, right);
     default:

@@ -63,6 +63,7 @@
     X(ADD, (uint64_t)a + (uint64_t)b)                                                              \
     X(SUB, (uint64_t)a - (uint64_t)b)                                                              \
     X(MUL, (uint64_t)a *(uint64_t)b)                                                               \
+    X(BITWISE_XOR, a ^ b)                                                                          \
     X(MAXIMUM, a > b ? a : b)                                                                      \
     X(MINIMUM, a < b ? a : b)                                                                      \
     X(EQUAL, a == b)                                                                               \

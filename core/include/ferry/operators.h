@@ -132,6 +132,7 @@ typedef enum ferry_operator_type {
     FERRY_OP_RELU_0_TO_1 = 152,
     FERRY_OP_ATAN2 = 156,
     FERRY_OP_SIGN = 158,
+    FERRY_OP_BITWISE_XOR = 160, /* since 1.1 */
     /* Since 1.1. It stands for subgraphs[0], and no backend is offered it. `custom_name` and
      * `custom_options` hold its name and attributes, and `mode` its version. */
     FERRY_OP_STABLEHLO_COMPOSITE = 206,
