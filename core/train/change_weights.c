@@ -29,7 +29,7 @@ static void exchange(ferry_session *self, arrangement *other) {
     SWAP(shared->uses, other->uses);
     SWAP(engine->frames, other->frames);
     shared->model = self->trainable.model;
-    self->graph = shared->graphs ? shared->graphs[shared->subgraph] : NULL;
+    self->graph = (shared->graphs ? shared->graphs : shared->model->graphs)[shared->subgraph];
     self->frame = engine->frames ? engine->frames[shared->subgraph] : NULL;
 }
 

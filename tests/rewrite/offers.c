@@ -78,3 +78,24 @@ TEST_LOOP(fused_operators_train_as_their_parts_do, 6) {
     ferry_session_destroy(sessions[0]);
     ferry_session_destroy(sessions[1]);
 }
+
+/* cpu has no kernel for a quantised layer with a tanh, and hands it back in the other order. */
+TEST(a_reordered_layer_can_use_the_reference_kernel) {
+    graph storage = begin_graph(0), *g = &storage;
+    int32_t x = ferry_builder_input(g->builder, "x", FERRY_INT8, FERRY_SHAPE(1, 3, 3, 2));
+    int32_t filter =
+        ferry_builder_constant(g->builder, "filter", FERRY_INT8, FERRY_SHAPE(1, 2, 2, 2),
+                               (int8_t[]){9, -4, 7, 1, -8, 3, 5, 2});
+    ferry_quantization steps = {1, 0, &(float){0.02F}, &(int32_t){0}};
+    ferry_builder_quantize(g->builder, x, steps);
+    ferry_builder_quantize(g->builder, filter, steps);
+    ferry_model *model = finish_model(
+        g->builder, WITH(TRANSPOSE_CONV, FERRY_PARAMS(.activation = FERRY_ACTIVATION_TANH),
+                         INTS(1, 3, 3, 1), filter, x));
+    ferry_options options = test_options("cpu");
+    ferry_session *session = open_session(model, &options);
+    ck_assert_str_eq(session_report(session)->operators[0]->kernel, "reference");
+    expect_reference_results(model, &options, 1, 0);
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}

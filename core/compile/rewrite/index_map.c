@@ -22,8 +22,8 @@ bool index_map_select(index_map *map, const ferry_shape *shape, uint32_t kept) {
     index_map rest = *map;
     int32_t next = 0;
     map->count = 0;
-    for (int32_t axis = shape->rank - 1; axis >= 0; axis--)
-        for (uint32_t length = (uint32_t)shape->dims[axis]; length > 1;) {
+    for (int32_t axis = FERRY_MAX_RANK - 1; axis >= 0; axis--)
+        for (uint32_t length = axis < shape->rank ? (uint32_t)shape->dims[axis] : 1; length > 1;) {
             if (next == rest.count)
                 return false;
             index_digit *digit = &rest.digits[next];
