@@ -45,7 +45,7 @@ phrase duration_text(double seconds) {
 }
 
 const char *operator_type_text(const ferry_operator *op) {
-    return op->custom_name ? op->custom_name : ferry_operator_name(op->type);
+    return op->custom_name && *op->custom_name ? op->custom_name : ferry_operator_name(op->type);
 }
 
 const char *plural(size_t count) {
