@@ -38,8 +38,7 @@ void trace_step(trace *self, const plan *stage, const plan_step *step, uint64_t 
                              : &stage->operators[stage->end - stage->first];
     const char *kernel = step ? step->details->declared.kernel : first->kernel;
     const backend *runner = step ? step->backend : first->backend;
-    const ferry_operator *op =
-        first && first->op ? plan_file_operator(stage, first->op) : NULL;
+    const ferry_operator *op = first && first->op ? plan_file_operator(stage, first->op) : NULL;
     json_t *details = json_pack("{s:s, s:o*, s:i}", "backend", runner->name, "kernel",
                                 json_string(kernel), "subgraph", stage->subgraph);
     if (op)

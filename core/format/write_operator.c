@@ -66,7 +66,8 @@ static flat_ref write_options(writer *w, const option_table *layout, const ferry
 
 static flat_ref write_composite(writer *w, const ferry_operator *op) {
     flat_fields fields = {0};
-    flat_set_ref(&fields, COMPOSITE_NAME, flat_write_text(w->out, op->custom_name ? op->custom_name : ""));
+    flat_set_ref(&fields, COMPOSITE_NAME,
+                 flat_write_text(w->out, op->custom_name ? op->custom_name : ""));
     flat_set(&fields, COMPOSITE_SUBGRAPH, sizeof(int32_t), (uint32_t)op->params.subgraphs[0]);
     flat_set_ref(&fields, COMPOSITE_ATTRIBUTES,
                  flat_write_vector(w->out, op->custom_options, op->custom_option_bytes, 1));

@@ -56,9 +56,9 @@ ferry_status reference_attention(const kernel_call *call) {
         for (size_t column = 0; column < width; column++) {
             double sum = 0;
             for (size_t key = 0; key < keys; key++)
-                sum += weights[key] * get_real(&v, values + (call->params->adjoint_y
-                                                                 ? column * keys + key
-                                                                 : key * width + column));
+                sum += weights[key] *
+                       get_real(&v, values + (call->params->adjoint_y ? column * keys + key
+                                                                      : key * width + column));
             set_real(&call->y, w.index * width + column, sum / total);
         }
     }

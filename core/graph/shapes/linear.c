@@ -271,7 +271,8 @@ ferry_status infer_attention(inference *in) {
             FERRY_TRY(require_type(in, mask, "the mask", FERRY_FLOAT32));
         FERRY_TRY(require_rank(in, mask, "the mask", 0, in->rank));
         for (int32_t back = 1; back <= in->rank; back++)
-            REQUIRE(in, from_end(mask, back) == 1 || from_end(mask, back) == in->dims[in->rank - back],
+            REQUIRE(in,
+                    from_end(mask, back) == 1 || from_end(mask, back) == in->dims[in->rank - back],
                     "a mask of %s does not fit the scores", shape_text(&mask->shape).text);
     }
     in->dims[in->rank - 1] = from_end(v, 1 + params->adjoint_y);

@@ -158,8 +158,9 @@ FERRY_API ferry_status ferry_session_prepare(ferry_session *session, ferry_error
  * exactly the input's size. */
 FERRY_API ferry_status ferry_session_set_input(ferry_session *session, int32_t index,
                                                const void *data, size_t bytes, ferry_error *error);
-/* Optional. Every later run writes the output straight into this buffer, which overlaps no other
- * and has room for it. NULL goes back to the session's own. */
+/* Optional. Every later run writes the output straight into this buffer, which has room for it
+ * and overlaps no other output's. An input that lies in it is copied first. NULL goes back to the
+ * session's own. */
 FERRY_API ferry_status ferry_session_set_output(ferry_session *session, int32_t index, void *data,
                                                 size_t bytes, ferry_error *error);
 
