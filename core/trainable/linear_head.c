@@ -43,7 +43,7 @@ static bool is_scored(const head_walk *w, const ferry_operator *op) {
     return loss_kind(w->loss) == FERRY_FOR_CLASSES && is_softmax(op);
 }
 
-static bool bends(const head_walk *w, const ferry_operator *op) {
+static bool is_nonlinear(const head_walk *w, const ferry_operator *op) {
     int32_t from_head = 0;
     for (int32_t i = 0; i < op->input_count; i++)
         from_head += distance_of(w, op->inputs[i]) > 0;
@@ -100,7 +100,8 @@ static int32_t straighten(head_walk *w, model_operator *edited, int32_t distance
         edited->origin.table = 0;
         w->p->dropped_activation = true;
     }
-    int32_t input = op->output_count == 1 && bends(w, op) ? stand_in(w, op) : FERRY_NO_TENSOR;
+    int32_t input =
+        op->output_count == 1 && is_nonlinear(w, op) ? stand_in(w, op) : FERRY_NO_TENSOR;
     if (input == FERRY_NO_TENSOR)
         return distance + 1;
     pass_on(w->p, edited, input);
