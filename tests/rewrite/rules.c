@@ -197,6 +197,16 @@ TEST_LOOP(attention_follows_reshapes, 2) {
                    "DOT_PRODUCT_ATTENTION");
 }
 
+/* The second time, the heads share their queries. */
+TEST_LOOP(attention_takes_transposed_queries, 2) {
+    GRAPH;
+    int32_t q = OP(MUL, input(g, FERRY_SHAPE(2, iteration ? 1 : 3, 8, 6)), number(g, 0.3F));
+    int32_t k = input(g, FERRY_SHAPE(2, 3, 8, 11)), v = input(g, FERRY_SHAPE(2, 3, 11, 5));
+    int32_t scores = WITH(BATCH_MATMUL, FERRY_PARAMS(.adjoint_x = true), q, k);
+    expect_fusions(g, OP(BATCH_MATMUL, OP(SOFTMAX, scores), v),
+                   iteration ? "- DOT_PRODUCT_ATTENTION" : "DOT_PRODUCT_ATTENTION");
+}
+
 /* A batch moves the axes of a file that was converted for one sample. */
 TEST(rules_follow_a_batch) {
     GRAPH;
@@ -251,6 +261,65 @@ TEST_LOOP(rotary_embedding_by_halves_is_too, 2) {
     int32_t second = OP(ADD, OP(MUL, x + 1 - iteration, cosines), OP(MUL, x + iteration, sines));
     expect_fusions(g, WITH(CONCATENATION, FERRY_PARAMS(.axis = -1), first, second),
                    iteration ? "-" : "ROPE");
+}
+
+/* Of [2, 3, 8], as [2, 3, 4]. The third spelling takes a half of each row instead. */
+static int32_t every_other(graph *g, int32_t x, int32_t which, int spelling) {
+    if (spelling == 1)
+        return RESHAPE(OP(SLICE, RESHAPE(x, 2, 3, 4, 2), INTS(0, 0, 0, which), INTS(2, 3, 4, 1)), 2,
+                       3, 4);
+    return OP(STRIDED_SLICE, x, INTS(0, 0, which), INTS(2, 3, spelling ? 4 + which : 8),
+              INTS(1, 1, spelling ? 1 : 2));
+}
+
+static int32_t interleave(graph *g, int32_t even, int32_t odd, bool packs) {
+    return packs ? WITH(PACK, FERRY_PARAMS(.axis = 3, .count = 2), even, odd)
+                 : WITH(CONCATENATION, FERRY_PARAMS(.axis = 3), RESHAPE(even, 2, 3, 4, 1),
+                        RESHAPE(odd, 2, 3, 4, 1));
+}
+
+/* The last two turn other elements than neighbours, and the other way round. */
+TEST_LOOP(interleaved_rotary_embedding_is_recognised, 6) {
+    GRAPH;
+    int32_t x = input(g, FERRY_SHAPE(2, 3, 8)), spelling = iteration / 2 % 2 + 2 * (iteration == 4);
+    int32_t even = every_other(g, x, iteration == 5, spelling);
+    int32_t odd = every_other(g, x, iteration != 5, spelling);
+    int32_t turned = RESHAPE(interleave(g, OP(NEG, odd), even, iteration % 2), 2, 3, 8);
+    int32_t cosines = input(g, FERRY_SHAPE(3, 8)), sines = input(g, FERRY_SHAPE(3, 8));
+    expect_fusions(g, OP(ADD, OP(MUL, x, cosines), OP(MUL, sines, turned)),
+                   iteration < 4 ? "ROPE" : "-");
+}
+
+TEST_LOOP(rotary_embedding_by_neighbours_is_too, 5) {
+    GRAPH;
+    int32_t x = input(g, FERRY_SHAPE(2, 3, 8)), even, odd;
+    if (iteration == 3) {
+        even = WITH(UNPACK, FERRY_PARAMS(.axis = 3, .count = 2), RESHAPE(x, 2, 3, 4, 2));
+        odd = even + 1;
+    } else {
+        even = every_other(g, x, 0, iteration / 2);
+        odd = every_other(g, x, 1, iteration / 2);
+    }
+    int32_t cosines = input(g, FERRY_SHAPE(3, 4)), sines = input(g, FERRY_SHAPE(3, 4));
+    int32_t first = OP(SUB, OP(MUL, even, cosines), OP(MUL, odd, sines));
+    int32_t second = OP(ADD, OP(MUL, odd, cosines), OP(MUL, even, sines));
+    expect_fusions(g, interleave(g, first, second, iteration % 2), iteration < 4 ? "ROPE" : "-");
+}
+
+/* The last two masks are wrong in one place, and the wrong way round. */
+TEST_LOOP(a_cache_that_is_selected_from_is_updated, 4) {
+    GRAPH;
+    uint8_t truths[2 * 9 * 4];
+    for (size_t i = 0; i < sizeof truths; i++)
+        truths[i] = (i / 4 % 9 == 3 || i / 4 % 9 == 4) == (iteration % 2 == 0);
+    truths[sizeof truths - 1] ^= iteration == 2;
+    int32_t mask =
+        ferry_builder_constant(g->builder, "mask", FERRY_BOOL, FERRY_SHAPE(2, 9, 4), truths);
+    int32_t cache = input(g, FERRY_SHAPE(2, 9, 4));
+    int32_t rows = OP(PAD, input(g, FERRY_SHAPE(2, 2, 4)), PAIRS(0, 0, 3, 4, 0, 0));
+    expect_fusions(
+        g, iteration == 1 ? OP(SELECT, mask, cache, rows) : OP(SELECT_V2, mask, rows, cache),
+        iteration < 2 ? "DYNAMIC_UPDATE_SLICE" : "-");
 }
 
 TEST_LOOP(a_cache_that_is_joined_again_is_updated, 2) {

@@ -170,26 +170,39 @@ static int32_t add_stack(rewriting *self, const ferry_operator *product, const s
     return rewrite_reshape(self, id, shape);
 }
 
+/* The first product's left operand with a query in each row. `id` has its elements. */
+static int32_t add_rows(rewriting *self, const ferry_operator *product, int32_t id) {
+    if (id < 0 || !product->params.adjoint_x)
+        return id;
+    ferry_shape shape = *rewrite_shape(self, product->inputs[0]);
+    int32_t axes[FERRY_MAX_RANK];
+    for (int32_t axis = 0; axis < shape.rank; axis++)
+        axes[axis] = axis < shape.rank - 2 ? axis : 2 * shape.rank - 3 - axis;
+    int32_t columns = rewrite_reshape(self, id, shape);
+    int32_t order = rewrite_constant(self, FERRY_INT32, FERRY_SHAPE(shape.rank), axes);
+    return rewrite_add_helper(self, FERRY_OP_TRANSPOSE, FERRY_LIST(columns, order), NULL);
+}
+
 static int32_t add_queries(rewriting *self, scores *found) {
-    int32_t id = found->product->inputs[0];
-    const ferry_shape *given = rewrite_shape(self, id);
-    if (matrix_count(given) != matrix_count(rewrite_shape(self, found->product->outputs[0])))
-        return if_stacked_alike(self, found->product, 0, found);
+    const ferry_operator *product = found->product;
+    const ferry_shape *given = rewrite_shape(self, product->inputs[0]);
+    if (matrix_count(given) != matrix_count(rewrite_shape(self, product->outputs[0])))
+        return add_rows(self, product, if_stacked_alike(self, product, 0, found));
     ferry_shape shape = found->shape;
-    shape.dims[shape.rank - 1] = from_end(given, 1);
-    return rewrite_reshape(self, strip(self, id, &found->params.alpha), shape);
+    shape.dims[shape.rank - 1] = from_end(given, 1 + product->params.adjoint_x);
+    int32_t unscaled = strip(self, product->inputs[0], &found->params.alpha);
+    return rewrite_reshape(self, add_rows(self, product, unscaled), shape);
 }
 
 static bool is_float_product(const rewriting *self, const ferry_operator *product) {
-    return rewrite_is_float(self, product->inputs[0]) &&
-           rewrite_is_float(self, product->inputs[1]) && !product->params.adjoint_x;
+    return rewrite_is_float(self, product->inputs[0]) && rewrite_is_float(self, product->inputs[1]);
 }
 
 bool rewrite_attention(rewriting *self) {
     const ferry_operator *blend = self->root;
     const ferry_operator *softmax =
         rewrite_made_by(self, rewrite_base(self, blend->inputs[0]), FERRY_OP_SOFTMAX);
-    if (!softmax || !is_float_product(self, blend))
+    if (!softmax || !is_float_product(self, blend) || blend->params.adjoint_x)
         return false;
     scores found = {.mask = FERRY_NO_TENSOR, .params = {.alpha = 1, .beta = softmax->params.beta}};
     if (!find_product(self, softmax->inputs[0], 0, &found) || found.shape.rank < 2 ||

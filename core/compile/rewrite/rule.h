@@ -9,7 +9,7 @@
 
 #include "compile/passes.h"
 
-enum { MOST_ADDED = 10, MOST_PARTS = 48 };
+enum { MOST_ADDED = 12, MOST_PARTS = 48 };
 
 typedef struct tensor_flow {
     int32_t producer; /* its position among the nodes, or -1 */
@@ -35,8 +35,8 @@ typedef struct rewriting {
 typedef bool rewrite_rule(rewriting *self);
 
 rewrite_rule rewrite_padding, rewrite_dilation, rewrite_swish, rewrite_glu, rewrite_norm,
-    rewrite_attention, rewrite_rotated_sum, rewrite_rotated_halves, rewrite_cache_update,
-    rewrite_weight_only, rewrite_weight_only_lookup;
+    rewrite_attention, rewrite_rotated_sum, rewrite_rotated_halves, rewrite_rotated_pairs,
+    rewrite_cache_update, rewrite_cache_selection, rewrite_weight_only, rewrite_weight_only_lookup;
 
 /* ---- Looking ---- */
 
