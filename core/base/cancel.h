@@ -19,6 +19,11 @@ static inline void cancel_allow(ferry_cancel_flag *flag) {
     __atomic_store_n(flag, 0, __ATOMIC_RELAXED);
 }
 
+/* Ends a run. Unlike cancel_bar(), it needs no locked instruction. */
+static inline void cancel_end(ferry_cancel_flag *flag) {
+    __atomic_store_n(flag, CANCEL_BARRED, __ATOMIC_RELAXED);
+}
+
 /* Hides all requests until cancel_allow(). False if one came first, and steps may have seen it. */
 static inline bool cancel_bar(ferry_cancel_flag *flag) {
     return __atomic_fetch_or(flag, CANCEL_BARRED, __ATOMIC_RELAXED) != CANCEL_ASKED;

@@ -10,25 +10,41 @@
 /* Rounds to nearest, masks every exception, and flushes inputs and results. */
 #define FLOAT_MODE_FOR_KERNELS 0x9FC0U
 
-static inline uint64_t float_mode_swap(uint64_t mode) {
-    uint64_t previous = _mm_getcsr();
+static inline uint64_t float_mode_get(void) {
+    return _mm_getcsr();
+}
+
+static inline void float_mode_set(uint64_t mode) {
     _mm_setcsr((unsigned)mode);
-    return previous;
 }
 #elif defined(__aarch64__)
 #define FLOAT_MODE_FOR_KERNELS (1U << 24U)
 
-static inline uint64_t float_mode_swap(uint64_t mode) {
-    uint64_t previous = 0;
-    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(previous) : "r"(mode) : "memory");
-    return previous;
+static inline uint64_t float_mode_get(void) {
+    uint64_t mode = 0;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+
+static inline void float_mode_set(uint64_t mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
 }
 #else
 #define FLOAT_MODE_FOR_KERNELS 0U
 
-static inline uint64_t float_mode_swap(uint64_t mode) {
-    return mode;
+static inline uint64_t float_mode_get(void) {
+    return 0;
+}
+
+static inline void float_mode_set(uint64_t mode) {
+    (void)mode;
 }
 #endif
+
+static inline uint64_t float_mode_swap(uint64_t mode) {
+    uint64_t previous = float_mode_get();
+    float_mode_set(mode);
+    return previous;
+}
 
 #endif

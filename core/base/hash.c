@@ -4,5 +4,5 @@
 #include <xxhash.h>
 
 uint64_t hash_bytes(uint64_t seed, const void *data, size_t bytes) {
-    return XXH64(data, bytes, seed);
+    return XXH64(data ? data : "", bytes, seed);
 }

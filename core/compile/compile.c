@@ -85,7 +85,7 @@ static ferry_status make_sound_plan(compilation *self, int32_t subgraph, plan_re
     bool was_barred = cancel_hide(&owner->backends.cancel);
     uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
     ferry_status status = make_plan(self, subgraph, request);
-    float_mode_swap(float_mode);
+    float_mode_set(float_mode);
     cancel_reveal(&owner->backends.cancel, was_barred);
     if (model_check_files(owner->model, self->error) == FERRY_OK)
         return status;

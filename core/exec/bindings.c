@@ -149,6 +149,7 @@ ferry_status session_review_bindings(ferry_session *self, ferry_error *error) {
     if (!is_stale)
         return FERRY_OK;
     self->has_bindings = false;
+    self->may_overlap = true;
     FERRY_TRY(check_outputs_apart(self, error));
     for (int32_t i = 0; i < count; i++)
         FERRY_TRY(describe_port(self, port_at(self, i), &self->bindings[i], error));
@@ -177,19 +178,22 @@ static bool is_state(const ferry_session *self, int32_t input) {
 }
 
 ferry_status session_set_inputs_aside(ferry_session *self, ferry_error *error) {
-    for (int32_t i = 0; i < self->graph->input_count; i++) {
+    bool any = false;
+    for (int32_t i = 0; self->may_overlap && i < self->graph->input_count; i++) {
         port *input = &self->inputs[i];
         bool is_exposed = false;
         for (int32_t k = 0; !is_state(self, i) && k < self->graph->output_count; k++)
             is_exposed |= port_overlaps(&self->outputs[k], input->value.data, input->value.bytes);
         if (is_exposed && !port_on_device(input))
             FERRY_TRY(set_aside(self, input, error));
+        any |= is_exposed;
     }
+    self->may_overlap = any;
     return FERRY_OK;
 }
 
 ferry_status session_fetch_inputs(ferry_session *self, const plan *first, ferry_error *error) {
-    for (int32_t i = 0; self->has_bindings && i < self->graph->input_count; i++) {
+    for (int32_t i = 0; i < self->graph->input_count; i++) {
         port *input = &self->inputs[i];
         if (plan_reaches_port(first, i))
             continue;

@@ -236,6 +236,6 @@ ferry_status executor_run(executor *self, int32_t subgraph, plan_request request
     } while (stage->tail);
     within->last_stage = stage;
     for (int32_t i = 0; i < stage->graph->output_count; i++)
-        within->results[i] = stage_value(stage, within, stage->outputs[i]);
+        stage_lend_value(stage, within, stage->outputs[i], &within->results[i]);
     return FERRY_OK;
 }

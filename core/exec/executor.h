@@ -71,7 +71,7 @@ ferry_status executor_seek_non_finite(executor *self, const plan *stage, const p
 /* ---- tail.c ---- */
 ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *error);
 /* One of the graph's tensors, by its id in the plan, as it is after the stage; borrowed. */
-value stage_value(const plan *stage, const frame *within, int32_t id);
+void stage_lend_value(const plan *stage, const frame *within, int32_t id, value *result);
 
 static inline const ferry_allocator *executor_allocator(const executor *self) {
     return &self->program.backends.memory.allocator;

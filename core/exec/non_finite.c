@@ -66,7 +66,8 @@ ferry_status executor_seek_non_finite(executor *self, const plan *stage, const p
 }
 
 static bool holds_non_finite(ferry_session *self, ferry_type type, const value *given) {
-    size_t count = given->data ? given->bytes / (ferry_type_bits(type) / 8) : 0;
+    size_t width = ferry_type_bits(type) / 8;
+    size_t count = given->data && width ? given->bytes / width : 0;
     size_t place = 0;
     while (place < count && isfinite(element_number(type, given->data, place)))
         place++;

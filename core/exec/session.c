@@ -347,13 +347,14 @@ static ferry_status execute(ferry_session *self, plan_request request, ferry_err
         FERRY_TRY(check_inputs(self, error));
     if (is_rebatched(request) || self->has_bindings)
         FERRY_TRY(plan_first_stage(self, &request, &first, error));
-    FERRY_TRY(session_fetch_inputs(self, first, error));
+    if (self->has_bindings)
+        FERRY_TRY(session_fetch_inputs(self, first, error));
     uint64_t float_mode = float_mode_swap(FLOAT_MODE_FOR_KERNELS);
     thread_pool_set_running(set->threads, true);
     ferry_status status = request.in_turn ? session_run_in_turn(self, request, error)
                                           : run_together(self, request, error);
     thread_pool_set_running(set->threads, false);
-    float_mode_swap(float_mode);
+    float_mode_set(float_mode);
     if (status == FERRY_OK && delivers(request))
         status = session_store_outputs(self, first, error);
     trace_flush(&engine->trace);
@@ -385,7 +386,7 @@ ferry_status session_execute(ferry_session *self, plan_request request, ferry_er
     cancel_allow(&set->cancel);
     ferry_status status = enter(self, request, error);
     if (status != FERRY_OK) {
-        cancel_bar(&set->cancel);
+        cancel_end(&set->cancel);
         return status;
     }
     self->from_features = request.from_features; /* a whole run overwrites them */
@@ -403,8 +404,9 @@ ferry_status session_execute(ferry_session *self, plan_request request, ferry_er
         find_non_finite(self, request, &cause);
     if (status != FERRY_OK && engine->failed_sample >= 0)
         error_prefix(&cause, "sample %d of the batch: ", engine->failed_sample);
-    session_restore_inputs(self);
-    cancel_bar(&set->cancel);
+    if (self->may_overlap || self->has_bindings)
+        session_restore_inputs(self);
+    cancel_end(&set->cancel);
     self->has_results &= status == FERRY_OK;
     return leave(self, status, &cause, error);
 }

@@ -33,6 +33,7 @@ struct ferry_session {
     port *inputs, *outputs;
     port_binding *bindings; /* for the inputs and then the outputs */
     bool has_bindings;      /* any is on a device, or is one end of a state */
+    bool may_overlap;       /* an input may lie in an output's memory */
     ferry_context *context; /* or NULL */
     disposal end;
     bool has_results;

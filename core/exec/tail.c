@@ -6,13 +6,13 @@
 #include "builtin/control_flow.h"
 #include "graph/operator_table.h"
 
-value stage_value(const plan *stage, const frame *within, int32_t id) {
+void stage_lend_value(const plan *stage, const frame *within, int32_t id, value *result) {
     const plan_tensor *held = plan_tensor_at(stage, id);
-    ferry_tensor plain = {.type = stage->graph->tensors[held->origin]->type,
-                          .shape = held->tensor.shape};
-    void *data = held->storage == STORAGE_CONSTANT ? (void *)held->tensor.data
-                                                   : within->slots[held->slot].data;
-    return (value){.shape = plain.shape, .data = data, .bytes = ferry_tensor_bytes(&plain)};
+    uint64_t bits = ferry_type_bits(held->declared_type);
+    result->shape = held->tensor.shape;
+    result->bytes = (size_t)((ferry_tensor_elements(&held->tensor) * bits + 7) / 8);
+    result->data = held->storage == STORAGE_CONSTANT ? (void *)held->tensor.data
+                                                     : within->slots[held->slot].data;
 }
 
 static ferry_status call_body(void *user, int32_t subgraph, const value *arguments,
@@ -78,7 +78,7 @@ ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *e
     const ferry_operator *op = stage->tail->op;
     for (int32_t i = 0; i < op->input_count; i++)
         if (op->inputs[i] >= 0)
-            stage->tail_values[i] = stage_value(stage, within, op->inputs[i]);
+            stage_lend_value(stage, within, op->inputs[i], &stage->tail_values[i]);
     bool watched = self->trace.file || self->profile.on;
     uint64_t start = watched ? clock_nanoseconds() : 0;
     uint64_t counted = self->profile.nanoseconds;

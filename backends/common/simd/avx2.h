@@ -99,6 +99,12 @@ SIMD_INLINE float vec_sum(vec v) {
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 
+SIMD_INLINE bool vec_sums_reach_zero(const vec v[4]) {
+    vec halves = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
+    __m128 sums = _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1));
+    return _mm_movemask_ps(_mm_cmpge_ps(sums, _mm_setzero_ps())) == 0xf;
+}
+
 SIMD_INLINE float vec_largest(vec v) {
     __m128 four = _mm_max_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
     __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));

@@ -111,6 +111,15 @@ SIMD_INLINE float vec_sum(vec v) {
     return _mm512_reduce_add_ps(v);
 }
 
+SIMD_INLINE bool vec_sums_reach_zero(const vec v[4]) {
+    vec ab = _mm512_unpacklo_ps(v[0], v[1]) + _mm512_unpackhi_ps(v[0], v[1]);
+    vec cd = _mm512_unpacklo_ps(v[2], v[3]) + _mm512_unpackhi_ps(v[2], v[3]);
+    vec sums = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee);
+    sums += (vec)_mm512_shuffle_f32x4(sums, sums, 0x4e);
+    sums += (vec)_mm512_shuffle_f32x4(sums, sums, 0xb1);
+    return vec_less_equal(vec_splat(0), sums) == 0xffff;
+}
+
 SIMD_INLINE float vec_largest(vec v) {
     return _mm512_reduce_max_ps(v);
 }

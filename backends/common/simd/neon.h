@@ -98,6 +98,10 @@ SIMD_INLINE float vec_sum(vec v) {
     return vaddvq_f32(v);
 }
 
+SIMD_INLINE bool vec_sums_reach_zero(const vec v[4]) {
+    return vminvq_f32(vpaddq_f32(vpaddq_f32(v[0], v[1]), vpaddq_f32(v[2], v[3]))) >= 0;
+}
+
 SIMD_INLINE float vec_largest(vec v) {
     return vmaxvq_f32(v);
 }

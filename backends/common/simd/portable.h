@@ -85,6 +85,10 @@ SIMD_INLINE float vec_sum(vec v) {
     return (v[0] + v[2]) + (v[1] + v[3]);
 }
 
+SIMD_INLINE bool vec_sums_reach_zero(const vec v[4]) {
+    return vec_sum(v[0]) >= 0 && vec_sum(v[1]) >= 0 && vec_sum(v[2]) >= 0 && vec_sum(v[3]) >= 0;
+}
+
 SIMD_INLINE float vec_largest(vec v) {
     vec two = vec_max(v, (vec){v[2], v[3]});
     return two[0] > two[1] ? two[0] : two[1];

@@ -14,6 +14,7 @@
  *   vec_round_to_int(v)          ties to even; unspecified beyond int32
  *   ivec_min, ivec_max
  *   vec_sum(v), vec_largest(v)   across the lanes
+ *   vec_sums_reach_zero(four)    whether each of four vectors has a sum of 0 or more
  *   vec_transpose(rows)          of VEC_LANES vectors, in place */
 #ifndef FERRY_COMMON_SIMD_SIMD_H
 #define FERRY_COMMON_SIMD_SIMD_H

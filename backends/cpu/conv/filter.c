@@ -54,7 +54,7 @@ ferry_status cpu_layer_pack(cpu_lowering *lowering, cpu_layer *layer, const cpu_
     packer made = {.form = *form,
                    .host = lowering->context->host,
                    .source = layer->filter,
-                   .constant = cpu_tensor(lowering, layer->filter)};
+                   .constant = partition->tensors[layer->filter]};
     size_t bytes = form->floats * sizeof(float);
     if (made.constant->data) {
         ferry_pack pack = {sizeof pack, form->tag, 1, &made.source, bytes, fill_once, &made};

@@ -63,7 +63,9 @@ SIMD_INLINE vec point_energy(size_t m, size_t channels, const float *points, siz
 
 /* A window that holds a place in the padding also holds the nearest one in the image, or none. */
 SIMD_INLINE size_t nearest_inside(size_t place, size_t length) {
-    return (ptrdiff_t)place < 0 ? 0 : cpu_min(place, length - 1);
+    if (__builtin_expect(place < length, 1))
+        return place;
+    return (ptrdiff_t)place < 0 ? 0 : length - 1;
 }
 
 /* Each window of a tile of 4 holds one of the four squares of `reach` pixels that meet at its
@@ -80,17 +82,17 @@ SIMD_INLINE bool windows_reach(size_t reach, const cpu_tile_source *t, vec least
     }
     vec sums[4] = {-least, -least, -least, -least};
     for (size_t channel = 0; channel < t->channels; channel += VEC_LANES) {
-        size_t lanes = cpu_min(t->channels - channel, VEC_LANES);
         SIMD_UNROLL
         for (size_t i = 0; i < 4 * reach * reach; i++) {
             size_t y = i / (2 * reach), x = i % (2 * reach), square = y / reach * 2 + x / reach;
             const float *from = lines[y] + columns[x] + channel;
-            vec value = VEC_FREE_MASKS ? vec_load_partial(from, lanes) : vec_load(from);
+            vec value = VEC_FREE_MASKS
+                            ? vec_load_partial(from, cpu_min(t->channels - channel, VEC_LANES))
+                            : vec_load(from);
             sums[square] = vec_fma(value, value, sums[square]);
         }
     }
-    return (vec_sum(sums[0]) >= 0) & (vec_sum(sums[1]) >= 0) & (vec_sum(sums[2]) >= 0) &
-           (vec_sum(sums[3]) >= 0);
+    return vec_sums_reach_zero(sums);
 }
 
 /* The rounding that reaches an output is in proportion to the points, so a tile whose points are

@@ -52,9 +52,26 @@ SIMD_INLINE vec fold_narrow(cpu_fold fold, const cpu_windows *w, const float *in
     return finish(w, combine(fold, even, odd));
 }
 
+/* The commonest pool, whose loops would cost more than its work. */
+SIMD_INLINE void fold_squares(cpu_fold fold, const cpu_windows *w, float *out, const float *in) {
+    for (size_t i = 0; i < w->count; i++, in += w->in_step, out += w->out_step) {
+        for (size_t c = 0; c < w->channels; c += VEC_LANES) {
+            const float *top = in + c, *bottom = top + w->row_step;
+            vec left = combine(fold, vec_load(top), vec_load(bottom));
+            vec right =
+                combine(fold, vec_load(top + w->pixel_step), vec_load(bottom + w->pixel_step));
+            vec_store(out + c, finish(w, combine(fold, left, right)));
+        }
+    }
+}
+
 SIMD_INLINE void fold_windows(cpu_fold fold, const cpu_windows *windows, float *out,
                               const float *in) {
     const cpu_windows w = *windows;
+    if (fold == CPU_FOLD_MAXIMUM && w.height == 2 && w.width == 2 && w.channels % VEC_LANES == 0) {
+        fold_squares(fold, &w, out, in);
+        return;
+    }
     for (size_t i = 0; i < w.count; i++, in += w.in_step, out += w.out_step) {
         size_t c = 0;
         for (; c + CHAINS * VEC_LANES <= w.channels; c += CHAINS * VEC_LANES)

@@ -14,7 +14,7 @@ typedef struct block {
 SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel, int rows,
                                int panels) {
     block sums[4][4] = {0};
-    const int8_t *values[8];
+    const int8_t *values[8] = {0};
     int blocks = (rows + 1) / 2;
     SIMD_UNROLL
     for (int r = 0; r < 2 * blocks; r++)

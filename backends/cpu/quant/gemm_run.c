@@ -51,32 +51,33 @@ static void multiply_nibbles_by_row(const tile *t, const uint8_t *nibbles, quant
     }
 }
 
-static void sum_block(const tile *t, const int8_t *panels, size_t column, quant_gemm gemm,
+static void sum_block(const tile *t, const int8_t *panels, size_t column, quant_gemm *gemm,
                       double *totals) {
     const quant_gemm_layer *g = t->g;
     const uint8_t *nibbles =
         (const uint8_t *)panels +
         (g->half_panel_bytes ? column / g->kernels.lanes * g->half_panel_bytes : 0);
     if (!g->half_panel_bytes) {
-        gemm.weights = panels + column * gemm.steps * g->kernels.depth;
-    } else if (gemm.rows == 1 && g->layer.kind != QUANT_WORDS) {
-        multiply_nibbles_by_row(t, nibbles, gemm);
+        gemm->weights = panels + column * gemm->steps * g->kernels.depth;
+    } else if (gemm->rows == 1 && g->layer.kind != QUANT_WORDS) {
+        multiply_nibbles_by_row(t, nibbles, *gemm);
         return;
     } else {
-        expand_panels(t, nibbles, &gemm);
+        expand_panels(t, nibbles, gemm);
     }
     if (g->layer.kind == QUANT_WORDS)
-        sum_words(g, gemm, totals);
+        sum_words(g, *gemm, totals);
     else
-        g->kernels.multiply(&gemm);
+        g->kernels.multiply(gemm);
 }
 
 /* Computes a patch of at most QUANT_BLOCK_ROWS pixels, by way of its sums. */
-static void multiply_block(const tile *t, const quant_part *part, quant_gemm gemm,
+static void multiply_block(const tile *t, const quant_part *part, quant_gemm *gemm,
                            quant_patch patch) {
     const quant_gemm_layer *g = t->g;
     const quant_layer *layer = &g->layer;
-    const int8_t *panels = gemm.weights;
+    const int8_t *panels =
+        t->packed + part->packed_offset + g->padded_columns * quant_channel_bytes(layer);
     size_t column_bytes = part->steps * g->kernels.depth;
     double *totals = (double *)(t->sums + (size_t)QUANT_BLOCK_ROWS * QUANT_BLOCK_COLUMNS);
     quant_sums sums = {.sums = t->sums,
@@ -85,20 +86,20 @@ static void multiply_block(const tile *t, const quant_part *part, quant_gemm gem
                            quant_channels_at(t->packed + part->packed_offset, g->padded_columns),
                        .offset = g->kernels.offset};
     if (layer->weights.zero) {
-        gemm.weights = panels + g->padded_columns * column_bytes;
-        gemm.starts = quant_zeros;
-        gemm.columns = g->kernels.lanes;
-        gemm.sink = (quant_sink){totals, g->kernels.lanes};
-        g->kernels.multiply(&gemm);
+        gemm->weights = panels + g->padded_columns * column_bytes;
+        gemm->starts = quant_zeros;
+        gemm->columns = g->kernels.lanes;
+        gemm->sink = (quant_sink){totals, g->kernels.lanes};
+        g->kernels.multiply(gemm);
     }
-    for (sums.index = t->columns.begin; sums.index < t->columns.end; sums.index += gemm.columns) {
-        gemm.columns = patch.channels = cpu_min(t->columns.end - sums.index, QUANT_BLOCK_COLUMNS);
-        gemm.starts = sums.channels.starts + sums.index;
-        sums.stride = cpu_round_up(gemm.columns, g->kernels.lanes);
-        gemm.sink = (quant_sink){t->sums, sums.stride};
+    for (sums.index = t->columns.begin; sums.index < t->columns.end; sums.index += gemm->columns) {
+        gemm->columns = patch.channels = cpu_min(t->columns.end - sums.index, QUANT_BLOCK_COLUMNS);
+        gemm->starts = sums.channels.starts + sums.index;
+        sums.stride = cpu_round_up(gemm->columns, g->kernels.lanes);
+        gemm->sink = (quant_sink){t->sums, sums.stride};
         sum_block(t, panels, sums.index, gemm, totals);
         if (layer->weights.zero)
-            layer->values->lower_rows(t->sums, gemm.rows, sums.stride, (const int32_t *)totals);
+            layer->values->lower_rows(t->sums, gemm->rows, sums.stride, (const int32_t *)totals);
         patch.channel = part->channel + sums.index;
         quant_layer_store(layer, t->call, &patch, &sums);
     }
@@ -136,7 +137,7 @@ static void multiply_rows(const tile *t, const quant_part *part, size_t row, qua
             gemm.row_offsets = g->row_offsets + row + done;
             block.pixel = patch.pixel + done * patch.pixel_step;
             block.grid_shift = (t->source - t->image) * (g->sources ? g->across.input : 0);
-            multiply_block(t, part, gemm, block);
+            multiply_block(t, part, &gemm, block);
         }
     }
     quant_layer_finish(layer, t->call, &patch);
@@ -246,6 +247,7 @@ ferry_status quant_gemm_run_row(void *state, const ferry_call *call) {
         gemm.sink.scales += bundled;
         g->kernels.multiply(&gemm);
     }
-    quant_layer_finish(layer, call, &(quant_patch){0, 1, 1, 0, layer->channels});
+    if (layer->addend >= 0 || layer->table)
+        quant_layer_finish(layer, call, &(quant_patch){0, 1, 1, 0, layer->channels});
     return FERRY_OK;
 }

@@ -77,7 +77,7 @@ bool quant_layer_describe(cpu_lowering *lowering, quant_layer *layer) {
                            .addend = FERRY_NO_TENSOR,
                            .output = sizes.output,
                            .grids = FERRY_NO_TENSOR,
-                           .filter_tensor = cpu_tensor(lowering, sizes.filter),
+                           .filter_tensor = lowering->partition->tensors[sizes.filter],
                            .bias_tensor = cpu_tensor(lowering, sizes.bias),
                            .grid_pixels = sizes.down.output * sizes.across.output,
                            .values = lowering->context->kernels->quantized.values};

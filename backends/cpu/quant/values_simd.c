@@ -1,6 +1,8 @@
 #include "common/simd/extremes.h"
 #include "cpu/quant/simd/integer.h"
+
 #include "cpu/quant/values.h"
+#include <math.h>
 
 /* For steps of any size. */
 SIMD_INLINE ivec limit_to_bytes(const vec steps[4], const quant_format *format) {
@@ -113,7 +115,7 @@ static void requantize_totals(const quant_block *given, const double *totals, co
 
 /* So many vectors of columns, each with `count` lanes. */
 SIMD_INLINE void columns_to_floats(const quant_block *block, const quant_to_float *how,
-                                   size_t column, size_t vectors, size_t count) {
+                                   size_t column, size_t vectors, size_t count, bool has_ceiling) {
     const vec low = vec_splat(how->low), high = vec_splat(how->high);
     uvec column_sums[4];
     vec scales[4], biases[4];
@@ -134,7 +136,8 @@ SIMD_INLINE void columns_to_floats(const quant_block *block, const quant_to_floa
         for (size_t i = 0; i < vectors; i++) {
             ivec total = ivec_add(ivec_load(sums + i * VEC_LANES), (ivec)(column_sums[i] * zero));
             vec result = vec_from_int(total) * (scales[i] * scale) + biases[i];
-            vec_store_up_to(to + i * VEC_LANES, vec_clamp(result, low, high), count);
+            result = has_ceiling ? vec_clamp(result, low, high) : vec_max(low, result);
+            vec_store_up_to(to + i * VEC_LANES, result, count);
         }
         sums += block->sum_stride, to += block->output_stride;
     }
@@ -144,12 +147,12 @@ static void sums_to_floats(const quant_block *given_block, const quant_to_float 
     quant_block block = *given_block;
     quant_to_float how = *given;
     size_t column = 0;
-    for (; column + 4 * VEC_LANES <= block.columns; column += 4 * VEC_LANES)
-        columns_to_floats(&block, &how, column, 4, VEC_LANES);
+    for (; how.high == INFINITY && column + 4 * VEC_LANES <= block.columns; column += 4 * VEC_LANES)
+        columns_to_floats(&block, &how, column, 4, VEC_LANES, false);
     for (; column + 2 * VEC_LANES <= block.columns; column += 2 * VEC_LANES)
-        columns_to_floats(&block, &how, column, 2, VEC_LANES);
+        columns_to_floats(&block, &how, column, 2, VEC_LANES, true);
     for (; column < block.columns; column += VEC_LANES)
-        columns_to_floats(&block, &how, column, 1, block.columns - column);
+        columns_to_floats(&block, &how, column, 1, block.columns - column, true);
 }
 
 /* What is left of `count` values for the vector that begins at `at`. */

@@ -55,8 +55,8 @@ TEST(a_floor_division_floors_the_exact_quotient) {
     enum { SIDE = 61, POINTS = SIDE * SIDE };
     float *a = test_allocate(3 * POINTS * sizeof *a), *b = a + POINTS, *y = b + POINTS;
     for (int i = 0; i < POINTS; i++) {
-        int row = i / SIDE;
-        a[i] = (float)(row - SIDE / 2), b[i] = (float)(i % SIDE - 30) / 10;
+        int row = i / SIDE - SIDE / 2;
+        a[i] = (float)row, b[i] = (float)(i % SIDE - 30) / 10;
     }
     a[0] = -1e-30F, b[0] = 1e30F;
     for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
