@@ -146,6 +146,22 @@ TEST_LOOP(rms_norm_is_recognised, 5) {
         fusions[iteration]);
 }
 
+/* The second time, the two broadcast against each other. */
+TEST_LOOP(a_square_may_have_one_factor_reshaped, 2) {
+    GRAPH;
+    int32_t x = input(g, FERRY_SHAPE(6, 8));
+    int32_t again = iteration ? RESHAPE(x, 6, 1, 8) : RESHAPE(x, 1, 6, 8);
+    expect_fusions(g, OP(MUL, x, inverse_deviation(g, MEAN(OP(MUL, x, again), 2))),
+                   iteration ? "-" : "RMS_NORM");
+}
+
+TEST_LOOP(so_may_a_swish, 2) {
+    GRAPH;
+    int32_t x = input(g, FERRY_SHAPE(6, 8));
+    int32_t again = iteration ? RESHAPE(x, 6, 1, 8) : RESHAPE(x, 1, 6, 8);
+    expect_fusions(g, OP(MUL, x, OP(LOGISTIC, again)), iteration ? "-" : "- SWISH");
+}
+
 TEST_LOOP(group_norm_with_channels_last, 12) {
     GRAPH;
     int32_t groups = iteration % 4 + 1, size = (int32_t[]){1, 5, 40}[iteration / 4] + (groups == 1);

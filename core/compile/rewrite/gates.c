@@ -4,9 +4,12 @@
 /* The LOGISTIC in a product of x and logistic(x); or NULL. */
 static const ferry_operator *gate_of(const rewriting *self, const ferry_operator *product) {
     for (int32_t side = 0; product && side < 2; side++) {
+        int32_t x = product->inputs[!side];
         const ferry_operator *gate =
             rewrite_made_by(self, product->inputs[side], FERRY_OP_LOGISTIC);
-        if (gate && gate->inputs[0] == product->inputs[!side])
+        if (gate && rewrite_base(self, gate->inputs[0]) == rewrite_base(self, x) &&
+            (gate->inputs[0] == x || rewrite_same_encoding(self, gate->inputs[0], x)) &&
+            rewrite_elements(self, x) == rewrite_elements(self, product->outputs[0]))
             return gate;
     }
     return NULL;

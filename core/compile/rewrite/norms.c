@@ -122,11 +122,18 @@ static int32_t centered(const norm *n, const ferry_operator *difference) {
     return FERRY_NO_TENSOR;
 }
 
+/* litert-torch may multiply a tensor by a reshape of itself. */
+static bool is_square(const rewriting *self, const ferry_operator *product) {
+    return rewrite_base(self, product->inputs[0]) == rewrite_base(self, product->inputs[1]) &&
+           rewrite_elements(self, product->inputs[0]) ==
+               rewrite_elements(self, product->outputs[0]);
+}
+
 /* The tensor whose square this is; or FERRY_NO_TENSOR. */
 static int32_t squared(const norm *n, int32_t id) {
     const ferry_operator *op = made_by(n, id, FERRY_OP_SQUARE);
     float exponent = 0;
-    if (op || ((op = made_by(n, id, FERRY_OP_MUL)) && op->inputs[0] == op->inputs[1]) ||
+    if (op || ((op = made_by(n, id, FERRY_OP_MUL)) && is_square(n->rewriting, op)) ||
         ((op = made_by(n, id, FERRY_OP_POW)) &&
          rewrite_scalar(n->rewriting, op->inputs[1], &exponent) && exponent == 2))
         return op->inputs[0];
