@@ -31,9 +31,9 @@ from ferry._reports import Plan, TimedPlacement, read_plan, tune
 # One array, a tuple with one for each input or output, or a mapping by name.
 Arrays = ArrayLike | tuple[ArrayLike | None, ...] | Mapping[str, ArrayLike]
 Input = ArrayLike | Buffer
-# Where a run puts its outputs, in the same three forms.
+# Where a run puts its outputs, in the same three forms, or in a list such as run() returns.
 Destination = Array | Buffer
-Destinations = Destination | tuple[Destination | None, ...] | Mapping[str, Destination]
+Destinations = Destination | Sequence[Destination | None] | Mapping[str, Destination]
 
 
 @dataclass(frozen=True)
@@ -258,6 +258,10 @@ class Session(Handle):
         `out` has an array or a buffer for is written there, and that is what is given back. One
         that is also an input is a state, and is updated in place.
         """
+        if isinstance(out, Sequence) and all(
+            isinstance(place, np.ndarray | Buffer | None) for place in out
+        ):
+            out = tuple(out)
         with self._turn():
             given = self._by_position("input", inputs[0] if len(inputs) == 1 else inputs)
             places = self._by_position("output", {} if out is None else out)

@@ -29,6 +29,13 @@ def test_a_run_writes_into_the_callers_array_and_later_ones_leave_it(cnn: Path) 
         assert np.array_equal(out.ravel(), expected.ravel())
 
 
+def test_the_list_that_a_run_returns_takes_the_next_runs_outputs(cnn: Path) -> None:
+    session = ferry.Session(cnn)
+    outputs = session.run(1 - PICTURE)
+    assert session.run(PICTURE, out=outputs)[0] is outputs[0]
+    assert np.array_equal(outputs[0], session.run(PICTURE)[0])
+
+
 def test_an_out_that_lies_in_the_input_gets_the_right_result(cnn: Path) -> None:
     session = ferry.Session(cnn)
     (expected,) = session.run(PICTURE)
