@@ -82,6 +82,8 @@ TEST_LOOP(what_resembles_attention_is_right, 400) {
     int32_t scores =
         WITH(BATCH_MATMUL,
              FERRY_PARAMS(.adjoint_x = iteration % 7 == 0, .adjoint_y = iteration % 2), q, k);
+    if (iteration % 5 == 0)
+        scores = OP(TRANSPOSE, scores, one_in(g, 4) ? INTS(0, 2, 1, 3) : INTS(0, 1, 3, 2));
     scores = regroup(g, OP(MUL, scores, number(g, one_in(g, 8) ? -2 : 2)));
     ferry_shape mask = ferry_builder_get(g->builder, scores)->shape;
     for (int32_t axis = 0; axis < RANK; axis++)

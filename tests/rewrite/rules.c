@@ -223,6 +223,35 @@ TEST_LOOP(attention_takes_transposed_queries, 2) {
                    iteration ? "- DOT_PRODUCT_ATTENTION" : "DOT_PRODUCT_ATTENTION");
 }
 
+/* The last time, the transpose moves the heads too. */
+TEST_LOOP(attention_takes_transposed_scores, 5) {
+    GRAPH;
+    bool turns_k = iteration & 1, turns_q = iteration & 2;
+    int32_t k = input(g, turns_k ? FERRY_SHAPE(3, 3, 8, 11) : FERRY_SHAPE(3, 3, 11, 8));
+    int32_t q = input(g, turns_q ? FERRY_SHAPE(3, 3, 6, 8) : FERRY_SHAPE(3, 3, 8, 6));
+    int32_t scores =
+        WITH(BATCH_MATMUL, FERRY_PARAMS(.adjoint_x = turns_k, .adjoint_y = turns_q), k, q);
+    scores = OP(TRANSPOSE, scores, iteration < 4 ? INTS(0, 1, 3, 2) : INTS(1, 0, 3, 2));
+    expect_fusions(g, OP(BATCH_MATMUL, OP(SOFTMAX, scores), input(g, FERRY_SHAPE(3, 3, 11, 5))),
+                   iteration < 4 ? "DOT_PRODUCT_ATTENTION" : "-");
+}
+
+/* The last three have a bias, an activation and learned keys. */
+TEST_LOOP(a_single_head_may_be_fully_connected, 5) {
+    GRAPH;
+    int32_t q = input(g, iteration ? FERRY_SHAPE(2, 3, 8) : FERRY_SHAPE(6, 8));
+    int32_t k =
+        iteration == 4 ? weights(g, FERRY_SHAPE(11, 8)) : OP(NEG, input(g, FERRY_SHAPE(11, 8)));
+    int32_t v = OP(NEG, input(g, FERRY_SHAPE(5, 11)));
+    int32_t bias = iteration == 2 ? weights(g, FERRY_SHAPE(11)) : FERRY_NO_TENSOR;
+    int32_t scores = WITH(FULLY_CONNECTED, FERRY_PARAMS(.keep_dims = true), q, k, bias);
+    ferry_activation activation = iteration == 3 ? FERRY_ACTIVATION_RELU : FERRY_ACTIVATION_NONE;
+    expect_fusions(g,
+                   WITH(FULLY_CONNECTED, FERRY_PARAMS(.keep_dims = true, .activation = activation),
+                        OP(SOFTMAX, scores), v),
+                   iteration < 2 ? "- DOT_PRODUCT_ATTENTION" : "-");
+}
+
 /* A batch moves the axes of a file that was converted for one sample. */
 TEST(rules_follow_a_batch) {
     GRAPH;

@@ -4,8 +4,14 @@
 
 enum { MOST_ADJUSTMENTS = 6 };
 
+/* As BATCH_MATMUL has it. */
+typedef struct matmul {
+    int32_t inputs[2], output;
+    bool adjoint_x, adjoint_y;
+} matmul;
+
 typedef struct scores {
-    const ferry_operator *product;
+    matmul product;
     ferry_shape shape; /* under which the mask meets them */
     int32_t mask;
     ferry_params params;
@@ -15,8 +21,50 @@ static int32_t from_end(const ferry_shape *shape, int32_t back) {
     return shape->dims[shape->rank - back];
 }
 
+/* Swaps the last two. */
+static int32_t transposed_axis(int32_t axis, int32_t rank) {
+    return axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+}
+
 static size_t matrix_count(const ferry_shape *shape) {
     return ferry_shape_elements(shape) / ((size_t)from_end(shape, 1) * (size_t)from_end(shape, 2));
+}
+
+/* For a single head, litert-torch writes a FULLY_CONNECTED whose filter is computed. */
+static bool is_single_product(const rewriting *self, const ferry_operator *op) {
+    const ferry_shape *left = rewrite_shape(self, op->inputs[0]);
+    const ferry_shape *result = rewrite_shape(self, op->outputs[0]);
+    return rewrite_source(self, op->inputs[1]) && ferry_operator_input(op, 2) < 0 &&
+           op->params.activation == FERRY_ACTIVATION_NONE && left->rank >= 2 && result->rank >= 2 &&
+           rewrite_shape(self, op->inputs[1])->rank == 2 &&
+           from_end(left, 2) == from_end(result, 2) && matrix_count(left) == matrix_count(result);
+}
+
+/* Whether the operator multiplies float matrices. */
+static bool read_matmul(const rewriting *self, const ferry_operator *op, matmul *found) {
+    bool is_layer = op && op->type == FERRY_OP_FULLY_CONNECTED;
+    if (!op || (is_layer ? !is_single_product(self, op) : op->type != FERRY_OP_BATCH_MATMUL))
+        return false;
+    *found = (matmul){{op->inputs[0], op->inputs[1]},
+                      op->outputs[0],
+                      op->params.adjoint_x,
+                      is_layer || op->params.adjoint_y};
+    return rewrite_is_float(self, op->inputs[0]) && rewrite_is_float(self, op->inputs[1]);
+}
+
+/* With dropout, Keras multiplies the keys by the queries, and transposes the result. */
+static bool read_transposed_matmul(const rewriting *self, const ferry_operator *op, matmul *found) {
+    matmul inner;
+    if (op->type != FERRY_OP_TRANSPOSE ||
+        !read_matmul(self, rewrite_made_by(self, op->inputs[0], FERRY_OP_BATCH_MATMUL), &inner))
+        return false;
+    int32_t rank = rewrite_shape(self, inner.output)->rank;
+    for (int32_t axis = 0; axis < rank; axis++)
+        if (op->geometry.permutation[axis] != transposed_axis(axis, rank))
+            return false;
+    *found = (matmul){
+        {inner.inputs[1], inner.inputs[0]}, op->outputs[0], !inner.adjoint_y, !inner.adjoint_x};
+    return true;
 }
 
 /* Takes the operator for the masking of its input at `position`, if it can be. */
@@ -42,8 +90,8 @@ static bool find_product(const rewriting *self, int32_t id, int32_t steps, score
     const ferry_operator *op = rewrite_source(self, id);
     if (!op || steps > MOST_ADJUSTMENTS)
         return false;
-    if (op->type == FERRY_OP_BATCH_MATMUL) {
-        found->product = op;
+    if (read_matmul(self, op, &found->product) ||
+        read_transposed_matmul(self, op, &found->product)) {
         found->shape = found->mask < 0 ? *rewrite_shape(self, id) : found->shape;
         return true;
     }
@@ -145,20 +193,20 @@ static bool fit_stack(ferry_shape *shape, size_t count) {
 }
 
 /* An operand that its product broadcasts can only stay as it is. */
-static int32_t if_stacked_alike(const rewriting *self, const ferry_operator *product,
-                                int32_t position, const scores *found) {
-    ferry_shape result = *rewrite_shape(self, product->outputs[0]);
+static int32_t if_stacked_alike(const rewriting *self, const matmul *product, int32_t position,
+                                const scores *found) {
+    ferry_shape result = *rewrite_shape(self, product->output);
     result.dims[result.rank - 1] = from_end(&found->shape, 1);
     return ferry_shape_equal(&result, &found->shape) ? product->inputs[position] : FERRY_NO_TENSOR;
 }
 
 /* The keys or the values. */
-static int32_t add_stack(rewriting *self, const ferry_operator *product, const scores *found,
+static int32_t add_stack(rewriting *self, const matmul *product, const scores *found,
                          float *scale) {
     const ferry_shape *given = rewrite_shape(self, product->inputs[1]);
     size_t matrix = (size_t)from_end(given, 1) * (size_t)from_end(given, 2);
     size_t count = matrix_count(given);
-    if (count != 1 && count != matrix_count(rewrite_shape(self, product->outputs[0])))
+    if (count != 1 && count != matrix_count(rewrite_shape(self, product->output)))
         return if_stacked_alike(self, product, 1, found);
     int32_t id = add_unrepeated(self, strip(self, product->inputs[1], scale), matrix);
     ferry_shape shape = found->shape;
@@ -171,57 +219,52 @@ static int32_t add_stack(rewriting *self, const ferry_operator *product, const s
 }
 
 /* The first product's left operand with a query in each row. `id` has its elements. */
-static int32_t add_rows(rewriting *self, const ferry_operator *product, int32_t id) {
-    if (id < 0 || !product->params.adjoint_x)
+static int32_t add_rows(rewriting *self, const matmul *product, int32_t id) {
+    if (id < 0 || !product->adjoint_x)
         return id;
     ferry_shape shape = *rewrite_shape(self, product->inputs[0]);
     int32_t axes[FERRY_MAX_RANK];
     for (int32_t axis = 0; axis < shape.rank; axis++)
-        axes[axis] = axis < shape.rank - 2 ? axis : 2 * shape.rank - 3 - axis;
+        axes[axis] = transposed_axis(axis, shape.rank);
     int32_t columns = rewrite_reshape(self, id, shape);
     int32_t order = rewrite_constant(self, FERRY_INT32, FERRY_SHAPE(shape.rank), axes);
     return rewrite_add_helper(self, FERRY_OP_TRANSPOSE, FERRY_LIST(columns, order), NULL);
 }
 
 static int32_t add_queries(rewriting *self, scores *found) {
-    const ferry_operator *product = found->product;
+    const matmul *product = &found->product;
     const ferry_shape *given = rewrite_shape(self, product->inputs[0]);
-    if (matrix_count(given) != matrix_count(rewrite_shape(self, product->outputs[0])))
+    if (matrix_count(given) != matrix_count(rewrite_shape(self, product->output)))
         return add_rows(self, product, if_stacked_alike(self, product, 0, found));
     ferry_shape shape = found->shape;
-    shape.dims[shape.rank - 1] = from_end(given, 1 + product->params.adjoint_x);
+    shape.dims[shape.rank - 1] = from_end(given, 1 + product->adjoint_x);
     int32_t unscaled = strip(self, product->inputs[0], &found->params.alpha);
     return rewrite_reshape(self, add_rows(self, product, unscaled), shape);
 }
 
-static bool is_float_product(const rewriting *self, const ferry_operator *product) {
-    return rewrite_is_float(self, product->inputs[0]) && rewrite_is_float(self, product->inputs[1]);
-}
-
 bool rewrite_attention(rewriting *self) {
-    const ferry_operator *blend = self->root;
+    matmul blend;
     const ferry_operator *softmax =
-        rewrite_made_by(self, rewrite_base(self, blend->inputs[0]), FERRY_OP_SOFTMAX);
-    if (!softmax || !is_float_product(self, blend) || blend->params.adjoint_x)
+        rewrite_made_by(self, rewrite_base(self, self->root->inputs[0]), FERRY_OP_SOFTMAX);
+    if (!softmax || !read_matmul(self, self->root, &blend) || blend.adjoint_x)
         return false;
     scores found = {.mask = FERRY_NO_TENSOR, .params = {.alpha = 1, .beta = softmax->params.beta}};
-    if (!find_product(self, softmax->inputs[0], 0, &found) || found.shape.rank < 2 ||
-        !is_float_product(self, found.product))
+    if (!find_product(self, softmax->inputs[0], 0, &found) || found.shape.rank < 2)
         return false;
-    const ferry_shape *weights = rewrite_shape(self, blend->inputs[0]);
+    const ferry_shape *weights = rewrite_shape(self, blend.inputs[0]);
     int32_t keys = from_end(weights, 1);
     if (from_end(&found.shape, 1) != keys ||
         from_end(rewrite_shape(self, softmax->inputs[0]), 1) != keys ||
-        from_end(rewrite_shape(self, found.product->outputs[0]), 1) != keys ||
-        matrix_count(weights) != matrix_count(rewrite_shape(self, blend->outputs[0])))
+        from_end(rewrite_shape(self, found.product.output), 1) != keys ||
+        matrix_count(weights) != matrix_count(rewrite_shape(self, blend.output)))
         return false;
     int32_t q = add_queries(self, &found);
-    int32_t k = add_stack(self, found.product, &found, &found.params.alpha);
-    int32_t v = add_stack(self, blend, &found, NULL);
+    int32_t k = add_stack(self, &found.product, &found, &found.params.alpha);
+    int32_t v = add_stack(self, &blend, &found, NULL);
     if (q < 0 || k < 0 || v < 0)
         return false;
-    found.params.adjoint_x = !found.product->params.adjoint_y;
-    found.params.adjoint_y = blend->params.adjoint_y;
+    found.params.adjoint_x = !found.product.adjoint_y;
+    found.params.adjoint_y = blend.adjoint_y;
     rewrite_add(self, FERRY_OP_DOT_PRODUCT_ATTENTION, FERRY_LIST(q, k, v, found.mask),
                 &found.params);
     return true;

@@ -17,6 +17,7 @@ static const struct {
     {FERRY_OP_DEPTHWISE_CONV_2D, rewrite_padding},
     {FERRY_OP_BATCH_TO_SPACE_ND, rewrite_dilation},
     {FERRY_OP_BATCH_MATMUL, rewrite_attention},
+    {FERRY_OP_FULLY_CONNECTED, rewrite_attention},
     {FERRY_OP_MUL, rewrite_glu},
     {FERRY_OP_MUL, rewrite_swish},
     {FERRY_OP_ADD, rewrite_rotated_sum},
