@@ -17,6 +17,7 @@ typedef struct input_loader {
     scaling pixels;
     bool has_scaling; /* from the command line, or from the model for this input */
     const char *path;
+    bool is_stream;
     bool has_own_shape; /* from --shape */
     mapped_file file;
     input_kind kind;
@@ -37,12 +38,35 @@ static ferry_status use_pixels(input_loader *loader, ferry_error *error) {
     return converter_for_pixels(current_input(loader), &loader->pixels, &loader->how, error);
 }
 
+static ferry_status count_frames(input_loader *loader, size_t count, ferry_error *error) {
+    int32_t known = loader->work->frame_count;
+    if (count == 0 || count > INT32_MAX)
+        return FAIL(error, FERRY_BAD_DATA, "it has %zu frames", count);
+    if (known && (size_t)known != count)
+        return FAIL(error, FERRY_BAD_DATA, "it has %zu frame%s, but an earlier input has %d", count,
+                    plural(count), known);
+    loader->work->frame_count = (int32_t)count;
+    return FERRY_OK;
+}
+
+static ferry_status fit_frames(input_loader *loader, ferry_shape shape, ferry_error *error) {
+    if (shape.rank == 0)
+        return FAIL(error, FERRY_BAD_DATA, "it is a scalar, but --stream needs an axis of frames");
+    FERRY_TRY(count_frames(loader, (size_t)shape.dims[0], error));
+    ferry_shape frame = {.rank = shape.rank - 1};
+    memcpy(frame.dims, shape.dims + 1, (size_t)frame.rank * sizeof(int32_t));
+    return within(fit_input(loader->work->session, loader->index, frame, false, error), error,
+                  "with its first axis taken for the frames");
+}
+
 static ferry_status fit_array(input_loader *loader, ferry_error *error) {
     const mapped_file *file = &loader->file;
     array *source = &loader->source;
     loader->kind = INPUT_ARRAY;
     FERRY_TRY(array_parse(file->bytes, file->count, source, error));
-    FERRY_TRY(fit_input(loader->work->session, loader->index, source->shape, false, error));
+    FERRY_TRY(loader->is_stream
+                  ? fit_frames(loader, source->shape, error)
+                  : fit_input(loader->work->session, loader->index, source->shape, false, error));
     const ferry_tensor *input = current_input(loader);
     bool is_bytes = source->type == FERRY_UINT8;
     loader->how = converter_for_numbers(source->type, input);
@@ -81,6 +105,13 @@ static ferry_status fit_picture(input_loader *loader, ferry_error *error) {
 static ferry_status fit_raw(input_loader *loader, ferry_error *error) {
     size_t bytes = ferry_tensor_bytes(current_input(loader));
     loader->kind = INPUT_RAW;
+    if (loader->is_stream && (!bytes || loader->file.count % bytes))
+        return FAIL(error, FERRY_BAD_DATA,
+                    "it is not a .npy or IDX file, and as raw data its %zu bytes are not whole "
+                    "frames of %s",
+                    loader->file.count, current_text(loader).text);
+    if (loader->is_stream)
+        return count_frames(loader, loader->file.count / bytes, error);
     if (loader->file.count != bytes)
         return FAIL(error, FERRY_BAD_DATA,
                     "it is not a .npy, IDX, " PICTURE_FORMATS
@@ -106,7 +137,11 @@ static ferry_status fit_file(input_loader *loader, ferry_error *error) {
     const char *path = loader->path;
     mapped_file *file = &loader->file;
     FERRY_TRY(map_file(path, file, error));
-    if (is_raw(path, file, ferry_tensor_bytes(current_input(loader))))
+    size_t raw_bytes = ferry_tensor_bytes(current_input(loader));
+    if (loader->is_stream && raw_bytes && file->count % raw_bytes == 0 &&
+        !looks_like_idx(file->bytes, file->count))
+        raw_bytes = file->count;
+    if (is_raw(path, file, raw_bytes))
         return fit_raw(loader, error);
     if (looks_like_picture(file->bytes, file->count))
         return fit_picture(loader, error);
@@ -128,8 +163,11 @@ static ferry_status size_input(input_loader *loader, const char *shape_words, fe
     }
     if (!loader->path)
         return FERRY_OK;
-    return within(after_reading(&loader->file, fit_file(loader, error), error), error,
-                  loader->path);
+    ferry_status status = fit_file(loader, error);
+    if (status == FERRY_OK && loader->is_stream && loader->kind != INPUT_ARRAY &&
+        loader->kind != INPUT_RAW)
+        status = FAIL(error, FERRY_BAD_DATA, "--stream takes only .npy, IDX and raw files");
+    return within(after_reading(&loader->file, status, error), error, loader->path);
 }
 
 static ferry_status fill_input(input_loader *loader, ferry_error *error) {
@@ -137,12 +175,15 @@ static ferry_status fill_input(input_loader *loader, ferry_error *error) {
     const ferry_tensor *input = current_input(loader);
     const mapped_file *file = &loader->file;
     void *out = loader->work->inputs[loader->index];
+    size_t frames = loader->is_stream ? (size_t)loader->work->frame_count : 1;
+    if (loader->is_stream)
+        out = loader->work->frames[loader->index] = allocate(frames, ferry_tensor_bytes(input));
     ferry_status status = FERRY_OK;
     if (loader->kind == INPUT_RANDOM)
         fill_randomly(input, out, (uint64_t)loader->index);
     else if (loader->kind == INPUT_ARRAY)
-        status = convert_array(&loader->how, &loader->source, 0, ferry_tensor_elements(input), out,
-                               error);
+        status = convert_array(&loader->how, &loader->source, 0,
+                               frames * ferry_tensor_elements(input), out, error);
     else if (loader->kind == INPUT_PICTURE)
         status = picture_convert(file->bytes, file->count, &loader->form, &loader->how, out, error);
     else if (file->count)
@@ -158,8 +199,12 @@ static ferry_status load_inputs(const settings *given, workload *work, input_loa
     bool scaling_given = given->mean.count || given->std.count, scaling_used = false;
     for (int32_t i = 0; i < work->input_count; i++) {
         bool is_stored = ferry_session_normalization(work->session, i, NULL, NULL) > 0;
-        loaders[i] = (input_loader){work, i, choose_scaling(given, work->session, i),
-                                    scaling_given || is_stored, paths[i]};
+        loaders[i] = (input_loader){work,
+                                    i,
+                                    choose_scaling(given, work->session, i),
+                                    scaling_given || is_stored,
+                                    paths[i],
+                                    given->stream};
         FERRY_TRY(size_input(&loaders[i], shapes[i], error));
         scaling_used |= loaders[i].how.channels > 0;
     }

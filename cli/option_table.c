@@ -14,6 +14,8 @@ const option_row option_table[] = {
 
     {"output", 'o', "DIR", VALUE_TEXT, AT(output), FOR_RUN,
      "write output_0.npy, output_1.npy... there"},
+    {"stream", 0, NULL, VALUE_FLAG, AT(stream), FOR_RUN,
+     "a run for each entry of the files' first axis, keeping state"},
     {"labels", 0, "FILE", VALUE_TEXT, AT(labels), FOR_RUN | FOR_TRAIN,
      "the names of the classes, one on each line"},
     {"top", 0, "N", VALUE_COUNT, AT(top), FOR_RUN, "how many classes to show (5)"},

@@ -34,7 +34,7 @@ typedef struct settings {
 
     const char *output, *labels;
     int32_t top;
-    bool json, dot, profile, train;
+    bool json, dot, profile, train, stream;
     int32_t runs, warmup; /* warmup: -1 if not given */
 
     const char *operators, *types;

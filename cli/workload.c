@@ -45,6 +45,7 @@ ferry_status workload_start_session(workload *work, const ferry_training *traini
     work->load_ms += now_ms() - start;
     work->input_count = ferry_session_input_count(work->session);
     work->inputs = allocate((size_t)work->input_count, sizeof *work->inputs);
+    work->frames = allocate((size_t)work->input_count, sizeof *work->frames);
     return FERRY_OK;
 }
 
@@ -58,8 +59,11 @@ ferry_status workload_prepare(workload *work, ferry_error *error) {
 void workload_close(workload *work) {
     ferry_session_destroy(work->session);
     ferry_model_destroy(work->model);
-    for (int32_t i = 0; i < work->input_count; i++)
+    for (int32_t i = 0; i < work->input_count; i++) {
         free(work->inputs[i]);
+        free(work->frames[i]);
+    }
+    free(work->frames);
     free(work->inputs);
     free(work->backend_options);
 }

@@ -13,7 +13,9 @@ typedef struct workload {
     ferry_session *session;
     int32_t input_count;
     void **inputs;
-    double load_ms; /* spent in the library, from opening the file until ready */
+    int32_t frame_count; /* with --stream, */
+    void **frames;       /* and all of them for each input */
+    double load_ms;      /* spent in the library, from opening the file until ready */
 } workload;
 
 /* Call workload_close() after any of these, whatever the result. */

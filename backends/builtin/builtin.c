@@ -3,6 +3,7 @@
 #include "builtin/check.h"
 #include "builtin/custom/list.h"
 #include "builtin/permute.h"
+#include "builtin/variable.h"
 #include "ferry/ferry.h"
 #include "graph/operator_table.h"
 
@@ -25,6 +26,8 @@ static bool claim_node(void *context, const ferry_node *node, const ferry_tensor
 
 static ferry_status generate_forward(ferry_partition *partition, int32_t position) {
     const ferry_operator *op = partition->nodes[position]->op;
+    if (accesses_variable(op))
+        return variable_generate(partition, position);
     if (operator_find(op->type)->traits & OPERATOR_RESHAPES)
         return partition->add_alias(partition, position, op->outputs[0], op->inputs[0]);
     return partition->add_reference(partition, position);

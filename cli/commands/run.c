@@ -1,11 +1,12 @@
-/* ferry run: one run, whose outputs are saved, summarised or shown as classes. */
+/* ferry run: one run or a stream of them, whose outputs are saved, summarised or shown as classes.
+ */
 #include "clashes.h"
 #include "commands/commands.h"
 #include "data/convert.h"
 #include "data/labels.h"
 #include "data/write.h"
 #include "matching.h"
-#include "workload.h"
+#include "stream.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -68,9 +69,8 @@ static size_t class_count(const ferry_shape *shape) {
     return axis >= 0 ? (size_t)shape->dims[axis] : 1;
 }
 
-static void print_classes(const ferry_tensor *tensor, const void *data, const labels *names,
-                          size_t top) {
-    size_t classes = class_count(&tensor->shape);
+static void print_classes(const ferry_tensor *tensor, const void *data, size_t classes,
+                          const labels *names, size_t top) {
     size_t rows = classes ? ferry_tensor_elements(tensor) / classes : 0;
     score *scores = allocate(classes, sizeof *scores);
     for (size_t row = 0; row < rows && row < SHOWN_ROWS; row++) {
@@ -116,20 +116,22 @@ static labels stored_labels(const ferry_session *session, int32_t index) {
 }
 
 static void print_outputs(const settings *given, const ferry_session *session,
-                          const labels *listed) {
+                          const run_result *results, const labels *listed) {
     int32_t count = ferry_session_output_count(session);
     for (int32_t i = 0; i < count; i++) {
-        const ferry_tensor *tensor = ferry_session_output(session, i);
-        const void *data = ferry_session_output_data(session, i);
+        const ferry_tensor *tensor = &results[i].tensor;
+        const void *data = results[i].data;
+        size_t classes = class_count(&ferry_session_output(session, i)->shape);
         labels stored = given->labels ? (labels){0} : stored_labels(session, i);
         const labels *names = given->labels ? listed : &stored;
-        bool as_classes =
-            names->count ? class_count(&tensor->shape) == names->count : given->top > 0;
+        bool as_classes = names->count ? classes == names->count : given->top > 0;
         if (!as_classes || count > 1)
-            printf("%s%s\n", port_text(session, OUTPUTS, i).text,
+            printf("%s%s%s\n", port_text(session, OUTPUTS, i).text,
+                   given->stream ? ", frame after frame" : "",
                    tensor->quantization.count ? ", dequantised" : "");
         if (as_classes)
-            print_classes(tensor, data, names, given->top ? (size_t)given->top : DEFAULT_TOP);
+            print_classes(tensor, data, classes, names,
+                          given->top ? (size_t)given->top : DEFAULT_TOP);
         else
             print_summary(tensor, data);
         labels_release(&stored);
@@ -137,15 +139,34 @@ static void print_outputs(const settings *given, const ferry_session *session,
 }
 
 static ferry_status save_outputs(const settings *given, const ferry_session *session,
-                                 ferry_error *error) {
+                                 const run_result *results, ferry_error *error) {
     ferry_status status = make_folders(given->output, error);
     for (int32_t i = 0; status == FERRY_OK && i < ferry_session_output_count(session); i++) {
         char *path = output_path(given, i);
-        status = npy_write(path, ferry_session_output(session, i),
-                           ferry_session_output_data(session, i), error);
+        status = npy_write(path, &results[i].tensor, results[i].data, error);
         free(path);
     }
     return status;
+}
+
+static ferry_status run_once(const workload *work, run_result *results, ferry_error *error) {
+    FERRY_TRY(ferry_session_run(work->session, error));
+    for (int32_t i = 0; i < ferry_session_output_count(work->session); i++)
+        results[i] = (run_result){*ferry_session_output(work->session, i),
+                                  ferry_session_output_data(work->session, i)};
+    return FERRY_OK;
+}
+
+static ferry_status run_and_show(const settings *given, const workload *work, labels *names,
+                                 run_result *results, ferry_error *error) {
+    FERRY_TRY(given->stream ? stream_run(work, results, error) : run_once(work, results, error));
+    if (given->output)
+        FERRY_TRY(save_outputs(given, work->session, results, error));
+    if (given->labels)
+        FERRY_TRY(within(fit_labels(work->session, names, error), error, given->labels));
+    if (!given->output || given->labels || given->top)
+        print_outputs(given, work->session, results, names);
+    return FERRY_OK;
 }
 
 static ferry_status run(const settings *given, workload *work, labels *names, ferry_error *error) {
@@ -154,14 +175,13 @@ static ferry_status run(const settings *given, workload *work, labels *names, fe
         FERRY_TRY(labels_read(given->labels, names, error));
     FERRY_TRY(workload_start_session(work, NULL, error));
     FERRY_TRY(workload_load_inputs(given, work, false, error));
-    FERRY_TRY(ferry_session_run(work->session, error));
-    if (given->output)
-        FERRY_TRY(save_outputs(given, work->session, error));
-    if (given->labels)
-        FERRY_TRY(within(fit_labels(work->session, names, error), error, given->labels));
-    if (!given->output || given->labels || given->top)
-        print_outputs(given, work->session, names);
-    return FERRY_OK;
+    int32_t count = ferry_session_output_count(work->session);
+    run_result *results = allocate((size_t)count, sizeof *results);
+    ferry_status status = run_and_show(given, work, names, results, error);
+    for (int32_t i = 0; i < count; i++)
+        free(results[i].own);
+    free(results);
+    return status;
 }
 
 ferry_status command_run(const settings *given, ferry_error *error) {

@@ -45,7 +45,8 @@ phrase duration_text(double seconds) {
 }
 
 const char *operator_type_text(const ferry_operator *op) {
-    return op->custom_name && *op->custom_name ? op->custom_name : ferry_operator_name(op->type);
+    bool has_own_name = op->type != FERRY_OP_VAR_HANDLE && op->custom_name && *op->custom_name;
+    return has_own_name ? op->custom_name : ferry_operator_name(op->type);
 }
 
 const char *plural(size_t count) {

@@ -62,7 +62,7 @@ ferry_status batch_begin(compilation *self) {
         FERRY_TRY(keep_file_shape(self, input, shape));
     }
     for (int32_t id = 0; made->follows_samples && id < made->tensors.count; id++)
-        if (tensor_at(self, id)->storage == STORAGE_VARIABLE)
+        if (tensor_at(self, id)->storage == STORAGE_VARIABLE && !plan_resource(made, id))
             FERRY_TRY(forgive(self, begin_state(self, tensor_at(self, id))));
     return FERRY_OK;
 }

@@ -40,9 +40,10 @@ static bool reads_file(const plan *made) {
 /* `accepted` is false for a sound plan that is too large for the memory limit. */
 static ferry_status run_passes(compilation *self, bool *accepted) {
     static ferry_status (*const passes[])(compilation *) = {
-        infer_stage,     select_nodes,          insert_views,   locate_state,    mark_trainable,
-        rewrite_nodes,   place_nodes,           order_operands, schedule_nodes,  insert_permutes,
-        append_backward, recompute_activations, generate_steps, update_in_place, plan_memory};
+        infer_stage,    select_nodes,    insert_views,    locate_state,
+        mark_trainable, rewrite_nodes,   place_nodes,     order_operands,
+        schedule_nodes, insert_permutes, append_backward, recompute_activations,
+        generate_steps, update_in_place, share_variables, plan_memory};
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         FERRY_TRY(passes[i](self));
     *accepted = recompute_accepts_plan(self);

@@ -79,18 +79,25 @@ static ferry_status copy_at_end(compilation *self, port_binding *port, node **la
     return add_permute_pair(self, layer, id, port->tensor, false);
 }
 
+static ferry_status find_spans(compilation *self, spans *lives) {
+    const plan *made = self->plan;
+    *lives = (spans){self, tensor_table(self), tensor_table(self)};
+    if (!lives->first || !lives->last)
+        return FAIL_NO_MEMORY(self->error);
+    for (int32_t index = 0; index < made->steps.count; index++) {
+        const ferry_step *step = &made->steps.items[index].details->declared;
+        touch(lives, step->writes, step->write_count, index);
+        touch(lives, step->reads, step->read_count, index);
+    }
+    return FERRY_OK;
+}
+
 ferry_status update_in_place(compilation *self) {
     plan *made = self->plan;
     if (!made->changes_state)
         return FERRY_OK;
-    spans lives = {self, tensor_table(self), tensor_table(self)};
-    if (!lives.first || !lives.last)
-        return FAIL_NO_MEMORY(self->error);
-    for (int32_t index = 0; index < made->steps.count; index++) {
-        const ferry_step *step = &made->steps.items[index].details->declared;
-        touch(&lives, step->writes, step->write_count, index);
-        touch(&lives, step->reads, step->read_count, index);
-    }
+    spans lives;
+    FERRY_TRY(find_spans(self, &lives));
     node *layer = NULL;
     for (int32_t i = 0; i < made->graph->output_count; i++) {
         port_binding *port = &made->bindings[made->graph->input_count + i];
@@ -105,4 +112,81 @@ ferry_status update_in_place(compilation *self) {
         FERRY_TRY(copy_at_end(self, port, &layer));
     }
     return layer ? generate_last_node(self) : FERRY_OK;
+}
+
+/* ---- Resource variables ---- */
+
+/* A stage's last read and last assignment of one variable. */
+typedef struct variable_uses {
+    int32_t read, assigned; /* tensors */
+    int32_t read_at, assigned_at, read_count, assign_count;
+} variable_uses;
+
+/* The root of a tensor that could lie in a variable, or FERRY_NO_TENSOR. */
+static int32_t movable_root(const spans *lives, const bool *is_padded, int32_t id) {
+    const plan *made = lives->compilation->plan;
+    int32_t root = plan_root(made, id);
+    const plan_tensor *held = plan_tensor_at(made, root);
+    return held->storage == STORAGE_ARENA && backend_in_host_memory(held->owner) &&
+                   !is_padded[root] && lives->first[root] >= 0
+               ? root
+               : FERRY_NO_TENSOR;
+}
+
+/* Other orders than a read, then an assignment, or one of the two, keep their copies. */
+static void share_variable(const spans *lives, const bool *is_padded, int32_t variable,
+                           variable_uses uses) {
+    bool both = uses.read_count && uses.assign_count;
+    if (uses.read_count > 1 || uses.assign_count > 1 || (both && uses.read_at > uses.assigned_at))
+        return;
+    int32_t old = uses.read_count ? movable_root(lives, is_padded, uses.read) : FERRY_NO_TENSOR;
+    int32_t result =
+        uses.assign_count ? movable_root(lives, is_padded, uses.assigned) : FERRY_NO_TENSOR;
+    if (both && result >= 0 && lives->first[result] <= uses.read_at)
+        result = FERRY_NO_TENSOR;
+    if (both && old >= 0) {
+        bool is_dead = lives->last[old] < (result >= 0 ? lives->first[result] : uses.assigned_at);
+        if (!is_dead && !(result >= 0 && join_chain(lives, old, result)))
+            old = FERRY_NO_TENSOR;
+    }
+    if (old >= 0)
+        tensor_at(lives->compilation, old)->alias = variable;
+    if (result >= 0)
+        tensor_at(lives->compilation, result)->alias = variable;
+}
+
+ferry_status share_variables(compilation *self) {
+    const plan *made = self->plan;
+    /* When backends are checked, their tensors stay in the arena, where they have guards. */
+    if (!self->program->store || self->program->backends.settings.options.check_backends)
+        return FERRY_OK;
+    spans lives;
+    FERRY_TRY(find_spans(self, &lives));
+    variable_uses *uses = POOL_NEW(&self->scratch, variable_uses, made->tensors.count);
+    bool *is_padded = POOL_NEW(&self->scratch, bool, made->tensors.count);
+    if (!uses || !is_padded)
+        return FAIL_NO_MEMORY(self->error);
+    for (int32_t id = 0; id < made->tensors.count; id++) {
+        const plan_tensor *held = tensor_at(self, id);
+        is_padded[plan_root(made, id)] |= room_of(held) != ferry_tensor_bytes(&held->tensor);
+    }
+    for (int32_t index = 0; index < made->steps.count; index++) {
+        const step_details *step = made->steps.items[index].details;
+        const ferry_operator *op = step->declared.node_count ? step->nodes[0]->op : NULL;
+        if (!accesses_variable(op))
+            continue;
+        variable_uses *known = &uses[op->inputs[0]];
+        if (op->type == FERRY_OP_READ_VARIABLE) {
+            known->read = accessed_value(op);
+            known->read_at = index;
+            known->read_count++;
+        } else {
+            known->assigned = accessed_value(op);
+            known->assigned_at = index;
+            known->assign_count++;
+        }
+    }
+    for (int32_t id = 0; id < made->tensors.count; id++)
+        share_variable(&lives, is_padded, id, uses[id]);
+    return FERRY_OK;
 }

@@ -119,8 +119,43 @@ static ferry_status infer_outputs(compilation *self, node *current, plain_operat
     return *plain ? plain_operator_infer(*plain, self->error) : FAIL_NO_MEMORY(self->error);
 }
 
+static ferry_status infer_resource(compilation *self, node *current) {
+    if (!accesses_variable(current->op)) {
+        current->reason = current->op->type == FERRY_OP_CALL_ONCE
+                              ? "its subgraph runs once, before the others"
+                              : "its variable is found when the session opens";
+        return FERRY_OK;
+    }
+    FERRY_TRY(fold_inputs(self, current));
+    variable_access *access = POOL_NEW(&self->plan->memory, variable_access, 1);
+    if (!access)
+        return FAIL_NO_MEMORY(self->error);
+    *access = (variable_access){*current->op, plan_resource(self->plan, current->inputs[0])};
+    current->abi.op = current->op = &access->op;
+    const ferry_tensor *variable = &access->variable->tensor;
+    plan_tensor *passed = tensor_at(self, accessed_value(current->op));
+    if (current->op->type == FERRY_OP_READ_VARIABLE) {
+        passed->tensor.shape = variable->shape;
+        current->runs = !tensor_settle_if_empty(passed);
+        current->reason = "its outputs are empty";
+        return FERRY_OK;
+    }
+    if (batch_reaches(self, current))
+        FERRY_TRY(batch_decline(self, "a variable has no room for a batch"));
+    if (!ferry_shape_equal(&passed->tensor.shape, &variable->shape))
+        return FAIL(self->error, FERRY_BAD_MODEL,
+                    "its value is %s, but the variable \"%.200s\" is %s, and Ferry cannot change "
+                    "a variable's shape",
+                    shape_text(&passed->tensor.shape).text, variable->name,
+                    shape_text(&variable->shape).text);
+    current->runs = true;
+    return fold_inputs(self, current);
+}
+
 static ferry_status infer_node(compilation *self, node *current) {
     plain_operator *plain = NULL;
+    if (operator_find(current->op->type)->traits & OPERATOR_RESOURCE)
+        return infer_resource(self, current);
     FERRY_TRY(fold_inputs(self, current));
     FERRY_TRY(infer_outputs(self, current, &plain));
     bool all_empty = current->output_count > 0;

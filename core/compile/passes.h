@@ -58,6 +58,8 @@ ferry_status recompute_activations(compilation *self);
 ferry_status generate_steps(compilation *self);
 /* Lets both ends of a state share its buffer, or adds a copy where they cannot. */
 ferry_status update_in_place(compilation *self);
+/* Lets what is read from a resource variable, or assigned to it, lie in the variable itself. */
+ferry_status share_variables(compilation *self);
 ferry_status plan_memory(compilation *self);
 
 /* After the passes. If the plan does not fit the memory limit, the search moves to another try. */

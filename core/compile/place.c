@@ -46,6 +46,8 @@ static const char *host_objection(const compilation *self, const backend *asked,
                                   const node *offered) {
     if (backend_has_failed(self, asked))
         return "failed to prepare its partition";
+    if (asked != self->builtin && accesses_variable(offered->op))
+        return "leaves resource variables to builtin";
     if (!backend_in_host_memory(asked) && !reaches_variables(self, asked, offered))
         return "cannot reach its state, which is kept in host memory";
     const char *novelty =
@@ -169,6 +171,11 @@ ferry_status place_node(compilation *self, node *target, backend *neighbour) {
     FERRY_TRY(node_show_constants(self, target));
     if (has_empty_data(self, target) &&
         offer(self, target, self->builtin, "one of its tensors is empty")) {
+        target->pinned = true;
+        return FERRY_OK;
+    }
+    if (accesses_variable(target->op) &&
+        offer(self, target, self->builtin, "resource variables are builtin's")) {
         target->pinned = true;
         return FERRY_OK;
     }

@@ -10,7 +10,7 @@
 #include "builtin/check.h"
 #include "builtin/permute.h"
 #include "builtin/plain_operator.h"
-#include "compile/program.h"
+#include "compile/resources.h"
 
 typedef enum plan_mode { MODE_RUN, MODE_TRAIN, MODE_EVALUATE, MODE_FEATURES } plan_mode;
 typedef enum target_kind { TARGET_NONE, TARGET_VALUES, TARGET_CLASSES } target_kind;
@@ -231,6 +231,11 @@ static inline plan_tensor *plan_tensor_at(const plan *self, int32_t id) {
 /* Valid until the next tensor is added; an older list stays good for the ids that it had. */
 static inline const ferry_tensor *const *plan_tensor_list(const plan *self) {
     return (const ferry_tensor *const *)self->tensors.items;
+}
+
+/* NULL unless the tensor is a resource variable. */
+static inline resource_variable *plan_resource(const plan *self, int32_t id) {
+    return program_resource(self->program, self->subgraph, plan_tensor_at(self, id)->origin);
 }
 
 /* The file's operator that a node's is, or lies in. */

@@ -24,10 +24,12 @@ typedef struct program {
     bool trains;
     ferry_training training; /* with its defaults filled in */
     weight_set weights;
-    held_variable *held_variables;    /* by tensor of `subgraph`; made when first needed */
-    struct tensor_use **uses;         /* by subgraph and tensor; made when first needed */
-    struct constant_cache *constants; /* on devices, and the account of those in the model */
-    pool constant_memory;             /* holds that */
+    held_variable *held_variables;     /* by tensor of `subgraph`; made when first needed */
+    struct variable_store *store;      /* NULL without resource variables, and so is the next */
+    struct graph_resources *resources; /* by subgraph */
+    struct tensor_use **uses;          /* by subgraph and tensor; made when first needed */
+    struct constant_cache *constants;  /* on devices, and the account of those in the model */
+    pool constant_memory;              /* holds that */
 } program;
 
 /* NULL unless a device has room for it. */

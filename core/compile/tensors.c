@@ -156,7 +156,8 @@ static void resize_variables(compilation *self) {
     for (int32_t id = 0; id < graph->tensor_count; id++) {
         ferry_tensor *state = &tensor_at(self, id)->tensor;
         ferry_shape batched = state->shape;
-        if (!state->is_variable || batched.rank == 0 || batched.dims[0] != input->shape.dims[axis])
+        if (!state->is_variable || plan_resource(self->plan, id) || batched.rank == 0 ||
+            batched.dims[0] != input->shape.dims[axis])
             continue;
         batched.dims[0] = self->slots[graph->inputs[0]].shape.dims[axis];
         if (shape_check(&batched, NULL) == FERRY_OK)

@@ -18,6 +18,7 @@ struct ferry_context {
     fair_lock lock;
     disposal *disposals; /* asked for from a callback, and done when the call in progress ends */
     uint64_t buffers_made;
+    struct variable_store *stores; /* those that signatures share, the oldest first */
 };
 
 /* These three pass over a NULL context. */

@@ -30,6 +30,12 @@ ferry_status executor_frame(executor *self, int32_t subgraph, frame **result, fe
     if (!made.slots || !made.results ||
         (has_loop(graph) && !(made.spares = POOL_NEW(memory, value, graph->tensor_count))))
         return FAIL_NO_MEMORY(error);
+    made.resources = self->program.resources ? &self->program.resources[subgraph] : NULL;
+    for (int32_t i = 0; made.resources && i < made.resources->variables.count; i++) {
+        const resource_variable *variable = made.resources->variables.items[i];
+        made.slots[made.resources->first + i] =
+            (value){variable->tensor.shape, variable->data, ferry_tensor_bytes(&variable->tensor)};
+    }
     *result = self->frames[subgraph] = pool_copy(memory, &made, sizeof made);
     return *result ? FERRY_OK : FAIL_NO_MEMORY(error);
 }
@@ -161,9 +167,11 @@ void executor_reset_variables(executor *self) {
     for (int32_t index = 0; index < self->program.model->graph_count; index++) {
         const ferry_graph *graph = self->program.graphs[index];
         for (int32_t id = 0; self->frames[index] && id < graph->tensor_count; id++)
-            if (graph->tensors[id]->is_variable)
+            if (graph->tensors[id]->is_variable && !program_resource(&self->program, index, id))
                 self->frames[index]->slots[id].data = NULL;
     }
+    if (self->program.store)
+        variable_store_reset(self->program.store);
 }
 
 ferry_status executor_set_input(executor *self, int32_t subgraph, int32_t index, const value *input,
@@ -212,10 +220,27 @@ static void prune_plans(frame *within) {
     within->later_plans = 0;
 }
 
+static ferry_status call_once(executor *self, const graph_resources *resources,
+                              ferry_error *error) {
+    bool *has_run = self->program.store->has_run;
+    for (int32_t i = 0; i < resources->initializers.count; i++) {
+        int32_t subgraph = resources->initializers.items[i];
+        frame *body = NULL;
+        if (has_run[subgraph])
+            continue;
+        FERRY_TRY(executor_frame(self, subgraph, &body, error));
+        FERRY_TRY(executor_run(self, subgraph, (plan_request){MODE_RUN}, error));
+        has_run[subgraph] = true;
+    }
+    return FERRY_OK;
+}
+
 ferry_status executor_run(executor *self, int32_t subgraph, plan_request request,
                           ferry_error *error) {
     frame *within = self->frames[subgraph];
     plan *stage = NULL;
+    if (within->resources)
+        FERRY_TRY(call_once(self, within->resources, error));
     prune_plans(within);
     within->later_stages = -1;
     do {

@@ -9,8 +9,9 @@
 /* A subgraph's values between its stages. Bodies do not recurse, so one for each is enough. */
 typedef struct frame {
     value *slots;
-    value *spares;  /* by tensor, for WHILE; NULL in a graph without one */
-    value *results; /* of the last run, borrowed */
+    value *spares;                    /* by tensor, for WHILE; NULL in a graph without one */
+    value *results;                   /* of the last run, borrowed */
+    const graph_resources *resources; /* NULL in a program without resource variables */
     plan_cache first_stages;
     plan *last_stage;     /* of the last run, until another plan is made */
     int32_t later_stages; /* in the last run */

@@ -46,6 +46,9 @@ ferry_status session_read_program(ferry_session *self, ferry_error *error) {
     FERRY_TRY(placement_file_apply(shared, error));
     FERRY_TRY(program_check_operators(shared, error));
     FERRY_TRY(program_open_composites(shared, error));
+    ferry_context *context = shared->model->signature_count > 1 ? self->context : NULL;
+    FERRY_TRY(program_resolve_variables(shared, context ? &context->stores : NULL,
+                                        context ? &context->backends.budget.source : NULL, error));
     self->graph = shared->graphs[shared->subgraph];
     engine->frames = POOL_NEW(&shared->backends.memory, frame *, shared->model->graph_count);
     return engine->frames ? executor_frame(engine, shared->subgraph, &self->frame, error)
@@ -173,6 +176,7 @@ static void release(void *object) {
     release_ports(session, session->inputs, session->inputs ? session->graph->input_count : 0);
     release_ports(session, session->outputs, session->outputs ? session->graph->output_count : 0);
     program_release_variables(&engine->program);
+    variable_store_leave(engine->program.store, engine->program.subgraph);
     program_release_constants(&engine->program, false);
     weights_release(&engine->program.weights);
     backend_set_close(&engine->program.backends);
@@ -418,8 +422,12 @@ ferry_status ferry_session_run(ferry_session *session, ferry_error *error) {
 
 ferry_status ferry_session_reset_state(ferry_session *session, ferry_error *error) {
     REQUIRE_SESSION(session, error);
+    const variable_store *store = session->executor.program.store;
+    ferry_context *context = store && store->list ? session->context : NULL;
+    if (context)
+        FERRY_TRY(session_enter_context(session, error));
     executor_reset_variables(&session->executor);
-    return FERRY_OK;
+    return context_leave(context, FERRY_OK);
 }
 
 void ferry_session_cancel(ferry_session *session) {

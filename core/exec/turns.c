@@ -30,7 +30,7 @@ static bool has_state(const ferry_model *model) {
 ferry_status session_begin_turns(ferry_session *self, const char *reason, ferry_error *error) {
     program *shared = &self->executor.program;
     pool *memory = &shared->backends.memory;
-    if (!shared->trains && has_state(shared->model))
+    if (!shared->trains && (shared->store || has_state(shared->model)))
         return FAIL(error, FERRY_UNSUPPORTED,
                     "%s; and samples that keep state between runs cannot take turns, so give each "
                     "a session of its own",

@@ -77,6 +77,7 @@ static const option_table tables[] = {
     ROW(DEPTH_TO_SPACE, 94, WORD(block_size)),
     ROW(BATCH_MATMUL, 101, FLAG(adjoint_x), FLAG(adjoint_y), ASYMMETRIC),
     ROW(CUMSUM, 102, FLAG(exclusive), FLAG(reverse)),
+    ROW(CALL_ONCE, 103, WORD(subgraphs[0])),
     ROW(GELU, 116, FLAG(approximate)),
     ROW(ROPE, 249, WORD(mode)),
     ROW(RMS_NORM, 250, WORD(epsilon)),

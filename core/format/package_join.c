@@ -73,6 +73,12 @@ static int32_t copy_body(joiner *j, int32_t model, int32_t subgraph) {
 }
 
 static void copy_bodies(joiner *j, int32_t model, ferry_operator *op) {
+    /* Each model of a package has variables of its own. */
+    if (op->type == FERRY_OP_VAR_HANDLE) {
+        op->custom_name = pool_format(&j->builder->model->memory, "%d/%s", model,
+                                      op->custom_name ? op->custom_name : "");
+        builder_had_memory(j->builder, op->custom_name);
+    }
     for (int32_t side = 0; side < operator_body_count(op->type); side++)
         op->params.subgraphs[side] = copy_body(j, model, op->params.subgraphs[side]);
 }

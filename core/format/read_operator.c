@@ -71,6 +71,17 @@ static ferry_status read_composite(reader *in, flat_table table, ferry_operator 
     return reader_text(in, options, COMPOSITE_NAME, &op->custom_name);
 }
 
+static ferry_status read_handle(reader *in, flat_table table, ferry_operator *op) {
+    if (flat_unsigned(table, OPERATOR_OPTIONS_TYPE, 1) != HANDLE_OPTIONS_TAG)
+        return FERRY_OK;
+    flat_table options = flat_child(table, OPERATOR_OPTIONS);
+    const char *container = NULL;
+    FERRY_TRY(reader_text(in, options, HANDLE_CONTAINER, &container));
+    op->custom_options = (const uint8_t *)container;
+    op->custom_option_bytes = strlen(container);
+    return reader_text(in, options, HANDLE_SHARED_NAME, &op->custom_name);
+}
+
 /* Shuffled weights are stored tile by tile: floats in tiles of 16 rows by 1 column, and bytes in
  * tiles of 4 by 16 with their top bits flipped. */
 static ferry_status unshuffle(reader *in, int32_t format, model_tensor *weights) {
@@ -153,6 +164,8 @@ ferry_status operator_read(reader *in, flat_table table, model_tensor *tensors,
                                           : options_read(table, op, in->error));
     if (op->type == FERRY_OP_STABLEHLO_COMPOSITE)
         FERRY_TRY(read_composite(in, table, op));
+    if (op->type == FERRY_OP_VAR_HANDLE)
+        FERRY_TRY(read_handle(in, table, op));
     complete_params(op, tensors, tensor_count);
     if (op->type == FERRY_OP_FULLY_CONNECTED)
         return read_weights_format(in, table, tensors, tensor_count, result);

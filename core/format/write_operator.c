@@ -75,6 +75,20 @@ static flat_ref write_composite(writer *w, const ferry_operator *op) {
     return flat_write_table(w->out, &fields);
 }
 
+static flat_ref write_handle(writer *w, const ferry_operator *op) {
+    flat_fields fields = {0};
+    const char *container =
+        op->custom_option_bytes
+            ? pool_text(&w->memory, (const char *)op->custom_options, op->custom_option_bytes)
+            : "";
+    if (!writer_had_memory(w, container))
+        return 0;
+    flat_set_ref(&fields, HANDLE_CONTAINER, flat_write_text(w->out, container));
+    flat_set_ref(&fields, HANDLE_SHARED_NAME,
+                 flat_write_text(w->out, op->custom_name ? op->custom_name : ""));
+    return flat_write_table(w->out, &fields);
+}
+
 static void set_ids(writer *w, flat_fields *fields, int32_t slot, const int32_t *ids,
                     int32_t count) {
     flat_set_ref(fields, slot, flat_write_vector(w->out, ids, (size_t)count, sizeof *ids));
@@ -124,6 +138,9 @@ flat_ref operator_write(writer *w, const model_operator *source) {
     if (layout) {
         flat_set(&fields, OPERATOR_OPTIONS_TYPE, 1, layout->tag);
         flat_set_ref(&fields, OPERATOR_OPTIONS, write_options(w, layout, &op.params));
+    } else if (op.type == FERRY_OP_VAR_HANDLE) {
+        flat_set(&fields, OPERATOR_OPTIONS_TYPE, 1, HANDLE_OPTIONS_TAG);
+        flat_set_ref(&fields, OPERATOR_OPTIONS, write_handle(w, &op));
     } else if (op.type == FERRY_OP_STABLEHLO_COMPOSITE) {
         flat_set(&fields, OPERATOR_SECOND_OPTIONS_TYPE, 1, COMPOSITE_OPTIONS_TAG);
         flat_set_ref(&fields, OPERATOR_SECOND_OPTIONS, write_composite(w, &op));

@@ -16,6 +16,7 @@ bool type_is_supported(ferry_type type) {
     case FERRY_UINT16:
     case FERRY_UINT32:
     case FERRY_BOOL:
+    case FERRY_RESOURCE:
         return true;
     default:
         return false;

@@ -9,6 +9,7 @@ typedef enum operator_trait {
     OPERATOR_ELEMENTWISE = 2, /* unary, or with broadcasting */
     OPERATOR_SHAPE_ONLY = 4,  /* it reads the shape of its input and not the values */
     OPERATOR_CONTROL = 8,     /* IF and WHILE, which have no shape rule */
+    OPERATOR_RESOURCE = 16, /* CALL_ONCE and those of resource variables, which have none either */
 } operator_trait;
 
 /* The element type of an operator's first output. */
@@ -45,7 +46,9 @@ static inline bool operator_is_fused(ferry_operator_type type) {
 
 /* How many of its `subgraphs` an operator runs. */
 static inline int32_t operator_body_count(ferry_operator_type type) {
-    return type == FERRY_OP_IF || type == FERRY_OP_WHILE ? 2 : type == FERRY_OP_STABLEHLO_COMPOSITE;
+    return type == FERRY_OP_IF || type == FERRY_OP_WHILE
+               ? 2
+               : type == FERRY_OP_STABLEHLO_COMPOSITE || type == FERRY_OP_CALL_ONCE;
 }
 
 /* NULL for a type that Ferry cannot run. CUSTOM and the composite have no shape rule. */

@@ -213,7 +213,7 @@ static ferry_status check_bodies(const ferry_model *model, const ferry_graph *gr
         inputs = (tensor_list){graph, op->inputs + 1, op->input_count - 1};
     } else if (op->type == FERRY_OP_WHILE) {
         FERRY_TRY(check_passed(inputs, outputs, "outputs", error));
-    } else if (op->output_count == 0) {
+    } else if (op->output_count == 0 && op->type != FERRY_OP_CALL_ONCE) {
         return FAIL(error, FERRY_BAD_MODEL, "it has no output");
     }
     for (int32_t i = 0; i < operator_body_count(op->type); i++) {

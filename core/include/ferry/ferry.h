@@ -183,7 +183,8 @@ FERRY_API ferry_status ferry_session_run(ferry_session *session, ferry_error *er
 /* The last run's result, valid until the next call that prepares or runs; NULL if there is none. */
 FERRY_API const void *ferry_session_output_data(const ferry_session *session, int32_t index);
 
-/* Puts the model's recurrent state back to zero. Bound buffers are left to the app. */
+/* Puts the model's recurrent state back to zero, and its resource variables to their initial
+ * values, also for the sessions that share them. Bound buffers are left to the app. */
 FERRY_API ferry_status ferry_session_reset_state(ferry_session *session, ferry_error *error);
 /* Makes the run or training step in progress return FERRY_CANCELLED soon; with none in progress it
  * does nothing. May be called from any thread, and from a signal handler. */

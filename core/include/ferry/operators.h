@@ -124,8 +124,15 @@ typedef enum ferry_operator_type {
     FERRY_OP_DENSIFY = 124,
     FERRY_OP_BATCH_MATMUL = 126,
     FERRY_OP_CUMSUM = 128,
+    /* Since 1.1. It runs subgraphs[0] before its graph first runs, and again after a reset. */
+    FERRY_OP_CALL_ONCE = 129,
     FERRY_OP_BROADCAST_TO = 130,
     FERRY_OP_REDUCE_ALL = 140,
+    /* Since 1.1: resource variables, which no backend is offered. A handle's `custom_name` and
+     * `custom_options` hold the variable's name and its container's. */
+    FERRY_OP_VAR_HANDLE = 142,
+    FERRY_OP_READ_VARIABLE = 143,
+    FERRY_OP_ASSIGN_VARIABLE = 144,
     FERRY_OP_BROADCAST_ARGS = 145,
     FERRY_OP_GELU = 150,
     FERRY_OP_DYNAMIC_UPDATE_SLICE = 151,
