@@ -6,6 +6,8 @@
 
 /* Refuses a model with operators that nothing can run, and names them all. */
 ferry_status program_check_operators(const program *self, ferry_error *error);
+/* Fails only if it needs what the reader refused, which no edit for training may touch. */
+ferry_status program_check_readable(const program *self, ferry_error *error);
 
 /* Plans a subgraph's first stage, or with `previous` the stage after that one. `slots` has the
  * shapes of the graph's inputs, or of that tail's outputs. The plan comes back bound. */

@@ -1,9 +1,10 @@
-/* Whether the operators of a model can run at all, found before anything is planned. */
+/* Whether the operators and tensors that a session needs can run at all, found before anything is
+ * planned. */
 #include "compile/passes.h"
 
 #include <string.h>
 
-#define MOST_NAMED 40
+enum { MOST_NAMED = 40, LONGEST_LIST = 1300 }; /* which leaves a message room for the advice */
 
 static const ferry_custom_operator *find_in(const ferry_custom_operator *const *list,
                                             const char *name) {
@@ -29,9 +30,19 @@ typedef struct refused {
     int32_t subgraph, count;
 } refused;
 
+/* The tensors or operators that the reader refused for one reason. */
+typedef struct refused_part {
+    const char *reason, *noun, *name;
+    int32_t subgraph, index, count;
+} refused_part;
+
 typedef struct survey {
     const program *program;
+    pool scratch;
     bool *visited;
+    bool lacked_memory;
+    refused_part parts[MOST_NAMED];
+    int32_t part_count;
     refused kinds[MOST_NAMED];
     int32_t kind_count;
     bool more;
@@ -55,16 +66,69 @@ static void note_refusal(survey *self, int32_t subgraph, const ferry_operator *o
         self->more = true;
 }
 
+static void note_part(survey *self, refused_part part) {
+    for (int32_t i = 0; i < self->part_count; i++)
+        if (strcmp(self->parts[i].reason, part.reason) == 0) {
+            self->parts[i].count++;
+            return;
+        }
+    if (self->part_count < MOST_NAMED)
+        self->parts[self->part_count++] = part;
+    else
+        self->more = true;
+}
+
+static void mark_used(bool *used, const int32_t *ids, int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        if (ids[i] != FERRY_NO_TENSOR)
+            used[ids[i]] = true;
+}
+
+static bool *find_used_tensors(survey *self, const ferry_graph *graph) {
+    bool *used = POOL_NEW(&self->scratch, bool, graph->tensor_count);
+    self->lacked_memory |= !used;
+    if (!used)
+        return NULL;
+    mark_used(used, graph->inputs, graph->input_count);
+    mark_used(used, graph->outputs, graph->output_count);
+    for (int32_t i = 0; i < graph->operator_count; i++) {
+        const ferry_operator *op = graph->operators[i];
+        mark_used(used, op->inputs, op->input_count);
+        mark_used(used, op->outputs, op->output_count);
+        mark_used(used, op->intermediates, op->intermediate_count);
+    }
+    return used;
+}
+
+static void survey_tensors(survey *self, int32_t subgraph) {
+    const ferry_graph *graph = self->program->model->graphs[subgraph];
+    const bool *used = NULL;
+    for (int32_t id = 0; id < graph->tensor_count; id++) {
+        const ferry_tensor *tensor = graph->tensors[id];
+        if (!tensor_refusal(tensor))
+            continue;
+        if (!used && !(used = find_used_tensors(self, graph)))
+            return;
+        if (used[id])
+            note_part(self, (refused_part){tensor_refusal(tensor), "tensor", tensor->name, subgraph,
+                                           id, 1});
+    }
+}
+
 static void survey_graph(survey *self, int32_t subgraph) {
     if (self->visited[subgraph])
         return;
     self->visited[subgraph] = true;
+    survey_tensors(self, subgraph);
     const ferry_graph *graph = self->program->model->graphs[subgraph];
     for (int32_t i = 0; i < graph->operator_count; i++) {
         const ferry_operator *op = graph->operators[i];
         const operator_info *info = operator_find(op->type);
-        if (!info ||
-            (op->type == FERRY_OP_CUSTOM && !program_find_custom(self->program, op->custom_name))) {
+        if (operator_refusal(op)) {
+            note_part(self, (refused_part){operator_refusal(op), "operator",
+                                           ferry_operator_name(op->type), subgraph, i, 1});
+        } else if (!info || (op->type == FERRY_OP_CUSTOM &&
+                             !program_find_custom(self->program, op->custom_name))) {
             note_refusal(self, subgraph, op);
         }
         for (int32_t k = 0; k < operator_body_count(op->type); k++)
@@ -89,19 +153,41 @@ static void describe_refusal(const survey *self, const refused *kind, ferry_erro
     error_append(error, ")");
 }
 
+static void describe_part(const survey *self, const refused_part *part, ferry_error *error) {
+    error_append(error, "%s %d (\"%.60s\")", part->noun, part->index, part->name);
+    if (part->subgraph != self->program->subgraph)
+        error_append(error, " of subgraph %d", part->subgraph);
+    if (part->count > 1)
+        error_append(error, " and %d more", part->count - 1);
+    error_append(error, ": %.200s", part->reason);
+}
+
 static ferry_status describe_refusals(const survey *self, ferry_error *error) {
     bool flex = false;
     bool custom = false;
-    error_write(error, FERRY_UNSUPPORTED, "the model has unsupported operators: ");
-    for (int32_t i = 0; i < self->kind_count; i++) {
-        const ferry_operator *op = self->kinds[i].first;
-        bool is_flex = strncmp(custom_name(op), "Flex", 4) == 0;
-        flex |= is_flex;
-        custom |= op->type == FERRY_OP_CUSTOM && !is_flex;
-        error_append(error, "%s", i ? ", " : "");
-        describe_refusal(self, &self->kinds[i], error);
+    bool more = self->more;
+    if (!error)
+        return FERRY_UNSUPPORTED;
+    error_write(error, FERRY_UNSUPPORTED, "%s",
+                self->kind_count ? "the model has unsupported operators: " : "");
+    for (int32_t i = 0; i < self->kind_count + self->part_count; i++) {
+        if (i < self->kind_count) {
+            const ferry_operator *op = self->kinds[i].first;
+            bool is_flex = strncmp(custom_name(op), "Flex", 4) == 0;
+            flex |= is_flex;
+            custom |= op->type == FERRY_OP_CUSTOM && !is_flex;
+        }
+        if (strlen(error->message) > LONGEST_LIST) {
+            more = true;
+        } else if (i < self->kind_count) {
+            error_append(error, "%s", i ? ", " : "");
+            describe_refusal(self, &self->kinds[i], error);
+        } else {
+            error_append(error, "%s", i ? "; " : "");
+            describe_part(self, &self->parts[i - self->kind_count], error);
+        }
     }
-    if (self->more)
+    if (more)
         error_append(error, " and others");
     if (flex)
         error_append(error, ". A Flex operator is a TensorFlow operator that needs TensorFlow "
@@ -113,12 +199,23 @@ static ferry_status describe_refusals(const survey *self, ferry_error *error) {
     return FERRY_UNSUPPORTED;
 }
 
-ferry_status program_check_operators(const program *self, ferry_error *error) {
-    pool scratch = {.allocator = self->backends.memory.allocator};
-    survey found = {.program = self, .visited = POOL_NEW(&scratch, bool, self->model->graph_count)};
+static ferry_status check_support(const program *self, bool needs_operators, ferry_error *error) {
+    survey found = {.program = self, .scratch.allocator = self->backends.memory.allocator};
+    found.visited = POOL_NEW(&found.scratch, bool, self->model->graph_count);
     if (!found.visited)
         return FAIL_NO_MEMORY(error);
     survey_graph(&found, self->subgraph);
-    pool_release(&scratch);
-    return found.kind_count ? describe_refusals(&found, error) : FERRY_OK;
+    pool_release(&found.scratch);
+    if (found.lacked_memory)
+        return FAIL_NO_MEMORY(error);
+    bool is_refused = found.part_count || (needs_operators && found.kind_count);
+    return is_refused ? describe_refusals(&found, error) : FERRY_OK;
+}
+
+ferry_status program_check_readable(const program *self, ferry_error *error) {
+    return check_support(self, false, error);
+}
+
+ferry_status program_check_operators(const program *self, ferry_error *error) {
+    return check_support(self, true, error);
 }

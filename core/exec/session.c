@@ -69,7 +69,9 @@ static ferry_status set_up(ferry_session *self, const ferry_options *options,
     shared->constant_memory.allocator = engine->profile.memory.allocator = set->memory.allocator;
     FERRY_TRY(find_signature(self->model, set->settings.options.signature, &signature, error));
     shared->subgraph = signature ? signature->subgraph : 0;
+    FERRY_TRY(backend_set_select(set, training != NULL, error));
     if (training) {
+        FERRY_TRY(program_check_readable(shared, error));
         FERRY_TRY(
             training_prepare(self->model, shared->subgraph, training, &self->trainable, error));
         shared->model = self->trainable.model;
@@ -82,7 +84,6 @@ static ferry_status set_up(ferry_session *self, const ferry_options *options,
             return FAIL_NO_MEMORY(error);
     }
     self->notes = shared->model->notes;
-    FERRY_TRY(backend_set_select(set, training != NULL, error));
     FERRY_TRY(session_read_program(self, error));
     FERRY_TRY(session_make_ports(self, signature, error));
     if (set->settings.options.trace_file)

@@ -83,6 +83,16 @@ static void copy_bodies(joiner *j, int32_t model, ferry_operator *op) {
         op->params.subgraphs[side] = copy_body(j, model, op->params.subgraphs[side]);
 }
 
+/* Adds a member's tensor with all that the reader noted of it, apart from its place in the file. */
+static int32_t take_tensor(joiner *j, const ferry_tensor *tensor) {
+    model_tensor *copy = BUILDER_NEW(j->builder, model_tensor, 1);
+    if (!copy || !BUILDER_PUSH(j->builder, j->builder->graph->tensors, copy))
+        return FERRY_NO_TENSOR;
+    *copy = *(const model_tensor *)tensor;
+    copy->origin = (model_origin){0};
+    return j->builder->graph->tensors.count - 1;
+}
+
 static int32_t convert(joiner *j, ferry_operator_type type, int32_t input,
                        const ferry_tensor *result) {
     int32_t output = builder_adopt_tensor(j->builder, result);
@@ -106,6 +116,9 @@ static bool same_elements(const ferry_tensor *a, const ferry_tensor *b) {
 
 /* Returns in `id` what an input reads in its own place. */
 static ferry_status adapt(joiner *j, package_link link, const ferry_tensor *wanted, int32_t *id) {
+    if (tensor_refusal(wanted))
+        return FAIL(j->error, FERRY_UNSUPPORTED, "input " PORT_FORMAT ": %s",
+                    PORT_ARGUMENTS(link.to), tensor_refusal(wanted));
     ferry_tensor given = *ferry_builder_get(j->builder, *id);
     bool both_real = (tensor_kind(&given) & (KIND_FLOAT | KIND_QUANTIZED)) &&
                      (tensor_kind(wanted) & (KIND_FLOAT | KIND_QUANTIZED));
@@ -188,7 +201,7 @@ static ferry_status join_stage(joiner *j, stage *self) {
     FERRY_TRY(feed_links(j, self));
     for (int32_t id = 0; id < self->graph->tensor_count; id++)
         if (self->ids[id] == FERRY_NO_TENSOR)
-            self->ids[id] = builder_adopt_tensor(j->builder, self->graph->tensors[id]);
+            self->ids[id] = take_tensor(j, self->graph->tensors[id]);
     for (int32_t i = 0; builder_ok(j->builder) && i < self->graph->operator_count; i++) {
         ferry_operator op = *self->graph->operators[i];
         op.inputs = translate(j, self, op.inputs, op.input_count);
@@ -196,6 +209,10 @@ static ferry_status join_stage(joiner *j, stage *self) {
         op.intermediates = translate(j, self, op.intermediates, op.intermediate_count);
         copy_bodies(j, self->model, &op);
         ferry_builder_operator(j->builder, &op);
+        graph_draft *joined = j->builder->graph;
+        if (builder_ok(j->builder))
+            joined->operators.items[joined->operators.count - 1]->refusal =
+                operator_refusal(self->graph->operators[i]);
     }
     self->state = JOINED;
     return j->error->status;
@@ -216,8 +233,7 @@ static ferry_status join(joiner *j) {
     for (int32_t i = 0; i < manifest->inputs.count; i++) {
         package_port port = manifest->inputs.items[i];
         FERRY_TRY(find_stage(j, port, true, &found));
-        int32_t id = builder_adopt_tensor(
-            j->builder, found->graph->tensors[found->graph->inputs[port.position]]);
+        int32_t id = take_tensor(j, found->graph->tensors[found->graph->inputs[port.position]]);
         BUILDER_PUSH(j->builder, j->builder->graph->inputs, id);
         FERRY_TRY(feed(j, found, port, id));
     }

@@ -114,7 +114,7 @@ static ferry_status read_weights_format(reader *in, flat_table table, model_tens
         return FERRY_OK;
     int32_t format = flat_int8(flat_child(table, OPERATOR_OPTIONS), FULLY_CONNECTED_WEIGHTS_FORMAT);
     int32_t weights = ferry_operator_input(&result->op, 1);
-    if (format == 0 || weights < 0 || weights >= tensor_count)
+    if (format == 0 || weights < 0 || weights >= tensor_count || tensors[weights].refusal)
         return FERRY_OK;
     if (format != WEIGHTS_SHUFFLED_4X16 && !(format == WEIGHTS_SHUFFLED_16X1 && in->is_circle))
         return FAIL(in->error, FERRY_UNSUPPORTED,

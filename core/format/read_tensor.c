@@ -10,10 +10,10 @@ static ferry_status read_type(reader *in, flat_table table, ferry_tensor *tensor
     static const char *const names[] = {"uint4",     "ggml q4_0", "ggml q4_1", "ggml q8_0",
                                         "ggml q8_1", "mxfp4",     "mxint8"};
     int32_t code = flat_int8(table, TENSOR_TYPE);
+    tensor->type = (ferry_type)code;
     if (in->is_circle && code < 0 && (size_t)-code <= COUNT_OF(names))
         return FAIL(in->error, FERRY_UNSUPPORTED, "Ferry does not support the element type %s",
                     names[-code - 1]);
-    tensor->type = (ferry_type)code;
     return type_validate(tensor->type, in->error);
 }
 
@@ -150,14 +150,18 @@ ferry_status tensor_read(reader *in, flat_table table, model_tensor *result) {
     tensor->size = sizeof *tensor;
     tensor->is_variable = flat_int8(table, TENSOR_IS_VARIABLE) != 0;
     FERRY_TRY(reader_text(in, table, TENSOR_NAME, &tensor->name));
-    FERRY_TRY(read_type(in, table, tensor));
     FERRY_TRY(read_shape(in, table, tensor));
+    result->is_unranked = tensor->shape.rank == 0 && !flat_int8(table, TENSOR_HAS_RANK);
+    FERRY_TRY(read_type(in, table, tensor));
     FERRY_TRY(read_quantization(in, flat_child(table, TENSOR_QUANTIZATION), tensor));
     return read_values(in, table, result);
 }
 
 static ferry_status find_block_values(reader *in, const ferry_graph *graph, int32_t id,
                                       const char *role, const ferry_tensor **found) {
+    if (id >= 0 && id < graph->tensor_count && tensor_refusal(graph->tensors[id]))
+        return FAIL(in->error, FERRY_UNSUPPORTED, "the %s of its blocks: %.200s", role,
+                    tensor_refusal(graph->tensors[id]));
     if (id < 0 || id >= graph->tensor_count || !graph->tensors[id]->data)
         return FAIL(in->error, FERRY_BAD_MODEL, "the %s of its blocks, tensor %d, are no constant",
                     role, id);

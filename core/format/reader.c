@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Real files need a few times their size at most, and sparse ones expand a few dozen times. */
-enum { WORK_PER_BYTE = 64, UNPACKED_PER_BYTE = 256, FREE_BYTES = 32 << 20, LISTED_CODES = 64 };
+enum { WORK_PER_BYTE = 64, UNPACKED_PER_BYTE = 256, FREE_BYTES = 32 << 20 };
 enum { LARGEST_SETTLED_CONSTANT = 1 << 10, LARGEST_SETTLED_METADATA = 1 << 20 };
 
 uint64_t reader_unpacked_limit(size_t file_bytes) {
@@ -118,6 +118,26 @@ static ferry_status settle_inputs(reader *in, const ferry_operator *op, model_te
     return FERRY_OK;
 }
 
+/* What Ferry lacks is noted, and refuses only the sessions that would run it. */
+static ferry_status defer_refusal(reader *in, ferry_status status, const char **refusal) {
+    if (status != FERRY_UNSUPPORTED)
+        return status;
+    size_t length = strlen(in->error->message);
+    *refusal = pool_text(&in->model->memory, in->error->message, length);
+    return *refusal ? reader_charge(in, length) : FAIL_NO_MEMORY(in->error);
+}
+
+/* A refused tensor keeps only its name, its type and its shape. */
+static ferry_status defer_tensor(reader *in, ferry_status status, model_tensor *read) {
+    if (status == FERRY_UNSUPPORTED) {
+        read->tensor.data = NULL;
+        read->tensor.blocks = NULL;
+        read->tensor.is_variable = false;
+        read->tensor.quantization = (ferry_quantization){0};
+    }
+    return defer_refusal(in, status, &read->refusal);
+}
+
 static ferry_status blame_tensor(reader *in, const ferry_graph *graph, int32_t id,
                                  ferry_status status) {
     if (status != FERRY_OK)
@@ -133,19 +153,21 @@ static ferry_status read_tensors(reader *in, flat_vector tables, model_tensor *t
     graph->tensor_count = tables.count;
     for (int32_t id = 0; id < tables.count && !in->file.corrupt; id++) {
         list[id] = &tensors[id].tensor;
-        FERRY_TRY(blame_tensor(in, graph, id,
-                               tensor_read(in, flat_element_table(tables, id), &tensors[id])));
+        ferry_status status = tensor_read(in, flat_element_table(tables, id), &tensors[id]);
+        FERRY_TRY(blame_tensor(in, graph, id, defer_tensor(in, status, &tensors[id])));
     }
     for (int32_t id = 0; id < tables.count && !in->file.corrupt; id++) {
         flat_table table = flat_element_table(tables, id);
-        FERRY_TRY(
-            blame_tensor(in, graph, id, tensor_read_blocks(in, table, graph, &tensors[id].tensor)));
+        if (tensors[id].refusal)
+            continue;
+        ferry_status status = tensor_read_blocks(in, table, graph, &tensors[id].tensor);
+        FERRY_TRY(blame_tensor(in, graph, id, defer_tensor(in, status, &tensors[id])));
     }
     return in->file.corrupt ? FERRY_BAD_MODEL : FERRY_OK;
 }
 
 static ferry_status read_operators(reader *in, flat_vector tables, model_tensor *tensors,
-                                   ferry_graph *graph) {
+                                   bool is_channels_first, ferry_graph *graph) {
     model_operator *operators = NULL;
     const ferry_operator **list = NULL;
     FERRY_TRY(READER_NEW(in, operators, tables.count));
@@ -157,6 +179,12 @@ static ferry_status read_operators(reader *in, flat_vector tables, model_tensor 
         operators[i].op.index = i;
         ferry_status status = operator_read(in, flat_element_table(tables, i), tensors,
                                             graph->tensor_count, &operators[i]);
+        if (status == FERRY_OK)
+            status = operator_check_blockwise(graph, op, in->error);
+        if (status == FERRY_OK && is_channels_first)
+            status = FAIL(in->error, FERRY_UNSUPPORTED,
+                          "its data_format is channels first, which Ferry does not support");
+        status = defer_refusal(in, status, &operators[i].refusal);
         if (status != FERRY_OK) {
             error_name_operator(in->error, op, NULL);
             return status;
@@ -170,9 +198,7 @@ static ferry_status read_operators(reader *in, flat_vector tables, model_tensor 
 }
 
 static ferry_status read_graph(reader *in, flat_table table, ferry_graph *graph) {
-    if (in->is_circle && flat_int8(table, SUBGRAPH_CIRCLE_DATA_FORMAT) != 0)
-        return FAIL(in->error, FERRY_UNSUPPORTED,
-                    "its data_format is channels first, which Ferry does not support");
+    bool is_channels_first = in->is_circle && flat_int8(table, SUBGRAPH_CIRCLE_DATA_FORMAT) != 0;
     flat_vector tensor_tables = flat_tables(table, SUBGRAPH_TENSORS);
     flat_vector inputs = flat_list(table, SUBGRAPH_INPUTS, sizeof(int32_t));
     flat_vector outputs = flat_list(table, SUBGRAPH_OUTPUTS, sizeof(int32_t));
@@ -185,7 +211,8 @@ static ferry_status read_graph(reader *in, flat_table table, ferry_graph *graph)
     FERRY_TRY(reader_aligned(in, outputs, &graph->outputs));
     FERRY_TRY(read_tensors(in, tensor_tables, tensors, graph));
     forget_values(tensors, graph->tensor_count, graph->inputs, graph->input_count);
-    return read_operators(in, flat_tables(table, SUBGRAPH_OPERATORS), tensors, graph);
+    return read_operators(in, flat_tables(table, SUBGRAPH_OPERATORS), tensors, is_channels_first,
+                          graph);
 }
 
 ferry_status model_count(flat_buffer *file, model_counts *total, ferry_error *error) {
@@ -293,27 +320,6 @@ static ferry_status read_metadata(reader *in, flat_vector tables) {
     return FERRY_OK;
 }
 
-/* A type that Ferry lacks usually comes with operators that it lacks, which say more. */
-static void list_unsupported_codes(reader *in) {
-    const char *separator = "; the file also lists operators that Ferry does not have: ";
-    bool has_flex = false;
-    for (int32_t i = 0; i < in->codes.count && i < LISTED_CODES; i++) {
-        flat_table code = flat_element_table(in->codes, i);
-        ferry_operator_type type = code_read(code, in->is_circle);
-        const char *name =
-            type == FERRY_OP_CUSTOM ? flat_text(code, CODE_CUSTOM_NAME) : ferry_operator_name(type);
-        bool is_flex = strncmp(name, "Flex", 4) == 0;
-        if (is_flex || !operator_find(type)) {
-            error_append(in->error, "%s%.100s", separator, name);
-            separator = ", ";
-        }
-        has_flex |= is_flex;
-    }
-    if (has_flex)
-        error_append(in->error, ". Flex operators are TensorFlow's own kernels: convert the model "
-                                "without SELECT_TF_OPS");
-}
-
 static ferry_status read_root(reader *in) {
     flat_table root = flat_root(&in->file);
     uint32_t version = (uint32_t)flat_int32(root, MODEL_VERSION);
@@ -329,10 +335,11 @@ static ferry_status read_root(reader *in) {
 }
 
 ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferry_error *error) {
+    ferry_error cause = {0};
     reader in = {.file = {data, bytes},
                  .can_change = model_maps(model, data),
                  .model = model,
-                 .error = error,
+                 .error = &cause,
                  .work_left = FREE_BYTES + (uint64_t)bytes * WORK_PER_BYTE,
                  .unpacked_left = reader_unpacked_limit(bytes)};
     in.is_circle = flat_has_identifier(&in.file, CIRCLE_IDENTIFIER);
@@ -344,8 +351,6 @@ ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferr
     if (in.file.corrupt)
         return FAIL(error, FERRY_BAD_MODEL,
                     "the file is truncated or corrupt: it points outside its %zu bytes", bytes);
-    if (status == FERRY_UNSUPPORTED)
-        list_unsupported_codes(&in);
-    FERRY_TRY(status);
+    FERRY_TRY(error_pass(status, &cause, error));
     return model_validate(model, error);
 }

@@ -35,7 +35,7 @@ typedef struct reader {
     bool is_circle;
     bool can_change; /* it is mapped, so the model gets a copy of all but its weights */
     ferry_model *model;
-    ferry_error *error;
+    ferry_error *error; /* not NULL */
     /* Tables may share vectors, so that a small file could stand for any amount of work. */
     uint64_t work_left, unpacked_left;
     int32_t subgraph;   /* the one being read */

@@ -181,7 +181,7 @@ flat_ref tensor_write(writer *w, const model_tensor *source) {
                                     : write_quantization(w, &tensor->quantization));
         flat_set(&fields, TENSOR_TYPE, 1, tensor->type);
         flat_set(&fields, TENSOR_IS_VARIABLE, 1, tensor->is_variable);
-        flat_set(&fields, TENSOR_HAS_RANK, 1, true);
+        flat_set(&fields, TENSOR_HAS_RANK, 1, !source->is_unranked || tensor->shape.rank);
     }
     return flat_write_table(w->out, &fields);
 }

@@ -186,9 +186,19 @@ static void write_root(writer *w, const ferry_model *model) {
         buffers_end(w);
 }
 
+/* What Ferry could not read can only be kept, in its own file's format. */
+static ferry_status check_kept(const char *refusal, model_origin origin, bool keeps_file,
+                               ferry_error *error) {
+    if (refusal && (!keeps_file || !origin.table || origin.edited || origin.new_values))
+        return FAIL(error, FERRY_UNSUPPORTED, "%s, so it can be saved only as its file has it",
+                    refusal);
+    return FERRY_OK;
+}
+
 static ferry_status check_operator(const model_operator *source, bool as_circle, bool keeps_file,
                                    ferry_error *error) {
     const ferry_operator *op = &source->op;
+    FERRY_TRY(check_kept(source->refusal, (model_origin){source->origin.table}, keeps_file, error));
     if (operator_is_fused(op->type) || op->params.padding == FERRY_PADDING_EXPLICIT ||
         op->params.weight_only)
         return FAIL(error, FERRY_UNSUPPORTED, "no file can hold it: build it from its parts");
@@ -219,6 +229,20 @@ static ferry_status check_operators(const ferry_model *model, bool as_circle, bo
     return FERRY_OK;
 }
 
+static ferry_status check_refused_tensors(const ferry_model *model, bool keeps_file,
+                                          ferry_error *error) {
+    for (int32_t g = 0; g < model->graph_count; g++)
+        for (int32_t id = 0; id < model->graphs[g]->tensor_count; id++) {
+            const model_tensor *source = (const model_tensor *)model->graphs[g]->tensors[id];
+            ferry_status status = check_kept(source->refusal, source->origin, keeps_file, error);
+            if (status != FERRY_OK) {
+                error_prefix(error, "tensor \"%.200s\": ", source->tensor.name);
+                return status;
+            }
+        }
+    return FERRY_OK;
+}
+
 static ferry_status check_circle_tensors(const ferry_model *model, ferry_error *error) {
     for (int32_t g = 0; g < model->graph_count; g++)
         for (int32_t id = 0; id < model->graphs[g]->tensor_count; id++)
@@ -234,6 +258,7 @@ static ferry_status write_anew(writer *w, const ferry_model *model, bool keeps_f
                                ferry_error *error) {
     ferry_model *portable = NULL;
     FERRY_TRY(check_operators(model, w->as_circle, keeps_file, error));
+    FERRY_TRY(check_refused_tensors(model, keeps_file, error));
     if (w->as_circle)
         FERRY_TRY(check_circle_tensors(model, error));
     FERRY_TRY(model_make_portable(model, keeps_file, &portable, error));

@@ -26,17 +26,29 @@ typedef struct model_origin {
     bool edited;
 } model_origin;
 
-/* Every tensor and operator of a model is the first member of one of these. */
+/* Every tensor and operator of a model is the first member of one of these. One with a `refusal` is
+ * more than Ferry can read, for that reason: no session runs it, and a writer keeps it as it is. */
 typedef struct model_tensor {
     ferry_tensor tensor;
     model_origin origin;
     int32_t block_scales; /* while it is saved anew: that tensor, which the zero points follow */
+    bool is_unranked;     /* the file gives it no shape, and does not say that it is a scalar */
+    const char *refusal;
 } model_tensor;
 
 typedef struct model_operator {
     ferry_operator op;
     model_origin origin;
+    const char *refusal;
 } model_operator;
+
+static inline const char *tensor_refusal(const ferry_tensor *of_model) {
+    return ((const model_tensor *)of_model)->refusal;
+}
+
+static inline const char *operator_refusal(const ferry_operator *of_model) {
+    return ((const model_operator *)of_model)->refusal;
+}
 
 typedef struct model_mapping {
     file_mapping file;

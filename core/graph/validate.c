@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-typedef enum tensor_state { UNDEFINED, IS_INPUT, IS_STORED, IS_PRODUCED } tensor_state;
+/* Whether a refused tensor has values in the file is unknown. */
+typedef enum tensor_state { UNDEFINED, IS_REFUSED, IS_INPUT, IS_STORED, IS_PRODUCED } tensor_state;
 
 ferry_status model_check_counts(int64_t operators, int64_t tensors, ferry_error *error) {
     if (operators > FERRY_MAX_OPERATORS)
@@ -93,13 +94,14 @@ static ferry_status check_operator_ids(const ferry_graph *graph, const ferry_ope
 }
 
 /* No other code, an app's or a custom operator's included, would look for the scales. */
-static ferry_status check_blockwise_inputs(const ferry_graph *graph, const ferry_operator *op,
-                                           ferry_error *error) {
+ferry_status operator_check_blockwise(const ferry_graph *graph, const ferry_operator *op,
+                                      ferry_error *error) {
     bool has_weights =
         op->type == FERRY_OP_FULLY_CONNECTED || op->type == FERRY_OP_EMBEDDING_LOOKUP;
     for (int32_t i = 0; i < op->input_count; i++)
-        if (op->inputs[i] != FERRY_NO_TENSOR && graph->tensors[op->inputs[i]]->blocks &&
-            op->type != FERRY_OP_DEQUANTIZE && !(has_weights && i == 1))
+        if (op->inputs[i] >= 0 && op->inputs[i] < graph->tensor_count &&
+            graph->tensors[op->inputs[i]]->blocks && op->type != FERRY_OP_DEQUANTIZE &&
+            !(has_weights && i == 1))
             return FAIL(error, FERRY_UNSUPPORTED,
                         "input %d is blockwise, which Ferry supports only for DEQUANTIZE and the "
                         "weights of FULLY_CONNECTED and EMBEDDING_LOOKUP",
@@ -118,18 +120,21 @@ static ferry_status check_flow(const ferry_graph *graph, const ferry_operator *o
         if (op->inputs[i] != FERRY_NO_TENSOR && states[op->inputs[i]] == UNDEFINED)
             return refuse_tensor(graph, op->inputs[i], "is read before it has a value", error);
     for (int32_t i = 0; i < op->output_count; i++) {
-        if (states[op->outputs[i]] != UNDEFINED)
+        if (states[op->outputs[i]] > IS_REFUSED)
             return refuse_tensor(graph, op->outputs[i], clashes[states[op->outputs[i]]], error);
         states[op->outputs[i]] = IS_PRODUCED;
     }
     if (op->type == FERRY_OP_CUSTOM && !op->custom_name)
         return FAIL(error, FERRY_BAD_MODEL, "it has no name");
-    return check_blockwise_inputs(graph, op, error);
+    return operator_refusal(op) ? FERRY_OK : operator_check_blockwise(graph, op, error);
 }
 
 static ferry_status check_tensors(const ferry_graph *graph, uint8_t *states, ferry_error *error) {
     for (int32_t id = 0; id < graph->tensor_count; id++) {
         const ferry_tensor *tensor = graph->tensors[id];
+        states[id] = IS_REFUSED;
+        if (tensor_refusal(tensor))
+            continue;
         ferry_status status = tensor_validate(tensor, error);
         if (status != FERRY_OK) {
             error_prefix(error, "tensor %d (\"%.200s\"): ", id, tensor->name);
@@ -141,7 +146,7 @@ static ferry_status check_tensors(const ferry_graph *graph, uint8_t *states, fer
     FERRY_TRY(check_ids(graph, "output", graph->outputs, graph->output_count, 0, error));
     for (int32_t i = 0; i < graph->input_count; i++) {
         int32_t id = graph->inputs[i];
-        if (states[id] != UNDEFINED)
+        if (states[id] > IS_REFUSED)
             return refuse_tensor(graph, id,
                                  states[id] == IS_INPUT
                                      ? "is listed twice among the inputs"

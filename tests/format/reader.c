@@ -81,22 +81,32 @@ TEST(what_opens_with_a_changed_byte_can_be_converted) {
     ck_assert_int_gt(refused, 100);
 }
 
+/* The file must open. */
+static ferry_status try_session(file_piece bytes) {
+    ferry_model *model = open_bytes(bytes);
+    ferry_session *session = NULL;
+    ferry_status status = ferry_session_create(model, NULL, &session, &test_error);
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+    return status;
+}
+
 TEST(unknown_values_are_refused_by_name) {
     raw_model *raw = small();
     flat_set(&raw->options, 0, 1, 5);
-    ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_UNSUPPORTED, "option activation is 5");
+    ASSERT_FAILS(try_session(tflite(raw)), FERRY_UNSUPPORTED, "option activation is 5");
     raw = small();
     flat_set(&raw->root, MODEL_VERSION, 4, 4);
     ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_UNSUPPORTED, "version 4");
     raw = small();
     flat_set(&raw->tensors[RAW_W], TENSOR_EXTERNAL_BUFFER, 4, 256);
-    ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_UNSUPPORTED, "another file");
+    ASSERT_FAILS(try_session(tflite(raw)), FERRY_UNSUPPORTED, "another file");
     raw = small();
     flat_fields quantization = {0};
     flat_set(&quantization, QUANTIZATION_DETAILS_TYPE, 1, 3);
     flat_set_ref(&raw->tensors[RAW_W], TENSOR_QUANTIZATION,
                  flat_write_table(&raw->out, &quantization));
-    ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_UNSUPPORTED, "multi-axis");
+    ASSERT_FAILS(try_session(tflite(raw)), FERRY_UNSUPPORTED, "multi-axis");
 }
 
 TEST(an_unsupported_type_is_listed_with_the_operators_behind_it) {
@@ -104,9 +114,70 @@ TEST(an_unsupported_type_is_listed_with_the_operators_behind_it) {
     flat_set(&raw->tensors[RAW_X], TENSOR_TYPE, 1, 14);
     flat_set(&raw->code, CODE_BYTE, 1, FERRY_OP_CUSTOM);
     flat_set_ref(&raw->code, CODE_CUSTOM_NAME, flat_write_text(&raw->out, "FlexTensorListStack"));
-    ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_UNSUPPORTED, "type variant");
+    ASSERT_FAILS(try_session(tflite(raw)), FERRY_UNSUPPORTED, "type variant");
     ck_assert(strstr(test_error.message, "FlexTensorListStack"));
     ck_assert(strstr(test_error.message, "SELECT_TF_OPS"));
+}
+
+TEST(a_refusal_lists_all_that_is_missing) {
+    raw_model *raw = small();
+    flat_set(&raw->tensors[RAW_X], TENSOR_TYPE, 1, FERRY_FLOAT8_E5M2);
+    flat_set(&raw->tensors[RAW_Y], TENSOR_TYPE, 1, FERRY_FLOAT8_E5M2);
+    flat_set(&raw->tensors[RAW_W], TENSOR_TYPE, 1, 99);
+    flat_set(&raw->options, 0, 1, 5);
+    ASSERT_FAILS(try_session(tflite(raw)), FERRY_UNSUPPORTED, "and 1 more: Ferry does not support");
+    ck_assert(strstr(test_error.message, "element type 99"));
+    ck_assert(strstr(test_error.message, "option activation is 5"));
+}
+
+/* The second subgraph is a constant of a type that Ferry lacks. */
+static file_piece with_foreign_subgraph(void) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 3));
+    int32_t w = ferry_builder_constant(b, "w", FERRY_FLOAT32, FERRY_SHAPE(2, 3), weights);
+    ferry_builder_output(b,
+                         ferry_builder_apply(b, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, w), NULL));
+    ferry_builder_add_subgraph(b, "other");
+    ferry_builder_signature(b, "other");
+    ferry_builder_output(b, ferry_builder_constant(b, "k", FERRY_UINT8, FERRY_SHAPE(6), "kept!"));
+    ferry_model *model = finish_model(b, FERRY_NO_TENSOR);
+    file_piece bytes = saved_bytes(model, false);
+    ferry_model_destroy(model);
+    flat_buffer file = {bytes.data, bytes.bytes};
+    flat_table graph = flat_element_table(flat_tables(flat_root(&file), MODEL_SUBGRAPHS), 1);
+    flat_table tensor = flat_element_table(flat_tables(graph, SUBGRAPH_TENSORS), 0);
+    ((uint8_t *)bytes.data)[flat_field(tensor, TENSOR_TYPE, 1)] = FERRY_FLOAT8_E5M2;
+    return bytes;
+}
+
+TEST(only_the_signature_that_needs_a_missing_type_is_refused) {
+    ferry_model *model = open_bytes(with_foreign_subgraph());
+    ferry_session *session = NULL;
+    ASSERT_FAILS(
+        ferry_session_create(model, &FERRY_OPTIONS(.signature = "other"), &session, &test_error),
+        FERRY_UNSUPPORTED, "tensor 0 (\"k\"): Ferry does not support the element type");
+    file_piece converted;
+    ASSERT_FAILS(try_saving(model, true, &converted), FERRY_UNSUPPORTED, "only as its file has it");
+    expect_small(model);
+}
+
+TEST(an_export_keeps_what_ferry_cannot_read) {
+    ferry_model *model = open_bytes(with_foreign_subgraph());
+    ferry_session *session = NULL;
+    ASSERT_OK(ferry_session_create_for_training(
+        model, NULL, &FERRY_TRAINING(.loss = FERRY_LOSS_MSE), &session, &test_error));
+    ASSERT_OK(ferry_session_export(session, test_path("out.tflite"), &test_error));
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+    file_piece bytes = file_bytes(test_path("out.tflite"));
+    flat_buffer file = {bytes.data, bytes.bytes};
+    flat_table graph = flat_element_table(flat_tables(flat_root(&file), MODEL_SUBGRAPHS), 1);
+    flat_table tensor = flat_element_table(flat_tables(graph, SUBGRAPH_TENSORS), 0);
+    flat_table buffer = flat_element_table(flat_tables(flat_root(&file), MODEL_BUFFERS),
+                                           flat_int32(tensor, TENSOR_BUFFER));
+    ck_assert_int_eq(flat_int8(tensor, TENSOR_TYPE), FERRY_FLOAT8_E5M2);
+    ck_assert_str_eq(flat_elements(flat_list(buffer, BUFFER_DATA, 1)), "kept!");
+    expect_small(open_bytes(bytes));
 }
 
 TEST(a_short_or_missing_buffer_is_refused) {
@@ -205,13 +276,13 @@ TEST(slots_that_differ_between_the_formats_are_told_apart) {
     ASSERT_OK(try_bytes(tflite(raw)));
     raw = small();
     flat_set(&raw->graph, SUBGRAPH_CIRCLE_DATA_FORMAT, 1, 1);
-    ASSERT_FAILS(try_bytes(raw_finish(raw, "CIR0")), FERRY_UNSUPPORTED, "channels first");
+    ASSERT_FAILS(try_session(raw_finish(raw, "CIR0")), FERRY_UNSUPPORTED, "channels first");
     raw = small();
     flat_set(&raw->tensors[RAW_W], TENSOR_CIRCLE_COMPRESSION, 1, 1);
-    ASSERT_FAILS(try_bytes(raw_finish(raw, "CIR0")), FERRY_UNSUPPORTED, "compression_type");
+    ASSERT_FAILS(try_session(raw_finish(raw, "CIR0")), FERRY_UNSUPPORTED, "compression_type");
     raw = small();
     flat_set(&raw->tensors[RAW_W], TENSOR_TYPE, 1, (uint8_t)-2);
-    ASSERT_FAILS(try_bytes(raw_finish(raw, "CIR0")), FERRY_UNSUPPORTED, "ggml q4_0");
+    ASSERT_FAILS(try_session(raw_finish(raw, "CIR0")), FERRY_UNSUPPORTED, "ggml q4_0");
 }
 
 TEST(shuffled_weights_are_put_in_order) {
