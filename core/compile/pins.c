@@ -51,7 +51,22 @@ static bool is_known_name(const ferry_model *model, span name) {
     return false;
 }
 
-static ferry_status add_rule(pins *self, backend_set *set, span what, span where,
+/* A package travels to other devices than its author's, so a pin of its own to a backend that is
+ * missing here is skipped, and `*pinned` is NULL. The user's own pins must hold. */
+static ferry_status load_pinned(backend_set *set, span name, bool is_packaged, backend **pinned,
+                                ferry_error *error) {
+    ferry_error cause;
+    ferry_status status = backend_load_named(set, name, pinned, &cause);
+    bool is_wrong = status == FERRY_BAD_ARGUMENT && catalog_find(&set->catalog, name);
+    if (status == FERRY_OK || !is_packaged || is_wrong || status == FERRY_NO_MEMORY)
+        return error_pass(status, &cause, error);
+    *pinned = NULL;
+    log_write(&set->settings, FERRY_LOG_WARN, "%s; skipping the package's pin to it",
+              cause.message);
+    return FERRY_OK;
+}
+
+static ferry_status add_rule(pins *self, backend_set *set, span what, span where, bool is_packaged,
                              ferry_error *error) {
     backend *pinned = NULL;
     int32_t first = 0;
@@ -63,7 +78,9 @@ static ferry_status add_rule(pins *self, backend_set *set, span what, span where
                     "\"%.*s\" is neither an operator type, such as CONV_2D, nor an index or a "
                     "range, such as 10-14",
                     SPAN_ARGUMENTS(what));
-    FERRY_TRY(backend_load_named(set, where, &pinned, error));
+    FERRY_TRY(load_pinned(set, where, is_packaged, &pinned, error));
+    if (!pinned)
+        return FERRY_OK;
     if (is_range)
         return pins_set_range(self, &set->memory, first, last, (pin){pinned, PIN_INDEX}, error);
     if (is_all)
@@ -73,12 +90,13 @@ static ferry_status add_rule(pins *self, backend_set *set, span what, span where
     return FERRY_OK;
 }
 
-static ferry_status add_rules(pins *self, backend_set *set, const char *rules, ferry_error *error) {
+static ferry_status add_rules(pins *self, backend_set *set, const char *rules, bool is_packaged,
+                              ferry_error *error) {
     span rest = span_of(rules);
     for (span rule, what, where; span_next(&rest, ";,\n", &rule);) {
         ferry_status status =
             span_split(rule, "=:", &what, &where) && what.length && where.length
-                ? add_rule(self, set, what, where, error)
+                ? add_rule(self, set, what, where, is_packaged, error)
                 : FAIL(error, FERRY_BAD_ARGUMENT, "write it as CONV_2D=opencl or 10-14=cpu");
         if (status != FERRY_OK) {
             error_prefix(error, "the pin \"%.*s\": ", SPAN_ARGUMENTS(rule));
@@ -88,33 +106,44 @@ static ferry_status add_rules(pins *self, backend_set *set, const char *rules, f
     return FERRY_OK;
 }
 
-static ferry_status add_onert_rule(pins *self, backend_set *set, const char *family,
+static bool is_first_in_family(int type, const char *family) {
+    for (int earlier = FIRST_TYPE; earlier < type; earlier++)
+        if (is_in_family(span_of(family), earlier))
+            return false;
+    return true;
+}
+
+static ferry_status add_onert_rule(pins *self, backend_set *set, int type, const char *family,
                                    ferry_error *error) {
     char variable[64];
     snprintf(variable, sizeof variable, "OP_BACKEND_%s", family);
     span where = span_of(settings_onert(&set->settings, variable));
-    ferry_status status =
-        where.length ? add_rule(self, set, span_of(family), where, error) : FERRY_OK;
+    if (!where.length || !is_first_in_family(type, family))
+        return FERRY_OK;
+    bool is_packaged = !settings_variable(&set->settings, variable);
+    ferry_status status = add_rule(self, set, span_of(family), where, is_packaged, error);
     if (status != FERRY_OK)
         error_prefix(error, "%s: ", variable);
     return status;
 }
 
 static ferry_status add_onert_rules(pins *self, backend_set *set, ferry_error *error) {
-    FERRY_TRY(add_onert_rule(self, set, "ALLOPS", error));
+    FERRY_TRY(add_onert_rule(self, set, FIRST_TYPE, "ALLOPS", error));
     for (int type = FIRST_TYPE; type < END_TYPE; type++) {
         const operator_info *info = operator_find(type);
         if (info && info->onert_family)
-            FERRY_TRY(add_onert_rule(self, set, info->onert_family, error));
+            FERRY_TRY(add_onert_rule(self, set, type, info->onert_family, error));
     }
-    return add_rules(self, set, settings_onert(&set->settings, "OP_BACKEND_MAP"), error);
+    return add_rules(self, set, settings_onert(&set->settings, "OP_BACKEND_MAP"),
+                     !settings_variable(&set->settings, "OP_BACKEND_MAP"), error);
 }
 
 ferry_status pins_read(pins *result, backend_set *set, const ferry_model *model, int32_t subgraph,
                        ferry_error *error) {
     *result = (pins){.operator_count = model->graphs[subgraph]->operator_count};
     const char *rules = set->settings.options.op_backend;
-    return rules ? add_rules(result, set, rules, error) : add_onert_rules(result, set, error);
+    return rules ? add_rules(result, set, rules, false, error)
+                 : add_onert_rules(result, set, error);
 }
 
 pin pins_find(const pins *self, const ferry_operator *op, bool top_level) {

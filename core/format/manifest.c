@@ -27,11 +27,13 @@ ferry_status config_parse(ferry_model *model, file_piece text, ferry_error *erro
             line = key;
         if (line.length == 0)
             continue;
-        if (!span_split(line, "=", &key, &value) || key.length == 0)
-            return FAIL(error, FERRY_BAD_MODEL, "\"%.*s\" is not KEY=value", SPAN_ARGUMENTS(line));
+        bool has_value = span_split(line, "=", &key, &value) && key.length > 0;
+        key = has_value ? key : line;
         model_setting setting = {pool_text(&model->memory, key.start, key.length),
-                                 pool_text(&model->memory, value.start, value.length)};
-        if (!setting.key || !setting.value || !LIST_PUSH(&model->memory, settings, setting))
+                                 has_value ? pool_text(&model->memory, value.start, value.length)
+                                           : NULL};
+        if (!setting.key || (has_value && !setting.value) ||
+            !LIST_PUSH(&model->memory, settings, setting))
             return FAIL_NO_MEMORY(error);
     }
     model->settings = settings.items;
@@ -141,13 +143,51 @@ static ferry_status parse_root(parser p, const json_t *root, package_manifest *m
     return FERRY_OK;
 }
 
+/* The length of the comment that starts here; 0 if none does, or if it never ends. */
+static size_t comment_length(const char *at) {
+    if (at[0] == '/' && at[1] == '/')
+        return strcspn(at, "\r\n");
+    const char *end = at[0] == '/' && at[1] == '*' ? strstr(at + 2, "*/") : NULL;
+    return end ? (size_t)(end + 2 - at) : 0;
+}
+
+/* onert's JSON may have comments and trailing commas, and jansson's may not. They become spaces, so
+ * that lines keep their numbers. */
+static void blank_extensions(char *at) {
+    char *comma = NULL; /* one that follows a value, with only blanks since */
+    char previous = '[';
+    while (*at) {
+        size_t length = comment_length(at);
+        if (*at == '/' && length == 0)
+            return; /* jansson says what is wrong with it */
+        for (; length > 0; length--, at++)
+            *at = *at == '\n' ? '\n' : ' ';
+        if (!*at || *at == '/')
+            continue;
+        if (!strchr(" \t\r\n", *at)) {
+            if (comma && (*at == ']' || *at == '}'))
+                *comma = ' ';
+            comma = *at == ',' && !strchr("[{,:", previous) ? at : NULL;
+            previous = *at;
+        }
+        if (*at == '"')
+            for (at++; *at && *at != '"'; at++)
+                at += at[0] == '\\' && at[1];
+        at += *at != '\0';
+    }
+}
+
 ferry_status manifest_parse(pool *memory, file_piece text, package_manifest *manifest,
                             ferry_error *error) {
     *manifest = (package_manifest){0};
     span json = without_byte_order_mark(text);
     FERRY_TRY(require_plain_text(json, error));
+    char *plain = (char *)pool_text(memory, json.start, json.length);
+    if (!plain)
+        return FAIL_NO_MEMORY(error);
+    blank_extensions(plain);
     json_error_t cause;
-    json_t *root = json_loadb(json.start, json.length, JSON_REJECT_DUPLICATES, &cause);
+    json_t *root = json_loadb(plain, json.length, JSON_REJECT_DUPLICATES, &cause);
     if (!root)
         return FAIL(error, FERRY_BAD_MODEL, "line %d is not valid JSON: %s", cause.line,
                     cause.text);

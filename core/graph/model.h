@@ -14,7 +14,7 @@
 
 /* A line of an nnpackage's config file, under onert's name for it. */
 typedef struct model_setting {
-    const char *key, *value;
+    const char *key, *value; /* a line that is not KEY=value is a key, with NULL */
 } model_setting;
 
 /* Where a tensor or an operator lies in the model's file, so that a writer can keep what Ferry does

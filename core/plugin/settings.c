@@ -121,6 +121,11 @@ ferry_status settings_resolve(settings *result, pool *memory, const ferry_option
     if (!resolve_strings(result))
         return FAIL_NO_MEMORY(error);
     FERRY_TRY(resolve_log_level(result, error));
+    for (int32_t i = 0; model && i < model->setting_count; i++)
+        if (!model->settings[i].value)
+            log_write(result, FERRY_LOG_WARN,
+                      "the package's setting \"%.200s\" is not KEY=value; skipping it",
+                      model->settings[i].key);
     return resolve_threads(result, error);
 }
 

@@ -62,6 +62,39 @@ TEST_LOOP(without_connections_the_first_model_runs_with_the_packages_settings, 2
     expect_result(model, 3, -6);
 }
 
+TEST(a_manifest_may_have_comments_and_trailing_commas) {
+    ferry_model *model = NULL;
+    ASSERT_OK(open_package("// it's \"one\r\n{\"note\": \"\\\" /* ,] \\\\\", /**//* , */\n"
+                           "\"models\": [\"sub//second.circle\", // last\n], } // end",
+                           "", scaling(3, false, false), false, &model));
+    expect_result(model, 1.1F, -2.2F);
+}
+
+static void count_skips(void *user, ferry_log_level level, const char *message) {
+    *(int *)user += level == FERRY_LOG_WARN && strstr(message, "package's");
+}
+
+TEST(a_packages_stray_lines_and_pins_to_missing_backends_are_skipped) {
+    ferry_model *model = NULL;
+    ASSERT_OK(open_package("{\"configs\": [\"a.cfg\"], " MODELS "}",
+                           "[net]\nOP_BACKEND_ALLOPS=builtin\nOP_BACKEND_MAP=0=trix\n"
+                           "OP_BACKEND_BinaryArithmetic=trix\nOP_BACKEND_ALLOPS",
+                           scaling(3, false, false), false, &model));
+    int skips = 0;
+    ferry_options options = test_options("cpu");
+    options.log = count_skips;
+    options.log_user = &skips;
+    options.log_level = FERRY_LOG_WARN;
+    ferry_session *session = open_session(model, &options);
+    ck_assert_int_eq(skips, 4);
+    ck_assert_str_eq(session_report(session)->operators[0]->backend, "builtin");
+    ferry_session_destroy(session);
+    options.op_backend = "0=trix";
+    ASSERT_FAILS(ferry_session_create(model, &options, &session, &test_error), FERRY_BAD_ARGUMENT,
+                 "trix");
+    expect_result(model, 3, -6);
+}
+
 TEST_LOOP(connected_models_run_as_one_and_can_be_saved, 2) {
     ferry_model *model = NULL;
     ASSERT_OK(open_package("{" PORTS LINK("1:0:0", "0:0:0") "}", "", scaling(3, false, false),
@@ -114,10 +147,11 @@ TEST_LOOP(a_bad_package_is_refused_with_its_cause, 2) {
         {"{\"models\": \"first.tflite\"}", "must be a list"},
         {"{\"models\": [1]}", "must list strings"},
         {"{}", "no \"models\""},
-        {"{\n" MODELS ",}", "line 2"},
+        {"{\n" MODELS ",,}", "line 2"},
+        {"/* a\n */ {\"models\": [,]}", "line 2"},
+        {"{" MODELS "} /* open", "not valid JSON"},
         {"{\"major-version\": 2, " MODELS "}", "major-version"},
         {"{\"model-types\": [\"tvn\"], " MODELS "}", "\"tvn\""},
-        {"{\"configs\": [\"a.cfg\"], " MODELS "}", "a.cfg: \"BACKENDS cpu\" is not KEY=value"},
         {"{" PORTS LINK("1:0", "0:0:0") "}", "model:subgraph:position"},
         {"{" PORTS LINK("1:0:1", "0:0:0") "}", "no output 1:0:1"},
         {"{" PORTS LINK("1:0:0", "2:0:0") "}", "no input 2:0:0"},
