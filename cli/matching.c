@@ -135,6 +135,9 @@ ferry_status fit_input(ferry_session *session, int32_t index, ferry_shape shape,
     /* The library has the last word on a shape of the right rank, and says what is wrong. */
     if (shape.rank == input->shape.rank)
         return ferry_session_resize_input(session, index, shape, error);
+    /* An unranked input takes any. */
+    if (ferry_session_resize_input(session, index, shape, NULL) == FERRY_OK)
+        return FERRY_OK;
     ferry_shape batched = keep_batch ? shape : with_one_at(shape, 0);
     const ferry_shape readings[] = {batched, with_one_at(shape, shape.rank),
                                     with_one_at(batched, batched.rank)};

@@ -158,6 +158,8 @@ static ferry_status infer_node(compilation *self, node *current) {
         return infer_resource(self, current);
     FERRY_TRY(fold_inputs(self, current));
     FERRY_TRY(infer_outputs(self, current, &plain));
+    if (self->program->is_resized)
+        FERRY_TRY(check_resized(self, current));
     bool all_empty = current->output_count > 0;
     for (int32_t i = 0; i < current->output_count; i++)
         all_empty &= tensor_settle_if_empty(tensor_at(self, current->outputs[i]));

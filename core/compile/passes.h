@@ -36,6 +36,8 @@ typedef struct compilation {
 
 /* Shapes every tensor, folds constants, and finds where the stage ends. */
 ferry_status infer_stage(compilation *self);
+/* Refuses a shaped operator whose constants hold the old length of a fixed axis. */
+ferry_status check_resized(const compilation *self, const node *at);
 /* Leaves in `nodes` what the request needs: the live operators, and the losses. */
 ferry_status select_nodes(compilation *self);
 /* Adds the reshapes that operators need to read a batch. */

@@ -22,6 +22,7 @@ typedef struct program {
     int32_t subgraph;           /* the one that the app runs */
     pins pins;
     bool trains;
+    bool is_resized;         /* a fixed axis of an input has another length than in the file */
     ferry_training training; /* with its defaults filled in */
     weight_set weights;
     held_variable *held_variables;     /* by tensor of `subgraph`; made when first needed */

@@ -48,6 +48,7 @@ ferry_status session_set_batch(ferry_session *self, int32_t batch, ferry_error *
         if (shape.rank > 0)
             port_reshape(&self->inputs[i], &shape);
     }
+    session_note_shapes(self);
     for (int32_t i = 0; i < graph->output_count; i++)
         self->frame->slots[target_slot(graph, i)].data = NULL;
     return FERRY_OK;

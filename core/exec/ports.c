@@ -157,11 +157,40 @@ ferry_status port_check_buffer(const char *what, int32_t index, const ferry_tens
     return check_alignment(tensor, data, error);
 }
 
-static bool allows(const ferry_tensor *declared, const ferry_shape *current,
-                   const ferry_shape *shape) {
-    bool allowed = shape->rank == current->rank;
+bool session_input_is_unranked(const ferry_session *self, int32_t index) {
+    const ferry_graph *graph = self->model->graphs[self->executor.program.subgraph];
+    return ((const model_tensor *)graph->tensors[graph->inputs[index]])->is_unranked;
+}
+
+bool session_input_is_resized(const ferry_session *self, int32_t index) {
+    const ferry_tensor *declared = self->graph->tensors[self->graph->inputs[index]];
+    const ferry_shape *shape = &self->inputs[index].tensor.shape;
+    for (int32_t axis = self->batch ? 1 : 0; axis < declared->shape.rank; axis++)
+        if (!(declared->open_axes >> axis & 1U) && shape->dims[axis] != declared->shape.dims[axis])
+            return true;
+    return false;
+}
+
+void session_note_shapes(ferry_session *self) {
+    bool is_resized = false;
+    for (int32_t i = 0; i < self->graph->input_count; i++)
+        is_resized |= session_input_is_resized(self, i);
+    self->executor.program.is_resized = is_resized;
+}
+
+/* Training keeps the shapes that its export will have, and a batch keeps its own axis. */
+static uint32_t resizable_axes(const ferry_session *self, const ferry_tensor *input) {
+    return input->open_axes | (self->executor.program.trains ? 0 : self->batch ? ~1U : ~0U);
+}
+
+static bool allows(const ferry_session *self, int32_t index, const ferry_shape *shape) {
+    const ferry_tensor *input = &self->inputs[index].tensor;
+    if (!self->executor.program.trains && session_input_is_unranked(self, index))
+        return true;
+    uint32_t resizable = resizable_axes(self, input);
+    bool allowed = shape->rank == input->shape.rank;
     for (int32_t axis = 0; allowed && axis < shape->rank; axis++)
-        allowed = declared->open_axes >> axis & 1U || shape->dims[axis] == current->dims[axis];
+        allowed = resizable >> axis & 1U || shape->dims[axis] == input->shape.dims[axis];
     return allowed;
 }
 
@@ -175,7 +204,7 @@ ferry_status ferry_session_resize_input(ferry_session *session, int32_t index, f
     if (status != FERRY_OK)
         return FAIL(error, status == FERRY_OVER_LIMIT ? status : FERRY_BAD_DATA, "input %d: %s",
                     index, cause.message);
-    if (!allows(&input->tensor, &input->tensor.shape, &shape)) {
+    if (!allows(session, index, &shape)) {
         ferry_shape pattern = input->tensor.shape;
         for (int32_t axis = 0; axis < pattern.rank; axis++)
             pattern.dims[axis] = input->tensor.open_axes >> axis & 1U ? -1 : pattern.dims[axis];
@@ -183,7 +212,10 @@ ferry_status ferry_session_resize_input(ferry_session *session, int32_t index, f
                     "input %d (\"%.200s\") has the shape %s, and cannot be %s", index,
                     input->tensor.name, shape_text(&pattern).text, shape_text(&shape).text);
     }
+    bool is_new = !ferry_shape_equal(&shape, &input->tensor.shape);
     port_reshape(input, &shape);
+    if (is_new)
+        session_note_shapes(session);
     session->from_features = false;
     return FERRY_OK;
 }

@@ -123,7 +123,7 @@ ferry_status session_open(const ferry_model *model, const ferry_options *options
 
 static bool has_open_axes(const ferry_session *self) {
     for (int32_t i = 0; i < self->graph->input_count; i++)
-        if (self->inputs[i].tensor.open_axes)
+        if (self->inputs[i].tensor.open_axes || session_input_is_unranked(self, i))
             return true;
     return false;
 }
@@ -216,9 +216,15 @@ static ferry_status explain(ferry_session *self, ferry_status status, ferry_erro
         ferry_shape declared = self->graph->tensors[self->graph->inputs[i]]->shape;
         if (self->batch && holds_samples(shape, self->batch))
             declared.dims[0] = self->batch;
-        if (ferry_shape_equal(shape, &declared))
+        if (ferry_shape_equal(shape, &declared) ||
+            (self->executor.program.is_resized && !session_input_is_resized(self, i)))
             continue;
-        error_prefix(error, "with input %d of the shape %s: ", i, shape_text(shape).text);
+        if (session_input_is_resized(self, i))
+            error_prefix(error, "input %d (\"%.200s\") has the shape %s, and cannot be %s: ", i,
+                         self->inputs[i].tensor.name, shape_text(&declared).text,
+                         shape_text(shape).text);
+        else
+            error_prefix(error, "with input %d of the shape %s: ", i, shape_text(shape).text);
         status = FERRY_BAD_DATA;
         if (error)
             error->status = status;

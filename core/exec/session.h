@@ -140,6 +140,11 @@ ferry_status session_deliver(ferry_session *self, ferry_error *error);
 /* `data` is NULL for the session's own memory, or for a `buffer` on a device. */
 void session_give_output(ferry_session *self, int32_t index, void *data, size_t bytes,
                          ferry_tensor_buffer *buffer);
+bool session_input_is_unranked(const ferry_session *self, int32_t index);
+/* Whether a fixed axis, other than a batch's, has another length than in the file. */
+bool session_input_is_resized(const ferry_session *self, int32_t index);
+/* Tells the compiler whether any input is so, once a shape has changed. */
+void session_note_shapes(ferry_session *self);
 /* Gives an input another shape, and forgets its buffer if the size changes. */
 void port_reshape(port *input, const ferry_shape *shape);
 /* Fails if the app has given an output a buffer that is too small. */

@@ -77,13 +77,21 @@ def check_not_real(tensor: Tensor, given: Array) -> None:
         )
 
 
+def lacks_batch(array: Array, declared: Tensor) -> bool:
+    """Only if the other axes fit, since a guess at both the rank and the lengths could be wrong."""
+    return array.ndim + 1 == len(declared.shape) and all(
+        length == declared.shape[axis] or axis in declared.open_axes
+        for axis, length in enumerate(array.shape, 1)
+    )
+
+
 def convert_input(tensor: Tensor, values: ArrayLike | None) -> Array:
     if values is None:
         raise Error(f"input {tensor.name!r} is missing")
     given = np.asarray(values)
     check_not_real(tensor, given)
     array = convert(given, tensor.dtype, f"input {tensor.name!r}")
-    return array[np.newaxis] if array.ndim + 1 == len(tensor.shape) else array
+    return array[np.newaxis] if lacks_batch(array, tensor) else array
 
 
 Owner = TypeVar("Owner", bound="Session")
@@ -145,6 +153,7 @@ class Session(Handle):
         self._own(pointer, library.ferry_session_destroy, model)
         self._lent: dict[tuple[str, int], Array | Buffer] = {}
         self._locks: dict[int, AbstractContextManager[bool]] = {}
+        self._declared = self.inputs
 
     def _turn(self) -> AbstractContextManager[bool]:
         """A forked child gets a lock of its own, as the holder of its parent's is not there."""
@@ -201,7 +210,7 @@ class Session(Handle):
         return listed
 
     def _converted_inputs(self, inputs: Arrays) -> list[Array]:
-        given = zip(self.inputs, self._by_position("input", inputs), strict=True)
+        given = zip(self._declared, self._by_position("input", inputs), strict=True)
         return [convert_input(tensor, values) for tensor, values in given]
 
     def _set_inputs(self, inputs: Sequence[Array | Buffer]) -> None:
@@ -254,7 +263,7 @@ class Session(Handle):
     ) -> list[Any]:
         """Takes the inputs in order, or one mapping by name, and gives the outputs in order.
 
-        Open axes follow the arrays' shapes, and a batch axis of 1 may be left out. An output that
+        Inputs take the arrays' shapes, and a batch axis of 1 may be left out. An output that
         `out` has an array or a buffer for is written there, and that is what is given back. One
         that is also an input is a state, and is updated in place.
         """
@@ -268,7 +277,7 @@ class Session(Handle):
             self._set_inputs(
                 [
                     values if isinstance(values, Buffer) else convert_input(tensor, values)
-                    for tensor, values in zip(self.inputs, given, strict=True)
+                    for tensor, values in zip(self._declared, given, strict=True)
                 ]
             )
             if out is not None:

@@ -68,7 +68,8 @@ TEST(names_from_a_model_stay_text) {
 
 TEST(a_name_cannot_split_an_error_across_lines) {
     save_awkward_names();
-    const char *message = EXPECT("ferry plan m.tflite --shape 1x3x3x3", 1, "b\\\\x0a\\x1b[2J").err;
+    const char *message =
+        EXPECT("ferry plan m.tflite --shape 1x3x3x3x2", 1, "b\\\\x0a\\x1b[2J").err;
     ck_assert_str_eq(strchr(message, '\n'), "\n");
 }
 

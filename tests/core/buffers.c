@@ -338,7 +338,9 @@ TEST(a_buffer_that_does_not_fit_is_refused) {
     ferry_tensor_buffer_destroy(buffer);
     buffer = make_buffer(context, "example", FERRY_SHAPE(2, 3));
     ASSERT_FAILS(ferry_tensor_buffer_read(buffer, room, sizeof room, e), FERRY_BAD_DATA, "not 12");
-    ASSERT_FAILS(ferry_session_bind_input(session, 0, buffer, e), FERRY_BAD_DATA, "be [2, 3]");
+    ferry_tensor_buffer *flat = make_buffer(context, "example", FERRY_SHAPE(6));
+    ASSERT_FAILS(ferry_session_bind_input(session, 0, flat, e), FERRY_BAD_DATA, "be [6]");
+    ferry_tensor_buffer_destroy(flat);
     ASSERT_FAILS(ferry_session_bind_output(outsider, 0, buffer, e), FERRY_BAD_ARGUMENT,
                  "made in its context");
     ASSERT_OK(ferry_session_bind_output(session, 0, buffer, e));

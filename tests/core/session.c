@@ -86,7 +86,7 @@ TEST(misuse_gets_a_message_and_leaves_the_session_usable) {
                  "12 bytes, not 8");
     ASSERT_FAILS(ferry_session_set_input(session, 0, (char *)data + 1, 12, &test_error),
                  FERRY_BAD_ARGUMENT, "aligned");
-    ASSERT_FAILS(ferry_session_resize_input(session, 0, FERRY_SHAPE(2, 4), &test_error),
+    ASSERT_FAILS(ferry_session_resize_input(session, 0, FERRY_SHAPE(2, 3, 1), &test_error),
                  FERRY_BAD_DATA, "[-1, 3]");
     ASSERT_FAILS(ferry_session_train_step(session, NULL, &test_error), FERRY_BAD_ARGUMENT,
                  "does not train");

@@ -192,6 +192,31 @@ TEST(a_short_or_missing_buffer_is_refused) {
     ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_BAD_MODEL, "read before it has a value");
 }
 
+TEST_LOOP(an_input_without_a_rank_takes_any_but_a_scalar_does_not, 2) {
+    raw_model *raw = small();
+    flat_set_ref(&raw->tensors[RAW_X], TENSOR_SHAPE, 0);
+    flat_set(&raw->tensors[RAW_X], TENSOR_HAS_RANK, 1, iteration);
+    flat_set(&raw->code, CODE_BYTE, 1, FERRY_OP_NEG);
+    flat_set_ref(&raw->op, OPERATOR_INPUTS, raw_integers(raw, FERRY_LIST(RAW_X)));
+    ferry_model *model = reopened(open_bytes(tflite(raw)), true);
+    ferry_options options = test_options("cpu");
+    ferry_session *session = open_session(model, &options);
+    const ferry_shape shapes[] = {{2, {2, 3}}, {1, {6}}};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        ferry_status status = ferry_session_resize_input(session, 0, shapes[i], &test_error);
+        ck_assert_int_eq(status, iteration ? FERRY_BAD_DATA : FERRY_OK);
+        if (status != FERRY_OK)
+            continue;
+        ASSERT_OK(ferry_session_set_input(session, 0, weights, sizeof weights, &test_error));
+        ASSERT_OK(ferry_session_run(session, &test_error));
+        ck_assert(ferry_shape_equal(&ferry_session_output(session, 0)->shape, &shapes[i]));
+        ASSERT_CLOSE(ferry_session_output_data(session, 0), ((float[]){-1, -2, -3, -4, -5, -6}), 6,
+                     0);
+    }
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
 TEST(limits_are_checked_before_anything_is_built) {
     raw_model *raw = small();
     flat_set_ref(&raw->tensors[RAW_X], TENSOR_SHAPE,

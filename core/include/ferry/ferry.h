@@ -148,7 +148,7 @@ FERRY_API const ferry_tensor *ferry_session_output(const ferry_session *session,
 FERRY_API int32_t ferry_session_find_input(const ferry_session *session, const char *name);
 FERRY_API int32_t ferry_session_find_output(const ferry_session *session, const char *name);
 
-/* Changes the input's open axes. If its size changes, set its buffer again. */
+/* Any axis that the operators allow, as planning checks. A new size needs the buffer set again. */
 FERRY_API ferry_status ferry_session_resize_input(ferry_session *session, int32_t index,
                                                   ferry_shape shape, ferry_error *error);
 /* Plans for the current input shapes now, which the next run would otherwise do. */
