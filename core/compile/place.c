@@ -42,6 +42,10 @@ static bool has_empty_data(const compilation *self, const node *at) {
     return false;
 }
 
+static bool has_rare_types(const compilation *self, const node *at) {
+    return at->op && operator_has_rare_types(at->op, plan_tensor_list(self->plan));
+}
+
 static const char *host_objection(const compilation *self, const backend *asked,
                                   const node *offered) {
     if (backend_has_failed(self, asked))
@@ -50,6 +54,8 @@ static const char *host_objection(const compilation *self, const backend *asked,
         return "leaves resource variables to builtin";
     if (!backend_in_host_memory(asked) && !reaches_variables(self, asked, offered))
         return "cannot reach its state, which is kept in host memory";
+    if (asked != self->builtin && has_rare_types(self, offered))
+        return "is not offered that mix of types";
     const char *novelty =
         abi_objection(asked->tables.abi_minor, &offered->abi, plan_tensor_list(self->plan));
     if (novelty)
@@ -176,6 +182,11 @@ ferry_status place_node(compilation *self, node *target, backend *neighbour) {
     }
     if (accesses_variable(target->op) &&
         offer(self, target, self->builtin, "resource variables are builtin's")) {
+        target->pinned = true;
+        return FERRY_OK;
+    }
+    if (has_rare_types(self, target) &&
+        offer(self, target, self->builtin, "only builtin has that mix of types")) {
         target->pinned = true;
         return FERRY_OK;
     }

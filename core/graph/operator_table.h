@@ -53,6 +53,8 @@ static inline int32_t operator_body_count(ferry_operator_type type) {
 
 /* NULL for a type that Ferry cannot run. CUSTOM and the composite have no shape rule. */
 const operator_info *operator_find(ferry_operator_type type);
+/* Whether it has a mix of types that only the reference kernels know. `tensors` are by id. */
+bool operator_has_rare_types(const ferry_operator *op, const ferry_tensor *const *tensors);
 /* By the schema's name in any letter case, whether or not Ferry can run it. */
 bool operator_from_name(const char *name, ferry_operator_type *type);
 

@@ -92,12 +92,16 @@ void product_store(const product *p, const operand *weights, size_t channel, siz
     const operand *y = &p->call->y;
     ferry_activation activation = p->call->params->activation;
     double bias = p->bias.tensor ? get_centered(&p->bias, channel) : 0;
+    if (y->type == FERRY_INT32) {
+        set_real(y, index, sum);
+        return;
+    }
     if (!is_quantized(y)) {
         set_real(y, index, activate(sum * weights->scale + bias, activation));
         return;
     }
     multiplier by = multiplier_of(p->x.scale * weights->scale / y->scale);
-    bool wide = y->type == FERRY_INT16 && !(p->bias.tensor && p->bias.type == FERRY_INT32);
+    bool wide = p->x.type == FERRY_INT16 && !(p->bias.tensor && p->bias.type == FERRY_INT32);
     int64_t total = to_integer(sum + bias);
     set_steps(y, index, wide ? rescale_wide(total, by) : rescale(total, by), activation);
 }

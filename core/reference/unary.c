@@ -140,7 +140,23 @@ ferry_status reference_cast(const kernel_call *call) {
     return FERRY_OK;
 }
 
+/* Only QUANTIZE heeds the scale of an int32. */
+static ferry_status requantize_int32(const kernel_call *call) {
+    const ferry_quantization *from = &call->x.tensor->quantization,
+                             *to = &call->y.tensor->quantization;
+    multiplier by = multiplier_of((double)from->scales[0] / to->scales[0]);
+    integer_range range = type_range(call->y.type);
+    for (size_t i = 0; i < call->x.count && goes_on(call); i++) {
+        int64_t steps = rescale(get_integer(&call->x, i) - from->zero_points[0], by);
+        set_integer(&call->y, i, clamp_integer(steps + to->zero_points[0], range.low, range.high));
+    }
+    return FERRY_OK;
+}
+
 ferry_status reference_convert(const kernel_call *call) {
+    if (call->type == FERRY_OP_QUANTIZE &&
+        (call->x.type == FERRY_INT32 || call->y.type == FERRY_INT32))
+        return requantize_int32(call);
     if (call->y.type == FERRY_FLOAT32) {
         enum { CHUNK = 1 << 16 };
         for (size_t i = 0, count = call->x.count; i < count && goes_on(call); i += CHUNK)

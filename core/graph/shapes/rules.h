@@ -100,4 +100,10 @@ rule infer_gather, infer_gather_nd, infer_scatter_nd, infer_sparse_to_dense, inf
 /* recurrent.c */
 rule infer_lstm, infer_rnn, infer_svdf, infer_gru;
 
+/* These add rare mixes of types to the rules of the same names. */
+ferry_status infer_any_quantize(inference *in);
+ferry_status infer_any_max_pool(inference *in);
+ferry_status infer_any_fully_connected(inference *in);
+ferry_status infer_any_batch_matmul(inference *in);
+
 #endif
