@@ -74,6 +74,34 @@ static bool only_rows_change(resized input, uint64_t outer, uint64_t inner) {
     return true;
 }
 
+/* A batch that is reshaped to [1, -1] comes apart again in dense layers, if nothing else reads it.
+ * `origin` is a tensor of the graph. */
+static bool is_flattened_batch(const compilation *self, int32_t origin) {
+    const ferry_graph *graph = self->plan->graph;
+    const ferry_operator *writer = NULL;
+    size_t sample = ferry_tensor_elements(graph->tensors[origin]);
+    for (int32_t i = 0; i < graph->output_count; i++)
+        if (graph->outputs[i] == origin)
+            return false;
+    for (int32_t i = 0; i < graph->operator_count; i++) {
+        const ferry_operator *op = graph->operators[i];
+        writer = op->output_count > 0 && op->outputs[0] == origin ? op : writer;
+        int32_t weights = op->type == FERRY_OP_FULLY_CONNECTED ? ferry_operator_input(op, 1) : -1;
+        for (int32_t k = 0; k < op->input_count; k++)
+            if (op->inputs[k] == origin &&
+                (k > 0 || weights < 0 || op->params.keep_dims ||
+                 (size_t)graph->tensors[weights]->shape.dims[1] != sample))
+                return false;
+    }
+    /* Only in the first stage are the tensors under their own ids. */
+    if (self->previous || !writer || writer->type != FERRY_OP_RESHAPE)
+        return false;
+    const ferry_shape *declared = &graph->tensors[writer->inputs[0]]->shape;
+    ferry_shape one = *shape_of(self, writer->inputs[0]);
+    one.dims[0] = 1;
+    return one.rank > 1 && ferry_shape_equal(&one, declared);
+}
+
 static bool reshape_follows(const compilation *self, const node *at, resized input) {
     if (!are_written(self, at, 1, 2))
         return true;
@@ -90,8 +118,10 @@ static bool reshape_follows(const compilation *self, const node *at, resized inp
         /* [1, -1] would run the samples of a batch together. */
         bool merges_batch = axis > 0 && has_changed(input, 0) && input.declared->dims[0] == 1 &&
                             input.declared->rank > 1;
-        return !merges_batch && only_rows_change(input, shape_span(result, 0, axis),
-                                                 shape_span(result, axis + 1, result->rank));
+        if (merges_batch)
+            return is_flattened_batch(self, at->source->outputs[0]);
+        return only_rows_change(input, shape_span(result, 0, axis),
+                                shape_span(result, axis + 1, result->rank));
     }
     return false;
 }
@@ -136,7 +166,9 @@ static bool follows(const compilation *self, const node *at, int32_t position, r
         return position > 0 || reshape_follows(self, at, input);
     case FERRY_OP_FULLY_CONNECTED:
         return position > 0 || compare(self, at, 1).changed ||
-               only_rows_change(input, 1, (uint64_t)shape_of(self, input_id(self, at, 1))->dims[1]);
+               only_rows_change(input, 1,
+                                (uint64_t)shape_of(self, input_id(self, at, 1))->dims[1]) ||
+               is_flattened_batch(self, at->source->inputs[0]);
     case FERRY_OP_CONV_2D: /* other channels would pass for groups */
     case FERRY_OP_DEPTHWISE_CONV_2D:
         return position > 0 || compare(self, at, 1).changed || !has_changed(input, 3);

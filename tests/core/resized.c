@@ -1,7 +1,7 @@
 /* Inputs whose fixed axes are resized. */
 #include "support/graphs.h"
 
-typedef enum tail { ROWS, ONE_ROW, WHOLE, DENSE, SLICE, SHIFT, CONVOLUTION } tail;
+typedef enum tail { ROWS, ONE_ROW, WHOLE, DENSE, FLAT_DENSE, SLICE, SHIFT, CONVOLUTION } tail;
 
 /* The same operators on a picture of any shape, with constants that are made for [1, 4, 2, 2]. */
 static ferry_model *build(tail kind, ferry_shape shape) {
@@ -9,6 +9,11 @@ static ferry_model *build(tail kind, ferry_shape shape) {
     test_random random = {1};
     int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, shape);
     x = ferry_builder_apply(b, FERRY_OP_TANH, FERRY_LIST(x), NULL);
+    if (kind == FLAT_DENSE) {
+        int32_t target = ferry_builder_integers(b, FERRY_LIST(1, -1));
+        x = ferry_builder_apply(b, FERRY_OP_RESHAPE, FERRY_LIST(x, target), NULL);
+        kind = DENSE;
+    }
     if (kind == ROWS || kind == ONE_ROW || kind == WHOLE) {
         int32_t target =
             ferry_builder_integers(b, FERRY_LIST(kind == ROWS ? -1 : 1, kind == ONE_ROW ? -1 : 16));
@@ -58,6 +63,7 @@ TEST(fixed_axes_are_resized_unless_a_constant_holds_their_length) {
                  {WHOLE, in_file, {4, {1, 2, 4, 2}}},
                  {WHOLE, in_file, batch},
                  {DENSE, batch, tall},
+                 {FLAT_DENSE, batch, tall},
                  {SLICE, tall, batch},
                  {SHIFT, {4, {2, 4, 5, 2}}, {4, {1, 1, 2, 2}}},
                  {CONVOLUTION, {4, {2, 5, 7, 2}}, {4, {1, 4, 2, 4}}}};

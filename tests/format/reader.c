@@ -130,6 +130,16 @@ TEST(a_refusal_lists_all_that_is_missing) {
     ck_assert(strstr(test_error.message, "option activation is 5"));
 }
 
+TEST(a_tensor_that_nothing_uses_may_have_any_type) {
+    raw_model *raw = small();
+    flat_set(&raw->tensors[RAW_W], TENSOR_TYPE, 1, 99);
+    flat_set(&raw->code, CODE_BYTE, 1, FERRY_OP_NEG);
+    flat_set_ref(&raw->op, OPERATOR_INPUTS, raw_integers(raw, FERRY_LIST(RAW_X)));
+    ferry_model *model = open_bytes(tflite(raw));
+    ASSERT_CLOSE(run_once(model, weights), ((float[]){-1, -2, -3}), 3, 0);
+    ferry_model_destroy(model);
+}
+
 /* The second subgraph is a constant of a type that Ferry lacks. */
 static file_piece with_foreign_subgraph(void) {
     ferry_builder *b = ferry_builder_create(NULL);
