@@ -233,7 +233,10 @@ def test_fit_gives_what_the_command_gives(cnn, tmp_path):
     trainer = ferry.Trainer(cnn, "cce", classes=3, seed=5, threads=1)
     trainer.fit(pictures, labels, batch=4, epochs=3, validation_split=0.25, schedule="cosine")
     trainer.export(tmp_path / "python.tflite")
-    assert (tmp_path / "python.tflite").read_bytes() == (tmp_path / "command.tflite").read_bytes()
+    # The wheel and the command are two builds, whose compilers may round a product differently.
+    ours, theirs = (ferry.Trainer(tmp_path / f"{n}.tflite", "cce") for n in ("python", "command"))
+    for (_, got), (_, expected) in zip(ours.weights, theirs.weights, strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-8)
     last = json.loads((tmp_path / "log").read_text().splitlines()[-1])
     assert trainer.history[-1].validation_loss == pytest.approx(last["val_loss"])
     assert trainer.history[-1].validation_accuracy == pytest.approx(last["val_accuracy"])
@@ -241,6 +244,7 @@ def test_fit_gives_what_the_command_gives(cnn, tmp_path):
 
 @pytest.mark.parametrize("stop", ["answer", "exception", "signal"])
 def test_a_stopped_fit_resumes_to_the_same_weights(cnn, tmp_path, stop):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     pictures, labels = stripes(10)
     whole, stopped, resumed = (
         ferry.Trainer(cnn, "cce", "adam", classes=3, trainable="all") for _ in range(3)
