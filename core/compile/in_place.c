@@ -116,11 +116,35 @@ ferry_status update_in_place(compilation *self) {
 
 /* ---- Resource variables ---- */
 
-/* A stage's last read and last assignment of one variable. */
+/* A stage's last assignment of one variable, and the last read before that. */
 typedef struct variable_uses {
     int32_t read, assigned; /* tensors */
     int32_t read_at, assigned_at, read_count, assign_count;
 } variable_uses;
+
+/* NULL unless the step reads or assigns a variable. */
+static const ferry_operator *access_at(const plan *made, int32_t index) {
+    const step_details *step = made->steps.items[index].details;
+    const ferry_operator *op = step->declared.node_count ? step->nodes[0]->op : NULL;
+    return accesses_variable(op) ? op : NULL;
+}
+
+static void count_uses(const plan *made, variable_uses *uses) {
+    for (int32_t index = made->steps.count; index-- > 0;) {
+        const ferry_operator *op = access_at(made, index);
+        if (!op)
+            continue;
+        variable_uses *known = &uses[op->inputs[0]];
+        if (op->type == FERRY_OP_ASSIGN_VARIABLE && known->assign_count++ == 0) {
+            known->assigned = accessed_value(op);
+            known->assigned_at = index;
+        }
+        if (op->type == FERRY_OP_READ_VARIABLE && known->assign_count && known->read_count++ == 0) {
+            known->read = accessed_value(op);
+            known->read_at = index;
+        }
+    }
+}
 
 /* The root of a tensor that could lie in a variable, or FERRY_NO_TENSOR. */
 static int32_t movable_root(const spans *lives, const bool *is_padded, int32_t id) {
@@ -133,18 +157,16 @@ static int32_t movable_root(const spans *lives, const bool *is_padded, int32_t i
                : FERRY_NO_TENSOR;
 }
 
-/* Other orders than a read, then an assignment, or one of the two, keep their copies. */
-static void share_variable(const spans *lives, const bool *is_padded, int32_t variable,
-                           variable_uses uses) {
-    bool both = uses.read_count && uses.assign_count;
-    if (uses.read_count > 1 || uses.assign_count > 1 || (both && uses.read_at > uses.assigned_at))
+/* Several assignments, or several reads before the one, keep their copies. */
+static void share_update(const spans *lives, const bool *is_padded, int32_t variable,
+                         variable_uses uses) {
+    if (uses.read_count > 1 || uses.assign_count != 1)
         return;
     int32_t old = uses.read_count ? movable_root(lives, is_padded, uses.read) : FERRY_NO_TENSOR;
-    int32_t result =
-        uses.assign_count ? movable_root(lives, is_padded, uses.assigned) : FERRY_NO_TENSOR;
-    if (both && result >= 0 && lives->first[result] <= uses.read_at)
+    int32_t result = movable_root(lives, is_padded, uses.assigned);
+    if (uses.read_count && result >= 0 && lives->first[result] <= uses.read_at)
         result = FERRY_NO_TENSOR;
-    if (both && old >= 0) {
+    if (old >= 0) {
         bool is_dead = lives->last[old] < (result >= 0 ? lives->first[result] : uses.assigned_at);
         if (!is_dead && !(result >= 0 && join_chain(lives, old, result)))
             old = FERRY_NO_TENSOR;
@@ -170,23 +192,17 @@ ferry_status share_variables(compilation *self) {
         const plan_tensor *held = tensor_at(self, id);
         is_padded[plan_root(made, id)] |= room_of(held) != ferry_tensor_bytes(&held->tensor);
     }
-    for (int32_t index = 0; index < made->steps.count; index++) {
-        const step_details *step = made->steps.items[index].details;
-        const ferry_operator *op = step->declared.node_count ? step->nodes[0]->op : NULL;
-        if (!accesses_variable(op))
-            continue;
-        variable_uses *known = &uses[op->inputs[0]];
-        if (op->type == FERRY_OP_READ_VARIABLE) {
-            known->read = accessed_value(op);
-            known->read_at = index;
-            known->read_count++;
-        } else {
-            known->assigned = accessed_value(op);
-            known->assigned_at = index;
-            known->assign_count++;
-        }
-    }
+    count_uses(made, uses);
     for (int32_t id = 0; id < made->tensors.count; id++)
-        share_variable(&lives, is_padded, id, uses[id]);
+        share_update(&lives, is_padded, id, uses[id]);
+    /* What is read after the last assignment stays true to the stage's end. */
+    for (int32_t index = 0; index < made->steps.count; index++) {
+        const ferry_operator *op = access_at(made, index);
+        if (!op || op->type != FERRY_OP_READ_VARIABLE || index < uses[op->inputs[0]].assigned_at)
+            continue;
+        int32_t root = movable_root(&lives, is_padded, accessed_value(op));
+        if (root >= 0)
+            tensor_at(self, root)->alias = op->inputs[0];
+    }
     return FERRY_OK;
 }

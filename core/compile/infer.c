@@ -132,7 +132,7 @@ static ferry_status infer_resource(compilation *self, node *current) {
         return FAIL_NO_MEMORY(self->error);
     *access = (variable_access){*current->op, plan_resource(self->plan, current->inputs[0])};
     current->abi.op = current->op = &access->op;
-    const ferry_tensor *variable = &access->variable->tensor;
+    const ferry_tensor *variable = &tensor_at(self, current->inputs[0])->tensor;
     plan_tensor *passed = tensor_at(self, accessed_value(current->op));
     if (current->op->type == FERRY_OP_READ_VARIABLE) {
         passed->tensor.shape = variable->shape;

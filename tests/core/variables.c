@@ -1,5 +1,6 @@
 /* Resource variables, and CALL_ONCE. */
 #include "support/graphs.h"
+#include "support/ledger.h"
 
 #include <string.h>
 
@@ -146,6 +147,28 @@ TEST(signatures_in_a_context_share_variables_but_streams_do_not) {
         ck_assert_float_eq(result_of(peek[i], 0), i ? 17 : 12);
         ferry_session_destroy(peek[i]);
     }
+}
+
+TEST(any_allocation_for_variables_may_fail) {
+    ferry_model *model = accumulator();
+    for (long call = 1, calls = 1; call <= calls; call++) {
+        ledger account = {.failing_call = call};
+        ferry_allocator allocator = ledger_allocator(&account);
+        ferry_options options = test_options("builtin");
+        options.allocator = &allocator;
+        options.threads = 1;
+        options.check_backends = false;
+        ferry_session *session = NULL;
+        ferry_status status = ferry_session_create(model, &options, &session, &test_error);
+        if (status == FERRY_OK && run_on(session, 0) != FERRY_OK)
+            ck_assert_int_eq(test_error.status, FERRY_NO_MEMORY);
+        if (status == FERRY_OK)
+            ck_assert_float_eq(result_of(session, 1), 11);
+        ferry_session_destroy(session);
+        ck_assert_int_eq(account.blocks, 0);
+        calls = account.calls + (account.calls >= call);
+    }
+    ferry_model_destroy(model);
 }
 
 TEST(a_loop_updates_a_variable_through_its_handle) {

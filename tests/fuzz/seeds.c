@@ -151,6 +151,42 @@ static void add_control(ferry_builder *b, ferry_operator_type type, const int32_
     ferry_builder_output(b, output);
 }
 
+static void add_plain(ferry_builder *b, ferry_operator op) {
+    op.size = sizeof op;
+    ferry_builder_operator(b, &op);
+}
+
+/* Assigns `value` to the one resource variable, and returns what it held before, if that is asked.
+ */
+static int32_t exchange(ferry_builder *b, int32_t value, bool reads) {
+    ferry_tensor like = {.size = sizeof like, .name = "", .type = FERRY_RESOURCE};
+    int32_t ids[] = {ferry_builder_tensor(b, &like), value}, old = FERRY_NO_TENSOR;
+    add_plain(b, (ferry_operator){.type = FERRY_OP_VAR_HANDLE,
+                                  .output_count = 1,
+                                  .outputs = ids,
+                                  .custom_name = "last"});
+    if (reads) {
+        old = ferry_builder_tensor(b, ferry_builder_get(b, value));
+        add_plain(b, (ferry_operator){.type = FERRY_OP_READ_VARIABLE,
+                                      .input_count = 1,
+                                      .output_count = 1,
+                                      .inputs = ids,
+                                      .outputs = &old});
+    }
+    add_plain(b,
+              (ferry_operator){.type = FERRY_OP_ASSIGN_VARIABLE, .input_count = 2, .inputs = ids});
+    return old;
+}
+
+/* Each run gives the input of the run before. */
+static void make_delay(ferry_builder *b) {
+    add_plain(b, (ferry_operator){.type = FERRY_OP_CALL_ONCE, .params.subgraphs = {1}});
+    int32_t n = ferry_builder_input(b, "n", FERRY_INT32, FERRY_SHAPE(1));
+    ferry_builder_output(b, exchange(b, n, true));
+    ferry_builder_add_subgraph(b, "initial");
+    exchange(b, ferry_builder_integers(b, FERRY_LIST(7)), false);
+}
+
 /* while (n < 9) n = true ? n + 2 : -n, with the negation in a composite */
 static void make_loop(ferry_builder *b) {
     add_control(b, FERRY_OP_WHILE,
@@ -171,7 +207,7 @@ static void make_loop(ferry_builder *b) {
 }
 
 int32_t seed_count(void) {
-    return COUNT_OF(recipes) * FORMS + 1;
+    return COUNT_OF(recipes) * FORMS + 2;
 }
 
 ferry_model *seed_model(int32_t index) {
@@ -180,8 +216,10 @@ ferry_model *seed_model(int32_t index) {
     ferry_builder_metadata(
         b, index % 2 ? "TFLITE_METADATA" : "CIRCLE_TRAINING",
         index % 2 ? "\14\0\0\0M001\4\0\4\0\4\0\0" : "\14\0\0\0CTR0\4\0\4\0\4\0\0", 16);
-    if (index < seed_count() - 1)
+    if (index < (int32_t)COUNT_OF(recipes) * FORMS)
         follow_recipe(b, recipes[index / FORMS], index % FORMS);
+    else if (index < seed_count() - 1)
+        make_delay(b);
     else
         make_loop(b);
     ferry_model *model = NULL;
