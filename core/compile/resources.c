@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "graph/operator_table.h"
+#include "trainable/prepare.h"
 
 typedef struct resolution {
     program *program;
@@ -261,10 +262,7 @@ static ferry_status resolve(resolution *self, variable_store **list,
     if (!needs_resolving(shared, shared->subgraph, surveyed))
         return FERRY_OK;
     if (shared->trains)
-        return FAIL(
-            self->error, FERRY_UNSUPPORTED,
-            "a model with resource variables cannot be trained, since each run depends on "
-            "those before it; convert the form that takes a whole sequence, and train that");
+        return training_refuse_variables(self->error);
     if (any_handle(graph, graph->inputs, graph->input_count) ||
         any_handle(graph, graph->outputs, graph->output_count))
         return FAIL(self->error, FERRY_UNSUPPORTED,

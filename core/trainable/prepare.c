@@ -93,6 +93,12 @@ static void take_notes(preparation *p) {
     }
 }
 
+ferry_status training_refuse_variables(ferry_error *error) {
+    return FAIL(error, FERRY_UNSUPPORTED,
+                "a model with resource variables cannot be trained, since each run depends on "
+                "those before it; convert the form that takes a whole sequence, and train that");
+}
+
 static ferry_status edit(preparation *p, const ferry_training *settings) {
     p->tensors = BUILDER_NEW(p->builder, tensor_note, p->graph->tensor_count);
     p->operators = BUILDER_NEW(p->builder, operator_note, p->graph->operator_count);
@@ -101,6 +107,9 @@ static ferry_status edit(preparation *p, const ferry_training *settings) {
     if (settings->classes < 0)
         return FAIL(p->error, FERRY_BAD_ARGUMENT, "a new head cannot have %d classes",
                     settings->classes);
+    for (int32_t i = 0; i < p->graph->operator_count; i++)
+        if (p->graph->operators[i]->type == FERRY_OP_VAR_HANDLE)
+            return training_refuse_variables(p->error);
     take_notes(p);
     FERRY_TRY(pick_weights(p, settings->trainable, settings->classes > 0));
     model_operator *head =

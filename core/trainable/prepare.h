@@ -31,4 +31,7 @@ ferry_status training_prepare_as_version_1(const ferry_model *model, int32_t sub
 ferry_status training_export(const trainable_model *trainable, const float *const *values,
                              const port_note *notes, const char *path, ferry_error *error);
 
+/* The failure for a graph that uses resource variables. */
+ferry_status training_refuse_variables(ferry_error *error);
+
 #endif
