@@ -225,21 +225,25 @@ static void count_operator(maker *m) {
     m->made->rounds |= m->traits & (RESCALES | ROUNDS);
 }
 
-int32_t apply_declared(maker *m, int32_t x, ferry_type type) {
+int32_t apply_whole(maker *m, ferry_operator op, ferry_type type) {
+    int32_t x = op.inputs[0];
     count_operator(m);
     int32_t y = ferry_builder_tensor(m->builder, &(ferry_tensor){.size = sizeof(ferry_tensor),
                                                                  .name = "result",
                                                                  .type = type,
                                                                  .shape = shape_of(m, x)});
     quantize_randomly(m, y, 3);
-    ferry_builder_operator(m->builder, &(ferry_operator){.size = sizeof(ferry_operator),
-                                                         .type = m->op,
-                                                         .input_count = 1,
-                                                         .output_count = 1,
-                                                         .inputs = &x,
-                                                         .outputs = &y});
+    op.size = sizeof op;
+    op.type = m->op;
+    op.output_count = 1;
+    op.outputs = &y;
+    ferry_builder_operator(m->builder, &op);
     m->output_count = 1;
     return y;
+}
+
+int32_t apply_declared(maker *m, int32_t x, ferry_type type) {
+    return apply_whole(m, (ferry_operator){.input_count = 1, .inputs = &x}, type);
 }
 
 int32_t apply(maker *m, const int32_t *inputs, int32_t count, const ferry_params *params) {

@@ -73,5 +73,7 @@ void quantize_fixed(maker *m, int32_t id, double low, double high);
 int32_t apply(maker *m, const int32_t *inputs, int32_t count, const ferry_params *params);
 /* The same for one input, and an output of its shape that is quantised before it is inferred. */
 int32_t apply_declared(maker *m, int32_t x, ferry_type type);
+/* The same for an operator that brings its inputs and its custom options. */
+int32_t apply_whole(maker *m, ferry_operator op, ferry_type type);
 
 #endif

@@ -137,3 +137,38 @@ int32_t make_rope(maker *m, int32_t x) {
     int32_t cosines = add_floats(m, shape, -1, 1);
     return apply(m, FERRY_LIST(x, sines, cosines), FERRY_PARAMS(.mode = pick(m, 0, 1)));
 }
+
+int32_t make_same_shapes(maker *m, int32_t x) {
+    return apply(m, FERRY_LIST(x, add_operand(m, shape_of(m, x))), NULL);
+}
+
+/* To integers of another width, since not every float is a number. */
+int32_t make_bitcast(maker *m, int32_t x) {
+    if (m->type == FERRY_INT32 && one_in(m, 2)) {
+        int32_t pairs =
+            add_input(m, FERRY_INT32, FERRY_SHAPE(pick(m, 1, 9), 2), (value_range){-99, 99});
+        return apply(m, FERRY_LIST(pairs), FERRY_PARAMS(.out_type = FERRY_INT64));
+    }
+    return apply(m, FERRY_LIST(x),
+                 FERRY_PARAMS(.out_type = one_in(m, 2) ? FERRY_INT32 : FERRY_UINT8));
+}
+
+int32_t make_bucketize(maker *m, int32_t x) {
+    float boundaries[8] = {-2};
+    int32_t count = pick(m, 1, 8);
+    for (int32_t i = 1; i < count; i++)
+        boundaries[i] = boundaries[i - 1] + (float)pick(m, 0, 4) / 4;
+    return apply_whole(m,
+                       (ferry_operator){.input_count = 1,
+                                        .inputs = &x,
+                                        .custom_options = (const uint8_t *)boundaries,
+                                        .custom_option_bytes = (size_t)count * sizeof(float)},
+                       FERRY_INT32);
+}
+
+int32_t make_fake_quant(maker *m, int32_t x) {
+    float low = (float)pick(m, -20, 2) / 10;
+    float high = (float)pick(m, 3, 20) / 10;
+    return apply(m, FERRY_LIST(x),
+                 FERRY_PARAMS(.alpha = low, .beta = high, .count = pick(m, 2, 16)));
+}

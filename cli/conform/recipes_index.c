@@ -102,3 +102,89 @@ int32_t make_broadcast_args(maker *m, int32_t x) {
     int32_t lengths = add_input(m, m->type, FERRY_SHAPE(rank), (value_range){1, 9});
     return apply(m, FERRY_LIST(ones, lengths), NULL);
 }
+
+/* Adds the subgraph that a file needs for a scatter. */
+static int32_t add_combiner(maker *m, ferry_combiner how) {
+    static const ferry_operator_type types[] = {
+        [FERRY_COMBINE_ADD] = FERRY_OP_STABLEHLO_ADD,
+        [FERRY_COMBINE_MULTIPLY] = FERRY_OP_STABLEHLO_MULTIPLY,
+        [FERRY_COMBINE_MAXIMUM] = FERRY_OP_STABLEHLO_MAXIMUM,
+        [FERRY_COMBINE_MINIMUM] = FERRY_OP_STABLEHLO_MINIMUM};
+    ferry_builder *b = m->builder;
+    int32_t body = ferry_builder_add_subgraph(b, "combiner");
+    int32_t old = ferry_builder_input(b, "old", m->type, FERRY_SCALAR);
+    int32_t result = ferry_builder_input(b, "update", m->type, FERRY_SCALAR);
+    if (how != FERRY_COMBINE_REPLACE)
+        result = ferry_builder_apply(b, types[how], FERRY_LIST(old, result), NULL);
+    ferry_builder_output(b, result);
+    ferry_builder_select_subgraph(b, 0);
+    return body;
+}
+
+static void append(ferry_shape *list, int32_t value) {
+    list->dims[list->rank++] = value;
+}
+
+/* Some windows overlap, and some reach past the end. */
+int32_t make_windows(maker *m, int32_t x) {
+    ferry_shape whole = shape_of(m, x);
+    ferry_params params = {.size = sizeof params, .axis = pick(m, 0, 1)};
+    int32_t count = pick(m, 1, 4);
+    int32_t first = pick(m, 0, whole.rank - 1);
+    int32_t parts = pick(m, 1, whole.rank);
+    for (int32_t i = 0; i < parts; i++)
+        append(&params.indexed_axes, (first + i) % whole.rank);
+    ferry_shape sizes = {0};
+    ferry_shape stack = {0};
+    int32_t stacked_before = pick(m, 0, whole.rank - 1);
+    for (int32_t axis = 0; axis < whole.rank; axis++) {
+        if (axis == stacked_before)
+            append(&stack, count);
+        if (one_in(m, 3)) {
+            append(&sizes, 1);
+            append(&params.dropped_axes, axis);
+            continue;
+        }
+        append(&sizes, one_in(m, 2) ? whole.dims[axis] : pick(m, 1, whole.dims[axis]));
+        append(&params.window_axes, stack.rank);
+        append(&stack, sizes.dims[axis]);
+    }
+    ferry_shape list = params.axis ? FERRY_SHAPE(count, parts) : FERRY_SHAPE(parts, count);
+    int32_t indices = add_indices(m, list, shortest(whole.dims, whole.rank) + 1);
+    if (m->op == FERRY_OP_STABLEHLO_GATHER) {
+        params.dims = sizes;
+        return apply(m, FERRY_LIST(x, indices), &params);
+    }
+    params.mode = pick(m, FERRY_COMBINE_REPLACE, FERRY_COMBINE_MINIMUM);
+    params.subgraphs[0] = add_combiner(m, (ferry_combiner)params.mode);
+    return apply(m, FERRY_LIST(x, indices, add_alike(m, stack, x)), &params);
+}
+
+int32_t make_segments(maker *m, int32_t x) {
+    enum { MAX_ROWS = 64 };
+    ferry_shape leading = shape_of(m, x);
+    if (m->op != FERRY_OP_SEGMENT_SUM) {
+        leading.rank = leading.rank > 1 && one_in(m, 3) ? 2 : 1;
+        int32_t segments = pick(m, 1, 6);
+        int32_t ids = add_input(m, FERRY_INT32, leading, (value_range){-1, segments - 1});
+        return apply(m, FERRY_LIST(x, ids, add_scalar(m, segments)), NULL);
+    }
+    if (leading.dims[0] > MAX_ROWS)
+        return FERRY_NO_TENSOR;
+    int32_t ids[MAX_ROWS] = {0};
+    for (int32_t i = 1; i < leading.dims[0]; i++)
+        ids[i] = ids[i - 1] + one_in(m, 2);
+    return apply(m, FERRY_LIST(x, add_vector(m, ids, leading.dims[0])), NULL);
+}
+
+/* `x` holds the scores. */
+int32_t make_suppression(maker *m, int32_t x) {
+    int32_t inputs[6] = {add_activation(m, FERRY_SHAPE(shape_of(m, x).dims[0], 4)), x};
+    inputs[2] = add_scalar(m, pick(m, 1, 12));
+    inputs[3] = add_floats(m, FERRY_SCALAR, 0.05, 0.7);
+    inputs[4] = add_floats(m, FERRY_SCALAR, 0, 0.3);
+    if (m->op == FERRY_OP_NON_MAX_SUPPRESSION_V4)
+        return apply(m, inputs, 5, NULL);
+    inputs[5] = add_floats(m, FERRY_SCALAR, 0.1, 0.6);
+    return apply(m, inputs, 6, NULL);
+}

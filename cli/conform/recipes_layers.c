@@ -235,3 +235,33 @@ int32_t make_gru(maker *m, int32_t x) {
     c.params.return_sequences = one_in(m, 2);
     return apply(m, inputs, 6, &c.params);
 }
+
+/* `x` would be too large, and is left unused. */
+int32_t make_conv_3d(maker *m, int32_t x) {
+    ferry_params params = {.size = sizeof params, .activation = pick_activation(m)};
+    params.padding = one_in(m, 2) ? FERRY_PADDING_SAME : FERRY_PADDING_VALID;
+    int32_t *strides[] = {&params.stride_d, &params.stride_h, &params.stride_w};
+    int32_t *dilations[] = {&params.dilation_d, &params.dilation_h, &params.dilation_w};
+    bool transposed = m->op == FERRY_OP_CONV_3D_TRANSPOSE;
+    ferry_shape large = FERRY_SHAPE(pick(m, 1, 2), 0, 0, 0, 0);
+    ferry_shape small = large;
+    ferry_shape taps = large;
+    for (int32_t axis = 1; axis <= 3; axis++) {
+        int32_t stride = *strides[axis - 1] = pick(m, 1, 3);
+        *dilations[axis - 1] = one_in(m, 4) ? 2 : 1;
+        taps.dims[axis - 1] = pick(m, 1, 3);
+        int32_t extent = (taps.dims[axis - 1] - 1) * *dilations[axis - 1] + 1;
+        large.dims[axis] = extent + pick(m, 0, 4);
+        small.dims[axis] =
+            (large.dims[axis] - (params.padding == FERRY_PADDING_SAME ? 1 : extent)) / stride + 1;
+    }
+    large.dims[4] = taps.dims[3] = pick(m, 1, 5);
+    small.dims[4] = taps.dims[4] = pick(m, 1, 5);
+    x = add_activation(m, transposed ? small : large);
+    int32_t filter = add_floats(m, taps, -0.3, 0.3);
+    int32_t bias = one_in(m, 3) ? FERRY_NO_TENSOR
+                                : add_floats(m, FERRY_SHAPE(taps.dims[transposed ? 3 : 4]), -1, 1);
+    if (transposed)
+        return apply(m, FERRY_LIST(add_vector(m, large.dims, 5), filter, x, bias), &params);
+    return apply(m, FERRY_LIST(x, filter, bias), &params);
+}

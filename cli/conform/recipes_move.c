@@ -184,3 +184,32 @@ int32_t make_update_slice(maker *m, int32_t x) {
     int32_t start = add_input(m, FERRY_INT32, FERRY_SHAPE(shape.rank), (value_range){-1, 6});
     return apply(m, FERRY_LIST(x, update, start), NULL);
 }
+
+int32_t make_diagonal(maker *m, int32_t x) {
+    if (m->op == FERRY_OP_MATRIX_DIAG)
+        return apply(m, FERRY_LIST(x), NULL);
+    ferry_shape shape = shape_of(m, x);
+    int32_t columns = shape.dims[--shape.rank];
+    if (columns < shape.dims[shape.rank - 1])
+        shape.dims[shape.rank - 1] = columns;
+    return apply(m, FERRY_LIST(x, add_alike(m, shape, x)), NULL);
+}
+
+int32_t make_dilate(maker *m, int32_t x) {
+    int32_t rank = shape_of(m, x).rank;
+    int32_t factors[FERRY_MAX_RANK] = {0};
+    for (int32_t axis = 0; axis < rank; axis++)
+        factors[axis] = one_in(m, 2) ? 1 : pick(m, 2, 3);
+    int32_t dilations = add_vector(m, factors, rank);
+    return apply(m, FERRY_LIST(x, dilations, add_alike(m, FERRY_SCALAR, x)), NULL);
+}
+
+int32_t make_reverse_sequence(maker *m, int32_t x) {
+    ferry_shape shape = shape_of(m, x);
+    int32_t axis = pick(m, 0, shape.rank - 1);
+    int32_t batch_axis = (axis + pick(m, 1, shape.rank - 1)) % shape.rank;
+    int32_t lengths =
+        add_input(m, one_in(m, 3) ? FERRY_INT64 : FERRY_INT32, FERRY_SHAPE(shape.dims[batch_axis]),
+                  (value_range){0, shape.dims[axis]});
+    return apply(m, FERRY_LIST(x, lengths), FERRY_PARAMS(.axis = axis, .batch_dims = batch_axis));
+}

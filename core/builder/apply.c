@@ -15,8 +15,14 @@ static void default_to_one(int32_t *value) {
 void builder_default_params(ferry_operator *op) {
     ferry_params *params = &op->params;
     bool convolves = op->type == FERRY_OP_CONV_2D || op->type == FERRY_OP_DEPTHWISE_CONV_2D;
-    if (convolves || op->type == FERRY_OP_TRANSPOSE_CONV || op->type == FERRY_OP_MAX_POOL_2D ||
-        op->type == FERRY_OP_AVERAGE_POOL_2D || op->type == FERRY_OP_L2_POOL_2D) {
+    bool has_depth = op->type == FERRY_OP_CONV_3D || op->type == FERRY_OP_CONV_3D_TRANSPOSE;
+    if (has_depth) {
+        default_to_one(&params->stride_d);
+        default_to_one(&params->dilation_d);
+    }
+    if (convolves || has_depth || op->type == FERRY_OP_TRANSPOSE_CONV ||
+        op->type == FERRY_OP_MAX_POOL_2D || op->type == FERRY_OP_AVERAGE_POOL_2D ||
+        op->type == FERRY_OP_L2_POOL_2D) {
         default_to_one(&params->stride_h);
         default_to_one(&params->stride_w);
         default_to_one(&params->dilation_h);

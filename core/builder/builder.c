@@ -210,7 +210,11 @@ void ferry_builder_operator(ferry_builder *builder, const ferry_operator *op) {
         copy->custom_options = keep(builder, copy->custom_options, copy->custom_option_bytes);
     else
         copy->custom_option_bytes = 0;
-    require(builder, (uint32_t)copy->params.dims.rank <= FERRY_MAX_RANK,
+    require(builder,
+            (uint32_t)copy->params.dims.rank <= FERRY_MAX_RANK &&
+                (uint32_t)copy->params.window_axes.rank <= FERRY_MAX_RANK &&
+                (uint32_t)copy->params.dropped_axes.rank <= FERRY_MAX_RANK &&
+                (uint32_t)copy->params.indexed_axes.rank <= FERRY_MAX_RANK,
             "an operator's options list too many dimensions");
 }
 

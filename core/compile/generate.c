@@ -247,7 +247,7 @@ static ferry_status make_reference(partition *self, int32_t position) {
                        .reads = target->abi.reads,
                        .write_count = target->abi.write_count,
                        .writes = target->abi.writes,
-                       .reusable_reads = target->op->type == FERRY_OP_DYNAMIC_UPDATE_SLICE,
+                       .reusable_reads = operator_updates_input(target->op->type),
                        .scratch_bytes = plain->scratch_bytes,
                        .state = plain,
                        .run = plain_operator_step};

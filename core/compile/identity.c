@@ -92,6 +92,8 @@ identity identity_of_operator(const compilation *self, const ferry_operator *op)
     identity made = identity_of_tensors(self, op->inputs, op->input_count);
     mix(&made, &op->type, sizeof op->type);
     mix(&made, &op->params, sizeof op->params);
+    if (op->custom_option_bytes)
+        mix(&made, op->custom_options, op->custom_option_bytes);
     for (int32_t i = 0; i < op->output_count; i++)
         mix_meaning(&made, &tensor_at(self, op->outputs[i])->tensor);
     return made;

@@ -45,7 +45,7 @@ static void locate_output(compilation *self, port_binding *port, int32_t id) {
 bool node_carries_state(const compilation *self, const node *at) {
     return at->op && at->input_count > 0 && at->inputs[0] >= 0 &&
            tensor_at(self, at->inputs[0])->keeper &&
-           (at->op->type == FERRY_OP_DYNAMIC_UPDATE_SLICE ||
+           (operator_updates_input(at->op->type) ||
             operator_find(at->op->type)->traits & OPERATOR_RESHAPES);
 }
 

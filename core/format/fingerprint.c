@@ -41,6 +41,8 @@ static uint64_t mix_operator(uint64_t hash, const ferry_operator *op) {
         hash = stored_hash_bytes(hash, op->custom_name, strlen(op->custom_name));
         return stored_hash_bytes(hash, op->custom_options, op->custom_option_bytes);
     }
+    if (op->type == FERRY_OP_BUCKETIZE && op->custom_option_bytes)
+        return stored_hash_bytes(hash, op->custom_options, op->custom_option_bytes);
     /* These two only repeat what the tensors say. */
     ferry_params params = op->params;
     params.depth_multiplier = 0;
@@ -48,8 +50,9 @@ static uint64_t mix_operator(uint64_t hash, const ferry_operator *op) {
     const option_table *layout = option_table_find(op->type);
     for (int32_t slot = 0; layout && slot < MOST_OPTIONS; slot++) {
         const option_field *field = &layout->fields[slot];
-        if (field->kind == OPTION_DIMS)
-            hash = mix_words(hash, params.dims.dims, params.dims.rank);
+        const ferry_shape *list = option_list(field, &params);
+        if (list)
+            hash = mix_words(hash, list->dims, list->rank);
         else if (field->kind != OPTION_SKIPPED && field->kind != OPTION_ZERO)
             hash = stored_hash_word(hash, option_value(field, &params));
     }

@@ -13,6 +13,7 @@
 #define ZERO(name) {name, 0, OPTION_ZERO, 0}
 #define SKIPPED {NULL, 0, OPTION_SKIPPED, 0}
 #define ROW(type, tag, ...) {FERRY_OP_##type, tag, {__VA_ARGS__}}
+#define SECOND_ROW(type, tag, ...) {FERRY_OP_##type, tag, {__VA_ARGS__}, true}
 /* clang-format on */
 
 #define ACTIVATION FIELD(OPTION_ENUM, activation, FERRY_ACTIVATION_TANH)
@@ -21,6 +22,12 @@
 #define DILATION FIELD(OPTION_FACTOR, dilation_w, 0), FIELD(OPTION_FACTOR, dilation_h, 0)
 #define ASYMMETRIC FLAG(asymmetric_inputs)
 #define CLIPS WORD(cell_clip), WORD(projection_clip)
+#define LONG(member) FIELD(OPTION_LONG, member, 0)
+#define LONGS(member) FIELD(OPTION_LONG_DIMS, member, 0)
+#define AXIS_LISTS LONGS(window_axes), LONGS(dropped_axes), LONGS(indexed_axes)
+#define VOLUME(type)                                                                               \
+    ROW(type, 106, FIELD(OPTION_ENUM, padding, FERRY_PADDING_VALID), WORD(stride_d),               \
+        WORD(stride_w), WORD(stride_h), ACTIVATION, FIELD(OPTION_FACTOR, dilation_d, 0), DILATION)
 #define POOL(type) ROW(type, 5, WINDOW, WORD(filter_w), WORD(filter_h), ACTIVATION)
 #define REDUCTION(type) ROW(type, 27, FLAG(keep_dims))
 
@@ -63,6 +70,7 @@ static const option_table tables[] = {
     ROW(SPARSE_TO_DENSE, 50, SKIPPED),
     ROW(SHAPE, 55, OUT_TYPE),
     ROW(ARG_MIN, 57, OUT_TYPE),
+    ROW(FAKE_QUANT, 58, WORD(alpha), WORD(beta), WORD(count), ZERO("narrow_range")),
     ROW(PACK, 59, WORD(count), WORD(axis)),
     ROW(ONE_HOT, 61, WORD(axis)),
     ROW(UNPACK, 64, WORD(count), WORD(axis)),
@@ -72,17 +80,23 @@ static const option_table tables[] = {
     ROW(LEAKY_RELU, 75, WORD(alpha)),
     ROW(MIRROR_PAD, 77, FIELD(OPTION_ENUM, mode, 1)),
     ROW(SPLIT_V, 79, WORD(count)),
+    ROW(REVERSE_SEQUENCE, 87, WORD(axis), WORD(batch_dims)),
     ROW(IF, 92, WORD(subgraphs[0]), WORD(subgraphs[1])),
     ROW(WHILE, 93, WORD(subgraphs[0]), WORD(subgraphs[1])),
     ROW(DEPTH_TO_SPACE, 94, WORD(block_size)),
     ROW(BATCH_MATMUL, 101, FLAG(adjoint_x), FLAG(adjoint_y), ASYMMETRIC),
     ROW(CUMSUM, 102, FLAG(exclusive), FLAG(reverse)),
     ROW(CALL_ONCE, 103, WORD(subgraphs[0])),
+    VOLUME(CONV_3D),
+    VOLUME(CONV_3D_TRANSPOSE),
+    ROW(BUCKETIZE, 115, SKIPPED),
     ROW(GELU, 116, FLAG(approximate)),
     ROW(ROPE, 249, WORD(mode)),
     ROW(RMS_NORM, 250, WORD(epsilon)),
     ROW(GRU, 251, ACTIVATION, FLAG(return_sequences), FLAG(time_major)),
     ROW(INSTANCE_NORM, 254, WORD(epsilon), ACTIVATION),
+    SECOND_ROW(STABLEHLO_SCATTER, 7, SKIPPED, AXIS_LISTS, LONG(axis), SKIPPED, WORD(subgraphs[0])),
+    SECOND_ROW(STABLEHLO_GATHER, 16, AXIS_LISTS, LONG(axis), LONGS(dims)),
 };
 
 const option_table *option_table_find(ferry_operator_type type) {
@@ -99,12 +113,26 @@ uint32_t option_value(const option_field *field, const ferry_params *params) {
     return value;
 }
 
+const ferry_shape *option_list(const option_field *field, const ferry_params *params) {
+    bool is_list = field->kind == OPTION_DIMS || field->kind == OPTION_LONG_DIMS;
+    return is_list ? (const void *)((const char *)params + field->offset) : NULL;
+}
+
+/* Saturates, so that what is out of range stays so. */
+static int32_t narrow(uint64_t bits) {
+    int64_t value = (int64_t)bits;
+    return value < INT32_MIN ? INT32_MIN : value > INT32_MAX ? INT32_MAX : (int32_t)value;
+}
+
 static ferry_status read_dims(flat_vector dims, ferry_shape *shape, ferry_error *error) {
     if (dims.count > FERRY_MAX_RANK)
         return FAIL(error, FERRY_OVER_LIMIT, "its options list %d dimensions, and the limit is %d",
                     dims.count, FERRY_MAX_RANK);
     shape->rank = dims.count;
-    memcpy(shape->dims, flat_elements(dims), (size_t)dims.count * sizeof(int32_t));
+    for (int32_t i = 0; i < dims.count; i++) {
+        uint64_t bits = flat_element(dims, i);
+        shape->dims[i] = dims.element_bytes == sizeof bits ? narrow(bits) : (int32_t)bits;
+    }
     return FERRY_OK;
 }
 
@@ -117,6 +145,11 @@ static ferry_status read_field(flat_table options, int32_t slot, const option_fi
         return FERRY_OK;
     case OPTION_DIMS:
         return read_dims(flat_list(options, slot, sizeof(int32_t)), member, error);
+    case OPTION_LONG_DIMS:
+        return read_dims(flat_list(options, slot, sizeof(int64_t)), member, error);
+    case OPTION_LONG:
+        value = narrow(flat_unsigned(options, slot, sizeof(int64_t)));
+        break;
     case OPTION_FLAG:
         *(bool *)member = flat_int8(options, slot) != 0;
         return FERRY_OK;
@@ -136,13 +169,19 @@ static ferry_status read_field(flat_table options, int32_t slot, const option_fi
     return FERRY_OK;
 }
 
+/* As in LiteRT, the options of another operator count as none. */
+flat_table options_of(flat_table table, const option_table *layout) {
+    int32_t tag_slot = layout->is_second ? OPERATOR_SECOND_OPTIONS_TYPE : OPERATOR_OPTIONS_TYPE;
+    if (flat_unsigned(table, tag_slot, 1) != layout->tag)
+        return (flat_table){table.buffer};
+    return flat_child(table, layout->is_second ? OPERATOR_SECOND_OPTIONS : OPERATOR_OPTIONS);
+}
+
 ferry_status options_read(flat_table table, ferry_operator *op, ferry_error *error) {
     const option_table *layout = option_table_find(op->type);
     if (!layout)
         return FERRY_OK;
-    /* As in LiteRT, the options of another operator count as none. */
-    bool has_own = flat_unsigned(table, OPERATOR_OPTIONS_TYPE, 1) == layout->tag;
-    flat_table options = has_own ? flat_child(table, OPERATOR_OPTIONS) : (flat_table){table.buffer};
+    flat_table options = options_of(table, layout);
     for (int32_t slot = 0; slot < MOST_OPTIONS; slot++)
         FERRY_TRY(read_field(options, slot, &layout->fields[slot], &op->params, error));
     return FERRY_OK;

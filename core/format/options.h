@@ -12,7 +12,9 @@ typedef enum option_kind {
     OPTION_ENUM,    /* a byte in the file, and 32 bits in ferry_params */
     OPTION_FLAG,
     OPTION_DIMS,
-    OPTION_ZERO, /* a byte that Ferry supports only as 0 */
+    OPTION_LONG,      /* an int64 in the file, and 32 bits in ferry_params */
+    OPTION_LONG_DIMS, /* a list of those */
+    OPTION_ZERO,      /* a byte that Ferry supports only as 0 */
 } option_kind;
 
 typedef struct option_field {
@@ -22,12 +24,14 @@ typedef struct option_field {
     uint8_t highest; /* of an OPTION_ENUM */
 } option_field;
 
-enum { MOST_OPTIONS = 7 };
+enum { MOST_OPTIONS = 8 };
+enum { BUCKETIZE_BOUNDARIES = 0 }; /* a slot */
 
 typedef struct option_table {
     int16_t type;
     uint8_t tag;                       /* in the union BuiltinOptions */
     option_field fields[MOST_OPTIONS]; /* by slot */
+    bool is_second;                    /* the tag is in the union BuiltinOptions2 */
 } option_table;
 
 /* NULL for an operator whose options hold nothing. */
@@ -35,6 +39,12 @@ const option_table *option_table_find(ferry_operator_type type);
 
 /* The bits of a flag, an enum, a word or a factor. */
 uint32_t option_value(const option_field *field, const ferry_params *params);
+
+/* NULL for a field that is no list. */
+const ferry_shape *option_list(const option_field *field, const ferry_params *params);
+
+/* The options in an operator's table; absent if it has none of this layout. */
+flat_table options_of(flat_table table, const option_table *layout);
 
 /* Fills op->params from the operator's table. */
 ferry_status options_read(flat_table table, ferry_operator *op, ferry_error *error);

@@ -79,7 +79,8 @@ static void copy_bodies(joiner *j, int32_t model, ferry_operator *op) {
                                       op->custom_name ? op->custom_name : "");
         builder_had_memory(j->builder, op->custom_name);
     }
-    for (int32_t side = 0; side < operator_body_count(op->type); side++)
+    int32_t count = op->type == FERRY_OP_STABLEHLO_SCATTER ? 1 : operator_body_count(op->type);
+    for (int32_t side = 0; side < count; side++)
         op->params.subgraphs[side] = copy_body(j, model, op->params.subgraphs[side]);
 }
 

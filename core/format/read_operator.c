@@ -82,6 +82,13 @@ static ferry_status read_handle(reader *in, flat_table table, ferry_operator *op
     return reader_text(in, options, HANDLE_SHARED_NAME, &op->custom_name);
 }
 
+static ferry_status read_boundaries(reader *in, flat_table table, ferry_operator *op) {
+    flat_table options = options_of(table, option_table_find(op->type));
+    flat_vector boundaries = flat_list(options, BUCKETIZE_BOUNDARIES, sizeof(float));
+    op->custom_option_bytes = (size_t)boundaries.count * sizeof(float);
+    return reader_aligned(in, boundaries, &op->custom_options);
+}
+
 /* Shuffled weights are stored tile by tile: floats in tiles of 16 rows by 1 column, and bytes in
  * tiles of 4 by 16 with their top bits flipped. */
 static ferry_status unshuffle(reader *in, int32_t format, model_tensor *weights) {
@@ -136,7 +143,7 @@ static void complete_params(ferry_operator *op, const model_tensor *tensors, int
         params->dilation_h = params->dilation_w = 1;
     bool is_typed = op->type == FERRY_OP_CAST || op->type == FERRY_OP_QUANTIZE ||
                     op->type == FERRY_OP_SHAPE || op->type == FERRY_OP_ARG_MAX ||
-                    op->type == FERRY_OP_ARG_MIN;
+                    op->type == FERRY_OP_ARG_MIN || op->type == FERRY_OP_BITCAST;
     if (is_typed && op->output_count > 0 && op->outputs[0] >= 0 && op->outputs[0] < tensor_count)
         params->out_type = tensors[op->outputs[0]].tensor.type;
 }
@@ -166,6 +173,8 @@ ferry_status operator_read(reader *in, flat_table table, model_tensor *tensors,
         FERRY_TRY(read_composite(in, table, op));
     if (op->type == FERRY_OP_VAR_HANDLE)
         FERRY_TRY(read_handle(in, table, op));
+    if (op->type == FERRY_OP_BUCKETIZE)
+        FERRY_TRY(read_boundaries(in, table, op));
     complete_params(op, tensors, tensor_count);
     if (op->type == FERRY_OP_FULLY_CONNECTED)
         return read_weights_format(in, table, tensors, tensor_count, result);

@@ -1,5 +1,6 @@
 #include "format/reader.h"
 
+#include "graph/combiner.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
 #include "graph/validate.h"
@@ -225,6 +226,17 @@ ferry_status model_count(flat_buffer *file, model_counts *total, ferry_error *er
     return FERRY_OK;
 }
 
+/* A file has only the subgraph of a scatter, which may come after it. */
+static void find_combiners(const ferry_graph *graphs, int32_t count) {
+    for (int32_t g = 0; g < count; g++)
+        for (int32_t i = 0; i < graphs[g].operator_count; i++) {
+            ferry_operator *op = (ferry_operator *)graphs[g].operators[i];
+            int32_t body = op->params.subgraphs[0];
+            if (op->type == FERRY_OP_STABLEHLO_SCATTER && body >= 0 && body < count)
+                op->params.mode = (int32_t)combiner_of(&graphs[body]);
+        }
+}
+
 static ferry_status read_graphs(reader *in, flat_vector tables) {
     FERRY_TRY(model_count(&in->file, &(model_counts){0}, in->error));
     FERRY_TRY(in->file.corrupt ? FERRY_BAD_MODEL : FERRY_OK);
@@ -241,6 +253,7 @@ static ferry_status read_graphs(reader *in, flat_vector tables) {
             error_prefix(in->error, "subgraph %d: ", i);
         FERRY_TRY(status);
     }
+    find_combiners(graphs, tables.count);
     in->model->graphs = list;
     in->model->graph_count = tables.count;
     return FERRY_OK;

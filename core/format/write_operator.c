@@ -48,14 +48,31 @@ static int32_t version_of(writer *w, const model_operator *op) {
     return code_version(flat_element_table(flat_tables(flat_root(&w->file), MODEL_CODES), index));
 }
 
-static flat_ref write_options(writer *w, const option_table *layout, const ferry_params *params) {
+static flat_ref write_long_dims(writer *w, const ferry_shape *list) {
+    int64_t values[FERRY_MAX_RANK] = {0};
+    for (int32_t i = 0; i < list->rank; i++)
+        values[i] = list->dims[i];
+    return flat_write_vector(w->out, values, (size_t)list->rank, sizeof *values);
+}
+
+static flat_ref write_options(writer *w, const option_table *layout, const ferry_operator *op) {
+    const ferry_params *params = &op->params;
     flat_fields fields = {0};
+    if (op->type == FERRY_OP_BUCKETIZE)
+        flat_set_ref(&fields, BUCKETIZE_BOUNDARIES,
+                     flat_write_vector(w->out, op->custom_options,
+                                       op->custom_option_bytes / sizeof(float), sizeof(float)));
     for (int32_t slot = 0; slot < MOST_OPTIONS; slot++) {
         const option_field *field = &layout->fields[slot];
         if (field->kind == OPTION_DIMS)
             flat_set_ref(&fields, slot,
                          flat_write_vector(w->out, params->dims.dims, (size_t)params->dims.rank,
                                            sizeof(int32_t)));
+        else if (field->kind == OPTION_LONG_DIMS)
+            flat_set_ref(&fields, slot, write_long_dims(w, option_list(field, params)));
+        else if (field->kind == OPTION_LONG)
+            flat_set(&fields, slot, sizeof(int64_t),
+                     (uint64_t)(int64_t)(int32_t)option_value(field, params));
         else if (field->kind != OPTION_SKIPPED && field->kind != OPTION_ZERO)
             flat_set(&fields, slot,
                      field->kind == OPTION_FLAG || field->kind == OPTION_ENUM ? 1 : sizeof(int32_t),
@@ -136,8 +153,10 @@ flat_ref operator_write(writer *w, const model_operator *source) {
     flat_set(&fields, OPERATOR_CODE_INDEX, sizeof(uint32_t), find_code(w, code));
     const option_table *layout = option_table_find(op.type);
     if (layout) {
-        flat_set(&fields, OPERATOR_OPTIONS_TYPE, 1, layout->tag);
-        flat_set_ref(&fields, OPERATOR_OPTIONS, write_options(w, layout, &op.params));
+        flat_set(&fields, layout->is_second ? OPERATOR_SECOND_OPTIONS_TYPE : OPERATOR_OPTIONS_TYPE,
+                 1, layout->tag);
+        flat_set_ref(&fields, layout->is_second ? OPERATOR_SECOND_OPTIONS : OPERATOR_OPTIONS,
+                     write_options(w, layout, &op));
     } else if (op.type == FERRY_OP_VAR_HANDLE) {
         flat_set(&fields, OPERATOR_OPTIONS_TYPE, 1, HANDLE_OPTIONS_TAG);
         flat_set_ref(&fields, OPERATOR_OPTIONS, write_handle(w, &op));

@@ -212,10 +212,12 @@ ferry_type operator_output_type(const ferry_operator *op, const ferry_tensor *co
         return FERRY_FLOAT32;
     if (position == 1 && op->type == FERRY_OP_TOPK_V2)
         return FERRY_INT32;
+    if (position == 1 && op->type == FERRY_OP_NON_MAX_SUPPRESSION_V5)
+        return FERRY_FLOAT32;
     if (position == 1 && op->type == FERRY_OP_HASHTABLE_LOOKUP)
         return FERRY_UINT8;
     const ferry_tensor *data = inputs[info->data_input];
-    if (op->type == FERRY_OP_CAST || op->type == FERRY_OP_QUANTIZE)
+    if (op->type == FERRY_OP_CAST || op->type == FERRY_OP_BITCAST || op->type == FERRY_OP_QUANTIZE)
         return op->params.out_type;
     if (info->result == RESULT_FLOAT ||
         (op->type == FERRY_OP_EMBEDDING_LOOKUP && tensor_has_scales(data)))

@@ -41,6 +41,11 @@ enum {
 #define BINARY(type, family, kinds) ROW(type, family, kinds, infer_binary, EACH(2))
 #define COMPARISON(type) ROW(type, "Comparison", NUMBER | BOOL, infer_binary, EACH(2), GIVES(BOOL))
 #define REDUCTION(type, kinds) ROW(type, "Reduce", kinds, infer_reduce, INPUTS(2), READS(BIT(1)))
+#define UNSORTED(type)                                                                             \
+    ROW(type, NULL, PLAIN, infer_unsorted_segments, INPUTS(3), READS(BIT(2)), NO_DERIVATIVE)
+#define SUPPRESSION(type, ...)                                                                     \
+    ROW(type, NULL, FLOAT, infer_suppression, __VA_ARGS__, READS(BIT(2)), GIVES(INDEX),            \
+        NO_DERIVATIVE)
 #define LSTM_ARITY                                                                                 \
     ARITY(LSTM_NORMS, LSTM_INPUT_COUNT, 1, 1),                                                     \
         .optional_inputs = BIT(LSTM_INPUT_WEIGHTS) | BIT(LSTM_RECURRENT_WEIGHTS) |                 \
@@ -52,6 +57,9 @@ static const operator_info table[] = {
     ROW(DEPTHWISE_CONV_2D, "DepthwiseConv2D", REAL, infer_depthwise_conv, LAST_OPTIONAL(3)),
     ROW(TRANSPOSE_CONV, "TransposeConv", REAL, infer_transpose_conv, ARITY(3, 4, 1, 1), MAIN(2),
         READS(BIT(0)), .optional_inputs = BIT(0) | BIT(3)),
+    ROW(CONV_3D, NULL, FLOAT, infer_conv_3d, LAST_OPTIONAL(3), NO_DERIVATIVE),
+    ROW(CONV_3D_TRANSPOSE, NULL, FLOAT, infer_conv_3d, LAST_OPTIONAL(4), MAIN(2), READS(BIT(0)),
+        NO_DERIVATIVE),
     ROW(FULLY_CONNECTED, "FullyConnected", REAL, infer_any_fully_connected, LAST_OPTIONAL(3),
         GIVES(DECLARED)),
     ROW(BATCH_MATMUL, "BatchMatMul", REAL, infer_any_batch_matmul, INPUTS(2), GIVES(DECLARED)),
@@ -86,6 +94,10 @@ static const operator_info table[] = {
     UNARY(SQUARE, NUMBER),
     ROW(ZEROS_LIKE, "ElementwiseUnary", ANY, infer_unary, EACH(1), NO_DERIVATIVE),
     ROW(CAST, "ElementwiseUnary", ANY | KIND_INT4, infer_cast, EACH(1), GIVES(DECLARED)),
+    ROW(BITCAST, NULL, NUMBER | KIND_RARE_FLOAT, infer_bitcast, INPUTS(1), GIVES(DECLARED),
+        NO_DERIVATIVE),
+    ROW(BUCKETIZE, NULL, PLAIN | KIND_RARE_FLOAT, infer_bucketize, INPUTS(1), GIVES(INDEX)),
+    ROW(FAKE_QUANT, NULL, FLOAT, infer_fake_quant, INPUTS(1), NO_DERIVATIVE),
     ROW(QUANTIZE, "ElementwiseUnary", NUMBER, infer_any_quantize, EACH(1), GIVES(DECLARED)),
     ROW(DEQUANTIZE, "ElementwiseUnary",
         KIND_QUANTIZED | KIND_INT4 | KIND_BLOCKWISE | KIND_RARE_FLOAT, infer_dequantize, EACH(1),
@@ -102,6 +114,11 @@ static const operator_info table[] = {
     BINARY(LOGICAL_AND, "ElementwiseBinary", BOOL),
     BINARY(LOGICAL_OR, "ElementwiseBinary", BOOL),
     BINARY(BITWISE_XOR, NULL, KIND_INTEGER),
+    BINARY(RIGHT_SHIFT, NULL, KIND_INTEGER),
+    ROW(STABLEHLO_ADD, NULL, PLAIN, infer_binary, EACH(2), NO_DERIVATIVE),
+    ROW(STABLEHLO_MULTIPLY, NULL, PLAIN, infer_binary, EACH(2), NO_DERIVATIVE),
+    ROW(STABLEHLO_MAXIMUM, NULL, PLAIN, infer_binary, EACH(2), NO_DERIVATIVE),
+    ROW(STABLEHLO_MINIMUM, NULL, PLAIN, infer_binary, EACH(2), NO_DERIVATIVE),
     BINARY(SQUARED_DIFFERENCE, "SquaredDifference", NUMBER),
     BINARY(POW, "Pow", PLAIN),
     BINARY(PRELU, "PReLU", REAL),
@@ -163,6 +180,10 @@ static const operator_info table[] = {
 
     ROW(TRANSPOSE, "Transpose", ANY, infer_transpose, INPUTS(2), READS(BIT(1))),
     ROW(REVERSE_V2, "Reverse", ANY, infer_reverse, INPUTS(2), READS(BIT(1))),
+    ROW(REVERSE_SEQUENCE, NULL, ANY, infer_reverse_sequence, INPUTS(2), NO_DERIVATIVE),
+    ROW(MATRIX_DIAG, NULL, ANY, infer_matrix_diag, INPUTS(1), NO_DERIVATIVE),
+    ROW(MATRIX_SET_DIAG, NULL, ANY, infer_matrix_set_diag, INPUTS(2), NO_DERIVATIVE),
+    ROW(DILATE, NULL, ANY, infer_dilate, INPUTS(3), READS(BIT(1)), NO_DERIVATIVE),
     ROW(TILE, "Tile", ANY, infer_tile, INPUTS(2), READS(BIT(1))),
     ROW(PAD, "Pad", ANY, infer_pad, LAST_OPTIONAL(3), READS(BIT(1))),
     ROW(PADV2, "Pad", ANY, infer_pad, LAST_OPTIONAL(3), READS(BIT(1))),
@@ -191,6 +212,15 @@ static const operator_info table[] = {
     ROW(GATHER_ND, NULL, ANY, infer_gather_nd, INPUTS(2), NO_DERIVATIVE),
     ROW(SCATTER_ND, NULL, NUMBER | BOOL, infer_scatter_nd, INPUTS(3), MAIN(1), READS(BIT(2)),
         NO_DERIVATIVE),
+    ROW(STABLEHLO_GATHER, NULL, ANY, infer_window_gather, INPUTS(2), NO_DERIVATIVE),
+    ROW(STABLEHLO_SCATTER, NULL, ANY, infer_window_scatter, INPUTS(3), NO_DERIVATIVE),
+    ROW(SEGMENT_SUM, NULL, PLAIN, infer_segment_sum, INPUTS(2), READS(BIT(1)), NO_DERIVATIVE),
+    UNSORTED(UNSORTED_SEGMENT_SUM),
+    UNSORTED(UNSORTED_SEGMENT_PROD),
+    UNSORTED(UNSORTED_SEGMENT_MAX),
+    UNSORTED(UNSORTED_SEGMENT_MIN),
+    SUPPRESSION(NON_MAX_SUPPRESSION_V4, ARITY(5, 5, 2, 2)),
+    SUPPRESSION(NON_MAX_SUPPRESSION_V5, ARITY(6, 6, 3, 3)),
     ROW(SPARSE_TO_DENSE, NULL, ANY, infer_sparse_to_dense, INPUTS(4), MAIN(2), READS(BIT(1)),
         NO_DERIVATIVE),
     ROW(ONE_HOT, "OneHot", ANY, infer_one_hot, INPUTS(4), MAIN(2), READS(BIT(1)), NO_DERIVATIVE),

@@ -44,6 +44,11 @@ static inline bool operator_is_fused(ferry_operator_type type) {
     return type >= FERRY_OP_SWISH && type <= FERRY_OP_DOT_PRODUCT_ATTENTION;
 }
 
+/* Whether its output is input 0 with a part changed, so that it can take over that one's memory. */
+static inline bool operator_updates_input(ferry_operator_type type) {
+    return type == FERRY_OP_DYNAMIC_UPDATE_SLICE || type == FERRY_OP_STABLEHLO_SCATTER;
+}
+
 /* How many of its `subgraphs` an operator runs. */
 static inline int32_t operator_body_count(ferry_operator_type type) {
     return type == FERRY_OP_IF || type == FERRY_OP_WHILE

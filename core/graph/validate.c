@@ -1,6 +1,7 @@
 #include "graph/validate.h"
 
 #include "base/error.h"
+#include "graph/combiner.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
 
@@ -272,9 +273,28 @@ static ferry_status check_control(const ferry_model *model, int32_t index, int32
     return FERRY_OK;
 }
 
+static ferry_status check_scatters(const ferry_model *model, const ferry_graph *graph,
+                                   ferry_error *error) {
+    for (int32_t i = 0; i < graph->operator_count; i++) {
+        const ferry_operator *op = graph->operators[i];
+        if (op->type != FERRY_OP_STABLEHLO_SCATTER)
+            continue;
+        const ferry_graph *body = ferry_model_graph(model, op->params.subgraphs[0]);
+        if (body && (int32_t)combiner_of(body) == op->params.mode)
+            continue;
+        error_write(error, FERRY_BAD_MODEL, "it combines values with subgraph %d, which %s",
+                    op->params.subgraphs[0], body ? "differs from its mode" : "does not exist");
+        error_name_operator(error, op, graph->tensors);
+        return FERRY_BAD_MODEL;
+    }
+    return FERRY_OK;
+}
+
 static ferry_status check_graphs(const ferry_model *model, uint8_t *marks, ferry_error *error) {
     for (int32_t i = 0; i < model->graph_count; i++) {
         ferry_status status = check_graph(model->graphs[i], marks, error);
+        if (status == FERRY_OK)
+            status = check_scatters(model, model->graphs[i], error);
         if (status != FERRY_OK && model->graph_count > 1)
             error_prefix(error, "subgraph %d: ", i);
         FERRY_TRY(status);

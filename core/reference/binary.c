@@ -11,10 +11,12 @@ static double floor_mod(double a, double b) {
 static double real_function(ferry_operator_type type, double a, double b) {
     switch (type) {
     case FERRY_OP_ADD:
+    case FERRY_OP_STABLEHLO_ADD:
         return a + b;
     case FERRY_OP_SUB:
         return a - b;
     case FERRY_OP_MUL:
+    case FERRY_OP_STABLEHLO_MULTIPLY:
         return a * b;
     case FERRY_OP_DIV:
         return a / b;
@@ -23,8 +25,10 @@ static double real_function(ferry_operator_type type, double a, double b) {
     case FERRY_OP_FLOOR_MOD:
         return floor_mod(a, b);
     case FERRY_OP_MAXIMUM:
+    case FERRY_OP_STABLEHLO_MAXIMUM:
         return maximum(a, b);
     case FERRY_OP_MINIMUM:
+    case FERRY_OP_STABLEHLO_MINIMUM:
         return minimum(a, b);
     case FERRY_OP_SQUARED_DIFFERENCE:
         return (a - b) * (a - b);
@@ -58,15 +62,19 @@ static uint64_t integer_function(ferry_operator_type type, int64_t a, int64_t b)
     uint64_t right = (uint64_t)b;
     switch (type) {
     case FERRY_OP_ADD:
+    case FERRY_OP_STABLEHLO_ADD:
         return left + right;
     case FERRY_OP_SUB:
         return left - right;
     case FERRY_OP_MUL:
+    case FERRY_OP_STABLEHLO_MULTIPLY:
         return left * right;
     case FERRY_OP_MAXIMUM:
+    case FERRY_OP_STABLEHLO_MAXIMUM:
     case FERRY_OP_LOGICAL_OR:
         return a > b ? left : right;
     case FERRY_OP_MINIMUM:
+    case FERRY_OP_STABLEHLO_MINIMUM:
     case FERRY_OP_LOGICAL_AND:
         return a < b ? left : right;
     case FERRY_OP_SQUARED_DIFFERENCE:
@@ -143,6 +151,23 @@ ferry_status reference_binary(const kernel_call *call) {
         multiply_quantized(call, a, &b);
     else
         run_reals(call, a, &b);
+    return FERRY_OK;
+}
+
+/* A signed value keeps its sign, and a shift is cut to the type's width less one. */
+ferry_status reference_right_shift(const kernel_call *call) {
+    const operand *a = &call->x;
+    operand b = call_input(call, 1);
+    bool is_signed = type_range(a->type).low < 0;
+    uint64_t widest = ferry_type_bits(a->type) - 1U;
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
+        int64_t value = get_integer(a, index_broadcast(&a->shape, &w));
+        int64_t asked = get_integer(&b, index_broadcast(&b.shape, &w));
+        uint64_t shift = is_signed && asked < 0 ? 0 : (uint64_t)asked;
+        shift = shift < widest ? shift : widest;
+        uint64_t sign = is_signed && value < 0 ? UINT64_MAX : 0;
+        set_integer(&call->y, w.index, (int64_t)((((uint64_t)value ^ sign) >> shift) ^ sign));
+    }
     return FERRY_OK;
 }
 

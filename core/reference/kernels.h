@@ -40,7 +40,8 @@ typedef size_t reference_scratch(const ferry_operands *operands);
 /* unary.c */
 reference_kernel reference_unary, reference_cast, reference_convert, reference_swish, reference_glu;
 /* binary.c */
-reference_kernel reference_binary, reference_compare, reference_add_n, reference_select;
+reference_kernel reference_binary, reference_compare, reference_add_n, reference_select,
+    reference_right_shift;
 /* convolution.c */
 reference_kernel reference_conv, reference_transpose_conv;
 /* matrix.c */
@@ -71,6 +72,18 @@ reference_kernel reference_copy, reference_rearrange, reference_pad, reference_s
 reference_kernel reference_gather, reference_gather_nd, reference_scatter_nd,
     reference_sparse_to_dense, reference_embedding_lookup, reference_hashtable_lookup;
 reference_scratch scatter_scratch_bytes;
+/* scatter.c */
+reference_kernel reference_window_gather, reference_window_scatter, reference_segments;
+/* patterns.c */
+reference_kernel reference_reverse_sequence, reference_diagonal, reference_dilate;
+/* steps.c */
+reference_kernel reference_bucketize, reference_fake_quant;
+/* suppression.c */
+reference_kernel reference_suppression;
+reference_scratch suppression_scratch_bytes;
+/* convolution_3d.c */
+reference_kernel reference_conv_3d;
+reference_scratch conv_3d_scratch_bytes;
 /* lstm.c and recurrent.c */
 reference_kernel reference_lstm, reference_rnn, reference_svdf, reference_gru;
 reference_scratch recurrent_scratch_bytes;

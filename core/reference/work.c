@@ -41,8 +41,15 @@ static double terms_of(const ferry_operands *operands) {
     switch (op->type) {
     case FERRY_OP_CONV_2D:
     case FERRY_OP_DEPTHWISE_CONV_2D:
+    case FERRY_OP_CONV_3D:
+    case FERRY_OP_CONV_3D_TRANSPOSE:
     case FERRY_OP_TRANSPOSE_CONV:
         return results * elements_of(operands->inputs[1]) / fmax(last_length(y, 1), 1);
+    case FERRY_OP_NON_MAX_SUPPRESSION_V4:
+    case FERRY_OP_NON_MAX_SUPPRESSION_V5:
+        return elements_of(x) * fmin(results, last_length(x, 2));
+    case FERRY_OP_BUCKETIZE:
+        return results * log2((double)op->custom_option_bytes + 2);
     case FERRY_OP_FULLY_CONNECTED:
         return results * last_length(operands->inputs[1], 1);
     case FERRY_OP_BATCH_MATMUL:
@@ -84,7 +91,8 @@ double reference_work(const ferry_operands *operands) {
         written += elements_of(operands->outputs[i]);
     /* These read only what they write, however large the table. */
     bool picks = op->type == FERRY_OP_GATHER || op->type == FERRY_OP_EMBEDDING_LOOKUP ||
-                 op->type == FERRY_OP_SLICE || op->type == FERRY_OP_STRIDED_SLICE;
+                 op->type == FERRY_OP_SLICE || op->type == FERRY_OP_STRIDED_SLICE ||
+                 op->type == FERRY_OP_STABLEHLO_GATHER;
     double work = fmax(written, terms_of(operands));
     for (int32_t i = 0; !picks && i < op->input_count; i++)
         work = fmax(work, elements_of(operands->inputs[i]));

@@ -38,6 +38,18 @@ static int32_t add_update(ferry_builder *b, int32_t cache, int32_t update, int32
                                NULL);
 }
 
+/* The same as a scatter of one window, which is cut off where it does not fit. */
+static int32_t add_scatter(ferry_builder *b, int32_t cache, int32_t update, int32_t start) {
+    int32_t body = ferry_builder_add_subgraph(b, "combiner");
+    ferry_builder_input(b, "old", FERRY_FLOAT32, FERRY_SCALAR);
+    ferry_builder_output(b, ferry_builder_input(b, "update", FERRY_FLOAT32, FERRY_SCALAR));
+    ferry_builder_select_subgraph(b, 0);
+    ferry_shape axes = FERRY_SHAPE(0, 1, 2, 3);
+    return ferry_builder_apply(
+        b, FERRY_OP_STABLEHLO_SCATTER, FERRY_LIST(cache, start, update),
+        FERRY_PARAMS(.subgraphs = {body}, .window_axes = axes, .indexed_axes = axes));
+}
+
 /* Gives state + x, in which a batch has to take turns if `mixes`. */
 static ferry_model *accumulator(ferry_shape shape, bool mixes) {
     ferry_builder *b = ferry_builder_create(NULL);
@@ -69,6 +81,8 @@ static int32_t add_random_step(ferry_builder *b, test_random *random, int32_t x,
         return add_unary(b, FERRY_OP_RELU, add_conv(b, random, x, 2, 1));
     case 5:
         return add_update(b, x, y, start);
+    case 6:
+        return add_scatter(b, x, y, start);
     default:
         y = ferry_builder_apply(b, FERRY_OP_SLICE,
                                 FERRY_LIST(y, ferry_builder_integers(b, FERRY_LIST(0, 1, 0, 0)),
@@ -177,27 +191,28 @@ TEST_LOOP(a_state_gets_the_values_that_separate_memory_would, 12) {
 enum { LENGTH = 64 };
 
 /* Writes a token twice, with reshapes before, between and after. */
-static ferry_model *cache_writer(int32_t width) {
+static ferry_model *cache_writer(int32_t width, bool scatters) {
     ferry_builder *b = ferry_builder_create(NULL);
     int32_t cache = ferry_builder_input(b, "cache", FERRY_FLOAT32, FERRY_SHAPE(LENGTH, width));
     int32_t token = ferry_builder_input(b, "token", FERRY_FLOAT32, FERRY_SHAPE(1, 1, 1, width));
     int32_t start = ferry_builder_input(b, "start", FERRY_INT32, FERRY_SHAPE(4));
     for (int i = 0; i < 2; i++) {
         cache = add_reshape(b, cache, FERRY_SHAPE(1, 1, LENGTH, width));
-        cache = add_reshape(b, add_update(b, cache, token, start), FERRY_SHAPE(LENGTH, width));
+        cache = (scatters ? add_scatter : add_update)(b, cache, token, start);
+        cache = add_reshape(b, cache, FERRY_SHAPE(LENGTH, width));
     }
     return finish_model(b, cache);
 }
 
 /* Each position is a page, and touching any other than the token's would end the test. */
-TEST_LOOP(writing_a_token_touches_nothing_else_of_the_cache, 3) {
+TEST_LOOP(writing_a_token_touches_nothing_else_of_the_cache, 6) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     int32_t width = (int32_t)(page / sizeof(float));
     char *memory = mmap(NULL, LENGTH * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     ck_assert_ptr_ne(memory, MAP_FAILED);
-    ferry_model *model = cache_writer(width);
+    ferry_model *model = cache_writer(width, iteration >= 3);
     ferry_options options =
-        test_options((const char *[]){"cpu", "builtin", all_backends()}[iteration]);
+        test_options((const char *[]){"cpu", "builtin", all_backends()}[iteration % 3]);
     options.check_backends = false;
     ferry_session *session = open_session(model, &options);
     ferry_tensor_buffer *cache = NULL;

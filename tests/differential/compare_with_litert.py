@@ -34,6 +34,8 @@ SETTLED = {
     "EQUAL_int16": "LiteRT rescales first, and takes close values for equal",
     "NOT_EQUAL_int16": "LiteRT rescales first, and takes close values for equal",
     "EXP_int16": "LiteRT interpolates in a table",
+    "MATRIX_DIAG_int8": "LiteRT fills with a stored 0, whatever the zero point",
+    "MATRIX_DIAG_uint8": "LiteRT fills with a stored 0, whatever the zero point",
     "NEG_int8": "LiteRT negates the stored value, whatever the scales and zero points",
     "NEG_int16": "LiteRT negates the stored value, whatever the scales",
     "GELU_int16": "LiteRT interpolates in a table",

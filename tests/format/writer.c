@@ -34,13 +34,18 @@ TEST(every_operators_options_survive_a_file) {
         for (int32_t slot = 0; layout && slot < MOST_OPTIONS; slot++) {
             const option_field *field = &layout->fields[slot];
             void *member = (char *)&op.params + field->offset;
-            if (field->kind == OPTION_WORD || field->kind == OPTION_FACTOR)
+            if (field->kind == OPTION_WORD || field->kind == OPTION_FACTOR ||
+                field->kind == OPTION_LONG)
                 *(int32_t *)member = random_between(&random, 2, 1000);
             else if (field->kind == OPTION_FLAG ||
                      (field->kind == OPTION_ENUM && field->highest < INT8_MAX))
                 *(uint8_t *)member = 1;
-            else if (field->kind == OPTION_DIMS)
-                op.params.dims = FERRY_SHAPE(4, -1);
+            else if (field->kind == OPTION_DIMS || field->kind == OPTION_LONG_DIMS)
+                *(ferry_shape *)member = FERRY_SHAPE(4 + slot, -1);
+        }
+        if (type == FERRY_OP_STABLEHLO_SCATTER) {
+            op.params.subgraphs[0] = 0;
+            op.params.mode = FERRY_COMBINE_OTHER;
         }
         ferry_model *model = single_operator(op);
         ferry_params before = model->graphs[0]->operators[0]->params;
@@ -51,6 +56,9 @@ TEST(every_operators_options_survive_a_file) {
         if (type != FERRY_OP_DENSIFY) {
             ck_assert_mem_eq(&after->params, &before,
                              offsetof(ferry_params, asymmetric_inputs) + 1);
+            ck_assert_mem_eq(&after->params.stride_d, &before.stride_d,
+                             offsetof(ferry_params, indexed_axes) + sizeof(ferry_shape) -
+                                 offsetof(ferry_params, stride_d));
             ck_assert_uint_eq(ferry_model_fingerprint(model), fingerprint);
         }
         ferry_model_destroy(model);

@@ -132,6 +132,8 @@ static void edit_option(ferry_operator *op, edit e) {
         *(bool *)member = e.value & 1U;
     else if (field->kind == OPTION_DIMS)
         op->params.dims = (ferry_shape){e.place / 64, {as_integer(e.value), -1, 1}};
+    else if (field->kind == OPTION_LONG_DIMS)
+        *(ferry_shape *)member = (ferry_shape){e.place / 64, {as_integer(e.value), 1, 2}};
     else if (field->kind == OPTION_ENUM)
         *(int32_t *)member = e.value % (field->highest + 1);
     else if (e.place & 128U)

@@ -47,6 +47,15 @@ static const char *const recipes[] = {
     "GATHER x5,3 n2|GATHER_ND ^ n1,2",
     "SCATTER_ND n2,1 x2,3 i4,3",
     "SPARSE_TO_DENSE n2,2 i3,3 x2 w",
+    "SEGMENT_SUM x3,2 i0,0,2|UNSORTED_SEGMENT_SUM ^ n3 s4|UNSORTED_SEGMENT_MAX ^ n4,2 s3",
+    "UNSORTED_SEGMENT_PROD x3,2 n3 s2|UNSORTED_SEGMENT_MIN ^ n2 s3",
+    "MATRIX_DIAG x2,3|MATRIX_SET_DIAG ^ x2,3|REVERSE_SEQUENCE ^ n3|DILATE ^ i1,2,3 w",
+    "FAKE_QUANT x2,3|BUCKETIZE ^|RIGHT_SHIFT ^ n3|BITCAST ^",
+    "STABLEHLO_ADD x3 x3|STABLEHLO_MULTIPLY ^ w3|STABLEHLO_MAXIMUM ^ <|STABLEHLO_MINIMUM ^ <",
+    "STABLEHLO_GATHER x5,3 n2,1|STABLEHLO_SCATTER x4,3 n2,1 ^",
+    "NON_MAX_SUPPRESSION_V4 x5,4 x5 s3 c x",
+    "NON_MAX_SUPPRESSION_V5 x5,4 x5 s3 c x c",
+    "CONV_3D x1,3,4,4,2 w2,3,1,2,3 c3|CONV_3D_TRANSPOSE i1,3,4,4,2 w2,2,2,2,3 ^ c2",
     "EMBEDDING_LOOKUP n3 w5,4",
     "HASHTABLE_LOOKUP n2 i1,2,5 w3,2",
     "LSTM x2,4" LSTM_INPUTS,
@@ -117,6 +126,34 @@ static int32_t add_operand(ferry_builder *b, char *word, int32_t form, const int
     }
 }
 
+/* A gather or a scatter of whole rows of 3. A scatter's subgraph gives the update. */
+static ferry_params row_params(ferry_builder *b, ferry_operator_type type) {
+    ferry_params params = *FERRY_PARAMS(.axis = 1, .dims = {2, {1, 3}}, .window_axes = {1, {1}},
+                                        .dropped_axes = {1, {0}}, .indexed_axes = {1, {0}});
+    if (type == FERRY_OP_STABLEHLO_SCATTER) {
+        params.subgraphs[0] = ferry_builder_add_subgraph(b, "combiner");
+        ferry_builder_input(b, "old", FERRY_FLOAT32, FERRY_SCALAR);
+        ferry_builder_output(b, ferry_builder_input(b, "update", FERRY_FLOAT32, FERRY_SCALAR));
+        ferry_builder_select_subgraph(b, 0);
+    }
+    return params;
+}
+
+static ferry_params params_for(ferry_builder *b, ferry_operator_type type) {
+    switch (type) {
+    case FERRY_OP_STABLEHLO_GATHER:
+    case FERRY_OP_STABLEHLO_SCATTER:
+        return row_params(b, type);
+    case FERRY_OP_FAKE_QUANT:
+        return *FERRY_PARAMS(.alpha = -1, .beta = 1, .count = 8);
+    case FERRY_OP_REVERSE_SEQUENCE:
+        return *FERRY_PARAMS(.batch_dims = 1);
+    default:
+        return *FERRY_PARAMS(.filter_h = 2, .filter_w = 2, .block_size = 2, .rank = 1, .radius = 1,
+                             .bias = 1, .alpha = 0.5F, .count = type == FERRY_OP_SPLIT ? 2 : 0);
+    }
+}
+
 static void follow_recipe(ferry_builder *b, const char *recipe, int32_t form) {
     char text[256];
     snprintf(text, sizeof text, "%s", recipe);
@@ -130,10 +167,8 @@ static void follow_recipe(ferry_builder *b, const char *recipe, int32_t form) {
         while (words)
             inputs[count++] = add_operand(b, strsep(&words, " "), form, results);
         results[1] = results[0];
-        results[0] = ferry_builder_apply(
-            b, type, inputs, count,
-            FERRY_PARAMS(.filter_h = 2, .filter_w = 2, .block_size = 2, .rank = 1, .radius = 1,
-                         .bias = 1, .alpha = 0.5F, .count = type == FERRY_OP_SPLIT ? 2 : 0));
+        ferry_params params = params_for(b, type);
+        results[0] = ferry_builder_apply(b, type, inputs, count, &params);
     }
     ferry_builder_output(b, results[0]);
 }

@@ -1,6 +1,9 @@
 /* Operators that work element by element. */
 #include "graph/shapes/rules.h"
 
+#include <math.h>
+#include <string.h>
+
 ferry_status infer_unary(inference *in) {
     (void)in;
     return FERRY_OK;
@@ -86,4 +89,41 @@ ferry_status infer_glu(inference *in) {
             in->params->mode);
     FERRY_TRY(require_like_data(in, rule_input(in, 1), "the second input"));
     return require_shape(in, rule_input(in, 1), "the second input", in->data->shape);
+}
+
+/* A wide element is a last axis of narrow ones. */
+ferry_status infer_bitcast(inference *in) {
+    const ferry_tensor *output = in->operands->outputs[0];
+    REFUSE_UNLESS(
+        in, tensor_kind(output) & (KIND_FLOAT | KIND_RARE_FLOAT | KIND_INTEGER | KIND_QUANTIZED),
+        FERRY_UNSUPPORTED, "it does not give %s", ferry_type_name(output->type));
+    int64_t from = (int64_t)ferry_type_bits(in->data->type);
+    int64_t to = (int64_t)ferry_type_bits(output->type);
+    if (from >= to)
+        return from == to ? FERRY_OK : output_insert(in, in->rank, from / to);
+    REQUIRE(in, in->rank > 0 && in->dims[in->rank - 1] == to / from,
+            "the shape %s must end in %lld to make %s", shape_text(&in->data->shape).text,
+            (long long)(to / from), ferry_type_name(output->type));
+    in->rank--;
+    return FERRY_OK;
+}
+
+ferry_status infer_bucketize(inference *in) {
+    float last = -INFINITY;
+    for (size_t i = 0; i < in->op->custom_option_bytes / sizeof last; i++) {
+        float boundary = 0;
+        memcpy(&boundary, in->op->custom_options + i * sizeof boundary, sizeof boundary);
+        REQUIRE(in, boundary >= last, "its boundaries are not sorted");
+        last = boundary;
+    }
+    return FERRY_OK;
+}
+
+ferry_status infer_fake_quant(inference *in) {
+    const ferry_params *params = in->params;
+    REQUIRE(in, params->count >= 2 && params->count <= 16,
+            "it rounds to %d bits, but takes 2 to 16", params->count);
+    REQUIRE(in, params->alpha < params->beta && isfinite(params->beta - params->alpha),
+            "its range, from %g to %g, is empty or infinite", params->alpha, params->beta);
+    return FERRY_OK;
 }

@@ -122,3 +122,63 @@ ferry_status infer_hashtable_lookup(inference *in) {
     in->outputs_shaped = true;
     return output_narrow(in, &outputs[0]->shape);
 }
+
+/* The segment ids have the shape of the input's first axes, which one axis of segments replaces. */
+static ferry_status shape_segments(inference *in, int64_t segments) {
+    const ferry_tensor *ids = in->operands->inputs[1];
+    const ferry_shape *shape = &in->data->shape;
+    FERRY_TRY(require_rank(in, in->data, "the input", ids->shape.rank, FERRY_MAX_RANK));
+    ferry_shape leading = *shape;
+    leading.rank = ids->shape.rank;
+    FERRY_TRY(require_shape(in, ids, "the list of segment ids", leading));
+    in->rank = 1;
+    in->dims[0] = segments;
+    return output_append(in, shape, leading.rank, shape->rank);
+}
+
+ferry_status infer_segment_sum(inference *in) {
+    const ferry_tensor *ids = in->operands->inputs[1];
+    FERRY_TRY(require_indices(in, ids, "the list of segment ids"));
+    FERRY_TRY(require_rank(in, ids, "the list of segment ids", 1, 1));
+    int64_t last = -1;
+    for (size_t i = 0; i < ferry_tensor_elements(ids); i++) {
+        int64_t id = element_integer(ids->type, in->operands->input_data[1], i);
+        REFUSE_UNLESS(in, id >= 0 && id >= last && id < INT32_MAX, FERRY_BAD_DATA,
+                      "segment id %lld is out of range or out of order", (long long)id);
+        last = id;
+    }
+    return shape_segments(in, last + 1);
+}
+
+ferry_status infer_unsorted_segments(inference *in) {
+    int64_t segments = 0;
+    FERRY_TRY(require_indices(in, rule_input(in, 1), "the list of segment ids"));
+    FERRY_TRY(read_integers(in, 2, "the number of segments", 1, &segments));
+    return shape_segments(in, segments);
+}
+
+/* It gives the chosen indices, in V5 their scores, and how many of those are valid. */
+ferry_status infer_suppression(inference *in) {
+    ferry_tensor *const *outputs = in->operands->outputs;
+    int32_t last = in->op->output_count - 1;
+    FERRY_TRY(require_rank(in, in->data, "the list of boxes", 2, 2));
+    int32_t boxes = in->data->shape.dims[0];
+    FERRY_TRY(require_shape(in, in->data, "the list of boxes", FERRY_SHAPE(boxes, 4)));
+    FERRY_TRY(require_like_data(in, rule_input(in, 1), "the list of scores"));
+    FERRY_TRY(require_shape(in, rule_input(in, 1), "the list of scores", FERRY_SHAPE(boxes)));
+    for (int32_t i = 3; i < in->op->input_count; i++) {
+        const char *role = i == 5 ? "sigma" : "a threshold";
+        FERRY_TRY(require_like_data(in, rule_input(in, i), role));
+        FERRY_TRY(require_count(in, rule_input(in, i), role, 1));
+    }
+    FERRY_TRY(require_indices(in, outputs[last], "the count of chosen boxes"));
+    if (last == 2)
+        FERRY_TRY(require_like_data(in, outputs[1], "the list of chosen scores"));
+    in->rank = 1;
+    FERRY_TRY(read_integers(in, 2, "the most boxes to choose", 1, in->dims));
+    for (int32_t i = 0; i < last; i++)
+        FERRY_TRY(output_narrow(in, &outputs[i]->shape));
+    outputs[last]->shape = FERRY_SCALAR;
+    in->outputs_shaped = true;
+    return FERRY_OK;
+}

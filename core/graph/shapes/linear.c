@@ -145,6 +145,38 @@ static ferry_status spread_to(inference *in, int32_t axis, window along, int64_t
     return FERRY_OK;
 }
 
+/* The filter is [depth, height, width, inputs, outputs]. A transposed one swaps the last two. */
+ferry_status infer_conv_3d(inference *in) {
+    bool transposed = in->op->type == FERRY_OP_CONV_3D_TRANSPOSE;
+    const ferry_tensor *filter = in->operands->inputs[1];
+    const ferry_params *params = in->params;
+    FERRY_TRY(require_rank(in, in->data, "the input", 5, 5));
+    FERRY_TRY(require_rank(in, filter, "the filter", 5, 5));
+    FERRY_TRY(require_like_data(in, filter, "the filter"));
+    REQUIRE(in, ferry_tensor_elements(filter) > 0, "the filter is empty");
+    const int32_t *taps = filter->shape.dims;
+    REQUIRE(in, taps[transposed ? 4 : 3] == in->dims[4],
+            "the filter has %d input channels, but the input has %d", taps[transposed ? 4 : 3],
+            in->data->shape.dims[4]);
+    int32_t channels = taps[transposed ? 3 : 4];
+    in->dims[4] = channels;
+    FERRY_TRY(check_bias(in, transposed ? 3 : 2, channels));
+    const window windows[] = {{taps[0], params->stride_d, params->dilation_d},
+                              {taps[1], params->stride_h, params->dilation_h},
+                              {taps[2], params->stride_w, params->dilation_w}};
+    int64_t given[5] = {0};
+    if (transposed) {
+        FERRY_TRY(read_integers(in, 0, "the output's shape", 5, given));
+        REQUIRE(in, given[0] == in->dims[0] && given[4] == channels,
+                "the output's shape must have a batch of %d and %d channels",
+                in->data->shape.dims[0], channels);
+    }
+    for (int32_t axis = 1; axis <= 3; axis++)
+        FERRY_TRY(transposed ? spread_to(in, axis, windows[axis - 1], given[axis])
+                             : slide(in, axis, windows[axis - 1], in->dims[axis], &in->dims[axis]));
+    return FERRY_OK;
+}
+
 /* MediaPipe's rule, for its operator that has no output shape. Under SAME it gives input * stride
  * only where the stride divides the input. */
 static ferry_status spread(inference *in, int32_t axis, window along) {

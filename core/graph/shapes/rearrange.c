@@ -144,3 +144,43 @@ ferry_status infer_batch_to_space(inference *in) {
     }
     return FERRY_OK;
 }
+
+ferry_status infer_reverse_sequence(inference *in) {
+    int32_t batch_axis = in->params->batch_dims;
+    FERRY_TRY(resolve_axis(in, in->params->axis, in->rank));
+    REQUIRE(in, batch_axis >= 0 && batch_axis < in->rank && batch_axis != in->geometry->axis,
+            "axis %d of the shape %s cannot be the batch", batch_axis,
+            shape_text(&in->data->shape).text);
+    FERRY_TRY(require_indices(in, rule_input(in, 1), "the list of lengths"));
+    return require_count(in, rule_input(in, 1), "the list of lengths",
+                         (size_t)in->dims[batch_axis]);
+}
+
+ferry_status infer_matrix_diag(inference *in) {
+    FERRY_TRY(require_rank(in, in->data, "the diagonal", 1, FERRY_MAX_RANK));
+    return output_insert(in, in->rank, in->dims[in->rank - 1]);
+}
+
+ferry_status infer_matrix_set_diag(inference *in) {
+    FERRY_TRY(require_rank(in, in->data, "the input", 2, FERRY_MAX_RANK));
+    FERRY_TRY(require_type(in, rule_input(in, 1), "the diagonal", in->data->type));
+    ferry_shape diagonal = in->data->shape;
+    int32_t columns = diagonal.dims[--diagonal.rank];
+    if (columns < diagonal.dims[diagonal.rank - 1])
+        diagonal.dims[diagonal.rank - 1] = columns;
+    return require_shape(in, rule_input(in, 1), "the diagonal", diagonal);
+}
+
+ferry_status infer_dilate(inference *in) {
+    int64_t factors[FERRY_MAX_RANK] = {0};
+    FERRY_TRY(read_integers(in, 1, "the list of dilations", (size_t)in->rank, factors));
+    FERRY_TRY(require_type(in, rule_input(in, 2), "the filling", in->data->type));
+    FERRY_TRY(require_count(in, rule_input(in, 2), "the filling", 1));
+    for (int32_t axis = 0; axis < in->rank; axis++) {
+        REQUIRE(in, factors[axis] > 0, "the dilation is %lld, but must be positive",
+                (long long)factors[axis]);
+        in->geometry->step[axis] = (int32_t)factors[axis];
+        in->dims[axis] = in->dims[axis] ? (in->dims[axis] - 1) * factors[axis] + 1 : 0;
+    }
+    return FERRY_OK;
+}

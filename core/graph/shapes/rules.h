@@ -77,10 +77,11 @@ typedef ferry_status rule(inference *in);
 
 /* elementwise.c */
 rule infer_unary, infer_binary, infer_add_n, infer_select, infer_select_v2, infer_cast,
-    infer_quantize, infer_dequantize, infer_swish, infer_glu;
+    infer_quantize, infer_dequantize, infer_swish, infer_glu, infer_bitcast, infer_bucketize,
+    infer_fake_quant;
 /* linear.c */
-rule infer_conv, infer_depthwise_conv, infer_transpose_conv, infer_pool, infer_fully_connected,
-    infer_batch_matmul, infer_attention;
+rule infer_conv, infer_conv_3d, infer_depthwise_conv, infer_transpose_conv, infer_pool,
+    infer_fully_connected, infer_batch_matmul, infer_attention;
 /* reduce.c */
 rule infer_reduce, infer_arg_extreme, infer_top_k, infer_cumsum, infer_softmax,
     infer_along_last_axis, infer_local_response_norm, infer_instance_norm, infer_rms_norm,
@@ -90,13 +91,17 @@ rule infer_reshape, infer_squeeze, infer_expand_dims, infer_shape, infer_rank, i
     infer_range, infer_broadcast_to, infer_broadcast_args;
 /* rearrange.c */
 rule infer_transpose, infer_reverse, infer_tile, infer_pad, infer_resize, infer_space_to_depth,
-    infer_depth_to_space, infer_space_to_batch, infer_batch_to_space;
+    infer_depth_to_space, infer_space_to_batch, infer_batch_to_space, infer_reverse_sequence,
+    infer_matrix_diag, infer_matrix_set_diag, infer_dilate;
 /* slice.c */
 rule infer_concatenation, infer_pack, infer_unpack, infer_split, infer_split_v, infer_slice,
     infer_strided_slice, infer_update_slice;
 /* gather.c */
 rule infer_gather, infer_gather_nd, infer_scatter_nd, infer_sparse_to_dense, infer_one_hot,
-    infer_where, infer_embedding_lookup, infer_hashtable_lookup;
+    infer_where, infer_embedding_lookup, infer_hashtable_lookup, infer_segment_sum,
+    infer_unsorted_segments, infer_suppression;
+/* windows.c */
+rule infer_window_gather, infer_window_scatter;
 /* recurrent.c */
 rule infer_lstm, infer_rnn, infer_svdf, infer_gru;
 

@@ -148,6 +148,33 @@ typedef enum ferry_operator_type {
     FERRY_OP_RMS_NORM = -6,
     FERRY_OP_ROPE = -7,
 
+    /* Since 1.1. */
+    FERRY_OP_FAKE_QUANT = 80,        /* from `alpha` to `beta`, in `count` bits */
+    FERRY_OP_REVERSE_SEQUENCE = 112, /* along `axis`, with a length for each of axis `batch_dims` */
+    FERRY_OP_MATRIX_DIAG = 113,
+    FERRY_OP_MATRIX_SET_DIAG = 115,
+    FERRY_OP_NON_MAX_SUPPRESSION_V4 = 120,
+    FERRY_OP_NON_MAX_SUPPRESSION_V5 = 121,
+    FERRY_OP_SEGMENT_SUM = 125,
+    FERRY_OP_CONV_3D = 132,
+    FERRY_OP_CONV_3D_TRANSPOSE = 141,
+    FERRY_OP_BUCKETIZE = 147, /* `custom_options` holds its boundaries, as floats */
+    FERRY_OP_UNSORTED_SEGMENT_PROD = 153,
+    FERRY_OP_UNSORTED_SEGMENT_MAX = 154,
+    FERRY_OP_UNSORTED_SEGMENT_SUM = 155,
+    FERRY_OP_UNSORTED_SEGMENT_MIN = 157,
+    FERRY_OP_BITCAST = 159, /* to `out_type` */
+    FERRY_OP_RIGHT_SHIFT = 161,
+    FERRY_OP_STABLEHLO_ADD = 163,
+    FERRY_OP_STABLEHLO_MULTIPLY = 165,
+    FERRY_OP_STABLEHLO_MAXIMUM = 166,
+    FERRY_OP_STABLEHLO_MINIMUM = 181,
+    /* subgraphs[0] combines an old value with its update, and is never run: `mode` is the
+     * ferry_combiner that does the same. `axis` is index_vector_dim. */
+    FERRY_OP_STABLEHLO_SCATTER = 190,
+    FERRY_OP_STABLEHLO_GATHER = 201, /* `dims` is slice_sizes, and `axis` index_vector_dim */
+    FERRY_OP_DILATE = 203,
+
     /* Since 1.1: the fused operators, which no file holds. All but SWISH take only float32. */
 
     /* x * logistic(x). If x is quantised, the logistic is rounded as intermediates[0] says. */
@@ -176,6 +203,16 @@ typedef enum ferry_activation {
     FERRY_ACTIVATION_RELU6 = 3,
     FERRY_ACTIVATION_TANH = 4,
 } ferry_activation;
+
+/* Since 1.1. What a scatter makes of an old value and its update. */
+typedef enum ferry_combiner {
+    FERRY_COMBINE_REPLACE = 0,
+    FERRY_COMBINE_ADD = 1,
+    FERRY_COMBINE_MULTIPLY = 2,
+    FERRY_COMBINE_MAXIMUM = 3,
+    FERRY_COMBINE_MINIMUM = 4,
+    FERRY_COMBINE_OTHER = 5, /* Ferry cannot run it */
+} ferry_combiner;
 
 typedef enum ferry_padding {
     FERRY_PADDING_SAME = 0,
@@ -221,6 +258,11 @@ typedef struct ferry_params {
     /* Since 1.1. The weights, input 1, are float16 or quantised, and stand for their real values:
      * the arithmetic is float32, and the input is not rounded. */
     bool weight_only;
+    int32_t stride_d, dilation_d; /* since 1.1: along the depth of a 3-D convolution */
+    /* Since 1.1: the lists of axes of STABLEHLO_SCATTER, and of STABLEHLO_GATHER. */
+    ferry_shape window_axes;  /* update_window_dims, offset_dims */
+    ferry_shape dropped_axes; /* inserted_window_dims, collapsed_slice_dims */
+    ferry_shape indexed_axes; /* scatter_dims_to_operand_dims, start_index_map */
 } ferry_params;
 
 /* What follows from the parameters, the shapes and the constant inputs, so that no kernel works
