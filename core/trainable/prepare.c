@@ -99,6 +99,26 @@ ferry_status training_refuse_variables(ferry_error *error) {
                 "those before it; convert the form that takes a whole sequence, and train that");
 }
 
+static const char *find_refusal(const ferry_graph *graph, const int32_t *ids, int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        if (ids[i] != FERRY_NO_TENSOR && tensor_refusal(graph->tensors[ids[i]]))
+            return tensor_refusal(graph->tensors[ids[i]]);
+    return NULL;
+}
+
+/* An edit must not build on what the reader left half read. */
+static ferry_status check_readable(preparation *p) {
+    const ferry_graph *graph = p->graph;
+    const char *refusal = find_refusal(graph, graph->outputs, graph->output_count);
+    for (int32_t i = 0; !refusal && i < graph->operator_count; i++) {
+        const ferry_operator *op = graph->operators[i];
+        refusal = operator_refusal(op);
+        refusal = refusal ? refusal : find_refusal(graph, op->inputs, op->input_count);
+        refusal = refusal ? refusal : find_refusal(graph, op->outputs, op->output_count);
+    }
+    return refusal ? FAIL(p->error, FERRY_UNSUPPORTED, "%s", refusal) : FERRY_OK;
+}
+
 static ferry_status edit(preparation *p, const ferry_training *settings) {
     p->tensors = BUILDER_NEW(p->builder, tensor_note, p->graph->tensor_count);
     p->operators = BUILDER_NEW(p->builder, operator_note, p->graph->operator_count);
@@ -110,6 +130,7 @@ static ferry_status edit(preparation *p, const ferry_training *settings) {
     for (int32_t i = 0; i < p->graph->operator_count; i++)
         if (p->graph->operators[i]->type == FERRY_OP_VAR_HANDLE)
             return training_refuse_variables(p->error);
+    FERRY_TRY(check_readable(p));
     take_notes(p);
     FERRY_TRY(pick_weights(p, settings->trainable, settings->classes > 0));
     model_operator *head =

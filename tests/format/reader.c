@@ -1,4 +1,5 @@
 #include "format/files.h"
+#include "trainable/prepare.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -128,6 +129,16 @@ TEST(a_refusal_lists_all_that_is_missing) {
     ASSERT_FAILS(try_session(tflite(raw)), FERRY_UNSUPPORTED, "and 1 more: Ferry does not support");
     ck_assert(strstr(test_error.message, "element type 99"));
     ck_assert(strstr(test_error.message, "option activation is 5"));
+}
+
+TEST(what_was_half_read_is_not_edited_for_training) {
+    raw_model *raw = small();
+    flat_set(&raw->options, 0, 1, 5);
+    ferry_model *model = open_bytes(tflite(raw));
+    trainable_model edited;
+    ASSERT_FAILS(training_prepare(model, 0, &FERRY_TRAINING(.classes = 3), &edited, &test_error),
+                 FERRY_UNSUPPORTED, "option activation is 5");
+    ferry_model_destroy(model);
 }
 
 TEST(a_tensor_that_nothing_uses_may_have_any_type) {
