@@ -85,6 +85,8 @@ void fill_randomly(const ferry_tensor *tensor, void *data, uint64_t seed) {
             ((float *)data)[i] = (float)real;
         else if (tensor->type == FERRY_FLOAT64)
             ((double *)data)[i] = real;
+        else if (tensor->type == FERRY_COMPLEX64)
+            ((float *)data)[2 * i] = ((float *)data)[2 * i + 1] = (float)real;
         else if (tensor->type == FERRY_FLOAT16)
             ((uint16_t *)data)[i] = (uint16_t)((bits & 0x87ffU) | 0x3000U);
         else if (width == 1)

@@ -18,6 +18,9 @@ enum { DEFAULT_TOP = 5, SHOWN_VALUES = 12, SHOWN_ROWS = 100 };
 static void print_value(const ferry_tensor *tensor, const void *data, size_t index) {
     if (tensor->type == FERRY_INT64 && !tensor->quantization.count)
         printf(" %" PRId64, ((const int64_t *)data)[index]);
+    else if (tensor->type == FERRY_COMPLEX64)
+        printf(" %.6g%+.6gi", ((const float *)data)[2 * index],
+               ((const float *)data)[2 * index + 1]);
     else if (tensor->type == FERRY_BOOL)
         fputs(((const uint8_t *)data)[index] ? " true" : " false", stdout);
     else
@@ -41,8 +44,9 @@ static void print_summary(const ferry_tensor *tensor, const void *data) {
         print_value(tensor, data, i);
     puts(count > SHOWN_VALUES ? " ..." : "");
     if (count > 1)
-        printf("  min %.6g, mean %.6g, max %.6g at index %zu\n", low, sum / (double)count, high,
-               largest);
+        printf("  %smin %.6g, mean %.6g, max %.6g at index %zu\n",
+               tensor->type == FERRY_COMPLEX64 ? "magnitudes: " : "", low, sum / (double)count,
+               high, largest);
     if (not_numbers)
         printf("  %zu NaN\n", not_numbers);
 }

@@ -21,7 +21,7 @@ extern const size_t recipe_count;
 /* recipes_compute.c */
 recipe_function make_unary, make_cast, make_quantize, make_dequantize, make_binary, make_add_n,
     make_select, make_reduction, make_along_axis, make_top_k, make_norm, make_rope,
-    make_same_shapes, make_bitcast, make_bucketize, make_fake_quant;
+    make_same_shapes, make_bitcast, make_bucketize, make_fake_quant, make_rfft, make_complex_part;
 /* recipes_layers.c */
 recipe_function make_conv, make_conv_3d, make_transpose_conv, make_fully_connected,
     make_batch_matmul, make_pool, make_resize, make_lstm, make_rnn, make_svdf, make_gru;

@@ -172,3 +172,15 @@ int32_t make_fake_quant(maker *m, int32_t x) {
     return apply(m, FERRY_LIST(x),
                  FERRY_PARAMS(.alpha = low, .beta = high, .count = pick(m, 2, 16)));
 }
+
+int32_t make_rfft(maker *m, int32_t x) {
+    int32_t lengths[2] = {1, 1 << pick(m, 1, 8)};
+    if (one_in(m, 3))
+        lengths[0] <<= pick(m, 1, 4);
+    return apply(m, FERRY_LIST(x, add_vector(m, lengths, 2)), NULL);
+}
+
+int32_t make_complex_part(maker *m, int32_t x) {
+    int32_t values = add_input(m, FERRY_COMPLEX64, shape_of(m, x), (value_range){-2, 2});
+    return apply(m, FERRY_LIST(values), NULL);
+}

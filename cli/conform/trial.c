@@ -131,6 +131,16 @@ static phrase position_text(ferry_shape shape, size_t index) {
     return dims_text(&shape);
 }
 
+/* Complex values are compared as floats along one more axis. */
+static ferry_tensor as_compared(const ferry_tensor *tensor) {
+    ferry_tensor parts = *tensor;
+    if (parts.type == FERRY_COMPLEX64) {
+        parts.type = FERRY_FLOAT32;
+        parts.shape.dims[parts.shape.rank++] = 2;
+    }
+    return parts;
+}
+
 ferry_status trial_compare(const trial *got, const trial *expected, bool coarse,
                            ferry_error *error) {
     for (int32_t index = 0; index < ferry_session_output_count(expected->session); index++) {
@@ -141,15 +151,16 @@ ferry_status trial_compare(const trial *got, const trial *expected, bool coarse,
                         index, dims_text(shape).text, dims_text(&output->shape).text);
         const void *values = ferry_session_output_data(got->session, index);
         const void *answers = ferry_session_output_data(expected->session, index);
-        double allowed = allowed_error(got->of, output, answers, coarse);
-        for (size_t i = 0; i < ferry_tensor_elements(output); i++) {
-            double value = element_as_stored(output->type, values, i);
-            double answer = element_as_stored(output->type, answers, i);
+        const ferry_tensor compared = as_compared(output);
+        double allowed = allowed_error(got->of, &compared, answers, coarse);
+        for (size_t i = 0; i < ferry_tensor_elements(&compared); i++) {
+            double value = element_as_stored(compared.type, values, i);
+            double answer = element_as_stored(compared.type, answers, i);
             if (value != answer && !(fabs(value - answer) <= allowed))
                 return FAIL(error, FERRY_BACKEND_ERROR,
                             "in run %d, output %d (%s) has %.7g at %s, but should have %.7g",
                             got->round + 1, index, tensor_text(output).text, value,
-                            position_text(*shape, i).text, answer);
+                            position_text(compared.shape, i).text, answer);
         }
     }
     return FERRY_OK;

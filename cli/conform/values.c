@@ -20,6 +20,11 @@ void draw_values(uint64_t *state, const ferry_tensor *tensor, value_range range,
             ((float *)data)[i] = (float)random_real(state, range.low, range.high);
             continue;
         }
+        if (tensor->type == FERRY_COMPLEX64) {
+            for (size_t part = 0; part < 2; part++)
+                ((float *)data)[2 * i + part] = (float)random_real(state, range.low, range.high);
+            continue;
+        }
         int64_t value = random_integer(state, (int32_t)range.low, (int32_t)range.high);
         if (tensor->type == FERRY_INT4)
             bytes[i / 2] = (uint8_t)(i % 2 ? bytes[i / 2] | (value & 15) << 4 : value & 15);

@@ -55,11 +55,13 @@ void array_copy(const array *source, size_t first, size_t count, void *out) {
         memcpy(out, source->data + first * width, count * width);
         return;
     }
+    /* The parts of a complex value keep their order. */
+    size_t flip = !swaps ? 0 : source->type == FERRY_COMPLEX64 ? sizeof(float) - 1 : width - 1;
     uint8_t *to = out;
     for (size_t i = first; i < first + count; i++) {
         size_t position = source->is_fortran_order ? fortran_position(&source->shape, i) : i;
         const uint8_t *from = source->data + position * width;
         for (size_t byte = 0; byte < width; byte++)
-            *to++ = from[swaps ? width - 1 - byte : byte];
+            *to++ = from[byte ^ flip];
     }
 }

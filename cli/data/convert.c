@@ -55,6 +55,8 @@ double element_as_stored(ferry_type type, const void *data, size_t index) {
         return ((const float *)data)[index];
     case FERRY_FLOAT64:
         return ((const double *)data)[index];
+    case FERRY_COMPLEX64:
+        return hypotf(((const float *)data)[2 * index], ((const float *)data)[2 * index + 1]);
     case FERRY_FLOAT16:
         return half_to_double(((const uint16_t *)data)[index]);
     case FERRY_INT8:
@@ -125,6 +127,8 @@ static void integer_range(ferry_type type, double *low, double *high) {
 bool converts_as_numbers(ferry_type from, const ferry_tensor *to) {
     if (from == to->type)
         return true;
+    if (from == FERRY_COMPLEX64 || to->type == FERRY_COMPLEX64)
+        return false;
     if (is_quantised(to))
         return is_float(from) && to->quantization.count == 1;
     return is_float(from) == is_float(to->type);
@@ -156,6 +160,8 @@ static ferry_status check_room_for_pixels(const converter *how, ferry_error *err
 
 ferry_status converter_for_pixels(const ferry_tensor *to, const scaling *pixels, converter *made,
                                   ferry_error *error) {
+    if (to->type == FERRY_COMPLEX64)
+        return FAIL(error, FERRY_BAD_DATA, "pixels do not fit a complex64 input");
     *made = converter_for_numbers(FERRY_FLOAT32, to);
     if (!is_float(to->type) && !is_quantised(to))
         made->scale = 1;

@@ -17,6 +17,7 @@ typedef struct scaling {
 scaling choose_scaling(const settings *given, const ferry_session *session, int32_t index);
 
 bool is_float(ferry_type type);
+/* Of a complex value, the magnitude. */
 double element_as_stored(ferry_type type, const void *data, size_t index);
 /* Dequantised, if the tensor is quantised. */
 double element_as_real(const ferry_tensor *tensor, const void *data, size_t index);

@@ -16,7 +16,7 @@ static const struct {
 } types[] = {{"f4", FERRY_FLOAT32}, {"f8", FERRY_FLOAT64}, {"f2", FERRY_FLOAT16},
              {"i1", FERRY_INT8},    {"i2", FERRY_INT16},   {"i4", FERRY_INT32},
              {"i8", FERRY_INT64},   {"u1", FERRY_UINT8},   {"u2", FERRY_UINT16},
-             {"u4", FERRY_UINT32},  {"b1", FERRY_BOOL}};
+             {"u4", FERRY_UINT32},  {"b1", FERRY_BOOL},    {"c8", FERRY_COMPLEX64}};
 
 bool looks_like_npy(const uint8_t *bytes, size_t count) {
     return count >= MAGIC_BYTES && memcmp(bytes, MAGIC, MAGIC_BYTES) == 0;
@@ -58,7 +58,7 @@ static ferry_status parse_type(const char *text, array *parsed, ferry_error *err
         }
     const char *what = *code == 'O'                   ? "pickled Python objects"
                        : *code == 'U' || *code == 'S' ? "strings"
-                       : *code == 'c'                 ? "complex numbers"
+                       : *code == 'c'                 ? "complex numbers wider than complex64"
                                                       : "values of an unsupported type";
     return FAIL(error, FERRY_BAD_DATA,
                 "it holds %s ('%.*s'); convert it with astype(), as to float32 or int32", what,

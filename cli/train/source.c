@@ -135,6 +135,8 @@ static ferry_status open_target(source *made, const ferry_session *session, int3
                                 const ferry_loss_info *loss, const scaling *pixels,
                                 ferry_error *error) {
     FERRY_TRY(open_array(made, error));
+    if (made->stored.type == FERRY_COMPLEX64)
+        return FAIL(error, FERRY_BAD_DATA, "a target cannot hold complex numbers");
     const ferry_tensor *output = ferry_session_output(session, index);
     ferry_shape given = sample_shape(&made->stored.shape), whole = sample_shape(&output->shape);
     ferry_shape rows = rows_of(output, &made->classes);

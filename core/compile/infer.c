@@ -37,6 +37,9 @@ static ferry_status start_node(compilation *self, int32_t index, node *made) {
                    .backward_kernel = ""};
     if (op->type == FERRY_OP_CUSTOM)
         made->custom = program_find_custom(self->program, op->custom_name);
+    if (made->custom)
+        return program_check_custom(self->program, made->custom, source, self->plan->graph->tensors,
+                                    self->error);
     return FERRY_OK;
 }
 

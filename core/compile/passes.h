@@ -85,6 +85,10 @@ bool tensor_settle_if_empty(plan_tensor *target);
 /* Moves reshapes and elementwise operators into the partitions that they would split. */
 ferry_status join_stranded_nodes(compilation *self);
 /* NULL if there is none of that name. */
+/* Fails if the definition is a plugin's whose ABI cannot describe the operator's tensors. */
+ferry_status program_check_custom(const program *self, const ferry_custom_operator *custom,
+                                  const ferry_operator *op, const ferry_tensor *const *tensors,
+                                  ferry_error *error);
 const ferry_custom_operator *program_find_custom(const program *self, const char *name);
 
 bool backend_has_failed(const compilation *self, const backend *asked);

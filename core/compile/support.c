@@ -2,6 +2,8 @@
  * planned. */
 #include "compile/passes.h"
 
+#include "plugin/abi.h"
+
 #include <string.h>
 
 enum { MOST_NAMED = 40, LONGEST_LIST = 1300 }; /* which leaves a message room for the advice */
@@ -23,6 +25,22 @@ const ferry_custom_operator *program_find_custom(const program *self, const char
     for (int32_t i = 1; !found && i <= set->loaded.count; i++)
         found = find_in(set->loaded.items[i % set->loaded.count]->tables.custom_operators, name);
     return found;
+}
+
+ferry_status program_check_custom(const program *self, const ferry_custom_operator *custom,
+                                  const ferry_operator *op, const ferry_tensor *const *tensors,
+                                  ferry_error *error) {
+    const ferry_node asked = {.size = sizeof asked, .kind = FERRY_NODE_FORWARD, .op = op};
+    for (int32_t i = 0; i < self->backends.loaded.count; i++) {
+        const ferry_backend *owner = &self->backends.loaded.items[i]->tables;
+        const char *novelty = abi_objection(owner->abi_minor, &asked, tensors);
+        if (!novelty || find_in(owner->custom_operators, custom->name) != custom)
+            continue;
+        error_write(error, FERRY_UNSUPPORTED, "%s, which defines it, %s", owner->name, novelty);
+        error_name_operator(error, op, tensors);
+        return FERRY_UNSUPPORTED;
+    }
+    return FERRY_OK;
 }
 
 typedef struct refused {

@@ -2,6 +2,7 @@
 #include "exec/session.h"
 
 #include "base/error.h"
+#include "format/metadata.h"
 #include "graph/operator_table.h"
 
 #include <string.h>
@@ -282,4 +283,11 @@ int32_t ferry_session_normalization(const ferry_session *session, int32_t index,
     if (std)
         *std = note.std;
     return note.count;
+}
+
+int32_t ferry_session_sample_rate(const ferry_session *session, int32_t index) {
+    if (!ferry_session_input(session, index))
+        return 0;
+    const program *running = &session->executor.program;
+    return metadata_sample_rate(running->model, running->subgraph, index);
 }

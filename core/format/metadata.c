@@ -190,6 +190,23 @@ static ferry_status read_graph_notes(notes_reader *in, flat_table table, int32_t
     return FERRY_OK;
 }
 
+int32_t metadata_sample_rate(const ferry_model *model, int32_t subgraph, int32_t input) {
+    flat_buffer notes = metadata_find(model, NOTES_ENTRY, NOTES_IDENTIFIER);
+    if (!notes.data)
+        return 0;
+    flat_vector graphs = flat_tables(flat_root(&notes), NOTES_SUBGRAPHS);
+    if (subgraph >= graphs.count)
+        return 0;
+    flat_vector inputs = flat_tables(flat_element_table(graphs, subgraph), GRAPH_NOTES_INPUTS);
+    if (input >= inputs.count)
+        return 0;
+    flat_table content = flat_child(flat_element_table(inputs, input), PORT_CONTENT);
+    if (flat_int8(content, CONTENT_TYPE) != CONTENT_IS_AUDIO)
+        return 0;
+    int32_t rate = flat_int32(flat_child(content, CONTENT_PROPERTIES), AUDIO_SAMPLE_RATE);
+    return notes.corrupt || rate < 0 ? 0 : rate;
+}
+
 ferry_status metadata_read(ferry_model *model, ferry_error *error) {
     flat_buffer training = metadata_find(model, "CIRCLE_TRAINING", "CTR0");
     flat_buffer notes = metadata_find(model, NOTES_ENTRY, NOTES_IDENTIFIER);

@@ -7,6 +7,7 @@ bool type_is_supported(ferry_type type) {
     case FERRY_FLOAT16:
     case FERRY_FLOAT32:
     case FERRY_FLOAT64:
+    case FERRY_COMPLEX64:
     case FERRY_INT4:
     case FERRY_INT8:
     case FERRY_INT16:
@@ -32,6 +33,8 @@ element_kind tensor_kind(const ferry_tensor *tensor) {
     case FERRY_FLOAT16:
     case FERRY_FLOAT64:
         return KIND_RARE_FLOAT;
+    case FERRY_COMPLEX64:
+        return KIND_COMPLEX;
     case FERRY_BOOL:
         return KIND_BOOL;
     case FERRY_INT4:
@@ -100,6 +103,8 @@ double element_number(ferry_type type, const void *data, size_t index) {
         return ((const float *)data)[index];
     case FERRY_FLOAT64:
         return ((const double *)data)[index];
+    case FERRY_COMPLEX64:
+        return ((const float *)data)[2 * index];
     default:
         return (double)element_integer(type, data, index);
     }

@@ -12,6 +12,7 @@ typedef enum element_kind {
     KIND_RARE_FLOAT = 16, /* float16 and float64, which are only moved and converted */
     KIND_INT4 = 32,
     KIND_BLOCKWISE = 64, /* int4 or int8 with a scale for each block */
+    KIND_COMPLEX = 1024, /* complex64, which is only moved and taken apart */
 } element_kind;
 
 /* Whether Ferry has kernels for it. The ABI names more types than that. */
@@ -26,11 +27,14 @@ typedef struct integer_range {
 integer_range type_range(ferry_type type);
 int64_t element_integer(ferry_type type, const void *data, size_t index);
 
-/* For every type: the stored value, with no scale applied. */
+/* For every type: the stored value, with no scale applied; of a complex one, the real part. */
 double element_number(ferry_type type, const void *data, size_t index);
 
 /* Smaller weights are widened to float32 where the arithmetic is in float, which is faster. */
 enum { FEWEST_NARROW_WEIGHTS = 1 << 16 };
+
+/* One line of a Fourier transform cannot be cancelled, and its scratch must fit any size_t. */
+enum { LONGEST_TRANSFORM = 1 << 22 };
 
 /* Whether it is quantised in any way. */
 bool tensor_has_scales(const ferry_tensor *tensor);

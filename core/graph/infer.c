@@ -216,6 +216,8 @@ ferry_type operator_output_type(const ferry_operator *op, const ferry_tensor *co
         return FERRY_FLOAT32;
     if (position == 1 && op->type == FERRY_OP_HASHTABLE_LOOKUP)
         return FERRY_UINT8;
+    if (op->type == FERRY_OP_RFFT2D)
+        return FERRY_COMPLEX64;
     const ferry_tensor *data = inputs[info->data_input];
     if (op->type == FERRY_OP_CAST || op->type == FERRY_OP_BITCAST || op->type == FERRY_OP_QUANTIZE)
         return op->params.out_type;

@@ -10,7 +10,7 @@ enum {
     REAL = KIND_FLOAT | KIND_QUANTIZED,
     PLAIN = KIND_FLOAT | KIND_INTEGER,
     NUMBER = REAL | KIND_INTEGER,
-    ANY = NUMBER | KIND_BOOL | KIND_RARE_FLOAT,
+    ANY = NUMBER | KIND_BOOL | KIND_RARE_FLOAT | KIND_COMPLEX,
     MANY = INT32_MAX,
 };
 
@@ -156,6 +156,11 @@ static const operator_info table[] = {
     ROW(RMS_NORM, "RmsNorm", FLOAT, infer_rms_norm, LAST_OPTIONAL(3), NO_DERIVATIVE),
     ROW(ROPE, "RoPE", FLOAT, infer_rope, INPUTS(3), NO_DERIVATIVE),
 
+    ROW(RFFT2D, NULL, FLOAT, infer_rfft, INPUTS(2), READS(BIT(1)), GIVES(DECLARED), NO_DERIVATIVE),
+    ROW(REAL, NULL, KIND_COMPLEX, infer_unary, EACH(1), GIVES(FLOAT), NO_DERIVATIVE),
+    ROW(IMAG, NULL, KIND_COMPLEX, infer_unary, EACH(1), GIVES(FLOAT), NO_DERIVATIVE),
+    ROW(COMPLEX_ABS, NULL, KIND_COMPLEX, infer_unary, EACH(1), GIVES(FLOAT), NO_DERIVATIVE),
+
     ROW(SWISH, NULL, REAL, infer_swish, EACH(1)),
     ROW(GLU, NULL, FLOAT, infer_glu, EACH(2)),
     ROW(LAYER_NORM, NULL, FLOAT, infer_rms_norm, ARITY(1, 3, 1, 1), .optional_inputs = BITS(1, 2)),
@@ -213,7 +218,8 @@ static const operator_info table[] = {
     ROW(SCATTER_ND, NULL, NUMBER | BOOL, infer_scatter_nd, INPUTS(3), MAIN(1), READS(BIT(2)),
         NO_DERIVATIVE),
     ROW(STABLEHLO_GATHER, NULL, ANY, infer_window_gather, INPUTS(2), NO_DERIVATIVE),
-    ROW(STABLEHLO_SCATTER, NULL, ANY, infer_window_scatter, INPUTS(3), NO_DERIVATIVE),
+    ROW(STABLEHLO_SCATTER, NULL, ANY & ~KIND_COMPLEX, infer_window_scatter, INPUTS(3),
+        NO_DERIVATIVE),
     ROW(SEGMENT_SUM, NULL, PLAIN, infer_segment_sum, INPUTS(2), READS(BIT(1)), NO_DERIVATIVE),
     UNSORTED(UNSORTED_SEGMENT_SUM),
     UNSORTED(UNSORTED_SEGMENT_PROD),
@@ -224,8 +230,8 @@ static const operator_info table[] = {
     ROW(SPARSE_TO_DENSE, NULL, ANY, infer_sparse_to_dense, INPUTS(4), MAIN(2), READS(BIT(1)),
         NO_DERIVATIVE),
     ROW(ONE_HOT, "OneHot", ANY, infer_one_hot, INPUTS(4), MAIN(2), READS(BIT(1)), NO_DERIVATIVE),
-    ROW(WHERE, NULL, ANY, infer_where, INPUTS(1), READS(BIT(0)), GIVES(INDEX)),
-    ROW(EMBEDDING_LOOKUP, "EmbeddingLookup", ANY | KIND_INT4 | KIND_BLOCKWISE,
+    ROW(WHERE, NULL, ANY & ~KIND_COMPLEX, infer_where, INPUTS(1), READS(BIT(0)), GIVES(INDEX)),
+    ROW(EMBEDDING_LOOKUP, "EmbeddingLookup", (ANY & ~KIND_COMPLEX) | KIND_INT4 | KIND_BLOCKWISE,
         infer_embedding_lookup, INPUTS(2), MAIN(1), GIVES(DECLARED)),
     ROW(HASHTABLE_LOOKUP, "HashtableLookup", ANY, infer_hashtable_lookup, ARITY(3, 3, 2, 2),
         MAIN(2), NO_DERIVATIVE),

@@ -56,6 +56,9 @@ reference_scratch top_k_scratch_bytes;
 /* normalize.c */
 reference_kernel reference_softmax, reference_l2_norm, reference_local_response_norm,
     reference_instance_norm, reference_group_norm, reference_rms_norm, reference_rope;
+/* fourier.c */
+reference_kernel reference_rfft, reference_complex_part;
+reference_scratch rfft_scratch_bytes;
 /* attention.c */
 reference_kernel reference_attention;
 reference_scratch attention_scratch_bytes;

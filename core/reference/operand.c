@@ -82,6 +82,8 @@ void set_real(const operand *y, size_t index, double value) {
         ((double *)y->data)[index] = value;
     else if (y->type == FERRY_FLOAT16)
         ((uint16_t *)y->data)[index] = half_from_float((float)value);
+    else if (y->type == FERRY_COMPLEX64)
+        memcpy((float *)y->data + 2 * index, (float[]){(float)value, 0}, 2 * sizeof(float));
     else if (y->type == FERRY_BOOL)
         set_integer(y, index, value != 0);
     else

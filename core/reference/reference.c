@@ -62,6 +62,11 @@ static const kernel_row kernels[] = {
     KERNEL(GLU, reference_glu),
     KERNEL(DOT_PRODUCT_ATTENTION, reference_attention, attention_scratch_bytes),
 
+    KERNEL(RFFT2D, reference_rfft, rfft_scratch_bytes),
+    KERNEL(REAL, reference_complex_part),
+    KERNEL(IMAG, reference_complex_part),
+    KERNEL(COMPLEX_ABS, reference_complex_part),
+
     KERNEL(SHAPE, reference_shape),
     KERNEL(RANK, reference_rank),
     KERNEL(FILL, reference_fill),

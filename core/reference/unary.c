@@ -122,17 +122,20 @@ ferry_status reference_glu(const kernel_call *call) {
 }
 
 static bool holds_floats(const operand *x) {
-    return x->kind & (KIND_FLOAT | KIND_RARE_FLOAT);
+    return x->kind & (KIND_FLOAT | KIND_RARE_FLOAT | KIND_COMPLEX);
 }
 
-/* Scales are ignored. A float that does not fit an integer saturates; an integer wraps. */
+/* Scales are ignored. A float that does not fit an integer saturates; an integer wraps. A complex
+ * value gives its real part. */
 ferry_status reference_cast(const kernel_call *call) {
     const operand *x = &call->x;
     operand y = call->y;
     if (is_quantized(&y))
         y.kind = KIND_INTEGER;
     for (size_t i = 0; i < x->count && goes_on(call); i++) {
-        if (holds_floats(x) || holds_floats(&y))
+        if (x->kind == KIND_COMPLEX && y.kind == KIND_COMPLEX)
+            copy_elements(&y, i, x, i, 1);
+        else if (holds_floats(x) || holds_floats(&y))
             set_real(&y, i, element_number(x->type, x->data, i));
         else
             set_integer(&y, i, get_integer(x, i));

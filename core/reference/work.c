@@ -60,6 +60,8 @@ static double terms_of(const ferry_operands *operands) {
         return results * window_of(&op->params, x);
     case FERRY_OP_LOCAL_RESPONSE_NORMALIZATION:
         return results * fmin(2.0 * op->params.radius + 1, last_length(x, 1));
+    case FERRY_OP_RFFT2D:
+        return 2 * results * log2(2 * last_length(y, 1) * last_length(y, 2));
     case FERRY_OP_TOPK_V2:
         return elements_of(x) * log2(last_length(x, 1) + 2);
     case FERRY_OP_HASHTABLE_LOOKUP:

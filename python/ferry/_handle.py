@@ -40,10 +40,10 @@ class Handle:
 def convert(values: ArrayLike, dtype: np.dtype[Any], what: str) -> Array:
     """Floats may be rounded, but no integer is made of a value that it cannot hold."""
     given = np.asarray(values)
-    if given.dtype.kind in "biuf":
+    if given.dtype.kind in ("biufc" if dtype.kind == "c" else "biuf"):
         with np.errstate(invalid="ignore"):
             array = np.require(given, dtype, ["C", "A"])
-        if dtype.kind == "f" or given.dtype == dtype or np.array_equal(array, given):
+        if dtype.kind in "fc" or given.dtype == dtype or np.array_equal(array, given):
             return array
     raise Error(f"{what} is {dtype}, which cannot hold these {given.dtype} values", Status.BAD_DATA)
 

@@ -64,7 +64,7 @@ def describe(pointer: Any) -> Tensor:
 
 def check_not_real(tensor: Tensor, given: Array) -> None:
     """Whole floats pass for stored integers, unless they could as well be real values."""
-    if given.dtype.kind != "f" or tensor.dtype.kind == "f" or len(tensor.scales) != 1:
+    if given.dtype.kind != "f" or tensor.dtype.kind in "fc" or len(tensor.scales) != 1:
         return
     scale, zero, limits = tensor.scales[0], tensor.zero_points[0], np.iinfo(tensor.dtype)
     steps = np.round(given.astype(np.float64) / scale) + zero

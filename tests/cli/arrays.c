@@ -48,7 +48,7 @@ static const char *const refused[][2] = {
     {"{'descr': '<f4', 'fortran_order': False, 'shape': (3, 2), }", "[3, 2] does not fit"},
     {"{'descr': '<i4', 'fortran_order': False, 'shape': (2, 3), }", "int32 does not fit"},
     {"{'descr': '|O', 'fortran_order': False, 'shape': (2, 3), }", "pickled"},
-    {"{'descr': '<c8', 'fortran_order': False, 'shape': (3,), }", "complex"},
+    {"{'descr': '<c16', 'fortran_order': False, 'shape': (3,), }", "complex"},
     {"{'descr': [('a', '<f4')], 'fortran_order': False, 'shape': (6,), }", "records"},
     {"{'descr': '<f4', 'fortran_order': False, 'shape': (-6,), }", "'shape'"},
     {"{'descr': '<f4', 'shape': (6,), }", "'fortran_order'"},
@@ -149,4 +149,15 @@ TEST(inputs_go_by_name_and_then_in_order) {
     EXPECT("ferry run m.tflite -i top=2.npy", 1, "no input is named \"top\"");
     EXPECT("ferry run m.tflite -i left=2.npy -i left=2.npy", 1, "twice");
     EXPECT("ferry run m.tflite -i 2.npy 2.npy 2.npy", 1, "no input is left");
+}
+
+TEST(complex_arrays_are_read_shown_and_saved) {
+    save_identity("m.tflite", FERRY_COMPLEX64, FERRY_SHAPE(1), 0, 0);
+    write_npy("x.npy", "{'descr': '>c8', 'fortran_order': False, 'shape': (1,), }",
+              "\x3f\x80\0\0\xc0\0\0\0", 8);
+    EXPECT("ferry run m.tflite -i x.npy", 0, "1-2i");
+    EXPECT("ferry run m.tflite -i x.npy -o out", 0, "");
+    expect_output(FERRY_COMPLEX64, FERRY_SHAPE(1), (float[]){1, -2});
+    save_identity("m.tflite", FERRY_INT32, FERRY_SHAPE(1), 0, 0);
+    EXPECT("ferry run m.tflite -i x.npy", 1, "complex64 does not fit");
 }

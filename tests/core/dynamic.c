@@ -223,13 +223,13 @@ TEST(all_unsupported_operators_are_listed_at_once) {
     int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1));
     x = add_custom(b, "Mystery", add_custom(b, "FlexErf", add_custom(b, "Mystery", x)));
     int32_t y = declare(b, FERRY_FLOAT32, FERRY_SHAPE(1));
-    add_operator(b, (ferry_operator){.type = (ferry_operator_type)131}, &x, 1, &y, 1);
+    add_operator(b, (ferry_operator){.type = (ferry_operator_type)127}, &x, 1, &y, 1);
     ferry_model *model = finish_model(b, y);
     ferry_options options = test_options("cpu");
     ferry_session *session = NULL;
     ASSERT_FAILS(ferry_session_create(model, &options, &session, &test_error), FERRY_UNSUPPORTED,
                  "custom \"Mystery\" (operator 0 and 1 more), custom \"FlexErf\" (operator 1), "
-                 "RFFT2D (operator 3)");
+                 "PLACEHOLDER_FOR_GREATER_OP_CODES (operator 3)");
     ck_assert_ptr_nonnull(strstr(test_error.message, "without SELECT_TF_OPS"));
     ferry_model_destroy(model);
 }

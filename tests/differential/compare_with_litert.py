@@ -54,6 +54,8 @@ class Difference:
 def difference(ours: np.ndarray, theirs: np.ndarray, quantised: bool, kind: str) -> Difference:
     if ours.shape != theirs.shape or ours.dtype != theirs.dtype:
         return Difference(np.inf, 0)
+    if ours.dtype == np.complex64:
+        ours, theirs = (values.reshape(-1).view(np.float32) for values in (ours, theirs))
     gap = np.abs(ours.astype(np.float64) - theirs.astype(np.float64))
     size = float(np.nan_to_num(gap, nan=np.inf).max(initial=0))
     if ours.dtype != np.float32:

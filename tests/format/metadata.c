@@ -62,6 +62,27 @@ TEST_LOOP(a_stored_sum_of_losses_becomes_the_mean_with_the_same_updates, 2) {
     ferry_model_destroy(model);
 }
 
+/* Only the content of type 4 is sound. */
+TEST_LOOP(an_input_of_sound_has_its_sample_rate, 2) {
+    flat_writer out = {.allocator = allocator_or_default(NULL)};
+    flat_fields *tables = test_allocate(5 * sizeof *tables);
+    enum { AUDIO, CONTENT, INPUT, GRAPH, ROOT };
+    flat_set(&tables[AUDIO], 0, 4, 16000);
+    flat_set(&tables[CONTENT], 0, 1, iteration ? 4 : 2);
+    flat_set_ref(&tables[CONTENT], 1, flat_write_table(&out, &tables[AUDIO]));
+    flat_set_ref(&tables[INPUT], 3, flat_write_table(&out, &tables[CONTENT]));
+    flat_set_ref(&tables[GRAPH], 2, raw_one_table(&out, &tables[INPUT]));
+    flat_set_ref(&tables[ROOT], 3, raw_one_table(&out, &tables[GRAPH]));
+    ferry_model *model =
+        open_bytes(model_with("TFLITE_METADATA", finish_flat(&out, &tables[ROOT], "M001"), false));
+    ferry_options options = test_options("builtin");
+    ferry_session *session = open_session(model, &options);
+    ck_assert_int_eq(ferry_session_sample_rate(session, 0), iteration ? 16000 : 0);
+    ck_assert_int_eq(ferry_session_sample_rate(session, 1), 0);
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
 #if FERRY_HAS_LIBZIP
 #include <zip.h>
 

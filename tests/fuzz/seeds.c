@@ -34,6 +34,8 @@ static const char *const recipes[] = {
     "ARG_MAX x2,3 s1|ONE_HOT ^ s3 w w",
     "TOPK_V2 x2,5 s2|LOG_SOFTMAX ^|L2_NORMALIZATION ^",
     "LOCAL_RESPONSE_NORMALIZATION x1,2,2,4|INSTANCE_NORM ^ w4 w4|RMS_NORM ^ w4",
+    "RFFT2D x3,1,6 i1,8|TRANSPOSE ^ i2,1,0|COMPLEX_ABS ^",
+    "RFFT2D x3,5 i4,4|REAL ^|IMAG <|ADD ^ <",
     "ROPE x1,2,1,4 w1,1,1,4 w1,1,1,4",
     "EXPAND_DIMS x2,3 s1|TILE ^ i1,1,2|SQUEEZE ^|MIRROR_PAD ^ p1,1,2,0",
     "RANGE s0 n s1|BROADCAST_TO ^ i2,1",

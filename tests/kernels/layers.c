@@ -1,5 +1,6 @@
 #include "cpu/layers/attention.h"
 #include "cpu/layers/copy.h"
+#include "cpu/layers/fourier.h"
 #include "cpu/layers/tile.h"
 #include "cpu/layers/window.h"
 #include "cpu/quant/values.h"
@@ -133,6 +134,25 @@ KERNEL_CHECK(attention_rotate, 1) {
     float *to = random_output(t, 2 * half);
     RUN(t->cpu.f32.attention->rotate(to, from, sines, cosines, half));
     record_floats(to, 2 * half, ROUNDING);
+}
+
+KERNEL_CHECK(fourier_transform, 1) {
+    enum { LONGEST = 512 };
+    static float roots[LONGEST];
+    static uint32_t mirrors[LONGEST / 2];
+    static _Alignas(64) float scratch[(LONGEST + 2) * MOST_LANES];
+    const size_t length = (size_t)2 << pick(t, 0, 8), rows = pick(t, 1, 4),
+                 kept = pick(t, 1, length);
+    for (size_t k = 0; k < length / 2; k++) {
+        roots[2 * k] = (float)cos(2 * M_PI * (double)k / (double)length);
+        roots[2 * k + 1] = (float)-sin(2 * M_PI * (double)k / (double)length);
+        mirrors[k] = k ? mirrors[k / 2] / 2 + (uint32_t)(k % 2 * length / 4) : 0;
+    }
+    const cpu_fourier f = {length, kept, kept, roots, mirrors};
+    const float *from = random_input(t, rows * kept, -1, 1);
+    float *to = random_output(t, rows * (length + 2));
+    RUN(t->cpu.f32.fourier->transform(&f, to, from, rows, scratch));
+    record_floats(to, rows * (length + 2), ROUNDING);
 }
 
 KERNEL_CHECK(copy_move, 5) {

@@ -68,6 +68,35 @@ TEST_LOOP(a_backend_that_does_not_load_is_explained_and_skipped, 8) {
     expect_words(warning, cases[iteration].cause);
 }
 
+TEST_LOOP(an_old_plugins_custom_operator_meets_no_later_type, 2) {
+    setenv("MOCK_TABLES", "old", 1);
+    ferry_options options = with_manifest(MANIFEST);
+    options.backends = "mock;cpu";
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x =
+        ferry_builder_input(b, "x", iteration ? FERRY_COMPLEX64 : FERRY_FLOAT32, FERRY_SHAPE(2));
+    int32_t y = ferry_builder_tensor(b, &(ferry_tensor){.size = sizeof(ferry_tensor), .name = "y"});
+    ferry_builder_operator(b, &(ferry_operator){.size = sizeof(ferry_operator),
+                                                .type = FERRY_OP_CUSTOM,
+                                                .custom_name = "Idle",
+                                                .inputs = &x,
+                                                .input_count = 1,
+                                                .outputs = &y,
+                                                .output_count = 1});
+    ferry_model *model = finish_model(b, y);
+    ferry_session *session = NULL;
+    ferry_status status = ferry_session_create(model, &options, &session, &test_error);
+    if (status == FERRY_OK)
+        status = ferry_session_prepare(session, &test_error);
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+    if (iteration)
+        ASSERT_FAILS(status, FERRY_UNSUPPORTED,
+                     "mock, which defines it, was built for an earlier ABI");
+    else
+        ASSERT_OK(status);
+}
+
 TEST_LOOP(a_backend_that_fails_to_prepare_is_replaced_by_the_next, 5) {
     static const char *const cases[][2] = {{"mock.fault=generate", "does not build"},
                                            {"mock.fault=bind", "the driver said no"},

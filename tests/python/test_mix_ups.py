@@ -29,3 +29,13 @@ def test_real_zeros_are_not_taken_for_stored_ones(tmp_path):
         session.run(np.zeros(tensor.shape))
     stored = np.full(tensor.shape, 255, np.uint8)
     np.testing.assert_array_equal(session.run(stored.astype(float)), session.run(stored))
+
+
+def test_complex_values_keep_both_parts(tmp_path):
+    case = ["--operators", "IMAG", "--cases", "1", "--save-all", "-o", tmp_path]
+    subprocess.run([BUILD / "bin/ferry", "conform", "builtin", *case], check=True)
+    session = ferry.Session(tmp_path / "IMAG_float32_0/model.tflite")
+    real, values = (np.load(tmp_path / f"IMAG_float32_0/input_{i}.npy") for i in range(2))
+    np.testing.assert_array_equal(session.run(real, values.astype(complex))[0], values.imag)
+    with pytest.raises(ferry.Error, match="cannot hold"):
+        session.run(values, values)

@@ -85,8 +85,8 @@ void expect_run(ferry_session *session, literals expected) {
         const ferry_tensor *output = ferry_session_output(session, i);
         const void *values = ferry_session_output_data(session, i);
         ck_assert_msg(ferry_shape_equal(&output->shape, &answer->shape), "output %d's shape", i);
-        if (output->type == FERRY_FLOAT32)
-            ASSERT_CLOSE(values, answer->values, ferry_tensor_elements(output), 1e-5);
+        if (output->type == FERRY_FLOAT32 || output->type == FERRY_COMPLEX64)
+            ASSERT_CLOSE(values, answer->values, ferry_tensor_bytes(output) / sizeof(float), 1e-5);
         else if (ferry_tensor_elements(output) > 0)
             ck_assert_mem_eq(values, answer->values, ferry_tensor_bytes(output));
     }

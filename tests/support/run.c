@@ -33,8 +33,8 @@ ferry_session *open_session(const ferry_model *model, const ferry_options *optio
 static void fill_randomly(const ferry_tensor *tensor, void *data, test_random *random) {
     size_t count = ferry_tensor_elements(tensor);
     size_t width = ferry_type_bits(tensor->type) / 8;
-    if (tensor->type == FERRY_FLOAT32) {
-        random_floats(random, data, count, -1, 1);
+    if (tensor->type == FERRY_FLOAT32 || tensor->type == FERRY_COMPLEX64) {
+        random_floats(random, data, count * width / sizeof(float), -1, 1);
         return;
     }
     for (size_t i = 0; i < count; i++) {
@@ -69,8 +69,8 @@ static int quantised_value(const ferry_tensor *tensor, const void *data, size_t 
 static void expect_same_values(const ferry_tensor *tensor, const void *got, const void *expected,
                                double tolerance) {
     size_t count = ferry_tensor_elements(tensor);
-    if (tensor->type == FERRY_FLOAT32) {
-        ASSERT_CLOSE(got, expected, count, tolerance);
+    if (tensor->type == FERRY_FLOAT32 || tensor->type == FERRY_COMPLEX64) {
+        ASSERT_CLOSE(got, expected, ferry_tensor_bytes(tensor) / sizeof(float), tolerance);
     } else if (tensor->quantization.count && ferry_type_bits(tensor->type) <= 16) {
         for (size_t i = 0; i < count; i++) {
             int value = quantised_value(tensor, got, i);

@@ -38,3 +38,10 @@ ferry_status expect_integers(const ferry_tensor *tensor, size_t count, ferry_err
            tensor->name, ferry_tensor_elements(tensor), count);
     return FERRY_OK;
 }
+
+ferry_status expect_option(const ferry_operator *op, const char *key, int32_t low, int32_t high,
+                           ferry_error *error) {
+    double value = attribute_number(op, key, NAN);
+    EXPECT(value >= low && value <= high, "its option %s must be from %d to %d", key, low, high);
+    return FERRY_OK;
+}

@@ -20,9 +20,13 @@ ferry_status expect_type(const ferry_tensor *tensor, ferry_type type, ferry_erro
 ferry_status expect_floats(const ferry_operands *operands, ferry_error *error);
 /* Is int32 or int64, with `count` elements. */
 ferry_status expect_integers(const ferry_tensor *tensor, size_t count, ferry_error *error);
+/* The option is there, and is a number from `low` to `high`. */
+ferry_status expect_option(const ferry_operator *op, const char *key, int32_t low, int32_t high,
+                           ferry_error *error);
 
 extern const ferry_custom_operator custom_add, custom_all, custom_batch_matmul, custom_broadcast_to;
 extern const ferry_custom_operator custom_erf, custom_band_part, custom_batch_norm;
 extern const ferry_custom_operator custom_einsum, custom_random_uniform, custom_detection;
+extern const ferry_custom_operator custom_spectrogram, custom_mfcc;
 
 #endif

@@ -12,4 +12,6 @@ const ferry_custom_operator *const builtin_custom_operators[] = {&custom_detecti
                                                                  &custom_einsum,
                                                                  &custom_batch_norm,
                                                                  &custom_random_uniform,
+                                                                 &custom_spectrogram,
+                                                                 &custom_mfcc,
                                                                  NULL};

@@ -21,6 +21,7 @@
      CPU_USE(k.f32.tile, cpu_tile_kernels, target),                                                \
      CPU_USE(k.f32.window, cpu_window_kernels, target),                                            \
      CPU_USE(k.f32.attention, cpu_attention_kernels, target),                                      \
+     CPU_USE(k.f32.fourier, cpu_fourier_kernels, target),                                          \
      CPU_USE(k.quantized.values, quant_value_kernels, target),                                     \
      CPU_USE(k.quantized.dynamic, quant_dynamic_kernels, target),                                  \
      CPU_USE(k.copy, cpu_copy_kernels, target))

@@ -23,6 +23,7 @@ typedef struct cpu_kernels {
         const struct cpu_tile_kernels *tile;
         const struct cpu_window_kernels *window;
         const struct cpu_attention_kernels *attention;
+        const struct cpu_fourier_kernels *fourier;
     } f32;
     /* By the type of the activations. Without dot products of bytes, int8 is widened to int16. */
     struct {

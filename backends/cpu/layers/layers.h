@@ -22,6 +22,8 @@ ferry_status cpu_lower_recurrent(cpu_lowering *lowering);
 ferry_status cpu_lower_pool(cpu_lowering *lowering);
 ferry_status cpu_lower_reduce(cpu_lowering *lowering);
 ferry_status cpu_lower_resize(cpu_lowering *lowering);
+ferry_status cpu_lower_fourier(cpu_lowering *lowering);
+ferry_status cpu_lower_complex_part(cpu_lowering *lowering);
 
 /* Whether a norm's gamma or beta has more than one value. */
 static inline bool cpu_varies_by_channel(const cpu_lowering *lowering, const ferry_operator *op,

@@ -86,6 +86,8 @@ rule infer_conv, infer_conv_3d, infer_depthwise_conv, infer_transpose_conv, infe
 rule infer_reduce, infer_arg_extreme, infer_top_k, infer_cumsum, infer_softmax,
     infer_along_last_axis, infer_local_response_norm, infer_instance_norm, infer_rms_norm,
     infer_group_norm, infer_rope;
+/* spectrum.c */
+rule infer_rfft;
 /* reshape.c */
 rule infer_reshape, infer_squeeze, infer_expand_dims, infer_shape, infer_rank, infer_fill,
     infer_range, infer_broadcast_to, infer_broadcast_args;

@@ -2,6 +2,8 @@
 #include "graph/shapes/rules.h"
 
 ferry_status infer_concatenation(inference *in) {
+    REQUIRE(in, in->data->type != FERRY_COMPLEX64 || !in->params->activation,
+            "an activation cannot be applied to complex values");
     FERRY_TRY(resolve_axis(in, in->params->axis, in->rank));
     int32_t axis = in->geometry->axis;
     for (int32_t i = 1; i < in->op->input_count; i++) {

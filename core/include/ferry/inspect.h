@@ -39,6 +39,8 @@ FERRY_API const ferry_model_info *ferry_model_describe(const ferry_model *model)
 FERRY_API const char *ferry_session_labels(const ferry_session *session, int32_t index);
 FERRY_API int32_t ferry_session_normalization(const ferry_session *session, int32_t index,
                                               const float **mean, const float **std);
+/* The samples per second that the model's metadata asks of an input of sound; or 0. */
+FERRY_API int32_t ferry_session_sample_rate(const ferry_session *session, int32_t index);
 /* A hash of the graphs and their constants, the same wherever the model is opened. */
 FERRY_API uint64_t ferry_model_fingerprint(const ferry_model *model);
 

@@ -127,6 +127,10 @@ typedef enum ferry_operator_type {
     /* Since 1.1. It runs subgraphs[0] before its graph first runs, and again after a reset. */
     FERRY_OP_CALL_ONCE = 129,
     FERRY_OP_BROADCAST_TO = 130,
+    FERRY_OP_RFFT2D = 131,      /* since 1.1 */
+    FERRY_OP_IMAG = 133,        /* since 1.1 */
+    FERRY_OP_REAL = 134,        /* since 1.1 */
+    FERRY_OP_COMPLEX_ABS = 135, /* since 1.1 */
     FERRY_OP_REDUCE_ALL = 140,
     /* Since 1.1: resource variables, which no backend is offered. A handle's `custom_name` and
      * `custom_options` hold the variable's name and its container's. */

@@ -68,6 +68,17 @@ static const ferry_backend sound = {FERRY_BACKEND_HEADER, TABLES(whole)};
 static const ferry_backend with_hole = {FERRY_BACKEND_HEADER, TABLES(holed)};
 static const ferry_backend future = {sizeof future, FERRY_ABI_MAJOR + 1, 0, TABLES(whole)};
 
+static ferry_status do_nothing(void *user, const ferry_operands *operands, ferry_error *error) {
+    (void)user, (void)operands, (void)error;
+    return FERRY_OK;
+}
+
+static const ferry_custom_operator idle = {sizeof idle, "Idle", .run = do_nothing};
+static const ferry_custom_operator *const customs[] = {&idle, NULL};
+static const ferry_backend old = {sizeof old, FERRY_ABI_MAJOR, 0, TABLES(whole),
+                                  .custom_operators = customs};
+
 FERRY_BACKEND(mock, *(is(getenv("MOCK_TABLES"), "hole")     ? &with_hole
                       : is(getenv("MOCK_TABLES"), "future") ? &future
+                      : is(getenv("MOCK_TABLES"), "old")    ? &old
                                                             : &sound))
