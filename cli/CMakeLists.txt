@@ -13,10 +13,18 @@ if(HEIF_FOUND)
 else()
   list(FILTER sources EXCLUDE REGEX "/heif\\.c$")
 endif()
+ferry_optional_library(SOUNDS "sndfile;soxr" "WAV and FLAC files")
+if(SOUNDS_FOUND)
+  list(FILTER sources EXCLUDE REGEX "/without_sndfile\\.c$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/(sndfile|soxr)\\.c$")
+endif()
 add_library(ferry_cli_parts STATIC ${sources})
-# The libraries for pictures are loaded when one is read, so only their headers are used here.
-target_include_directories(ferry_cli_parts SYSTEM PRIVATE ${PICTURES_INCLUDE_DIRS} ${HEIF_INCLUDE_DIRS})
+# The libraries for pictures and sounds are loaded when one is read, so only their headers are used.
+target_include_directories(ferry_cli_parts SYSTEM PRIVATE
+  ${PICTURES_INCLUDE_DIRS} ${HEIF_INCLUDE_DIRS} ${SOUNDS_INCLUDE_DIRS})
 target_include_directories(ferry_cli_parts PUBLIC .)
+target_compile_definitions(ferry_cli_parts INTERFACE FERRY_HAS_SOUNDS=$<BOOL:${SOUNDS_FOUND}>)
 target_link_libraries(ferry_cli_parts PUBLIC
   ferry_headers PkgConfig::JANSSON PkgConfig::ZLIB ${CMAKE_DL_LIBS} m)
 

@@ -4,6 +4,7 @@
 #include "data/path.h"
 #include "data/picture.h"
 #include "matching.h"
+#include "sound_input.h"
 #include "workload.h"
 
 #include <stdlib.h>
@@ -24,6 +25,7 @@ typedef struct input_loader {
     array source;
     picture_form form;
     converter how;
+    sound_input sound;
 } input_loader;
 
 static const ferry_tensor *current_input(const input_loader *loader) {
@@ -102,6 +104,18 @@ static ferry_status fit_picture(input_loader *loader, ferry_error *error) {
     return use_pixels(loader, error);
 }
 
+static ferry_status fit_sound(input_loader *loader, ferry_error *error) {
+    loader->kind = INPUT_ARRAY;
+    loader->sound.keeps_length =
+        loader->has_own_shape ||
+        (loader->is_stream && ferry_tensor_elements(current_input(loader)) > 1);
+    FERRY_TRY(sound_input_fit(&loader->sound, &loader->file, error));
+    loader->source = loader->sound.samples;
+    loader->how = loader->sound.how;
+    loader->is_stream = loader->sound.is_stream;
+    return loader->is_stream ? count_frames(loader, loader->sound.windows, error) : FERRY_OK;
+}
+
 static ferry_status fit_raw(input_loader *loader, ferry_error *error) {
     size_t bytes = ferry_tensor_bytes(current_input(loader));
     loader->kind = INPUT_RAW;
@@ -114,7 +128,7 @@ static ferry_status fit_raw(input_loader *loader, ferry_error *error) {
         return count_frames(loader, loader->file.count / bytes, error);
     if (loader->file.count != bytes)
         return FAIL(error, FERRY_BAD_DATA,
-                    "it is not a .npy, IDX, " PICTURE_FORMATS
+                    "it is not a .npy, IDX, WAV, FLAC, " PICTURE_FORMATS
                     " file, and as raw data it has %zu bytes where %s needs %zu",
                     loader->file.count, current_text(loader).text, bytes);
     return FERRY_OK;
@@ -138,6 +152,9 @@ static ferry_status fit_file(input_loader *loader, ferry_error *error) {
     mapped_file *file = &loader->file;
     FERRY_TRY(map_file(path, file, error));
     size_t raw_bytes = ferry_tensor_bytes(current_input(loader));
+    if (looks_like_sound(file->bytes, file->count) ||
+        (has_sound_name(path) && file->count != raw_bytes))
+        return fit_sound(loader, error);
     if (loader->is_stream && raw_bytes && file->count % raw_bytes == 0 &&
         !looks_like_idx(file->bytes, file->count))
         raw_bytes = file->count;
@@ -166,7 +183,7 @@ static ferry_status size_input(input_loader *loader, const char *shape_words, fe
     ferry_status status = fit_file(loader, error);
     if (status == FERRY_OK && loader->is_stream && loader->kind != INPUT_ARRAY &&
         loader->kind != INPUT_RAW)
-        status = FAIL(error, FERRY_BAD_DATA, "--stream takes only .npy, IDX and raw files");
+        status = FAIL(error, FERRY_BAD_DATA, "--stream takes only .npy, IDX, sound and raw files");
     return within(after_reading(&loader->file, status, error), error, loader->path);
 }
 
@@ -205,6 +222,13 @@ static ferry_status load_inputs(const settings *given, workload *work, input_loa
                                     scaling_given || is_stored,
                                     paths[i],
                                     given->stream};
+        loaders[i].sound =
+            (sound_input){.session = work->session,
+                          .index = i,
+                          .path = paths[i],
+                          .rate = given->sample_rate,
+                          .may_stream = (given->groups & FOR_RUN) && work->input_count == 1,
+                          .is_stream = given->stream};
         FERRY_TRY(size_input(&loaders[i], shapes[i], error));
         scaling_used |= loaders[i].how.channels > 0;
     }
@@ -229,8 +253,10 @@ ferry_status workload_load_inputs(const settings *given, workload *work, bool ra
         status = require_all_inputs(work->session, paths, "-i", error);
     if (status == FERRY_OK)
         status = load_inputs(given, work, loaders, paths, shapes, error);
-    for (int32_t i = 0; i < work->input_count; i++)
+    for (int32_t i = 0; i < work->input_count; i++) {
         unmap_file(&loaders[i].file);
+        free((void *)loaders[i].sound.samples.data);
+    }
     free(loaders);
     free(paths);
     return status;

@@ -4,13 +4,15 @@
 
 const option_row option_table[] = {
     {"input", 'i', "[NAME=]FILE", VALUE_LIST, AT(inputs), FOR_INPUTS,
-     "an input: .npy, IDX, PNG, JPEG, BMP or raw bytes"},
+     "an input: .npy, IDX, PNG, JPEG, BMP, WAV, FLAC or raw bytes"},
     {"mean", 0, "X[,X,X]", VALUE_CHANNELS, AT(mean), FOR_INPUTS,
      "pixels become (pixel - mean) / std; by default 0,"},
     {"std", 0, "X[,X,X]", VALUE_CHANNELS, AT(std), FOR_INPUTS,
      "and 1, unless the model's metadata has others"},
     {"shape", 0, "[NAME=]AxBxC", VALUE_LIST, AT(shapes), FOR_SHAPES,
      "resize an input that has no file, or a raw one"},
+    {"sample-rate", 0, "HERTZ", VALUE_COUNT, AT(sample_rate), FOR_SHAPES,
+     "of the model, unless its metadata has it; sounds are converted"},
 
     {"output", 'o', "DIR", VALUE_TEXT, AT(output), FOR_RUN,
      "write output_0.npy, output_1.npy... there"},

@@ -31,6 +31,7 @@ typedef struct settings {
 
     string_list inputs, shapes;
     channel_values mean, std;
+    int32_t sample_rate;
 
     const char *output, *labels;
     int32_t top;

@@ -13,7 +13,7 @@ typedef struct workload {
     ferry_session *session;
     int32_t input_count;
     void **inputs;
-    int32_t frame_count; /* with --stream, */
+    int32_t frame_count; /* in a stream, */
     void **frames;       /* and all of them for each input */
     double load_ms;      /* spent in the library, from opening the file until ready */
 } workload;

@@ -25,7 +25,7 @@ if(PROJECT_IS_TOP_LEVEL)
   # The command loads these itself, so dpkg-shlibdeps does not see them.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
       "libpng16-16, libjpeg62-turbo | libjpeg-turbo8, libwebpdemux2, libexif12, libgdk-pixbuf-2.0-0")
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libheif1)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libheif1, libsndfile1, libsoxr0")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdnnl2, libopenblas0-serial, opencl-icd")
   include(CPack)
 endif()

@@ -4,7 +4,7 @@
 libraries="libinih-dev libjansson-dev libzip-dev zlib1g-dev libpng-dev libjpeg-dev libwebp-dev
     libexif-dev"
 build_packages="gcc libc6-dev make cmake pkgconf libxxhash-dev $libraries libheif-dev libgdk-pixbuf-2.0-0
-    libdnnl-dev libopenblas-serial-dev ocl-icd-opencl-dev"
+    libsndfile1-dev libsoxr-dev libdnnl-dev libopenblas-serial-dev ocl-icd-opencl-dev"
 test_packages="check libsimde-dev pocl-opencl-icd"
 aarch64_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
 armv7_packages="gcc-arm-linux-gnueabihf libc6-dev-armhf-cross qemu-user"

@@ -119,8 +119,9 @@ static labels stored_labels(const ferry_session *session, int32_t index) {
     return names;
 }
 
-static void print_outputs(const settings *given, const ferry_session *session,
-                          const run_result *results, const labels *listed) {
+static void print_outputs(const settings *given, const workload *work, const run_result *results,
+                          const labels *listed) {
+    const ferry_session *session = work->session;
     int32_t count = ferry_session_output_count(session);
     for (int32_t i = 0; i < count; i++) {
         const ferry_tensor *tensor = &results[i].tensor;
@@ -131,7 +132,7 @@ static void print_outputs(const settings *given, const ferry_session *session,
         bool as_classes = names->count ? classes == names->count : given->top > 0;
         if (!as_classes || count > 1)
             printf("%s%s%s\n", port_text(session, OUTPUTS, i).text,
-                   given->stream ? ", frame after frame" : "",
+                   work->frame_count ? ", frame after frame" : "",
                    tensor->quantization.count ? ", dequantised" : "");
         if (as_classes)
             print_classes(tensor, data, classes, names,
@@ -163,13 +164,14 @@ static ferry_status run_once(const workload *work, run_result *results, ferry_er
 
 static ferry_status run_and_show(const settings *given, const workload *work, labels *names,
                                  run_result *results, ferry_error *error) {
-    FERRY_TRY(given->stream ? stream_run(work, results, error) : run_once(work, results, error));
+    FERRY_TRY(work->frame_count ? stream_run(work, results, error)
+                                : run_once(work, results, error));
     if (given->output)
         FERRY_TRY(save_outputs(given, work->session, results, error));
     if (given->labels)
         FERRY_TRY(within(fit_labels(work->session, names, error), error, given->labels));
     if (!given->output || given->labels || given->top)
-        print_outputs(given, work->session, results, names);
+        print_outputs(given, work, results, names);
     return FERRY_OK;
 }
 

@@ -127,17 +127,8 @@ ferry_status decoding_damaged(const decoding *job, const char *why) {
 }
 
 ferry_status decoding_load(const decoding *job, library *needed) {
-    if (needed->is_loaded)
-        return FERRY_OK;
-    void *handle = dlopen(needed->file, RTLD_LAZY | RTLD_LOCAL), *found = handle;
-    for (const library_function *function = needed->functions; found && function->name;
-         function++) {
-        found = dlsym(handle, function->name);
-        memcpy(function->pointer, &found, sizeof found);
-    }
-    if (!found)
+    if (!library_load(needed))
         return FAIL(job->error, FERRY_UNSUPPORTED, "%s pictures need %s; install it (%s)",
                     job->format, needed->file, dlerror());
-    needed->is_loaded = true;
     return FERRY_OK;
 }
