@@ -354,7 +354,11 @@ TEST(a_callback_cannot_run_a_session_of_its_context_but_can_destroy_one) {
 TEST_LOOP(a_child_of_fork_can_use_a_context_unless_a_thread_was_in_it, 2) {
     bool is_busy = iteration;
     pair self = {stay_inside};
-    open_pair(&self, test_options("cpu"));
+    ferry_options options = test_options("cpu");
+#if defined(IS_EMULATED) || defined(__SANITIZE_THREAD__)
+    options.threads = 1; /* as in fork.c */
+#endif
+    open_pair(&self, options);
     pthread_t holder = occupy(&self);
     self.may_leave = !is_busy;
     if (!is_busy)
