@@ -273,7 +273,11 @@ static void open_pair(pair *self, ferry_options options) {
     ferry_model *models[] = {finish_model(b, y), two_convolutions()};
     self->custom = (ferry_custom_operator){sizeof self->custom, "Inside", self, .run = run_inside};
     options.custom_operators = (const ferry_custom_operator *[]){&self->custom, NULL};
+#ifdef IS_EMULATED /* qemu 7.2 aborts if the child of a process with threads starts one */
+    options.threads = 1;
+#else
     options.threads = 2;
+#endif
     options = in_new_context(options);
     self->context = options.context;
     self->first = open_session(models[0], &options);
@@ -354,11 +358,7 @@ TEST(a_callback_cannot_run_a_session_of_its_context_but_can_destroy_one) {
 TEST_LOOP(a_child_of_fork_can_use_a_context_unless_a_thread_was_in_it, 2) {
     bool is_busy = iteration;
     pair self = {stay_inside};
-    ferry_options options = test_options("cpu");
-#if defined(IS_EMULATED) || defined(__SANITIZE_THREAD__)
-    options.threads = 1; /* as in fork.c */
-#endif
-    open_pair(&self, options);
+    open_pair(&self, test_options("cpu"));
     pthread_t holder = occupy(&self);
     self.may_leave = !is_busy;
     if (!is_busy)
