@@ -138,14 +138,14 @@ KERNEL_CHECK(attention_rotate, 1) {
 
 KERNEL_CHECK(fourier_transform, 1) {
     enum { LONGEST = 512 };
-    static float roots[LONGEST];
+    static double roots[LONGEST];
     static uint32_t mirrors[LONGEST / 2];
-    static _Alignas(64) float scratch[(LONGEST + 2) * MOST_LANES];
+    static _Alignas(64) float scratch[2 * (LONGEST + 2) * MOST_LANES];
     const size_t length = (size_t)2 << pick(t, 0, 8), rows = pick(t, 1, 4),
                  kept = pick(t, 1, length);
     for (size_t k = 0; k < length / 2; k++) {
-        roots[2 * k] = (float)cos(2 * M_PI * (double)k / (double)length);
-        roots[2 * k + 1] = (float)-sin(2 * M_PI * (double)k / (double)length);
+        roots[2 * k] = cos(2 * M_PI * (double)k / (double)length);
+        roots[2 * k + 1] = -sin(2 * M_PI * (double)k / (double)length);
         mirrors[k] = k ? mirrors[k / 2] / 2 + (uint32_t)(k % 2 * length / 4) : 0;
     }
     const cpu_fourier f = {length, kept, kept, roots, mirrors};

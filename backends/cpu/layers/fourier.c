@@ -29,11 +29,11 @@ static ferry_status run_spectra(void *state, const ferry_call *call) {
                        transform_groups);
 }
 
-static void fill_tables(float *roots, uint32_t *mirrors, size_t length) {
+static void fill_tables(double *roots, uint32_t *mirrors, size_t length) {
     for (size_t k = 0; k < length / 2; k++) {
         double angle = -2 * M_PI * (double)k / (double)length;
-        roots[2 * k] = (float)cos(angle);
-        roots[2 * k + 1] = (float)sin(angle);
+        roots[2 * k] = cos(angle);
+        roots[2 * k + 1] = sin(angle);
         mirrors[k] = k ? mirrors[k / 2] / 2 + (uint32_t)(k % 2 * length / 4) : 0;
     }
 }
@@ -46,7 +46,7 @@ ferry_status cpu_lower_fourier(cpu_lowering *lowering) {
     if (out->dims[last - 1] != 1 || length < 2 || length > LONGEST)
         return FERRY_OK;
     spectra *s = cpu_allocate(lowering, sizeof *s);
-    float *roots = cpu_allocate(lowering, length * sizeof *roots);
+    double *roots = cpu_allocate(lowering, length * sizeof *roots);
     uint32_t *mirrors = cpu_allocate(lowering, length / 2 * sizeof *mirrors);
     if (!s || !roots || !mirrors)
         return cpu_no_memory(lowering);
@@ -57,7 +57,7 @@ ferry_status cpu_lower_fourier(cpu_lowering *lowering) {
                    .f = {length, cpu_min(length, (size_t)in->dims[last]),
                          cpu_axes_elements(in, last - 1, in->rank), roots, mirrors},
                    .rows = cpu_axes_elements(in, 0, last - 1),
-                   .worker_floats = (length + 2) * kernels->lanes};
+                   .worker_floats = 2 * (length + 2) * kernels->lanes};
     return cpu_add_step(
         lowering, (ferry_step){.kernel = "fft",
                                .state = s,

@@ -3,9 +3,30 @@
 #include "common/simd/simd.h"
 #include "cpu/layers/fourier.h"
 
+/* Models take roots and logarithms of a spectrum, which show float32's rounding in its quiet bins.
+ * So the rows of a vector are transformed in double precision, as two halves. */
+typedef double doubles __attribute__((vector_size(sizeof(vec))));
+typedef float half_vec __attribute__((vector_size(sizeof(vec) / 2)));
+
+typedef union halves {
+    vec whole;
+    half_vec half[2];
+} halves;
+
 typedef struct pair {
-    vec real, imaginary;
+    doubles real, imaginary;
 } pair;
+
+SIMD_INLINE doubles widened(vec v, size_t half) {
+    halves parts = {v};
+    return __builtin_convertvector(parts.half[half], doubles);
+}
+
+SIMD_INLINE vec narrowed(doubles low, doubles high) {
+    halves parts = {
+        .half = {__builtin_convertvector(low, half_vec), __builtin_convertvector(high, half_vec)}};
+    return parts.whole;
+}
 
 SIMD_INLINE pair plus(pair a, pair b) {
     return (pair){a.real + b.real, a.imaginary + b.imaginary};
@@ -19,13 +40,12 @@ SIMD_INLINE pair times_minus_i(pair a) {
     return (pair){a.imaginary, -a.real};
 }
 
-SIMD_INLINE pair times(pair a, const float *root) {
-    vec real = vec_splat(root[0]), imaginary = vec_splat(root[1]);
-    return (pair){vec_fma(a.real, real, -(a.imaginary * imaginary)),
-                  vec_fma(a.real, imaginary, a.imaginary * real)};
+SIMD_INLINE pair times(pair a, const double *root) {
+    return (pair){a.real * root[0] - a.imaginary * root[1],
+                  a.real * root[1] + a.imaginary * root[0]};
 }
 
-static void load_rows(const cpu_fourier *f, pair *z, const float *from, size_t rows) {
+static void load_rows(const cpu_fourier *f, pair *low, pair *high, const float *from, size_t rows) {
     for (size_t first = 0; first < f->length; first += VEC_LANES) {
         vec block[VEC_LANES];
         SIMD_UNROLL
@@ -36,8 +56,11 @@ static void load_rows(const cpu_fourier *f, pair *z, const float *from, size_t r
         vec_transpose(block);
         SIMD_UNROLL
         for (size_t i = 0; i < VEC_LANES; i += 2)
-            if (first + i < f->length)
-                z[f->mirrors[(first + i) / 2]] = (pair){block[i], block[i + 1]};
+            if (first + i < f->length) {
+                size_t place = f->mirrors[(first + i) / 2];
+                low[place] = (pair){widened(block[i], 0), widened(block[i + 1], 0)};
+                high[place] = (pair){widened(block[i], 1), widened(block[i + 1], 1)};
+            }
     }
 }
 
@@ -46,7 +69,7 @@ static void join_fours(const cpu_fourier *f, pair *z, size_t count, size_t quart
     const size_t step = f->length / (2 * quarter);
     for (pair *block = z; block < z + count; block += 4 * quarter)
         for (size_t i = 0; i < quarter; i++) {
-            const float *outer = f->roots + i * step, *inner = outer + i * step;
+            const double *outer = f->roots + i * step, *inner = outer + i * step;
             pair *at = block + i;
             pair a = at[0], b = times(at[quarter], inner);
             pair c = at[2 * quarter], d = times(at[3 * quarter], inner);
@@ -80,9 +103,9 @@ static void transform_mirrored(const cpu_fourier *f, pair *z, size_t count) {
 }
 
 static void untangle(const cpu_fourier *f, pair *z, size_t count) {
-    const vec half = vec_splat(0.5F);
-    z[count] = (pair){z[0].real - z[0].imaginary, vec_zero()};
-    z[0] = (pair){z[0].real + z[0].imaginary, vec_zero()};
+    const double half = 0.5;
+    z[count] = (pair){z[0].real - z[0].imaginary, {0}};
+    z[0] = (pair){z[0].real + z[0].imaginary, {0}};
     for (size_t k = 1; 2 * k <= count; k++) {
         pair a = {z[k].real * half, z[k].imaginary * half};
         pair b = {z[count - k].real * half, -z[count - k].imaginary * half};
@@ -92,14 +115,14 @@ static void untangle(const cpu_fourier *f, pair *z, size_t count) {
     }
 }
 
-static void store_rows(float *to, const pair *z, size_t rows, size_t floats) {
+static void store_rows(float *to, const pair *low, const pair *high, size_t rows, size_t floats) {
     for (size_t first = 0; first < floats; first += VEC_LANES) {
         vec block[VEC_LANES];
         SIMD_UNROLL
         for (size_t i = 0; i < VEC_LANES; i += 2) {
-            pair value = z[cpu_min(first + i, floats - 2) / 2];
-            block[i] = value.real;
-            block[i + 1] = value.imaginary;
+            size_t place = cpu_min(first + i, floats - 2) / 2;
+            block[i] = narrowed(low[place].real, high[place].real);
+            block[i + 1] = narrowed(low[place].imaginary, high[place].imaginary);
         }
         vec_transpose(block);
         SIMD_UNROLL
@@ -111,11 +134,14 @@ static void store_rows(float *to, const pair *z, size_t rows, size_t floats) {
 
 static void transform(const cpu_fourier *f, float *to, const float *from, size_t rows,
                       float *scratch) {
-    pair *z = (void *)scratch;
-    load_rows(f, z, from, rows);
-    transform_mirrored(f, z, f->length / 2);
-    untangle(f, z, f->length / 2);
-    store_rows(to, z, rows, f->length + 2);
+    const size_t count = f->length / 2;
+    pair *low = (void *)scratch, *high = low + count + 1;
+    load_rows(f, low, high, from, rows);
+    transform_mirrored(f, low, count);
+    untangle(f, low, count);
+    transform_mirrored(f, high, count);
+    untangle(f, high, count);
+    store_rows(to, low, high, rows, f->length + 2);
 }
 
 CPU_TABLE(cpu_fourier_kernels) = {.lanes = VEC_LANES, .transform = transform};
