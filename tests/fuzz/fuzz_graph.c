@@ -10,18 +10,26 @@
 
 #include <math.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 enum {
-    MOST_SEEDS = 256,
+    MOST_SEEDS = 512,
     MOST_EDITS = 12,
     MOST_INPUTS = 32,
     MOST_BYTES = 1 << 20,
     MEMORY_LIMIT = 16 << 20
 };
 enum { MOST_PRODUCTS = 1 << 26 };
-enum { TRAINS = 1, USES_TWO_THREADS = 2, RESIZES = 4, USES_CCE = 32, CHECKS_BACKENDS = 64 };
+enum {
+    TRAINS = 1,
+    USES_TWO_THREADS = 2,
+    RESIZES = 4,
+    USES_CCE = 32,
+    CHECKS_BACKENDS = 64,
+    LATER_SEEDS = 128
+};
 
 typedef struct edit {
     uint8_t kind, subject, place, value;
@@ -256,15 +264,18 @@ static void start_watchdog(void) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     static ferry_model *seeds[MOST_SEEDS];
     if (!seeds[0]) {
-        for (int32_t i = 0; i < seed_count() && i < MOST_SEEDS; i++)
+        if (seed_count() > MOST_SEEDS)
+            abort();
+        for (int32_t i = 0; i < seed_count(); i++)
             seeds[i] = seed_model(i);
         start_watchdog();
     }
-    ferry_model *model =
-        bytes >= 2 && seeds[data[0]] ? edited_seed(seeds[data[0]], data + 2, bytes - 2) : NULL;
+    const ferry_model *seed =
+        bytes >= 2 ? seeds[data[0] + (data[1] & LATER_SEEDS ? 256 : 0)] : NULL;
+    ferry_model *model = seed ? edited_seed(seed, data + 2, bytes - 2) : NULL;
     if (!model)
         return 0;
-    uint8_t choices = data[1];
+    uint8_t choices = data[1] & ~LATER_SEEDS;
     ferry_options options =
         FERRY_OPTIONS(.backends = getenv("FERRY_BACKENDS") ? NULL : "cpu",
                       .threads = choices & USES_TWO_THREADS ? 2 : 1, .memory_limit = MEMORY_LIMIT,

@@ -76,7 +76,8 @@ int main(int argc, char **argv) {
             require_success(ferry_model_save(model, path, &error), &error);
         }
         ferry_model_destroy(model);
-        write_file(argv[1], "graph", i, (file_piece){(uint8_t[]){(uint8_t)i, 0}, 2});
+        write_file(argv[1], "graph", i,
+                   (file_piece){(uint8_t[]){(uint8_t)i, i < 256 ? 0 : 128}, 2});
     }
     for (size_t i = 0; i < COUNT_OF(package_texts); i++)
         write_file(argv[1], "package", (int32_t)i,
