@@ -95,21 +95,24 @@ SIMD_INLINE bool windows_reach(size_t reach, const cpu_tile_source *t, vec least
     return vec_sums_reach_zero(sums);
 }
 
+/* Apart from the common case, so that it saves no registers for this one. */
+static __attribute__((noinline)) cpu_tile_outliers look_wider(const cpu_tile_source *tile,
+                                                              vec least) {
+    return windows_reach(2, tile, least * 4) ? (cpu_tile_outliers){0} : find_outliers(4, tile);
+}
+
 /* The rounding that reaches an output is in proportion to the points, so a tile whose points are
  * about as large as each of its windows would make them needs no closer look. */
 static cpu_tile_outliers inspect(size_t side, const cpu_tile_source *tile, const float *points,
                                  size_t point_step) {
     /* Of the points of an even tile, over that of one pixel; and how much more is let pass. */
     const float usual_energy = 8700, slack = 8 * 8;
-    bool sound;
-    if (side == 2) {
-        sound = isfinite(vec_sum(point_energy(2, tile->channels, points, point_step)));
-    } else {
-        vec least =
-            point_energy(4, tile->channels, points, point_step) * (1 / usual_energy / slack);
-        sound = windows_reach(1, tile, least) || windows_reach(2, tile, least * 4);
-    }
-    return sound ? (cpu_tile_outliers){0} : find_outliers(side, tile);
+    if (side == 2)
+        return isfinite(vec_sum(point_energy(2, tile->channels, points, point_step)))
+                   ? (cpu_tile_outliers){0}
+                   : find_outliers(2, tile);
+    vec least = point_energy(4, tile->channels, points, point_step) * (1 / usual_energy / slack);
+    return windows_reach(1, tile, least) ? (cpu_tile_outliers){0} : look_wider(tile, least);
 }
 
 /* Along one axis, a tap is scale * (one point - share * another), which undoes filter_points(). */
