@@ -1,6 +1,6 @@
 /* Edits a valid graph, then compiles it and runs or trains it. An input is a seed's index, a byte
  * of choices, and edits of four bytes: what to change, in which tensor or operator, where, and to
- * what. FERRY_BACKENDS chooses other backends than cpu. */
+ * what. An odd length adds 256 to the index. FERRY_BACKENDS chooses other backends than cpu. */
 #include "base/error.h"
 #include "builder/builder.h"
 #include "format/options.h"
@@ -22,14 +22,7 @@ enum {
     MEMORY_LIMIT = 16 << 20
 };
 enum { MOST_PRODUCTS = 1 << 26 };
-enum {
-    TRAINS = 1,
-    USES_TWO_THREADS = 2,
-    RESIZES = 4,
-    USES_CCE = 32,
-    CHECKS_BACKENDS = 64,
-    LATER_SEEDS = 128
-};
+enum { TRAINS = 1, USES_TWO_THREADS = 2, RESIZES = 4, USES_CCE = 32, CHECKS_BACKENDS = 64 };
 
 typedef struct edit {
     uint8_t kind, subject, place, value;
@@ -71,7 +64,7 @@ static void edit_values(ferry_builder *b, ferry_tensor *tensor, edit e) {
     if (data)
         memcpy(data + e.place % ferry_tensor_elements(tensor) * width,
                tensor->type == FERRY_FLOAT32 ? (const void *)&(float){as_float(e.value)}
-                                             : &(int64_t){as_integer(e.value)},
+                                             : (int64_t[2]){as_integer(e.value)},
                width);
 }
 
@@ -206,8 +199,8 @@ static void *make_input(const ferry_tensor *tensor, uint8_t choice) {
         memcpy(data + i * width,
                tensor->type == FERRY_FLOAT32
                    ? (const void *)&(float){(float)(i % 5) - 2}
-                   : &(int64_t){choice < 128 ? (int64_t)(i % 2 + 1)
-                                             : as_integer((uint8_t)(choice + i))},
+                   : (int64_t[2]){choice < 128 ? (int64_t)(i % 2 + 1)
+                                               : as_integer((uint8_t)(choice + i))},
                width);
     return data;
 }
@@ -270,12 +263,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
             seeds[i] = seed_model(i);
         start_watchdog();
     }
-    const ferry_model *seed =
-        bytes >= 2 ? seeds[data[0] + (data[1] & LATER_SEEDS ? 256 : 0)] : NULL;
+    const ferry_model *seed = bytes >= 2 ? seeds[data[0] + bytes % 2 * 256] : NULL;
     ferry_model *model = seed ? edited_seed(seed, data + 2, bytes - 2) : NULL;
     if (!model)
         return 0;
-    uint8_t choices = data[1] & ~LATER_SEEDS;
+    uint8_t choices = data[1];
     ferry_options options =
         FERRY_OPTIONS(.backends = getenv("FERRY_BACKENDS") ? NULL : "cpu",
                       .threads = choices & USES_TWO_THREADS ? 2 : 1, .memory_limit = MEMORY_LIMIT,
@@ -290,7 +282,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
         choices & TRAINS
             ? ferry_session_create_for_training(model, &options, &training, &session, &error)
             : ferry_session_create(model, &options, &session, &error);
-    if (bytes == 2 && choices == 0 && status != FERRY_UNSUPPORTED)
+    if (bytes <= 3 && choices == 0 && status != FERRY_UNSUPPORTED)
         require_success(status, &error);
     running = session;
     if (session && !is_slow(model->graphs[0]))
