@@ -163,6 +163,8 @@ static ferry_model *edited_seed(const ferry_model *seed, const uint8_t *data, si
         memcpy(&e, data + i * sizeof e, sizeof e);
         ferry_builder_select_subgraph(b, e.kind / 16 % seed->graph_count);
         e.kind %= 16;
+        if (b->graph->tensors.count == 0 || b->graph->operators.count == 0)
+            continue;
         if (e.kind < 7)
             edit_tensor(b, e);
         else if (e.kind == 7)
