@@ -1,6 +1,7 @@
 /* Edits a valid graph, then compiles it and runs or trains it. An input is a seed's index, a byte
  * of choices, and edits of four bytes: what to change, in which tensor or operator, where, and to
- * what. An odd length adds 256 to the index. FERRY_BACKENDS chooses other backends than cpu. */
+ * what. Two bytes left over add 256 to the index. FERRY_BACKENDS chooses other backends than cpu.
+ */
 #include "base/error.h"
 #include "builder/builder.h"
 #include "format/options.h"
@@ -265,7 +266,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
             seeds[i] = seed_model(i);
         start_watchdog();
     }
-    const ferry_model *seed = bytes >= 2 ? seeds[data[0] + bytes % 2 * 256] : NULL;
+    const ferry_model *seed = bytes >= 2 ? seeds[data[0] + (bytes - 2) / 2 % 2 * 256] : NULL;
     ferry_model *model = seed ? edited_seed(seed, data + 2, bytes - 2) : NULL;
     if (!model)
         return 0;
@@ -284,7 +285,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
         choices & TRAINS
             ? ferry_session_create_for_training(model, &options, &training, &session, &error)
             : ferry_session_create(model, &options, &session, &error);
-    if (bytes <= 3 && choices == 0 && status != FERRY_UNSUPPORTED)
+    if ((bytes == 2 || bytes == 4) && choices == 0 && status != FERRY_UNSUPPORTED)
         require_success(status, &error);
     running = session;
     if (session && !is_slow(model->graphs[0]))

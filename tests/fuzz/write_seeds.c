@@ -77,7 +77,7 @@ int main(int argc, char **argv) {
         }
         ferry_model_destroy(model);
         write_file(argv[1], "graph", i,
-                   (file_piece){(uint8_t[]){(uint8_t)i, 0, 0}, 2 + (size_t)i / 256});
+                   (file_piece){(uint8_t[]){(uint8_t)i, 0, 0, 0}, i < 256 ? 2 : 4});
     }
     for (size_t i = 0; i < COUNT_OF(package_texts); i++)
         write_file(argv[1], "package", (int32_t)i,
