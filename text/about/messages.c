@@ -1,0 +1,3 @@
+#include "about/messages.h"
+
+STORED_MESSAGES(DEFINE_MESSAGE)

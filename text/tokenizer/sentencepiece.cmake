@@ -1,0 +1,28 @@
+# SentencePiece is optional, as it alone needs C++.
+ferry_optional_library(SENTENCEPIECE "sentencepiece>=0.1.97" "SentencePiece tokenizers")
+function(ferry_add_sentencepiece)
+  if(NOT SENTENCEPIECE_FOUND OR NOT FERRY_COMPILES_CXX)
+    target_compile_definitions(ferry_text_parts PUBLIC FERRY_HAS_SENTENCEPIECE=0)
+    return()
+  endif()
+
+  # These warnings and the standard are only for C, so they move from the target to its C files.
+  set(for_c -Wstrict-prototypes -Wmissing-prototypes)
+  get_target_property(options ferry_text_parts COMPILE_OPTIONS)
+  get_target_property(c_files ferry_text_parts SOURCES)
+  list(REMOVE_ITEM options ${for_c})
+  set_target_properties(ferry_text_parts PROPERTIES COMPILE_OPTIONS "${options}")
+  set_property(TARGET ferry_text_parts PROPERTY C_STANDARD)
+  set_property(SOURCE ${c_files} APPEND PROPERTY COMPILE_OPTIONS ${for_c} -std=gnu${CMAKE_C_STANDARD})
+
+  set(wrapper ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/sentencepiece.cc)
+  set_source_files_properties(${wrapper} PROPERTIES LANGUAGE C COMPILE_OPTIONS "${FERRY_AS_CXX}")
+  target_sources(ferry_text_parts PRIVATE ${wrapper})
+  target_compile_definitions(ferry_text_parts PUBLIC FERRY_HAS_SENTENCEPIECE=1)
+  target_include_directories(ferry_text_parts SYSTEM PRIVATE ${SENTENCEPIECE_INCLUDE_DIRS})
+  list(REMOVE_ITEM SENTENCEPIECE_LDFLAGS -lsentencepiece_train)
+  set(SENTENCEPIECE_LDFLAGS ${SENTENCEPIECE_LDFLAGS} ${FERRY_CXX_LIBRARIES})
+  target_link_libraries(ferry_text_parts PUBLIC ${SENTENCEPIECE_LDFLAGS})
+  set(FERRY_SENTENCEPIECE_LIBS ${SENTENCEPIECE_LDFLAGS} PARENT_SCOPE)
+endfunction()
+ferry_add_sentencepiece()
