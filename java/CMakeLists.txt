@@ -1,0 +1,46 @@
+# ferry.jar, and the libraries that its native methods are in.
+set(by_default ${FERRY_TOOLS})
+if(CMAKE_CROSSCOMPILING OR FERRY_SANITIZE)
+  set(by_default OFF)
+endif()
+option(FERRY_JAVA "Build the Java API" ${by_default})
+if(NOT FERRY_JAVA)
+  return()
+endif()
+
+find_package(Java QUIET COMPONENTS Development)
+if(Java_FOUND AND NOT ANDROID) # whose sysroot has jni.h
+  file(REAL_PATH ${Java_JAVAC_EXECUTABLE} javac)
+  cmake_path(SET JAVA_HOME NORMALIZE ${javac}/../..)
+  find_package(JNI QUIET)
+  set(jni_folders ${JAVA_INCLUDE_PATH} ${JAVA_INCLUDE_PATH2})
+endif()
+if(NOT Java_FOUND OR NOT (ANDROID OR JAVA_INCLUDE_PATH))
+  message(STATUS "Ferry: a JDK is missing, so this build leaves out the Java API")
+  return()
+endif()
+
+add_library(ferry_jni_call OBJECT jni/call.c)
+target_include_directories(ferry_jni_call SYSTEM PUBLIC ${jni_folders})
+target_compile_options(ferry_jni_call PUBLIC -Wno-unused-parameter)
+target_link_libraries(ferry_jni_call PUBLIC ferry_headers)
+
+function(ferry_add_jni library)
+  add_library(${library}_jni SHARED ${ARGN})
+  target_link_libraries(${library}_jni PRIVATE ferry_jni_call ${library})
+  ferry_look_beside(${library}_jni)
+  install(TARGETS ${library}_jni LIBRARY COMPONENT java)
+  add_dependencies(ferry_jar ${library}_jni)
+endfunction()
+
+include(UseJava)
+file(GLOB sources CONFIGURE_DEPENDS src/ferry/*.java)
+set(CMAKE_JAVA_COMPILE_FLAGS --release 8 -Xlint:-options -encoding UTF-8 -g
+                             -J-XX:TieredStopAtLevel=1)
+add_jar(ferry_jar ${sources} OUTPUT_NAME ferry OUTPUT_DIR ${PROJECT_BINARY_DIR}/share/java)
+install_jar(ferry_jar DESTINATION ${CMAKE_INSTALL_DATADIR}/java COMPONENT java)
+
+ferry_add_jni(ferry jni/session.c jni/training.c)
+if(TARGET ferry_text)
+  ferry_add_jni(ferry_text jni/text.c)
+endif()
