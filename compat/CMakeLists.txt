@@ -1,0 +1,10 @@
+# Libraries that stand in for other runtimes, each on Ferry's public API.
+option(FERRY_COMPAT "Build the libraries that stand in for other runtimes" ${PROJECT_IS_TOP_LEVEL})
+if(NOT FERRY_COMPAT)
+  return()
+endif()
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list ${lists})
+  cmake_path(GET list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
