@@ -1,5 +1,5 @@
-/* Builds the untrained models that the training benchmark uses beside the demo's CNN: an MLP, and
- * networks shaped like MLPerf Tiny's ResNet-8 and visual-wake-words MobileNet.
+/* Builds the untrained models that the training benchmark uses beside the demo's CNN: an MLP,
+ * networks shaped like MLPerf Tiny's ResNet-8 and visual-wake-words MobileNet, and an LSTM.
  *
  *     train_models FOLDER
  */
@@ -99,6 +99,72 @@ static int32_t mobilenet(network *net) {
     return dense(net, average(net, x, 3), 2, false);
 }
 
+enum { STEPS = 80, FEATURES = 64, UNITS = 128 };
+enum { COUNTER, OUTPUT, CELL, SEQUENCE, CARRIED };
+
+#define APPLY(type, ...) ferry_builder_apply(b, FERRY_OP_##type, FERRY_LIST(__VA_ARGS__), NULL)
+
+static ferry_tensor carried(int32_t position) {
+    ferry_shape shape =
+        position == SEQUENCE ? FERRY_SHAPE(STEPS, 1, FEATURES) : FERRY_SHAPE(1, UNITS);
+    return position == COUNTER ? (ferry_tensor){sizeof(ferry_tensor), "counter", FERRY_INT32}
+                               : (ferry_tensor){sizeof(ferry_tensor), "state", .shape = shape};
+}
+
+static void add_loop_part(ferry_builder *b, const char *name) {
+    ferry_builder_add_subgraph(b, name);
+    for (int32_t i = 0; i < CARRIED; i++)
+        ferry_builder_input(b, carried(i).name, carried(i).type, carried(i).shape);
+}
+
+static int32_t integer(ferry_builder *b, int32_t value) {
+    return ferry_builder_constant(b, "", FERRY_INT32, FERRY_SCALAR, &value);
+}
+
+static void add_lstm_cell(network *net) {
+    ferry_builder *b = net->builder;
+    int32_t fed = APPLY(FULLY_CONNECTED, APPLY(GATHER, SEQUENCE, COUNTER),
+                        add_weights(net, FERRY_SHAPE(4 * UNITS, FEATURES), 0.1F));
+    int32_t recalled =
+        APPLY(FULLY_CONNECTED, OUTPUT, add_weights(net, FERRY_SHAPE(4 * UNITS, UNITS), 0.1F));
+    int32_t sum =
+        APPLY(ADD, APPLY(ADD, fed, recalled), add_weights(net, FERRY_SHAPE(4 * UNITS), 0.1F));
+    int32_t gates = ferry_builder_apply(b, FERRY_OP_SPLIT, FERRY_LIST(integer(b, 1), sum),
+                                        FERRY_PARAMS(.count = 4));
+    int32_t kept = APPLY(MUL, APPLY(LOGISTIC, gates + 1), CELL);
+    int32_t cell = APPLY(ADD, kept, APPLY(MUL, APPLY(LOGISTIC, gates), APPLY(TANH, gates + 2)));
+    ferry_builder_output(b, APPLY(ADD, COUNTER, integer(b, 1)));
+    ferry_builder_output(b, APPLY(MUL, APPLY(LOGISTIC, gates + 3), APPLY(TANH, cell)));
+    ferry_builder_output(b, cell);
+    ferry_builder_output(b, SEQUENCE);
+}
+
+/* A loop over one sample, as Keras 3 converts LSTM(128). */
+static int32_t lstm(network *net) {
+    static const float zeros[UNITS];
+    ferry_builder *b = net->builder;
+    add_loop_part(b, "condition");
+    ferry_builder_output(b, APPLY(LESS, COUNTER, integer(b, STEPS)));
+    add_loop_part(b, "body");
+    add_lstm_cell(net);
+    ferry_builder_select_subgraph(b, 0);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, STEPS, FEATURES));
+    int32_t state = ferry_builder_constant(b, "zeros", FERRY_FLOAT32, FERRY_SHAPE(1, UNITS), zeros);
+    int32_t inputs[CARRIED] = {
+        integer(b, 0), state, state,
+        APPLY(RESHAPE, x, ferry_builder_integers(b, FERRY_LIST(STEPS, 1, FEATURES)))};
+    int32_t outputs[CARRIED];
+    for (int32_t i = 0; i < CARRIED; i++) {
+        ferry_tensor like = carried(i);
+        outputs[i] = ferry_builder_tensor(b, &like);
+    }
+    ferry_builder_operator(b, &(ferry_operator){sizeof(ferry_operator), FERRY_OP_WHILE,
+                                                .input_count = CARRIED, .output_count = CARRIED,
+                                                .inputs = inputs, .outputs = outputs,
+                                                .params.subgraphs = {1, 2}});
+    return dense(net, outputs[OUTPUT], 10, false);
+}
+
 static bool save(const char *folder, const char *name, int32_t (*build)(network *net)) {
     network net = {ferry_builder_create(NULL), {1, 2, 3}};
     int32_t logits = build(&net);
@@ -122,5 +188,5 @@ int main(int argc, char **argv) {
         return 2;
     }
     return !(save(argv[1], "mlp", mlp) && save(argv[1], "resnet8", resnet8) &&
-             save(argv[1], "mobilenet", mobilenet));
+             save(argv[1], "mobilenet", mobilenet) && save(argv[1], "lstm", lstm));
 }

@@ -9,8 +9,9 @@
  * checkpoint, an array or a picture that it would replace by something else. */
 ferry_status check_clashes(const settings *given, const ferry_model *model, ferry_error *error);
 
-/* Where `run -o` and `tune` write. The caller frees the path. */
+/* Where `run -o`, `tune` and `compile` write. The caller frees the path. */
 char *output_path(const settings *given, int32_t index);
 char *placement_path(const settings *given);
+char *compiled_path(const settings *given);
 
 #endif

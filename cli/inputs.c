@@ -3,6 +3,7 @@
 #include "data/file.h"
 #include "data/path.h"
 #include "data/picture.h"
+#include "data/strings.h"
 #include "matching.h"
 #include "sound_input.h"
 #include "workload.h"
@@ -10,7 +11,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum input_kind { INPUT_RANDOM, INPUT_ARRAY, INPUT_PICTURE, INPUT_RAW } input_kind;
+typedef enum input_kind {
+    INPUT_RANDOM,
+    INPUT_ARRAY,
+    INPUT_PICTURE,
+    INPUT_RAW,
+    INPUT_STRINGS
+} input_kind;
 
 typedef struct input_loader {
     workload *work;
@@ -26,6 +33,7 @@ typedef struct input_loader {
     picture_form form;
     converter how;
     sound_input sound;
+    string_array strings;
 } input_loader;
 
 static const ferry_tensor *current_input(const input_loader *loader) {
@@ -116,6 +124,29 @@ static ferry_status fit_sound(input_loader *loader, ferry_error *error) {
     return loader->is_stream ? count_frames(loader, loader->sound.windows, error) : FERRY_OK;
 }
 
+/* Lines fill an input of any shape that has as many strings. */
+static ferry_status fit_strings(input_loader *loader, ferry_error *error) {
+    const string_array *strings = &loader->strings;
+    loader->kind = INPUT_STRINGS;
+    FERRY_TRY(strings_parse(loader->file.bytes, loader->file.count, &loader->strings, error));
+    if (loader->is_stream)
+        return fit_frames(loader, strings->shape, error);
+    const ferry_tensor *input = current_input(loader);
+    if (strings->is_text && ferry_shape_elements(&strings->shape) == ferry_tensor_elements(input))
+        return FERRY_OK;
+    return fit_input(loader->work->session, loader->index, strings->shape, false, error);
+}
+
+static ferry_status fill_strings(input_loader *loader, ferry_error *error) {
+    workload *work = loader->work;
+    void **place = loader->is_stream ? &work->frames[loader->index] : &work->inputs[loader->index];
+    free(*place);
+    *place = loader->strings.items;
+    loader->strings.items = NULL;
+    return ferry_session_set_input(work->session, loader->index, work->inputs[loader->index],
+                                   ferry_tensor_bytes(current_input(loader)), error);
+}
+
 static ferry_status fit_raw(input_loader *loader, ferry_error *error) {
     size_t bytes = ferry_tensor_bytes(current_input(loader));
     loader->kind = INPUT_RAW;
@@ -151,6 +182,8 @@ static ferry_status fit_file(input_loader *loader, ferry_error *error) {
     const char *path = loader->path;
     mapped_file *file = &loader->file;
     FERRY_TRY(map_file(path, file, error));
+    if (current_input(loader)->type == FERRY_STRING)
+        return fit_strings(loader, error);
     size_t raw_bytes = ferry_tensor_bytes(current_input(loader));
     if (looks_like_sound(file->bytes, file->count) ||
         (has_sound_name(path) && file->count != raw_bytes))
@@ -182,13 +215,15 @@ static ferry_status size_input(input_loader *loader, const char *shape_words, fe
         return FERRY_OK;
     ferry_status status = fit_file(loader, error);
     if (status == FERRY_OK && loader->is_stream && loader->kind != INPUT_ARRAY &&
-        loader->kind != INPUT_RAW)
+        loader->kind != INPUT_RAW && loader->kind != INPUT_STRINGS)
         status = FAIL(error, FERRY_BAD_DATA, "--stream takes only .npy, IDX, sound and raw files");
     return within(after_reading(&loader->file, status, error), error, loader->path);
 }
 
 static ferry_status fill_input(input_loader *loader, ferry_error *error) {
     FERRY_TRY(workload_attach_input(loader->work, loader->index, error));
+    if (loader->kind == INPUT_STRINGS)
+        return fill_strings(loader, error);
     const ferry_tensor *input = current_input(loader);
     const mapped_file *file = &loader->file;
     void *out = loader->work->inputs[loader->index];
@@ -255,6 +290,7 @@ ferry_status workload_load_inputs(const settings *given, workload *work, bool ra
         status = load_inputs(given, work, loaders, paths, shapes, error);
     for (int32_t i = 0; i < work->input_count; i++) {
         unmap_file(&loaders[i].file);
+        free(loaders[i].strings.items);
         free((void *)loaders[i].sound.samples.data);
     }
     free(loaders);

@@ -19,6 +19,14 @@ typedef struct library {
 /* If it fails, dlerror() says why. */
 bool library_load(library *needed);
 
+/* A wheel carries its libraries under names of auditwheel's choosing, so they are reached through
+ * one of ours that links them. */
+#ifdef FERRY_CARRIER
+#define CARRIED(file) FERRY_CARRIER
+#else
+#define CARRIED(file) (file)
+#endif
+
 /* Defines the library `needed`, and `lib` with a pointer for each function in the list. */
 #define LIBRARY(file, LIST)                                                                        \
     static struct { LIST(LIBRARY_POINTER) } lib;                                                   \

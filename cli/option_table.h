@@ -16,8 +16,7 @@ typedef enum value_kind {
     VALUE_FRACTION,  /* float, from 0 and below 1 */
     VALUE_CHANNELS,  /* channel_values */
     VALUE_CHOICE,    /* int32_t: the place, from 1, among the words of `placeholder` */
-    VALUE_LOSS,      /* the same among the library's losses, */
-    VALUE_OPTIMIZER, /* and its optimizers */
+    VALUE_OPTIMIZER, /* the same among the library's optimizers */
 } value_kind;
 
 typedef struct option_row {

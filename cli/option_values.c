@@ -73,20 +73,13 @@ static bool parse_choice(const char *text, const char *words, int32_t *choice) {
     return false;
 }
 
-static const char *library_name(value_kind kind, int32_t number) {
-    const ferry_loss_info *loss = ferry_loss_describe((ferry_loss)number);
-    const ferry_optimizer_info *optimizer = ferry_optimizer_describe((ferry_optimizer)number);
-    return kind == VALUE_LOSS && loss             ? loss->name
-           : kind == VALUE_OPTIMIZER && optimizer ? optimizer->name
-                                                  : NULL;
-}
-
 option_words option_placeholder(const option_row *row) {
     option_words words = {""};
-    for (int32_t number = 1; library_name(row->kind, number); number++) {
+    for (ferry_optimizer each = 1; row->kind == VALUE_OPTIMIZER && ferry_optimizer_describe(each);
+         each++) {
         size_t used = strlen(words.text);
         snprintf(words.text + used, sizeof words.text - used, "%s%s", used ? "|" : "",
-                 library_name(row->kind, number));
+                 ferry_optimizer_describe(each)->name);
     }
     if (!*words.text && row->placeholder)
         snprintf(words.text, sizeof words.text, "%s", row->placeholder);
@@ -134,7 +127,6 @@ static const char *store(const option_row *row, const char *words, const char *t
                    ? NULL
                    : "a number, such as 127.5, or one for each channel, such as 123.7,116.3,103.5";
     case VALUE_CHOICE:
-    case VALUE_LOSS:
     case VALUE_OPTIMIZER:
         return parse_choice(text, words, member) ? NULL : words;
     }

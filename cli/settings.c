@@ -50,6 +50,7 @@ static ferry_status take_argument(parser *p, int code, const char *word, ferry_e
     if (row->groups == FOR_TRAINING && !p->needs_training)
         p->needs_training = row;
     p->previous = row;
+    p->parsed->has_seed |= row->kind == VALUE_SEED;
     return parse_option_value(row, optarg, p->parsed, error);
 }
 
@@ -90,6 +91,8 @@ static ferry_status check_combination(const parser *p, ferry_error *error) {
         return FAIL(error, USAGE_ERROR, "%s is missing", p->operand);
     if (s->json && s->dot)
         return FAIL(error, USAGE_ERROR, "give --json or --dot, not both");
+    if (s->top_p > 1)
+        return FAIL(error, USAGE_ERROR, "--top-p takes a number from 0 to 1, such as 0.9");
     if (p->needs_training && !s->train)
         return FAIL(error, USAGE_ERROR, "--%s needs --train", p->needs_training->name);
     if (s->train && s->shapes.count)
@@ -98,6 +101,13 @@ static ferry_status check_combination(const parser *p, ferry_error *error) {
         return FAIL(error, USAGE_ERROR, "give --val-split or --val-input, not both");
     if (s->validation_targets.count && !s->validation_inputs.count)
         return FAIL(error, USAGE_ERROR, "--val-target needs --val-input");
+    if ((s->patience || s->restore_best) && s->epochs != 0 && s->validation_split == 0 &&
+        !s->validation_inputs.count && !s->validation_texts.count)
+        return FAIL(error, USAGE_ERROR, "--%s needs --val-split, --val-input or --val-text",
+                    s->patience ? "patience" : "restore-best");
+    if ((s->monitor || s->min_delta > 0) && !s->patience && !s->restore_best)
+        return FAIL(error, USAGE_ERROR,
+                    "--monitor and --min-delta need --patience or --restore-best");
     if (s->checkpoint_every && !s->checkpoint)
         return FAIL(error, USAGE_ERROR, "--checkpoint-every needs --checkpoint");
     for (int32_t i = 0; i < s->std.count; i++)
@@ -110,8 +120,14 @@ ferry_status settings_parse(int argc, char **argv, unsigned groups, const char *
                             settings *parsed, ferry_error *error) {
     *parsed = (settings){.groups = groups,
                          .warmup = -1,
+                         .top_k = -1,
+                         .decode = -1,
+                         .temperature = -1,
+                         .top_p = -1,
                          .learning_rate = -1,
                          .momentum = -1,
+                         .weight_decay = -1,
+                         .lora_alpha = -1,
                          .epochs = -1,
                          .train = groups & FOR_TRAIN};
     parser p = {.groups = groups, .operand = operand, .parsed = parsed};

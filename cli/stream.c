@@ -2,6 +2,7 @@
 
 #include "matching.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static ferry_status begin_stack(const workload *work, int32_t index, run_result *stack,
@@ -19,9 +20,17 @@ static ferry_status begin_stack(const workload *work, int32_t index, run_result 
     return FERRY_OK;
 }
 
+static ferry_status require_whole_bytes(const ferry_tensor *frame, ferry_error *error) {
+    if (ferry_tensor_elements(frame) * ferry_type_bits(frame->type) % 8)
+        return FAIL(error, FERRY_UNSUPPORTED, "--stream needs frames of whole bytes, but one is %s",
+                    tensor_text(frame).text);
+    return FERRY_OK;
+}
+
 static ferry_status keep_output(const workload *work, int32_t index, int32_t frame,
                                 run_result *stack, ferry_error *error) {
     const ferry_tensor *output = ferry_session_output(work->session, index);
+    FERRY_TRY(require_whole_bytes(output, error));
     if (frame == 0)
         FERRY_TRY(begin_stack(work, index, stack, error));
     if (output->shape.rank != stack->tensor.shape.rank - 1 ||
@@ -34,12 +43,23 @@ static ferry_status keep_output(const workload *work, int32_t index, int32_t fra
     if (bytes)
         memcpy((char *)stack->own + (size_t)frame * bytes,
                ferry_session_output_data(work->session, index), bytes);
+    ferry_string *strings = (void *)((char *)stack->own + (size_t)frame * bytes);
+    for (size_t i = 0; output->type == FERRY_STRING && i < ferry_tensor_elements(output); i++)
+        strings[i].data = memcpy(allocate(strings[i].bytes, 1), strings[i].data, strings[i].bytes);
     return FERRY_OK;
+}
+
+void run_result_release(run_result *result) {
+    bool has_strings = result->own && result->tensor.type == FERRY_STRING;
+    for (size_t i = 0; has_strings && i < ferry_tensor_elements(&result->tensor); i++)
+        free((void *)((ferry_string *)result->own)[i].data);
+    free(result->own);
 }
 
 static ferry_status run_frame(const workload *work, int32_t frame, run_result *results,
                               ferry_error *error) {
     for (int32_t i = 0; i < work->input_count; i++) {
+        FERRY_TRY(require_whole_bytes(ferry_session_input(work->session, i), error));
         size_t bytes = ferry_tensor_bytes(ferry_session_input(work->session, i));
         memcpy(work->inputs[i], (const char *)work->frames[i] + (size_t)frame * bytes, bytes);
     }

@@ -10,6 +10,8 @@ typedef struct run_result {
     void *own; /* `data`, if it is to be freed */
 } run_result;
 
+void run_result_release(run_result *result);
+
 /* Fills one result for each output, with the frames along a new first axis. */
 ferry_status stream_run(const workload *work, run_result *results, ferry_error *error);
 

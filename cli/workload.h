@@ -24,6 +24,8 @@ ferry_status workload_open_model(const settings *given, workload *work, ferry_er
 /* `training` is NULL for inference. */
 ferry_status workload_start_session(workload *work, const ferry_training *training,
                                     ferry_error *error);
+/* For a `session` that was made elsewhere. */
+void workload_take_session(workload *work);
 ferry_status workload_prepare(workload *work, ferry_error *error);
 void workload_close(workload *work);
 

@@ -8,7 +8,10 @@ target_include_directories(ferry_headers INTERFACE
 
 include(${CMAKE_CURRENT_LIST_DIR}/CpuTargets.cmake)
 
-set(FERRY_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/lib/ferry/plugins.d)
+if(NOT FERRY_FLAT)
+  set(FERRY_PLUGIN_SUBFOLDER /ferry/plugins.d)
+endif()
+set(FERRY_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/lib${FERRY_PLUGIN_SUBFOLDER})
 
 # Builds libferry_backend_NAME.so from the given sources, beside its manifest; or in a static
 # build, a part of libferry.a.
@@ -24,15 +27,16 @@ function(ferry_add_backend name)
   endif()
   add_library(${target} SHARED ${ARGN})
   target_link_libraries(${target} PRIVATE ferry_headers m)
-  if(NOT FERRY_SANITIZE)
+  if(NOT FERRY_SANITIZE AND NOT APPLE)
     target_link_options(${target} PRIVATE LINKER:--no-undefined)
   endif()
-  # CMake pads a run path that it will rewrite with empty entries, which mean the working folder.
-  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${FERRY_PLUGIN_FOLDER}
-    INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
-  configure_file(${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini ${FERRY_PLUGIN_FOLDER}/${name}.ini COPYONLY)
-  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d
-          COMPONENT runtime)
-  install(FILES ${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini
-          DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry/plugins.d COMPONENT runtime)
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${FERRY_PLUGIN_FOLDER})
+  ferry_look_beside(${target})
+  set(installed ${CMAKE_INSTALL_LIBDIR}${FERRY_PLUGIN_SUBFOLDER})
+  install(TARGETS ${target} LIBRARY DESTINATION ${installed} COMPONENT runtime)
+  if(NOT FERRY_FLAT)
+    set(manifest ${PROJECT_SOURCE_DIR}/plugins.d/${name}.ini)
+    configure_file(${manifest} ${FERRY_PLUGIN_FOLDER}/${name}.ini COPYONLY)
+    install(FILES ${manifest} DESTINATION ${installed} COMPONENT runtime)
+  endif()
 endfunction()

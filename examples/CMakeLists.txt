@@ -1,8 +1,9 @@
-# The example plugin stays out of the default plugin folder: reach it through FERRY_PLUGIN_PATH.
+# The example plugins stay out of the default plugin folder: reach them through FERRY_PLUGIN_PATH.
 set(FERRY_INCLUDE_FOLDER ${PROJECT_SOURCE_DIR}/core/include)
 set(EXAMPLE_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/examples/plugins.d)
 add_subdirectory(vendor_backend)
-set_property(GLOBAL APPEND PROPERTY FERRY_BACKEND_TARGETS ferry_backend_example)
+add_subdirectory(pretend_npu)
+set_property(GLOBAL APPEND PROPERTY FERRY_BACKEND_TARGETS ferry_backend_example ferry_backend_pretend)
 
 function(ferry_add_example name)
   add_executable(example_${name} ${name}.c ${ARGN})

@@ -19,7 +19,7 @@ true_name() {
     sed -n "$((label + 1))p" "$work/labels.txt"
 }
 
-dataset=dataset-fashion-mnist
+dataset="dataset-fashion-mnist"
 [ ! -e "$data/train-images-idx3-ubyte.gz" ] || dataset=
 # shellcheck disable=SC2086
 install_missing $build_packages $dataset

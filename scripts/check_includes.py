@@ -11,35 +11,45 @@ PUBLIC = "core/include"
 # Each of the core's folders may include those before it.
 CORE = (
     PUBLIC,
+    "platform",
     "core/base",
     "core/graph",
     "core/reference",
     "core/builder",
     "core/format",
+    "core/adapter",
+    "core/unroll",
     "core/trainable",
     "core/plugin",
     "backends/builtin",
     "core/compile",
+    "core/decoder",
     "core/exec",
     "core/train",
     "core/tune",
 )
 ABI = tuple(f"{PUBLIC}/ferry/{name}.h" for name in ("backend", "operators", "types"))
+BACKEND = (*ABI, "platform")
 # The first path that holds a file says what that file may include.
 ALLOWED = {
     **{folder: CORE[: place + 1] for place, folder in enumerate(CORE)},
     "core": ("core", *CORE),
-    "backends/common": (*ABI, "backends/common"),
-    "backends/cpu/interface": (*ABI, "backends/common", "backends/cpu/interface"),
-    "backends/train": (*ABI, "backends/common", "backends/cpu/interface", "backends/train"),
-    "backends/cpu": (*ABI, "backends/common", "backends/cpu"),
-    "backends/opencl": (*ABI, "backends/opencl"),
-    "cli": (PUBLIC, "cli"),
+    "backends/common": (*BACKEND, "backends/common"),
+    "backends/cpu/interface": (*BACKEND, "backends/common", "backends/cpu/interface"),
+    "backends/train": (*BACKEND, "backends/common", "backends/cpu/interface", "backends/train"),
+    "backends/cpu": (*BACKEND, "backends/common", "backends/cpu"),
+    "backends/opencl": (*BACKEND, "backends/opencl"),
+    "backends/delegate": (*BACKEND, "backends/delegate"),
+    "compat/tflite": (PUBLIC, "platform", "backends/delegate/interface", "compat/tflite"),
+    "text": (PUBLIC, "platform", "text"),
+    "cli": (PUBLIC, "text/include", "cli"),
     "examples/picture.c": (PUBLIC, "examples", "cli"),
     "examples": (PUBLIC, "examples"),
     "python": (PUBLIC, "python"),
+    "java": (PUBLIC, "text/include", "java"),
+    "compat/onert": (PUBLIC, "platform", "compat/onert"),
 }
-SEARCHED = (PUBLIC, "core", "backends", "cli")
+SEARCHED = (PUBLIC, ".", "core", "backends", "cli", "text", "text/include")
 
 
 def resolve(source: Path, name: str) -> Path | None:

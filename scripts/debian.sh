@@ -1,14 +1,16 @@
 # Sourced by the scripts that install what they need. Without apt they install nothing.
 # shellcheck shell=sh disable=SC2034
 
-libraries="libinih-dev libjansson-dev libzip-dev zlib1g-dev libpng-dev libjpeg-dev libwebp-dev
-    libexif-dev"
-build_packages="gcc libc6-dev make cmake pkgconf libxxhash-dev $libraries libheif-dev libgdk-pixbuf-2.0-0
-    libsndfile1-dev libsoxr-dev libdnnl-dev libopenblas-serial-dev ocl-icd-opencl-dev"
+libraries="libinih-dev libjansson-dev libzip-dev libcsv-dev zlib1g-dev libpng-dev libjpeg-dev libwebp-dev
+    libexif-dev libpcre2-dev libutf8proc-dev libyajl-dev libprotobuf-c-dev"
+build_packages="gcc libc6-dev make cmake pkgconf libxxhash-dev libcpuinfo-dev $libraries libheif-dev libgdk-pixbuf-2.0-0
+    libsndfile1-dev libsoxr-dev libdnnl-dev libopenblas-serial-dev ocl-icd-opencl-dev g++
+    libsentencepiece-dev"
 test_packages="check libsimde-dev pocl-opencl-icd"
-aarch64_packages="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
-armv7_packages="gcc-arm-linux-gnueabihf libc6-dev-armhf-cross qemu-user"
-for library in $libraries check; do
+java_packages="default-jdk-headless junit4 clang-format"
+aarch64_packages="libcpuinfo-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
+armv7_packages="libcpuinfo-dev gcc-arm-linux-gnueabihf libc6-dev-armhf-cross qemu-user"
+for library in $libraries check libcpuinfo0; do
     aarch64_packages="$aarch64_packages $library:arm64"
     armv7_packages="$armv7_packages $library:armhf"
 done

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # For files that only other builds compile.
 PLAIN_COMMAND = (
     f"cc -std=gnu11 -D_GNU_SOURCE -I{ROOT}/core/include -I{ROOT}/core -I{ROOT}/backends "
+    f"-I{ROOT} -I{ROOT}/backends/delegate -I{ROOT}/text -I{ROOT}/text/include "
     f'-I{ROOT}/cli -I{ROOT}/tests -DFERRY_BUILD_FOLDER=\\"build\\"'
 )
 
@@ -23,8 +24,8 @@ def choose_commands(build: Path, files: list[Path]) -> list[dict[str, str]]:
             known[entry["file"]] = entry
     chosen = []
     for file in files:
-        arm = "--target=aarch64-linux-gnu -march=armv8.2-a+dotprod+i8mm -DCPU_LEVEL=i8mm"
-        extra = arm if file.name.endswith("_i8mm.c") else ""
+        arm = "--target=aarch64-linux-gnu -march=armv8.2-a+fp16+dotprod+i8mm -DCPU_LEVEL=i8mm"
+        extra = arm if file.name.endswith(("_i8mm.c", "_fp16.c")) else ""
         plain = {"directory": str(ROOT), "file": str(file)}
         plain["command"] = f"{PLAIN_COMMAND} {extra} -c {file}"
         chosen.append(known.get(str(file), plain))

@@ -4,7 +4,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 . scripts/debian.sh
-build=build-coverage
+build="build-coverage"
 # shellcheck disable=SC2086
 install_missing $build_packages $test_packages gcovr
 

@@ -32,7 +32,7 @@ ferry_status permute_move(const ferry_host *host, located from, located to, bool
         return move_mapped(host, from, to, accumulate, error);
     backend *home = from.home;
     if (home == to.home && home->registry.copy && !home->builder.tensor_bytes)
-        return backend_result(
+        return device_result(
             home, home->registry.copy(home->context, to.tensor, from.buffer, to.buffer), error);
     if (host_address(from) && to.home->registry.write)
         return located_write(to, host_address(from), error);

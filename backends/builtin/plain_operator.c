@@ -71,7 +71,7 @@ ferry_status plain_operator_infer(plain_operator *self, ferry_error *error) {
 ferry_status plain_operator_run(const plain_operator *self, ferry_error *error) {
     const ferry_custom_operator *custom = self->custom;
     if (!custom)
-        return reference_run(&self->operands, error);
+        return reference_run_with(&self->operands, self->state, error);
     if (!custom->run)
         return FAIL(error, FERRY_UNSUPPORTED, "its definition has no kernel that the host can run");
     ferry_error cause;
@@ -92,7 +92,7 @@ ferry_status plain_operator_step(void *state, const ferry_call *call) {
         self->input_data[i] = ferry_call_data(call, op->inputs[i]);
     for (int32_t i = 0; i < op->output_count; i++)
         self->output_data[i] = ferry_call_data(call, op->outputs[i]);
-    self->operands.scratch = self->scratch_bytes ? ferry_call_scratch(call) : NULL;
+    self->operands.scratch = ferry_call_scratch(call);
     self->operands.cancel = call->host->cancel;
     ferry_error cause;
     ferry_status status = plain_operator_run(self, &cause);

@@ -10,6 +10,7 @@ typedef struct plain_operator {
     ferry_operands operands;
     ferry_operator *op;
     const ferry_custom_operator *custom; /* NULL unless it is a custom operator */
+    void *state;                         /* of a stateful operator */
     void **input_data, **output_data;
     size_t scratch_bytes; /* set by plain_operator_infer() */
 } plain_operator;

@@ -10,6 +10,7 @@ typedef struct resource_variable {
     size_t container_bytes;
     void *data;
     bool is_set;
+    struct hash_table *table; /* if the handle is that of a table, and then nothing else is set */
 } resource_variable;
 
 /* Such an operator in a plan. Its input 0 is the variable itself, and no handle. */

@@ -1,5 +1,6 @@
 /* The cpu backend's tables. It works in host memory, in NHWC. */
 #include "cpu/base/cpu.h"
+#include "cpu/base/kept.h"
 #include "cpu/conv/weight_only.h"
 
 const char *cpu_refusal(const ferry_operator *op, const ferry_tensor *const *tensors) {
@@ -14,6 +15,8 @@ const char *cpu_refusal(const ferry_operator *op, const ferry_tensor *const *ten
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
         if (op->type == refused[i].type)
             return refused[i].why;
+    if (!FERRY_KEEPS(op->type))
+        return "was built without this operator";
     if (op->params.weight_only && !cpu_takes_stored_weights(op, tensors))
         return "cannot read its weights as they are stored";
     return NULL;
@@ -51,7 +54,7 @@ static const ferry_kernel_generator generator = {
 static const ferry_backend_option *const options[] = {
     OPTION("isa", "auto, portable, avx2, avxvnni, avx512, avx512vnni, amx, neon, neondot, i8mm"),
     OPTION("provider", "auto, ferry, onednn, openblas"),
-    OPTION("precision", "auto, f32, float32, bf16, bfloat16"),
+    OPTION("precision", "auto, f32, float32, bf16, bfloat16, f16, float16"),
     OPTION("onednn", NULL),
     OPTION("openblas", NULL),
     NULL,
@@ -67,6 +70,9 @@ static const ferry_backend backend = {
     .generator = &generator,
     .options = options,
     .reads_constants_late = true,
+    .takes_shares = true,
+    .priority = 10,
+    .aliases = "acl_neon, ruy, xnnpack",
 };
 
 FERRY_BACKEND(cpu, backend)

@@ -1,3 +1,4 @@
+#include "common/sizes.h"
 #include "cpu/base/isa.h"
 #include "cpu/providers/providers.h"
 
@@ -41,16 +42,19 @@ static ferry_status choose_provider(const ferry_host *host, cpu_provider *chosen
                       "cpu.provider is \"%s\"; use auto, ferry, onednn or openblas", wanted);
 }
 
+static const char precisions[CPU_FACTOR_TYPES][2][9] = {
+    {"f32", "float32"}, {"bf16", "bfloat16"}, {"f16", "float16"}};
+
 static ferry_status choose_precision(const ferry_host *host, cpu_context *context) {
     const char *wanted = host->option(host, "cpu.precision");
-    if (is_automatic(wanted) || strcasecmp(wanted, "f32") == 0 ||
-        strcasecmp(wanted, "float32") == 0)
-        return FERRY_OK;
-    if (strcasecmp(wanted, "bf16") != 0 && strcasecmp(wanted, "bfloat16") != 0)
-        return host->fail(host, FERRY_BAD_ARGUMENT, "cpu.precision is \"%s\"; use f32 or bf16",
-                          wanted);
-    context->bf16 = context->kernels->products[CPU_BF16].gemm;
-    return FERRY_OK;
+    for (int type = 0; type < CPU_FACTOR_TYPES; type++) {
+        context->narrow_type = context->kernels->products[type].gemm ? type : CPU_F32;
+        if (is_automatic(wanted) || strcasecmp(wanted, precisions[type][0]) == 0 ||
+            strcasecmp(wanted, precisions[type][1]) == 0)
+            return FERRY_OK;
+    }
+    return host->fail(host, FERRY_BAD_ARGUMENT, "cpu.precision is \"%s\"; use f32, bf16 or f16",
+                      wanted);
 }
 
 static const char *best_isa_name(cpu_features features) {
@@ -61,7 +65,10 @@ static const char *best_isa_name(cpu_features features) {
 }
 
 static ferry_status create(const ferry_host *host, bool inference, void **context) {
-    cpu_context made = {.host = host, .cache_bytes = cpu_detect_cache_bytes()};
+    const bool is_told = host->size > offsetof(ferry_host, cache_bytes);
+    cpu_context made = {.host = host,
+                        .cache_bytes =
+                            cpu_max(cpu_detect_cache_bytes(), is_told ? host->cache_bytes : 0)};
     *context = NULL;
     FERRY_TRY(choose_features(host, &made.features));
     FERRY_TRY(choose_provider(host, &made.provider));
@@ -69,8 +76,9 @@ static ferry_status create(const ferry_host *host, bool inference, void **contex
     made.kernels = &kernels;
     if (inference)
         FERRY_TRY(choose_precision(host, &made));
-    snprintf(made.description, sizeof made.description, "%s%s, %zu KiB of L2 cache per core",
-             best_isa_name(made.features), made.bf16 ? " with bf16" : "", made.cache_bytes / 1024);
+    snprintf(made.description, sizeof made.description, "%s%s%s, %zu KiB of L2 cache per core",
+             best_isa_name(made.features), made.narrow_type ? " with " : "",
+             made.narrow_type ? precisions[made.narrow_type][0] : "", made.cache_bytes / 1024);
     struct {
         cpu_context context;
         cpu_kernels kernels;

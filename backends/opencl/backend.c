@@ -20,8 +20,7 @@ static const char *describe(void *context) {
 }
 
 static ferry_status wait_for_queue(void *context) {
-    const device *self = context;
-    return DEVICE_CALL(self, clFinish, self->queue);
+    return queue_end_run(context);
 }
 
 static const ferry_kernel_generator generator = {sizeof generator, opencl_claim, opencl_generate,
@@ -33,10 +32,14 @@ static const ferry_kernel_generator generator = {sizeof generator, opencl_claim,
     }
 
 static const ferry_backend_option *const options[] = {
+    OPTION("arithmetic", "auto, float16, float32"),
+    OPTION("check", "auto, all, off"),
     OPTION("device", NULL),
     OPTION("kernels", "auto, cpu, gpu"),
+    OPTION("layout", "auto, fours, planes"),
     OPTION("memory", "auto, map, copy"),
     OPTION("precision", "auto, float16, float32"),
+    OPTION("storage", "auto, buffers, images"),
     OPTION("tune", "auto, on, off"),
     NULL,
 };
@@ -55,7 +58,10 @@ static const ferry_backend tables = {
     .options = options,
     .lost_in_fork = true,
     .reads_constants_late = true,
+    .priority = 50,
+    .aliases = "acl_cl, gpu_cl",
     .holds_state = true,
+    .list_devices = device_list_all,
 };
 
 FERRY_BACKEND(opencl, tables)

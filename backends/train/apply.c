@@ -7,6 +7,7 @@ enum { UNIT_FLOATS = 256 };
 static const train_optimizer optimizers[] = {
     [FERRY_OPTIMIZER_SGD] = {"sgd", "dense_gradient+sgd"},
     [FERRY_OPTIMIZER_ADAM] = {"adam", "dense_gradient+adam"},
+    [FERRY_OPTIMIZER_ADAMW] = {"adamw", "dense_gradient+adamw"},
 };
 
 const train_optimizer *train_optimizer_of(ferry_optimizer optimizer) {

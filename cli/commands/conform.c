@@ -7,16 +7,19 @@
 #include "text/json.h"
 #include "workload.h"
 
+#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
-enum { DEFAULT_CASES = 16, GRAPHS_PER_CASE = 8, CASE_SECONDS = 120 };
+enum { DEFAULT_CASES = 16, GRAPHS_PER_CASE = 8, CASES_PER_VARIANT = 8, CASE_SECONDS = 120 };
 
 /* A row is one subject in one flavour. It ends at its first failure. */
 typedef struct row {
     int32_t tried, claimed;
+    int32_t varied[VARIANT_COUNT]; /* how many of each the backend has passed */
+    variant variant;               /* being tried */
     bool failed;
     char cause[512];
 } row;
@@ -51,13 +54,13 @@ static bool is_wanted(const settings *given, size_t subject, flavour in) {
 
 static case_request request_at(const campaign *c, size_t index) {
     return (case_request){index / FLAVOUR_COUNT, (flavour)(index % FLAVOUR_COUNT), c->given->seed,
-                          c->rows[index].tried};
+                          c->rows[index].tried, c->rows[index].variant};
 }
 
 static char *case_folder(const campaign *c, const case_request *request) {
-    return format_string("%s/%s_%s_%d", c->given->output ? c->given->output : "conform-cases",
+    return format_string("%s/%s_%s_%d%s", c->given->output ? c->given->output : "conform-cases",
                          subject_name(request->subject), flavour_name(request->flavour),
-                         request->number);
+                         request->number, variant_name(request->variant));
 }
 
 static ferry_status save_case(const campaign *c, const case_request *request, ferry_error *error) {
@@ -69,11 +72,64 @@ static ferry_status save_case(const campaign *c, const case_request *request, fe
 
 static void record_failure(row *r, const char *cause) {
     r->failed = true;
-    snprintf(r->cause, sizeof r->cause, "%.*s", (int)sizeof r->cause - 1, cause);
+    snprintf(r->cause, sizeof r->cause, "%s%s%.400s", variant_phrase(r->variant),
+             r->variant ? ", " : "", cause);
+}
+
+static int32_t case_count(const campaign *c) {
+    return c->given->cases ? c->given->cases : DEFAULT_CASES;
+}
+
+static examination begin_exam(const campaign *c, const case_request *request) {
+    return (examination){.backend = c->backend,
+                         .options = c->options,
+                         .number = request->number,
+                         .rounds = request->variant == VARIANT_LARGE ? 1 : 3};
+}
+
+/* One with too many outputs, or that the reference refuses as a cut-down build may, is no case. */
+static bool make_variant(const case_request *request, test_case *made) {
+    ferry_error ignored;
+    trial reference = {0};
+    return case_make(request, made, &ignored) == FERRY_OK &&
+           ferry_model_graph(made->model, 0)->output_count <= MAX_CASE_OUTPUTS &&
+           trial_close(&reference, open_on_reference(made, &reference, &ignored), &ignored) ==
+               FERRY_OK;
+}
+
+static ferry_status check_variant(examination *exam, const case_request *request,
+                                  ferry_error *error) {
+    if (request->variant < VARIANT_WEIGHTS)
+        return check_forward(exam, error);
+    test_case original;
+    FERRY_TRY(case_make_original(request, &original, error));
+    ferry_status status = check_beside(exam, &original, error);
+    ferry_model_destroy(original.model);
+    return status;
+}
+
+/* Each is tried until the backend has claimed its share, so a choosy one meets as many. */
+static ferry_status try_variants(const campaign *c, row *r, case_request request,
+                                 ferry_error *error) {
+    for (r->variant = VARIANT_NONE + 1; r->variant < VARIANT_COUNT; r->variant++) {
+        const int32_t share = r->variant == VARIANT_LARGE
+                                  ? case_count(c) / DEFAULT_CASES
+                                  : (case_count(c) - 1) / CASES_PER_VARIANT + 1;
+        request.variant = r->variant;
+        examination exam = begin_exam(c, &request);
+        ferry_status status = FERRY_OK;
+        if (r->varied[r->variant] < share && make_variant(&request, &exam.made))
+            status = check_variant(&exam, &request, error);
+        ferry_model_destroy(exam.made.model);
+        FERRY_TRY(status);
+        r->varied[r->variant] += exam.claimed;
+    }
+    r->variant = VARIANT_NONE;
+    return FERRY_OK;
 }
 
 static ferry_status try_case(campaign *c, row *r, const case_request *request) {
-    examination exam = {.backend = c->backend, .options = c->options, .number = request->number};
+    examination exam = begin_exam(c, request);
     bool backward = request->flavour == FLAVOUR_BACKWARD;
     ferry_error cause;
     ferry_status status = case_make(request, &exam.made, &cause);
@@ -82,6 +138,10 @@ static ferry_status try_case(campaign *c, row *r, const case_request *request) {
         status = c->given->claims_only ? check_claim(&exam, backward, &cause)
                  : backward            ? check_backward(&exam, &cause)
                                        : check_forward(&exam, &cause);
+    /* builtin is the reference, and has no partitions or caches to get wrong. */
+    if (status == FERRY_OK && exam.claimed && !backward && !c->given->claims_only &&
+        strcmp(c->backend, "builtin") != 0)
+        status = try_variants(c, r, *request, &cause);
     ferry_model_destroy(exam.made.model);
     alarm(0);
     if (status != FERRY_OK) {
@@ -136,7 +196,7 @@ static void run_rows(void *user) {
          c->next_row++) {
         row *r = &c->rows[c->next_row];
         case_request request = request_at(c, c->next_row);
-        int64_t cases = c->given->cases ? c->given->cases : DEFAULT_CASES;
+        int64_t cases = case_count(c);
         cases *= request.subject == subject_count() - 1 ? GRAPHS_PER_CASE : 1;
         while (is_wanted(c->given, request.subject, request.flavour) && !r->failed &&
                r->tried < cases && try_case(c, r, &request) == FERRY_OK)
@@ -149,11 +209,15 @@ static void run_rows(void *user) {
 static ferry_status run_campaign(campaign *c, ferry_error *error) {
     for (;;) {
         ferry_status status = run_isolated(run_rows, c, error);
+        if (status == FERRY_OK && c->error.status == FERRY_OK &&
+            c->next_row < subject_count() * FLAVOUR_COUNT)
+            status = FAIL(error, FERRY_BACKEND_ERROR, "it ended the process");
         if (status == FERRY_OK) {
             *error = c->error;
             return c->error.status;
         }
-        if (status != FERRY_BACKEND_ERROR || !c->backend[0])
+        if (status != FERRY_BACKEND_ERROR || !c->backend[0] ||
+            c->next_row == subject_count() * FLAVOUR_COUNT)
             return within(status, error, "while loading the backends");
         record_failure(&c->rows[c->next_row], error->message);
     }
@@ -212,6 +276,23 @@ static ferry_status check_filters(const settings *given, ferry_error *error) {
                 "`ferry conform builtin --claims` lists them");
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+/* The cases' compiled forms would crowd the user's own out of the usual cache folder. */
+static ferry_status run_in_own_cache(campaign *c, ferry_error *error) {
+    const char *named = getenv("FERRY_CACHE"), *parent = getenv("TMPDIR");
+    char *folder = format_string("%s/ferry-conform-XXXXXX", parent && *parent ? parent : "/tmp");
+    c->options.cache_folder = named && *named ? NULL : mkdtemp(folder);
+    ferry_status status = run_campaign(c, error);
+    if (c->options.cache_folder)
+        nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    free(folder);
+    return status;
+}
+
 ferry_status command_conform(const settings *given, ferry_error *error) {
     FERRY_TRY(check_filters(given, error));
     size_t bytes = sizeof(campaign) + subject_count() * FLAVOUR_COUNT * sizeof(row);
@@ -224,7 +305,11 @@ ferry_status command_conform(const settings *given, ferry_error *error) {
     c->options = work.options;
     c->options.check_backends = true;
     c->options.op_backend = "";
-    ferry_status status = run_campaign(c, error);
+    /* Warnings tell of claims that were not kept, so no variable may silence them. */
+    const char *level = getenv("FERRY_LOG");
+    if (!level || !(lists(level, "info") || lists(level, "debug")))
+        c->options.log_level = FERRY_LOG_WARN;
+    ferry_status status = run_in_own_cache(c, error);
     if (status == FERRY_OK)
         status = report(c, error);
     shared_release(c, bytes);

@@ -1,9 +1,12 @@
 /* ferry info: what a model says of itself. It needs no backend. */
 #include "commands/commands.h"
+#include "ferry/bundle.h"
 #include "ferry/losses.h"
 #include "text/format.h"
 #include "text/json.h"
 #include "workload.h"
+
+#include <stdlib.h>
 
 /* Counts by type over all subgraphs, in order of first use. */
 static json_t *count_operators(const ferry_model *model) {
@@ -19,13 +22,31 @@ static json_t *count_operators(const ferry_model *model) {
     return counts;
 }
 
+static int by_address(const void *a, const void *b) {
+    uintptr_t first = (uintptr_t)((const ferry_string *)a)->data;
+    uintptr_t second = (uintptr_t)((const ferry_string *)b)->data;
+    return (first > second) - (first < second);
+}
+
+/* Signatures share their weights, which count once. */
 static size_t constant_bytes(const ferry_model *model) {
-    size_t bytes = 0;
+    ferry_string *all = NULL;
+    size_t count = 0, bytes = 0;
     for (int32_t g = 0; g < ferry_model_graph_count(model); g++) {
         const ferry_graph *graph = ferry_model_graph(model, g);
-        for (int32_t i = 0; i < graph->tensor_count; i++)
-            bytes += graph->tensors[i]->data ? ferry_tensor_bytes(graph->tensors[i]) : 0;
+        for (int32_t i = 0; i < graph->tensor_count; i++) {
+            const ferry_tensor *tensor = graph->tensors[i];
+            if (!tensor->data || !ferry_tensor_bytes(tensor))
+                continue;
+            all = grow(all, count, sizeof *all);
+            all[count++] = (ferry_string){tensor->data, ferry_tensor_bytes(tensor)};
+        }
     }
+    if (count)
+        qsort(all, count, sizeof *all, by_address);
+    for (size_t i = 0; i < count; i++)
+        bytes += i && all[i].data == all[i - 1].data ? 0 : all[i].bytes;
+    free(all);
     return bytes;
 }
 
@@ -119,6 +140,47 @@ static json_t *training_json(const ferry_training *stored) {
                      "batch", stored->batch);
 }
 
+static const char *section_kind_text(ferry_section_kind kind) {
+    switch (kind) {
+    case FERRY_SECTION_MODEL:
+        return "model";
+    case FERRY_SECTION_WEIGHTS:
+        return "weights";
+    case FERRY_SECTION_SENTENCEPIECE:
+        return "SentencePiece";
+    case FERRY_SECTION_TOKENIZER_JSON:
+        return "tokenizer.json";
+    case FERRY_SECTION_LLM_METADATA:
+    case FERRY_SECTION_TASK_METADATA:
+        return "metadata";
+    case FERRY_SECTION_EXECUTOR_METADATA:
+        return "caches";
+    default:
+        return "data";
+    }
+}
+
+static json_t *sections_json(const ferry_model *model) {
+    json_t *list = json_array();
+    for (int32_t i = 0; i < ferry_model_section_count(model); i++) {
+        const ferry_section *section = ferry_model_section(model, i);
+        json_array_append_new(list,
+                              json_pack("{ss so sI sb}", "kind", section_kind_text(section->kind),
+                                        "name", json_of_text(section->name), "bytes",
+                                        (json_int_t)section->bytes, "is_main", section->is_main));
+    }
+    return list;
+}
+
+static void print_sections(const ferry_model *model) {
+    for (int32_t i = 0; i < ferry_model_section_count(model); i++) {
+        const ferry_section *section = ferry_model_section(model, i);
+        printf("%s  %-15s %10s  %s%s\n", i ? "" : "\nsections\n", section_kind_text(section->kind),
+               bytes_text(section->bytes).text, printable(section->name).text,
+               section->is_main ? " (shown above)" : "");
+    }
+}
+
 static void print_json(const ferry_model *model) {
     const ferry_model_info *info = ferry_model_describe(model);
     json_t *metadata = json_array();
@@ -134,6 +196,7 @@ static void print_json(const ferry_model *model) {
     json_object_set_new(root, "operators", count_operators(model));
     json_object_set_new(root, "signatures", signatures_json(model));
     json_object_set_new(root, "subgraphs", subgraphs_json(model));
+    json_object_set_new(root, "sections", sections_json(model));
     json_object_set_new(root, "metadata", metadata);
     json_object_set_new(root, "mean", floats_json(info->mean, info->normalization_count));
     json_object_set_new(root, "std", floats_json(info->std, info->normalization_count));
@@ -212,6 +275,7 @@ static void print_text(const ferry_model *model) {
                json_integer_value(json_object_iter_value(at)));
     json_decref(counts);
     print_extras(model);
+    print_sections(model);
 }
 
 ferry_status command_info(const settings *given, ferry_error *error) {

@@ -21,6 +21,11 @@ static void print_value(const ferry_tensor *tensor, const void *data, size_t ind
     else if (tensor->type == FERRY_COMPLEX64)
         printf(" %.6g%+.6gi", ((const float *)data)[2 * index],
                ((const float *)data)[2 * index + 1]);
+    else if (tensor->type == FERRY_COMPLEX128)
+        printf(" %.6g%+.6gi", ((const double *)data)[2 * index],
+               ((const double *)data)[2 * index + 1]);
+    else if (tensor->type == FERRY_UINT64)
+        printf(" %" PRIu64, ((const uint64_t *)data)[index]);
     else if (tensor->type == FERRY_BOOL)
         fputs(((const uint8_t *)data)[index] ? " true" : " false", stdout);
     else
@@ -45,10 +50,27 @@ static void print_summary(const ferry_tensor *tensor, const void *data) {
     puts(count > SHOWN_VALUES ? " ..." : "");
     if (count > 1)
         printf("  %smin %.6g, mean %.6g, max %.6g at index %zu\n",
-               tensor->type == FERRY_COMPLEX64 ? "magnitudes: " : "", low, sum / (double)count,
-               high, largest);
+               is_complex(tensor->type) ? "magnitudes: " : "", low, sum / (double)count, high,
+               largest);
     if (not_numbers)
         printf("  %zu NaN\n", not_numbers);
+}
+
+static void print_strings(const ferry_string *strings, size_t count) {
+    for (size_t i = 0; i < count && i < SHOWN_ROWS; i++) {
+        char *text = memcpy(allocate(strings[i].bytes + 1, 1), strings[i].data, strings[i].bytes);
+        fputs("  \"", stdout);
+        for (const char *part = text; part <= text + strings[i].bytes; part += strlen(part) + 1) {
+            fputs(part > text ? "\\x00" : "", stdout);
+            print_escaped(stdout, part);
+        }
+        puts("\"");
+        free(text);
+    }
+    if (count == 0)
+        puts("  empty");
+    if (count > SHOWN_ROWS)
+        printf("  and %zu more, which -o saves\n", count - SHOWN_ROWS);
 }
 
 typedef struct score {
@@ -129,7 +151,8 @@ static void print_outputs(const settings *given, const workload *work, const run
         size_t classes = class_count(&ferry_session_output(session, i)->shape);
         labels stored = given->labels ? (labels){0} : stored_labels(session, i);
         const labels *names = given->labels ? listed : &stored;
-        bool as_classes = names->count ? classes == names->count : given->top > 0;
+        bool as_classes = tensor->type != FERRY_STRING &&
+                          (names->count ? classes == names->count : given->top > 0);
         if (!as_classes || count > 1)
             printf("%s%s%s\n", port_text(session, OUTPUTS, i).text,
                    work->frame_count ? ", frame after frame" : "",
@@ -137,6 +160,8 @@ static void print_outputs(const settings *given, const workload *work, const run
         if (as_classes)
             print_classes(tensor, data, classes, names,
                           given->top ? (size_t)given->top : DEFAULT_TOP);
+        else if (tensor->type == FERRY_STRING)
+            print_strings(data, ferry_tensor_elements(tensor));
         else
             print_summary(tensor, data);
         labels_release(&stored);
@@ -185,7 +210,7 @@ static ferry_status run(const settings *given, workload *work, labels *names, fe
     run_result *results = allocate((size_t)count, sizeof *results);
     ferry_status status = run_and_show(given, work, names, results, error);
     for (int32_t i = 0; i < count; i++)
-        free(results[i].own);
+        run_result_release(&results[i]);
     free(results);
     return status;
 }

@@ -5,7 +5,9 @@
 #include "text/json.h"
 #include "train/destinations.h"
 #include "train/interrupts.h"
+#include "train/losses.h"
 #include "train/progress.h"
+#include "train/scores.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -20,6 +22,7 @@ typedef struct training_run {
     progress_bar bar;
     FILE *log;
     bool has_unlogged_step; /* an epoch's last, whose line waits for the validation */
+    bool has_shown_classes;
 } training_run;
 
 static ferry_status log_step(training_run *run, const ferry_fit_report *report, bool with_scores,
@@ -35,6 +38,9 @@ static ferry_status log_step(training_run *run, const ferry_fit_report *report, 
         json_object_set_new(entry, "val_loss", json_of_number(report->validation_loss));
     if (with_scores && !isnan(report->validation_accuracy))
         json_object_set_new(entry, "val_accuracy", json_of_number(report->validation_accuracy));
+    json_t *by_class = with_scores ? class_scores_as_json(&run->t) : NULL;
+    if (by_class)
+        json_object_set_new(entry, "val_class_accuracy", by_class);
     json_print_line(run->log, entry);
     if (ferror(run->log))
         return FAIL(error, FERRY_IO_ERROR, "%s: cannot write it: %s", run->t.given->log,
@@ -54,7 +60,7 @@ static ferry_status on_epoch(training_run *run, const ferry_fit_report *report,
     uint64_t epoch = report->progress.epoch;
     uint64_t every = run->t.given->epochs < 0 ? (report->epochs - 1) / PRINTED_EPOCHS + 1 : 1;
     FERRY_TRY(log_step(run, report, validated, error));
-    if (epoch % every != 0 && epoch != report->epochs)
+    if (epoch % every != 0 && epoch != report->epochs && !report->stopped_early)
         return FERRY_OK;
     progress_clear(&run->bar);
     printf("epoch %" PRIu64 "/%" PRIu64 ": loss %.4g%s", epoch, report->epochs, report->loss,
@@ -94,9 +100,15 @@ static void announce(const trainer *t, const ferry_fit_report *report) {
     int32_t tensors = ferry_session_weight_count(t->work.session);
     for (int32_t i = 0; i < tensors; i++)
         values += ferry_tensor_elements(ferry_session_weight(t->work.session, i));
-    fprintf(stderr, "training %zu weights in %d tensor%s on %zu sample%s, in batches of %d\n",
-            values, tensors, plural((size_t)tensors), samples, plural(samples), report->batch);
-    if (!t->given->export_file && !t->given->checkpoint)
+    fprintf(stderr, "training %zu weights in %d tensor%s on %zu sample%s", values, tensors,
+            plural((size_t)tensors), samples, plural(samples));
+    if (t->language)
+        fprintf(stderr, " of up to %d tokens", t->length);
+    fprintf(stderr, ", in batches of %d", report->batch);
+    if (t->given->accumulation > 1)
+        fprintf(stderr, ", %d to a step", t->given->accumulation);
+    fputc('\n', stderr);
+    if (!t->given->export_file && !t->given->export_adapter && !t->given->checkpoint)
         fputs("the trained weights will not be kept without --export or --checkpoint\n", stderr);
     const labels *names = &t->class_names;
     for (size_t i = 0; i < names->count && i < SHOWN_CLASSES; i++)
@@ -109,11 +121,11 @@ static ferry_status on_start(training_run *run, const ferry_fit_report *report,
                              ferry_error *error) {
     const settings *given = run->t.given;
     const ferry_progress *place = &report->progress;
-    bool trains = place->epoch < report->epochs;
+    bool trains = place->epoch < report->epochs && !report->stopped_early;
     run->start = *report;
     if (place->shuffled != !given->no_shuffle || (given->seed && place->seed != given->seed))
         warning("the order of the samples follows the checkpoint, not --seed or --no-shuffle");
-    if (report->epochs && !trains)
+    if (report->epochs && place->epoch >= report->epochs)
         warning("%s has already done %" PRIu64 " epoch%s, and --epochs counts those too",
                 given->resume, place->epoch, plural(place->epoch));
     if (given->log && (trains || !holds_bytes(given->log)))
@@ -123,6 +135,42 @@ static ferry_status on_start(training_run *run, const ferry_fit_report *report,
     run->bar = progress_start(given->quiet, report->done);
     catch_interrupts(run->t.work.session);
     return FERRY_OK;
+}
+
+static void on_best(training_run *run, const ferry_fit_report *report) {
+    progress_clear(&run->bar);
+    if (report->stopped_early)
+        printf("stopped early, after epoch %" PRIu64 "; ", report->progress.epoch);
+    printf("the best epoch is %" PRIu64, report->best_epoch);
+    if (!run->t.given->restore_best && report->best_epoch != report->progress.epoch)
+        printf(", which --restore-best would keep");
+    if (run->t.given->restore_best && trainer_validates(&run->t)) {
+        printf(", and is kept: ");
+        print_scores(report);
+    }
+    putchar('\n');
+}
+
+/* Once, in front of the line about quantising. */
+static void show_classes(training_run *run) {
+    if (!run->has_shown_classes && !run->t.given->quiet)
+        print_class_scores(&run->t);
+    run->has_shown_classes = true;
+}
+
+static void on_calibration(training_run *run, const ferry_fit_report *report) {
+    const ferry_scores *before = &report->as_float, *after = &report->as_quantized;
+    progress_clear(&run->bar);
+    show_classes(run);
+    printf("quantised again, on %" PRIu64 " %s sample%s:", report->compared_samples,
+           trainer_validates(&run->t) ? "validation" : "training",
+           plural(report->compared_samples));
+    if (!isnan(after->accuracy))
+        printf(" accuracy %.2f%% (%.2f%% in float)", 100 * after->accuracy, 100 * before->accuracy);
+    if (!isnan(after->mean_squared_error))
+        printf(" mean squared error %.4g (%.4g in float)", after->mean_squared_error,
+               before->mean_squared_error);
+    putchar('\n');
 }
 
 static ferry_status on_report(void *user, const ferry_fit_report *report, ferry_error *error) {
@@ -136,6 +184,12 @@ static ferry_status on_report(void *user, const ferry_fit_report *report, ferry_
         return on_step(user, report, error);
     case FERRY_FIT_EPOCH:
         return on_epoch(user, report, error);
+    case FERRY_FIT_BEST:
+        on_best(user, report);
+        return FERRY_OK;
+    case FERRY_FIT_CALIBRATION:
+        on_calibration(user, report);
+        return FERRY_OK;
     default:
         return FERRY_OK;
     }
@@ -153,13 +207,13 @@ static void reword(ferry_error *error, const char *words, const char *replacemen
 static void explain(const trainer *t, const ferry_fit_report *end, ferry_error *error) {
     const ferry_error cause = *error;
     if (end->stage == FERRY_FIT_START && cause.status == FERRY_BAD_DATA && t->given->resume) {
-        reword(error, "or a validation set", "or --val-input");
+        reword(error, "or a validation set", t->language ? "or --val-text" : "or --val-input");
         reword(error, "the checkpoint", t->given->resume);
     } else if (end->stage == FERRY_FIT_STEP && cause.status == FERRY_NOT_FINITE) {
         set_error(error, cause.status,
-                  "step %" PRIu64 ": %s. If the data is sound, try a lower --lr than %g, and check "
-                  "its scale (--mean, --std)",
-                  end->progress.step + 1, cause.message, t->training.learning_rate);
+                  "step %" PRIu64 ": %s. If the data is sound, try a lower --lr than %g%s",
+                  end->progress.step + 1, cause.message, t->training.learning_rate,
+                  t->language ? "" : ", and check its scale (--mean, --std)");
     }
 }
 
@@ -178,7 +232,13 @@ static ferry_status fit_and_log(training_run *run, ferry_fit_report *end, ferry_
                   .feature_cache =
                       given->no_feature_cache ? FERRY_FEATURES_NOT_CACHED : FERRY_FEATURES_IN_FILE,
                   .checkpoint = given->checkpoint, .checkpoint_every = given->checkpoint_every,
-                  .resume = given->resume ? &t->resumed : NULL, .report = on_report, .user = run);
+                  .resume = given->resume ? &t->resumed : NULL, .report = on_report, .user = run,
+                  .skips_calibration = given->export_float || !may_write(given, given->export_file),
+                  .accumulation = given->accumulation, .warmup_steps = given->warmup_steps,
+                  .balances_classes = losses_are_balanced(given), .patience = given->patience,
+                  .min_delta = given->min_delta, .monitor = (ferry_monitor)given->monitor,
+                  .restores_best = given->restore_best, .flip = (ferry_flip)given->flip,
+                  .crop_padding = given->crop_padding, .plot = given->plot);
     ferry_status status = ferry_session_fit(t->work.session, &fit, end, error);
     if (status != FERRY_OK)
         explain(t, end, error);
@@ -187,14 +247,14 @@ static ferry_status fit_and_log(training_run *run, ferry_fit_report *end, ferry_
     return status;
 }
 
-static ferry_status finish(const training_run *run, const ferry_fit_report *end,
-                           ferry_error *error) {
+static ferry_status finish(training_run *run, const ferry_fit_report *end, ferry_error *error) {
     const trainer *t = &run->t;
     bool has_trained = end->progress.step > run->start.progress.step;
     if (!has_trained && trainer_validates(t)) {
         print_scores(end);
         putchar('\n');
     }
+    show_classes(run);
     if (!has_trained && may_write(t->given, t->given->checkpoint))
         FERRY_TRY(ferry_session_save_checkpoint(t->work.session, t->given->checkpoint,
                                                 &end->progress, error));

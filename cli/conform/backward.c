@@ -1,6 +1,7 @@
 /* A backend's gradients against finite differences, and its loss and appliers against their
  * formulas. A gradient is read from what one step of plain SGD does to the weights. */
 #include "conform/checks.h"
+#include "conform/losses.h"
 #include "conform/values.h"
 #include "ferry/losses.h"
 #include "support.h"
@@ -17,8 +18,10 @@ enum { SAMPLES_PER_WEIGHT = 10 };
 /* Arrays of `count` hold all the weights, one after another. */
 typedef struct probe {
     examination *exam;
-    trial trial;
+    trial trial, twin;
+    trial *sloped; /* the one of those that gives the finite differences */
     ferry_loss loss;
+    bool has_options; /* weights, smoothing and a delta */
     float *targets[MAX_CASE_OUTPUTS];
     size_t count, output_elements;
     float *weights, *gradients;
@@ -47,8 +50,10 @@ static float *make_target(const probe *p, const ferry_tensor *output, uint64_t s
     size_t count = ferry_tensor_elements(output);
     float *target = allocate(count, sizeof *target);
     ferry_loss_kind kind = ferry_loss_describe(p->loss)->kind;
-    if (kind == FERRY_FOR_VALUES)
+    if (kind == FERRY_FOR_VALUES || kind == FERRY_FOR_DERIVATIVES)
         draw_values(&seed, output, (value_range){-1, 1}, target);
+    for (size_t i = 0; kind == FERRY_FOR_DERIVATIVES && i < count; i++)
+        target[i] /= (float)count;
     for (size_t i = 0; kind == FERRY_FOR_YES_OR_NO && i < count; i++)
         target[i] = (float)(next_random(&seed) % 4) / 3;
     for (size_t row = 0; kind == FERRY_FOR_CLASSES && row < count; row += class_count(output))
@@ -57,9 +62,31 @@ static float *make_target(const probe *p, const ferry_tensor *output, uint64_t s
     return target;
 }
 
+static ferry_status set_options(const probe *p, ferry_session *session, int32_t index,
+                                ferry_error *error) {
+    ferry_loss_kind kind = ferry_loss_describe(p->loss)->kind;
+    size_t count = kind == FERRY_FOR_CLASSES     ? class_count(ferry_session_output(session, index))
+                   : kind == FERRY_FOR_YES_OR_NO ? 2
+                                                 : 0;
+    float *weights = allocate(count, sizeof *weights);
+    for (size_t i = 0; i < count; i++)
+        weights[i] = (float)((i + 1) % 3) * 0.75F;
+    ferry_status status = ferry_session_set_loss(
+        session, index,
+        &FERRY_OUTPUT_LOSS(.weight = 1.5F, .huber_delta = 0.5F, .label_smoothing = count ? 0.2F : 0,
+                           .class_weights = weights, .class_count = (int32_t)count),
+        error);
+    free(weights);
+    return status;
+}
+
 static ferry_status feed(probe *p, trial *t, ferry_error *error) {
     for (int32_t i = 0; i < ferry_session_output_count(t->session); i++) {
         const ferry_tensor *output = ferry_session_output(t->session, i);
+        if (output->type != FERRY_FLOAT32)
+            continue;
+        if (p->has_options)
+            FERRY_TRY(set_options(p, t->session, i, error));
         if (!p->targets[i]) {
             p->targets[i] = make_target(p, output, p->exam->made.seed + (uint64_t)i);
             p->output_elements += ferry_tensor_elements(output);
@@ -70,52 +97,15 @@ static ferry_status feed(probe *p, trial *t, ferry_error *error) {
     return trial_set_inputs(t, 0, error);
 }
 
-static double squared_error(const ferry_tensor *output, const float *values, const float *target) {
-    size_t count = ferry_tensor_elements(output);
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += ((double)values[i] - target[i]) * ((double)values[i] - target[i]);
-    return sum / (double)count;
-}
-
-static double cross_entropy(const ferry_tensor *output, const float *logits, const float *target) {
-    size_t count = ferry_tensor_elements(output);
-    size_t classes = class_count(output);
-    double sum = 0;
-    for (size_t row = 0; row < count; row += classes) {
-        double total = 0;
-        for (size_t i = row; i < row + classes; i++) {
-            total += exp((double)logits[i]);
-            sum -= (double)target[i] * logits[i];
-        }
-        sum += log(total);
-    }
-    return sum * (double)classes / (double)count;
-}
-
-static double binary_cross_entropy(const ferry_tensor *output, const float *logits,
-                                   const float *target) {
-    size_t count = ferry_tensor_elements(output);
-    double sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        double logit = logits[i];
-        sum += fmax(logit, 0) - logit * target[i] + log1p(exp(-fabs(logit)));
-    }
-    return sum / (double)count;
-}
-
 /* Worked out here in double precision, from the outputs at p->weights. */
-static ferry_status measure_loss(probe *p, double *loss, ferry_error *error) {
-    static double (*const formulas[])(const ferry_tensor *, const float *,
-                                      const float *) = {[FERRY_LOSS_MSE] = squared_error,
-                                                        [FERRY_LOSS_CCE] = cross_entropy,
-                                                        [FERRY_LOSS_BCE] = binary_cross_entropy};
-    ferry_session *session = p->trial.session;
+static ferry_status measure_loss(probe *p, const trial *t, double *loss, ferry_error *error) {
+    ferry_session *session = t->session;
     FERRY_TRY(transfer_weights(session, p->weights, true, error));
     FERRY_TRY(ferry_session_run(session, error));
     *loss = 0;
     for (int32_t i = 0; i < ferry_session_output_count(session); i++)
-        *loss += formulas[p->loss](ferry_session_output(session, i),
+        if (p->targets[i])
+            *loss += expected_loss(ferry_session_loss(session, i), ferry_session_output(session, i),
                                    ferry_session_output_data(session, i), p->targets[i]);
     return FERRY_OK;
 }
@@ -134,7 +124,7 @@ static ferry_status measure_slope(probe *p, size_t at, float step, double loss, 
     float weight = p->weights[at];
     double moved = 0;
     p->weights[at] += step;
-    ferry_status status = measure_loss(p, &moved, error);
+    ferry_status status = measure_loss(p, p->sloped, &moved, error);
     *slope = (moved - loss) / ((double)p->weights[at] - weight);
     p->weights[at] = weight;
     return status;
@@ -189,6 +179,21 @@ static ferry_status check_outputs(probe *p, ferry_error *error) {
     return trial_close(&reference, status, error);
 }
 
+/* Finite differences take twenty runs for each weight, and the guards make a device wait ten times
+ * in each step. So train runs them, unless it lacks the operator. */
+static ferry_status open_twin(probe *p, ferry_error *error) {
+    ferry_options options = p->exam->options;
+    options.backends = "train;builtin";
+    options.check_backends = false;
+    options.threads = 1;
+    ferry_error ignored;
+    const ferry_training training =
+        FERRY_TRAINING(.loss = p->loss, .trainable = p->exam->made.trainable);
+    bool opens = trial_open(&p->twin, &p->exam->made, options, &training, &ignored) == FERRY_OK;
+    p->sloped = opens ? &p->twin : &p->trial;
+    return opens ? feed(p, &p->twin, error) : FERRY_OK;
+}
+
 static ferry_status check_gradients(probe *p, ferry_error *error) {
     ferry_session *session = p->trial.session;
     float reported = 0;
@@ -198,10 +203,12 @@ static ferry_status check_gradients(probe *p, ferry_error *error) {
     /* Twice, so that a gradient which is added to where it should be overwritten shows. */
     for (int step = 0; step < 2; step++)
         FERRY_TRY(measure_gradients(p, &reported, error));
-    FERRY_TRY(measure_loss(p, &loss, error));
+    FERRY_TRY(measure_loss(p, &p->trial, &loss, error));
     FERRY_TRY(check_outputs(p, error));
-    if (!(fabs(reported - loss) <= 1e-3 * loss + 1e-5))
+    if (p->loss != FERRY_LOSS_CUSTOM && !(fabs(reported - loss) <= 1e-3 * loss + 1e-5))
         return FAIL(error, FERRY_BACKEND_ERROR, "the loss is %g, but should be %g", reported, loss);
+    FERRY_TRY(open_twin(p, error));
+    FERRY_TRY(measure_loss(p, p->sloped, &loss, error));
     size_t first = 0;
     for (int32_t weight = 0; weight < ferry_session_weight_count(session); weight++) {
         FERRY_TRY(check_weight(p, weight, first, loss, error));
@@ -215,15 +222,27 @@ static double sgd_change(const ferry_training *t, int step, double gradient, flo
     return slots[0] = (float)(t->momentum * slots[0] - t->learning_rate * gradient);
 }
 
-static double adam_change(const ferry_training *t, int step, double gradient, float *slots) {
+static void follow_moments(const ferry_training *t, double gradient, float *slots) {
     slots[0] += (float)((1 - t->beta1) * (gradient - slots[0]));
     slots[1] += (float)((1 - t->beta2) * (gradient * gradient - slots[1]));
+}
+
+static double adamw_change(const ferry_training *t, int step, double gradient, float *slots) {
+    follow_moments(t, gradient, slots);
+    double mean = slots[0] / (1 - pow(t->beta1, step));
+    return -t->learning_rate * mean / (sqrt(slots[1] / (1 - pow(t->beta2, step))) + t->epsilon);
+}
+
+static double adam_change(const ferry_training *t, int step, double gradient, float *slots) {
+    follow_moments(t, gradient, slots);
     double correction = sqrt(1 - pow(t->beta2, step)) / (1 - pow(t->beta1, step));
     return -t->learning_rate * correction * slots[0] / (sqrtf(slots[1]) + t->epsilon);
 }
 
-static double (*const changes[])(const ferry_training *, int, double, float *) = {
-    [FERRY_OPTIMIZER_SGD] = sgd_change, [FERRY_OPTIMIZER_ADAM] = adam_change};
+static double (*const changes[])(const ferry_training *, int, double,
+                                 float *) = {[FERRY_OPTIMIZER_SGD] = sgd_change,
+                                             [FERRY_OPTIMIZER_ADAM] = adam_change,
+                                             [FERRY_OPTIMIZER_ADAMW] = adamw_change};
 
 /* `work` has room for the weights, and for two slots for each. */
 static ferry_status follow_optimizer(probe *p, trial *t, const ferry_training *training,
@@ -238,6 +257,7 @@ static ferry_status follow_optimizer(probe *p, trial *t, const ferry_training *t
         for (size_t i = 0; i < p->count; i++) {
             double change = changes[training->optimizer](training, step, p->gradients[i],
                                                          work + p->count + 2 * i);
+            change -= training->learning_rate * training->weight_decay * p->weights[i];
             if (!(fabs(work[i] - p->weights[i] - change) <= 1e-2 * fabs(change) + 2e-6))
                 return FAIL(error, FERRY_BACKEND_ERROR,
                             "step %d of %s changed a weight by %g, but should by %g", step,
@@ -254,6 +274,7 @@ static ferry_status check_optimizer(probe *p, ferry_optimizer optimizer, ferry_e
                                              .optimizer = optimizer, .learning_rate = 0.01F,
                                              .beta1 = 0.8F, .beta2 = 0.95F, .epsilon = 1e-3F);
     training.momentum = ferry_optimizer_describe(optimizer)->has_momentum ? 0.9F : 0;
+    training.weight_decay = optimizer == FERRY_OPTIMIZER_ADAMW ? 2 : 0;
     trial t = {0};
     float *work = allocate(3 * p->count, sizeof *work);
     ferry_status status = follow_optimizer(p, &t, &training, work, error);
@@ -292,6 +313,8 @@ static ferry_loss choose_loss(const ferry_graph *graph, int32_t number) {
         const ferry_tensor *output = graph->tensors[graph->outputs[i]];
         has_classes &= output->shape.rank > 0 && class_count(output) > 1;
     }
+    if (number % 16 == 14)
+        return FERRY_LOSS_CUSTOM;
     return loss_of_kind(number % 2 == 0 ? FERRY_FOR_VALUES
                         : has_classes   ? FERRY_FOR_CLASSES
                                         : FERRY_FOR_YES_OR_NO,
@@ -305,6 +328,7 @@ ferry_status check_backward(examination *exam, ferry_error *error) {
     bool is_layer = op->type == FERRY_OP_FULLY_CONNECTED || op->type == FERRY_OP_CONV_2D ||
                     op->type == FERRY_OP_DEPTHWISE_CONV_2D || op->type == FERRY_OP_ADD;
     probe p = {.exam = exam, .loss = is_layer ? choose_loss(graph, exam->number) : FERRY_LOSS_MSE};
+    p.has_options = is_layer && exam->number / 8 % 2;
     ferry_status status =
         open_on_backend(exam, &p.trial,
                         &FERRY_TRAINING(.loss = p.loss, .trainable = exam->made.trainable,
@@ -312,7 +336,7 @@ ferry_status check_backward(examination *exam, ferry_error *error) {
                         error);
     if (status == FERRY_OK && exam->claimed)
         status = check_training(&p, is_layer, error);
-    status = trial_close(&p.trial, status, error);
+    status = trial_close(&p.trial, trial_close(&p.twin, status, error), error);
     for (size_t i = 0; i < MAX_CASE_OUTPUTS; i++)
         free(p.targets[i]);
     free(p.weights);

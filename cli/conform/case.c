@@ -1,25 +1,54 @@
 #include "conform/case.h"
 
 #include "conform/recipes.h"
+#include "conform/relatives.h"
 #include "conform/values.h"
 #include "support.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_ATTEMPTS = 500, MAX_GRAPH_ELEMENTS = 20000 };
+enum {
+    MAX_ATTEMPTS = 500,
+    VARIANT_ATTEMPTS = 8,
+    MAX_GRAPH_ELEMENTS = 20000,
+    MAX_LARGE_ELEMENTS = 200000
+};
 
 static const struct {
     const char *name;
     ferry_type type;
-} flavours[FLAVOUR_COUNT] = {{"float32", FERRY_FLOAT32}, {"int8", FERRY_INT8},
-                             {"uint8", FERRY_UINT8},     {"int16", FERRY_INT16},
-                             {"dynamic", FERRY_FLOAT32}, {"int4", FERRY_INT8},
-                             {"int32", FERRY_INT32},     {"int64", FERRY_INT64},
-                             {"bool", FERRY_BOOL},       {"backward", FERRY_FLOAT32}};
+} flavours[FLAVOUR_COUNT] = {
+    {"float32", FERRY_FLOAT32},  {"int8", FERRY_INT8},       {"uint8", FERRY_UINT8},
+    {"int16", FERRY_INT16},      {"dynamic", FERRY_FLOAT32}, {"int4", FERRY_INT8},
+    {"int32", FERRY_INT32},      {"int64", FERRY_INT64},     {"bool", FERRY_BOOL},
+    {"backward", FERRY_FLOAT32}, {"float16", FERRY_FLOAT16}, {"bfloat16", FERRY_BFLOAT16},
+    {"int2", FERRY_INT8}};
 
 const char *flavour_name(flavour of) {
     return flavours[of].name;
+}
+
+static const struct {
+    const char *name, *phrase;
+} variants[VARIANT_COUNT] = {
+    {"", ""},
+    {"_pair", "with two such operators side by side"},
+    {"_chain", "with two such operators in a row, and both results wanted"},
+    {"_large", "on a large tensor"},
+    {"_copy", "after the same model with other tensor ids"},
+    {"_folded", "with weights that the host computes"},
+    {"_weights", "beside a model that differs only in two weights"},
+    {"_scale", "beside a model that differs only in a scale"},
+    {"_activation", "beside a model that differs only in an activation"},
+};
+
+const char *variant_name(variant of) {
+    return variants[of].name;
+}
+
+const char *variant_phrase(variant of) {
+    return variants[of].phrase;
 }
 
 size_t subject_count(void) {
@@ -55,29 +84,66 @@ static bool build_operator(maker *m, const recipe *chosen) {
         return false;
     add_outputs(m, y);
     /* A twin writes its share of each derivative first, so the operator must add to them. */
-    if (m->flavour == FLAVOUR_BACKWARD && !m->made->fused && one_in(m, 2))
+    if (m->flavour == FLAVOUR_BACKWARD && !(m->traits & (FUSED | SINGLE)) && one_in(m, 2))
         add_outputs(m, apply(m, m->inputs, m->arity, &m->params));
     return true;
 }
 
 /* Mostly the layers that backends fuse. */
+static const ferry_operator_type usual[] = {FERRY_OP_CONV_2D,
+                                            FERRY_OP_CONV_2D,
+                                            FERRY_OP_DEPTHWISE_CONV_2D,
+                                            FERRY_OP_FULLY_CONNECTED,
+                                            FERRY_OP_ADD,
+                                            FERRY_OP_MUL,
+                                            FERRY_OP_RELU,
+                                            FERRY_OP_RELU6,
+                                            FERRY_OP_PAD,
+                                            FERRY_OP_LOGISTIC,
+                                            FERRY_OP_HARD_SWISH,
+                                            FERRY_OP_MAX_POOL_2D,
+                                            FERRY_OP_PRELU,
+                                            FERRY_OP_RESHAPE,
+                                            FERRY_OP_CONCATENATION,
+                                            FERRY_OP_MEAN};
+
+static bool build_large(maker *m, const recipe *chosen) {
+    bool is_usual = chosen->build == make_unary && !(chosen->traits & STANDALONE);
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        is_usual |= usual[i] == chosen->type;
+    if (!is_usual || chosen->max_rank < 4 ||
+        (m->flavour != FLAVOUR_FLOAT32 && m->flavour != FLAVOUR_INT8))
+        return false;
+    begin_recipe(m, chosen);
+    int32_t y = chosen->build(m, add_activation(m, FERRY_SHAPE(1, 259, 65, 4)));
+    add_outputs(m, y);
+    return y != FERRY_NO_TENSOR && ferry_tensor_elements(tensor_of(m, y)) <= MAX_LARGE_ELEMENTS;
+}
+
+static bool build_pair(maker *m, const recipe *chosen) {
+    return !(chosen->traits & (FUSED | SINGLE | STANDALONE)) && build_operator(m, chosen) &&
+           build_operator(m, chosen);
+}
+
+static bool build_chain(maker *m, const recipe *chosen) {
+    if (chosen->traits & (FUSED | SINGLE | STANDALONE | POSITIVE))
+        return false;
+    begin_recipe(m, chosen);
+    const int32_t rank = chosen->min_rank <= 4 && chosen->max_rank >= 4 ? 4 : chosen->max_rank;
+    const int32_t y = chosen->build(m, add_activation(m, pick_shape(m, rank)));
+    const ferry_tensor *middle = tensor_of(m, y);
+    if (y == FERRY_NO_TENSOR || m->output_count != 1 || middle->type != m->type ||
+        m->made->shapes_vary || middle->shape.rank < chosen->min_rank ||
+        middle->shape.rank > chosen->max_rank || ferry_tensor_elements(middle) > MAX_GRAPH_ELEMENTS)
+        return false;
+    add_outputs(m, y);
+    const int32_t z = chosen->build(m, y);
+    add_outputs(m, z);
+    m->made->magnifies = m->flavour != FLAVOUR_FLOAT32 || chosen->traits & JUMPS;
+    return z != FERRY_NO_TENSOR && ferry_tensor_elements(tensor_of(m, z)) <= MAX_LARGE_ELEMENTS;
+}
+
 static const recipe *pick_layer(maker *m, int32_t rank) {
-    static const ferry_operator_type usual[] = {FERRY_OP_CONV_2D,
-                                                FERRY_OP_CONV_2D,
-                                                FERRY_OP_DEPTHWISE_CONV_2D,
-                                                FERRY_OP_FULLY_CONNECTED,
-                                                FERRY_OP_ADD,
-                                                FERRY_OP_MUL,
-                                                FERRY_OP_RELU,
-                                                FERRY_OP_RELU6,
-                                                FERRY_OP_PAD,
-                                                FERRY_OP_LOGISTIC,
-                                                FERRY_OP_HARD_SWISH,
-                                                FERRY_OP_MAX_POOL_2D,
-                                                FERRY_OP_PRELU,
-                                                FERRY_OP_RESHAPE,
-                                                FERRY_OP_CONCATENATION,
-                                                FERRY_OP_MEAN};
     for (;;) {
         size_t subject = (size_t)pick(m, 0, (int32_t)recipe_count - 1);
         ferry_operator_type wanted = usual[pick(m, 0, (int32_t)COUNT_OF(usual) - 1)];
@@ -142,18 +208,27 @@ static void list_trained(test_case *made) {
     }
 }
 
-ferry_status case_make(const case_request *request, test_case *made, ferry_error *error) {
-    for (uint64_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+static bool build(maker *m, size_t subject, variant kind) {
+    static bool (*const builders[])(maker *, const recipe *) = {build_operator, build_pair,
+                                                                build_chain, build_large};
+    return subject < recipe_count ? builders[kind](m, &recipes[subject])
+                                  : kind == VARIANT_NONE && build_graph(m);
+}
+
+ferry_status case_make_original(const case_request *request, test_case *made, ferry_error *error) {
+    const variant kind = request->variant < VARIANT_COPY ? request->variant : VARIANT_NONE;
+    for (uint64_t attempt = 0; attempt < (kind ? VARIANT_ATTEMPTS : MAX_ATTEMPTS); attempt++) {
         *made = (test_case){.first_operator = -1, .seed = mix(seed_of(request), attempt)};
         maker m = {.builder = ferry_builder_create(NULL),
                    .made = made,
                    .random = made->seed,
                    .flavour = request->flavour,
+                   .prefers_constants =
+                       request->variant == VARIANT_FOLDED || request->variant == VARIANT_WEIGHTS,
                    .type = flavours[request->flavour].type};
-        if (m.flavour == FLAVOUR_INT4 && one_in(&m, 2))
+        if ((m.flavour == FLAVOUR_INT4 || m.flavour == FLAVOUR_INT2) && one_in(&m, 2))
             m.type = FERRY_FLOAT32;
-        if (request->subject < recipe_count ? build_operator(&m, &recipes[request->subject])
-                                            : build_graph(&m)) {
+        if (build(&m, request->subject, kind)) {
             FERRY_TRY(ferry_builder_finish(m.builder, &made->model, error));
             list_trained(made);
             return FERRY_OK;
@@ -161,6 +236,13 @@ ferry_status case_make(const case_request *request, test_case *made, ferry_error
         ferry_builder_destroy(m.builder);
     }
     return FAIL(error, FERRY_UNSUPPORTED, "no valid case was found");
+}
+
+ferry_status case_make(const case_request *request, test_case *made, ferry_error *error) {
+    FERRY_TRY(case_make_original(request, made, error));
+    return request->variant < VARIANT_COPY || make_relative(made, request->variant)
+               ? FERRY_OK
+               : FAIL(error, FERRY_UNSUPPORTED, "the case has no such variant");
 }
 
 void case_fill_input(const test_case *made, int32_t input, int32_t round, void *data) {

@@ -16,7 +16,8 @@ static bool is_candidate(const ferry_operator_report *op, const char *backend) {
 static bool is_under_test(const examination *exam, const ferry_operator_report *op) {
     if (exam->made.fused)
         return strcmp(op->fused, exam->made.fused) == 0;
-    return op->op->index >= exam->made.first_operator && op->op->index <= exam->made.last_operator;
+    return op->subgraph == 0 && op->op->index >= exam->made.first_operator &&
+           op->op->index <= exam->made.last_operator;
 }
 
 /* A backend that lacks a backward kernel, where no other has one, has only declined. */
@@ -44,14 +45,11 @@ ferry_status open_on_backend(examination *exam, trial *t, const ferry_training *
         const ferry_operator_report *op = plan->operators[i];
         if (!is_under_test(exam, op) || !op->backend)
             continue;
-        bool placed = strcmp(op->backend, exam->backend) == 0;
-        exam->claimed |= placed;
-        if (!placed && plan->operator_count == 1 && is_candidate(op, exam->backend))
-            return FAIL(error, FERRY_BACKEND_ERROR,
-                        "it claimed the operator, but did not run it: %s", op->reason);
+        exam->claimed |= strcmp(op->backend, exam->backend) == 0;
     }
     for (int32_t i = 0; i < plan->permute_count; i++)
-        exam->coarse |= plan->permutes[i]->to_type == FERRY_FLOAT16;
+        exam->coarse |= plan->permutes[i]->to_type == FERRY_FLOAT16 ||
+                        plan->permutes[i]->from_type == FERRY_FLOAT16;
     return FERRY_OK;
 }
 
@@ -89,7 +87,7 @@ static ferry_status run_round(const examination *exam, trial *subject, trial *re
                               int32_t round, ferry_error *error) {
     FERRY_TRY(trial_set_inputs(reference, round, error));
     FERRY_TRY(within(trial_run(reference, error), error, "the reference"));
-    FERRY_TRY(trial_set_inputs(subject, round, error));
+    FERRY_TRY(trial_copy_inputs(subject, reference, error));
     long before = subject->allocations;
     FERRY_TRY(trial_run(subject, error));
     if (round == 2 && subject->allocations != before && !exam->made.shapes_vary)
@@ -114,7 +112,45 @@ ferry_status check_forward(examination *exam, ferry_error *error) {
                                                 : open_on_backend(exam, &subject, NULL, error);
     if (status == FERRY_OK && exam->claimed)
         status = open_on_reference(&exam->made, &reference, error);
-    for (int32_t round = 0; status == FERRY_OK && exam->claimed && round < 3; round++)
+    for (int32_t round = 0; status == FERRY_OK && exam->claimed && round < exam->rounds; round++)
         status = run_round(exam, &subject, &reference, round, error);
     return trial_close(&subject, trial_close(&reference, status, error), error);
+}
+
+typedef struct contestant {
+    examination exam;
+    trial subject, reference;
+} contestant;
+
+static ferry_status take_turns(contestant *first, contestant *second, ferry_error *error) {
+    contestant *const both[] = {first, second};
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        FERRY_TRY(open_on_reference(&both[i]->exam.made, &both[i]->reference, error));
+        FERRY_TRY(open_on_backend(&both[i]->exam, &both[i]->subject, NULL, error));
+    }
+    for (int32_t turn = 0; turn < 3; turn++) {
+        contestant *next = both[turn % 2];
+        FERRY_TRY(run_round(&next->exam, &next->subject, &next->reference, turn / 2, error));
+    }
+    ferry_session_destroy(first->subject.session);
+    first->subject.session = NULL;
+    return run_round(&second->exam, &second->subject, &second->reference, 1, error);
+}
+
+/* Without the host's guards, whose waits and copies could hide a fault. */
+ferry_status check_beside(examination *exam, const test_case *first, ferry_error *error) {
+    ferry_context *context = NULL;
+    contestant both[] = {{*exam}, {*exam}};
+    both[0].exam.made = *first;
+    both[0].exam.options.check_backends = false;
+    FERRY_TRY(ferry_context_create(&both[0].exam.options, &context, error));
+    both[0].exam.options.context = context;
+    both[1].exam.options = both[0].exam.options;
+    ferry_status status = take_turns(&both[0], &both[1], error);
+    for (size_t i = 0; i < COUNT_OF(both); i++)
+        status =
+            trial_close(&both[i].subject, trial_close(&both[i].reference, status, error), error);
+    ferry_context_destroy(context);
+    exam->claimed = both[1].exam.claimed;
+    return status;
 }

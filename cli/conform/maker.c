@@ -1,6 +1,7 @@
 #include "conform/maker.h"
 
 #include "conform/values.h"
+#include "data/convert.h"
 #include "support.h"
 
 #include <math.h>
@@ -109,7 +110,8 @@ static int32_t add_constant(maker *m, ferry_type type, ferry_shape shape, value_
 }
 
 int32_t add_floats(maker *m, ferry_shape shape, double low, double high) {
-    return add_constant(m, FERRY_FLOAT32, shape, (value_range){low, high});
+    return add_constant(m, is_float(m->type) ? m->type : FERRY_FLOAT32, shape,
+                        (value_range){low, high});
 }
 
 /* A positive operand leaves out the lowest three quarters of a quantised range. */
@@ -119,7 +121,7 @@ static value_range activation_range(const maker *m) {
     if (is_narrow(m->type))
         return (value_range){positive ? whole.high - (whole.high - whole.low) / 4 : whole.low,
                              whole.high};
-    if (m->type == FERRY_FLOAT32)
+    if (is_float(m->type))
         return (value_range){positive ? 0.5 : -2, 2};
     return m->type == FERRY_BOOL ? (value_range){0, 1} : (value_range){positive ? 1 : -9, 9};
 }
@@ -143,7 +145,7 @@ int32_t add_alike(maker *m, ferry_shape shape, int32_t model) {
 }
 
 int32_t add_operand(maker *m, ferry_shape shape) {
-    if (!one_in(m, 3))
+    if (!one_in(m, 3) && !m->prefers_constants)
         return add_activation(m, shape);
     int32_t id = add_constant(m, m->type, shape, activation_range(m));
     quantize_randomly(m, id, 2);
@@ -181,16 +183,19 @@ static void set_scales(maker *m, int32_t id, int32_t axis, int32_t count, const 
 
 int32_t add_weights(maker *m, ferry_shape shape, int32_t axis, int32_t terms) {
     double magnitude = 1.5 / sqrt(terms);
-    if (m->flavour == FLAVOUR_FLOAT32 || m->flavour == FLAVOUR_BACKWARD)
+    if (m->flavour == FLAVOUR_FLOAT32 || m->flavour == FLAVOUR_BACKWARD ||
+        m->flavour == FLAVOUR_FLOAT16 || m->flavour == FLAVOUR_BFLOAT16)
         return add_floats(m, shape, -magnitude, magnitude);
     if (m->flavour == FLAVOUR_UINT8) {
         int32_t id = add_constant(m, FERRY_UINT8, shape, whole_range(FERRY_UINT8));
         set_scale(m, id, magnitude / 128, pick(m, 110, 146));
         return id;
     }
-    double top = m->flavour == FLAVOUR_INT4 ? 7 : 127;
-    int32_t id =
-        add_constant(m, top == 7 ? FERRY_INT4 : FERRY_INT8, shape, (value_range){-top, top});
+    ferry_type type = m->flavour == FLAVOUR_INT4   ? FERRY_INT4
+                      : m->flavour == FLAVOUR_INT2 ? FERRY_INT2
+                                                   : FERRY_INT8;
+    double top = type == FERRY_INT4 ? 7 : type == FERRY_INT2 ? 1 : 127;
+    int32_t id = add_constant(m, type, shape, (value_range){type == FERRY_INT2 ? -2 : -top, top});
     int32_t count = axis < 0 || one_in(m, 3) ? 1 : shape.dims[axis];
     float *scales = allocate((size_t)count, sizeof *scales);
     for (int32_t i = 0; i < count; i++)
@@ -221,8 +226,29 @@ static void count_operator(maker *m) {
     if (m->made->first_operator < 0)
         m->made->first_operator = m->operator_count;
     m->made->last_operator = m->operator_count++;
-    m->made->shapes_vary |= m->op == FERRY_OP_RANGE || m->op == FERRY_OP_WHERE;
+    m->made->shapes_vary |= m->op == FERRY_OP_RANGE || m->op == FERRY_OP_WHERE ||
+                            m->op == FERRY_OP_UNIQUE || m->op == FERRY_OP_SKIP_GRAM;
+    m->made->rescales = m->traits & RESCALES;
     m->made->rounds |= m->traits & (RESCALES | ROUNDS);
+}
+
+int32_t apply_other(maker *m, ferry_operator_type type, const int32_t *inputs, int32_t count) {
+    m->operator_count++;
+    return ferry_builder_apply(m->builder, type, inputs, count, NULL);
+}
+
+int32_t add_operator(maker *m, ferry_operator op, int32_t y) {
+    bool is_tested =
+        op.type == m->op || (op.type == FERRY_OP_CALL_ONCE && m->op == FERRY_OP_HASHTABLE_IMPORT);
+    if (!m->is_in_body && is_tested && m->made->first_operator < 0)
+        count_operator(m);
+    else
+        m->operator_count += !m->is_in_body;
+    op.size = sizeof op;
+    op.output_count = m->output_count = y != FERRY_NO_TENSOR;
+    op.outputs = &y;
+    ferry_builder_operator(m->builder, &op);
+    return y;
 }
 
 int32_t apply_whole(maker *m, ferry_operator op, ferry_type type) {

@@ -10,10 +10,11 @@ typedef enum recipe_trait {
     POSITIVE = 4,    /* its operands must be positive */
     JUMPS = 8,       /* a small change of an operand may change the result a lot */
     STANDALONE = 16, /* it does not take what an earlier operator made */
-    FUSED = 32       /* it is built from its parts */
+    FUSED = 32,      /* it is built from its parts */
+    SINGLE = 64,     /* it has state or subgraphs, which a twin would share */
 } recipe_trait;
 
-enum { MAX_OPERATOR_INPUTS = 24 };
+enum { MAX_OPERATOR_INPUTS = 48 };
 
 typedef struct maker {
     ferry_builder *builder;
@@ -24,6 +25,8 @@ typedef struct maker {
     ferry_operator_type op; /* being added, with its traits */
     unsigned traits;
     int32_t input_count, operator_count, name_count;
+    bool prefers_constants; /* as operands */
+    bool is_in_body;        /* operators go into another subgraph than the first */
     /* Of the last operator under test. */
     int32_t inputs[MAX_OPERATOR_INPUTS], arity, output_count;
     ferry_params params;
@@ -75,5 +78,9 @@ int32_t apply(maker *m, const int32_t *inputs, int32_t count, const ferry_params
 int32_t apply_declared(maker *m, int32_t x, ferry_type type);
 /* The same for an operator that brings its inputs and its custom options. */
 int32_t apply_whole(maker *m, ferry_operator op, ferry_type type);
+/* Adds an operator that is not under test. */
+int32_t apply_other(maker *m, ferry_operator_type type, const int32_t *inputs, int32_t count);
+/* Adds any operator with the output `y`, which may be FERRY_NO_TENSOR, and returns that. */
+int32_t add_operator(maker *m, ferry_operator op, int32_t y);
 
 #endif

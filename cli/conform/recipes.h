@@ -24,7 +24,8 @@ recipe_function make_unary, make_cast, make_quantize, make_dequantize, make_bina
     make_same_shapes, make_bitcast, make_bucketize, make_fake_quant, make_rfft, make_complex_part;
 /* recipes_layers.c */
 recipe_function make_conv, make_conv_3d, make_transpose_conv, make_fully_connected,
-    make_batch_matmul, make_pool, make_resize, make_lstm, make_rnn, make_svdf, make_gru;
+    make_batch_matmul, make_pool, make_resize, make_lstm, make_rnn, make_svdf, make_gru,
+    make_bidirectional;
 /* recipes_fused.c */
 recipe_function make_swish, make_glu, make_layer_norm, make_group_norm, make_attention;
 /* recipes_move.c */
@@ -33,6 +34,9 @@ recipe_function make_reshape, make_squeeze, make_broadcast, make_transpose, make
     make_update_slice, make_diagonal, make_dilate, make_reverse_sequence;
 /* recipes_index.c */
 recipe_function make_gather, make_gather_nd, make_scatter, make_one_hot, make_lookup, make_fill,
-    make_range, make_broadcast_args, make_windows, make_segments, make_suppression;
+    make_range, make_broadcast_args, make_windows, make_segments, make_suppression, make_spaced,
+    make_lsh_projection, make_sparse_lookup, make_unique;
+/* recipes_state.c */
+recipe_function make_call, make_variable, make_table, make_random, make_random_bits;
 
 #endif

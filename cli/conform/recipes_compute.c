@@ -21,9 +21,9 @@ int32_t make_unary(maker *m, int32_t x) {
 }
 
 int32_t make_cast(maker *m, int32_t x) {
-    static const ferry_type types[] = {FERRY_FLOAT32, FERRY_INT32, FERRY_INT64, FERRY_INT16,
-                                       FERRY_BOOL};
-    return apply(m, FERRY_LIST(x), FERRY_PARAMS(.out_type = types[pick(m, 0, 4)]));
+    static const ferry_type types[] = {FERRY_FLOAT32, FERRY_INT32,   FERRY_INT64,   FERRY_INT16,
+                                       FERRY_BOOL,    FERRY_FLOAT16, FERRY_BFLOAT16};
+    return apply(m, FERRY_LIST(x), FERRY_PARAMS(.out_type = types[pick(m, 0, 6)]));
 }
 
 int32_t make_quantize(maker *m, int32_t x) {
@@ -133,9 +133,12 @@ int32_t make_rope(maker *m, int32_t x) {
         return FERRY_NO_TENSOR;
     for (int32_t axis = 0; axis < shape.rank - 2; axis++)
         shape.dims[axis] = 1;
-    int32_t sines = add_floats(m, shape, -1, 1);
-    int32_t cosines = add_floats(m, shape, -1, 1);
-    return apply(m, FERRY_LIST(x, sines, cosines), FERRY_PARAMS(.mode = pick(m, 0, 1)));
+    int32_t tables[2]; /* constants would be trained, which a model's tables are not */
+    for (size_t i = 0; i < 2; i++)
+        tables[i] = m->flavour == FLAVOUR_BACKWARD
+                        ? add_input(m, FERRY_FLOAT32, shape, (value_range){-1, 1})
+                        : add_floats(m, shape, -1, 1);
+    return apply(m, FERRY_LIST(x, tables[0], tables[1]), FERRY_PARAMS(.mode = pick(m, 0, 1)));
 }
 
 int32_t make_same_shapes(maker *m, int32_t x) {
@@ -180,7 +183,17 @@ int32_t make_rfft(maker *m, int32_t x) {
     return apply(m, FERRY_LIST(x, add_vector(m, lengths, 2)), NULL);
 }
 
+/* Nothing complex trains, so a backward case gets its values from a transform, and checks both. */
 int32_t make_complex_part(maker *m, int32_t x) {
+    if (m->flavour == FLAVOUR_BACKWARD) {
+        if (shape_of(m, x).rank < 2)
+            return FERRY_NO_TENSOR;
+        int32_t height = 1 << pick(m, 0, 2);
+        int32_t lengths = add_vector(m, (int32_t[]){height, 1 << pick(m, 1, 4)}, 2);
+        m->operator_count++;
+        x = ferry_builder_apply(m->builder, FERRY_OP_RFFT2D, FERRY_LIST(x, lengths), NULL);
+        return apply(m, FERRY_LIST(x), NULL);
+    }
     int32_t values = add_input(m, FERRY_COMPLEX64, shape_of(m, x), (value_range){-2, 2});
     return apply(m, FERRY_LIST(values), NULL);
 }

@@ -97,6 +97,8 @@ int32_t make_attention(maker *m, int32_t q) {
     int32_t scores =
         part(m, FERRY_OP_BATCH_MATMUL, FERRY_LIST(q, k), FERRY_PARAMS(.adjoint_y = by_keys));
     scores = PART(MUL, scores, add_number(m, 0.25F));
+    if (one_in(m, 4))
+        scores = PART(MUL, PART(TANH, scores), add_number(m, 2));
     if (!one_in(m, 4))
         scores = mask_scores(m, scores);
     int32_t weights =

@@ -160,13 +160,83 @@ int32_t make_windows(maker *m, int32_t x) {
     return apply(m, FERRY_LIST(x, indices, add_alike(m, stack, x)), &params);
 }
 
+/* A pad, or a reduction of windows. Some padding crops. */
+int32_t make_spaced(maker *m, int32_t x) {
+    ferry_shape whole = shape_of(m, x);
+    ferry_params params = {.size = sizeof params};
+    bool pads = m->op == FERRY_OP_STABLEHLO_PAD, is_plain = m->op == FERRY_OP_REDUCE_WINDOW;
+    int64_t lists[3][FERRY_MAX_RANK] = {0};
+    for (int32_t axis = 0; axis < whole.rank; axis++) {
+        int32_t length = whole.dims[axis], least = length > 4 ? -1 : 0;
+        lists[2][axis] = length > 6 ? pick(m, 1, 2) : 1;
+        lists[1][axis] = pick(m, 1, 3);
+        lists[0][axis] = pick(m, 1, length < 2 ? 1 : axis < 2 && length > 2 ? 3 : 2);
+        if (is_plain)
+            continue;
+        append(&params.low_padding, pick(m, least, 2));
+        append(&params.high_padding, pick(m, least, 2));
+        append(&params.spacing, !pads + one_in(m, 3));
+        append(&params.dims, (int32_t)lists[0][axis]);
+        append(&params.window_strides, (int32_t)lists[1][axis]);
+        append(&params.window_dilations, (int32_t)lists[2][axis]);
+    }
+    int32_t inputs[5] = {x, add_alike(m, FERRY_SCALAR, x)};
+    for (int32_t i = 0; is_plain && i < 3; i++)
+        inputs[2 + i] =
+            ferry_builder_constant(m->builder, "", FERRY_INT64, FERRY_SHAPE(whole.rank), lists[i]);
+    params.mode = m->type == FERRY_BOOL ? pick(m, 5, 6) : pick(m, 1, 4);
+    /* A long product would overflow. */
+    if (params.mode == FERRY_COMBINE_MULTIPLY && whole.rank > 2)
+        params.mode = FERRY_COMBINE_ADD;
+    if (m->op == FERRY_OP_STABLEHLO_REDUCE_WINDOW)
+        params.subgraphs[0] = add_combiner(m, (ferry_combiner)params.mode);
+    return apply(m, inputs, is_plain ? 5 : 2, &params);
+}
+
+int32_t make_unique(maker *m, int32_t x) {
+    int32_t count = shape_of(m, x).dims[0];
+    int32_t picks = add_indices(m, FERRY_SHAPE(2 * count), count);
+    int32_t repeated = apply_other(m, FERRY_OP_GATHER, FERRY_LIST(x, picks));
+    return apply(m, &repeated, 1,
+                 FERRY_PARAMS(.out_type = one_in(m, 2) ? FERRY_INT32 : FERRY_INT64));
+}
+
+int32_t make_lsh_projection(maker *m, int32_t x) {
+    int32_t hashes = pick(m, 1, 4);
+    int32_t inputs[3] = {add_floats(m, FERRY_SHAPE(hashes, pick(m, 1, 12)), 0, 1), x};
+    inputs[2] = add_floats(m, FERRY_SHAPE(shape_of(m, x).dims[0]), -1, 1);
+    int32_t count = pick(m, 2, 3);
+    return apply(m, inputs, count, FERRY_PARAMS(.mode = pick(m, 1, 2)));
+}
+
+/* `x` is the table. Some bags stay empty. */
+int32_t make_sparse_lookup(maker *m, int32_t x) {
+    enum { MAX_IDS = 12 };
+    int32_t count = pick(m, 1, MAX_IDS), places[MAX_IDS][2] = {0};
+    for (int32_t i = 1; i < count; i++) {
+        places[i][0] = places[i - 1][0] + (one_in(m, 2) ? 0 : pick(m, 1, 2));
+        places[i][1] = i;
+    }
+    int32_t inputs[5] = {add_input(m, FERRY_INT32, FERRY_SHAPE(count),
+                                   (value_range){0, shape_of(m, x).dims[0] - 1})};
+    inputs[1] = add_integers(m, FERRY_SHAPE(count, 2), &places[0][0]);
+    inputs[2] = add_vector(m, FERRY_LIST(places[count - 1][0] + 2, MAX_IDS));
+    inputs[3] = add_floats(m, FERRY_SHAPE(count), 0.2, 2);
+    inputs[4] = x;
+    return apply(m, inputs, 5, FERRY_PARAMS(.mode = pick(m, 0, 2)));
+}
+
 int32_t make_segments(maker *m, int32_t x) {
     enum { MAX_ROWS = 64 };
     ferry_shape leading = shape_of(m, x);
     if (m->op != FERRY_OP_SEGMENT_SUM) {
         leading.rank = leading.rank > 1 && one_in(m, 3) ? 2 : 1;
-        int32_t segments = pick(m, 1, 6);
-        int32_t ids = add_input(m, FERRY_INT32, leading, (value_range){-1, segments - 1});
+        int32_t segments = pick(m, 1, 6), lowest = -1;
+        /* An empty segment's extreme would make the loss infinite. */
+        if (m->flavour == FLAVOUR_BACKWARD &&
+            (m->op == FERRY_OP_UNSORTED_SEGMENT_MAX || m->op == FERRY_OP_UNSORTED_SEGMENT_MIN))
+            segments = 1, lowest = 0;
+        int32_t ids = add_input(m, FERRY_INT32, leading, (value_range){lowest, segments - 1});
         return apply(m, FERRY_LIST(x, ids, add_scalar(m, segments)), NULL);
     }
     if (leading.dims[0] > MAX_ROWS)

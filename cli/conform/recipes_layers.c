@@ -1,6 +1,10 @@
 /* Recipes for operators with windows, weights or state. */
 #include "conform/recipes.h"
 
+#include "support.h"
+
+#include <stdlib.h>
+
 /* Half of the windows are the square ones of real networks, which backends have fast paths for. */
 static ferry_params pick_window(maker *m, bool dilates) {
     static const int32_t usual_sides[] = {1, 1, 3, 3, 3, 5, 2};
@@ -94,7 +98,40 @@ static bool pick_asymmetry(maker *m) {
     return m->made->quantizes_floats && one_in(m, 2);
 }
 
+/* In blocks of 32, as language models have them. */
+static int32_t add_blockwise_weights(maker *m, ferry_shape shape) {
+    enum { BLOCK = 32, LEAST_SCALE = 0x2000, MOST_SCALE = 0x23FF }; /* 2^-7 to 2^-6, in float16 */
+    ferry_tensor weights = {
+        .size = sizeof weights, .name = "blockwise", .type = FERRY_INT4, .shape = shape};
+    const size_t count = ferry_shape_elements(&shape);
+    uint8_t *values = allocate(count / 2, 1);
+    uint16_t *scales = allocate(count / BLOCK, sizeof *scales);
+    for (size_t i = 0; i < count / 2; i++)
+        values[i] = (uint8_t)pick(m, 0, UINT8_MAX);
+    for (size_t i = 0; i < count / BLOCK; i++)
+        scales[i] = (uint16_t)pick(m, LEAST_SCALE, MOST_SCALE);
+    ferry_blocks blocks = {sizeof blocks, FERRY_SHAPE(1, BLOCK), FERRY_FLOAT16, .scales = scales};
+    weights.data = values;
+    weights.blocks = &blocks;
+    int32_t id = ferry_builder_tensor(m->builder, &weights);
+    free(values);
+    free(scales);
+    m->made->quantizes_floats = true;
+    return id;
+}
+
+/* Large enough for its input to be rounded by groups. */
+static int32_t make_large_layer(maker *m) {
+    const ferry_shape shape = FERRY_SHAPE(pick(m, 128, 150), 64 * pick(m, 8, 9));
+    int32_t x = add_activation(m, FERRY_SHAPE(one_in(m, 2) ? 1 : pick(m, 2, 20), shape.dims[1]));
+    int32_t weights = add_blockwise_weights(m, shape);
+    return apply(m, FERRY_LIST(x, weights, add_bias(m, x, weights, shape.dims[0])),
+                 FERRY_PARAMS(.asymmetric_inputs = true));
+}
+
 int32_t make_fully_connected(maker *m, int32_t x) {
+    if (m->flavour == FLAVOUR_DYNAMIC && one_in(m, 6))
+        return make_large_layer(m);
     ferry_shape shape = shape_of(m, x);
     ferry_params params = {.size = sizeof params, .activation = pick_activation(m)};
     params.keep_dims = one_in(m, 2);
@@ -209,6 +246,62 @@ int32_t make_rnn(maker *m, int32_t x) {
     c.params.activation = one_in(m, 2) ? FERRY_ACTIVATION_TANH : FERRY_ACTIVATION_RELU;
     c.params.asymmetric_inputs = pick_asymmetry(m);
     return apply(m, FERRY_LIST(x, weights, recurrent, bias, state), &c.params);
+}
+
+/* Fills the 17 weights of one direction of an LSTM, and its 4 for an auxiliary input. */
+static void add_lstm_direction(maker *m, const cell *c, int32_t first_gate, int32_t *weights,
+                               int32_t *auxiliary) {
+    enum { RECURRENT = 4, PEEPHOLES = 8, BIASES = 11, PROJECTION = 15, CELL_GATE = 2 };
+    ferry_shape row = FERRY_SHAPE(c->units);
+    bool peeps = one_in(m, 3);
+    for (int32_t gate = first_gate; gate < 4; gate++) {
+        weights[gate] = add_matrix(m, c->units, c->width);
+        weights[RECURRENT + gate] = add_matrix(m, c->units, c->units);
+        weights[BIASES + gate] = add_floats(m, row, -1, 1);
+        if (peeps && gate != CELL_GATE)
+            weights[PEEPHOLES + gate - (gate > CELL_GATE)] = add_weights(m, row, -1, 4);
+        if (auxiliary)
+            auxiliary[gate] = add_matrix(m, c->units, c->width);
+    }
+    if (one_in(m, 3))
+        weights[PROJECTION] = add_matrix(m, c->units, c->units);
+}
+
+/* An auxiliary input is added in through weights of its own, or else feeds the backward direction.
+ * The cases keep clear of what LiteRT refuses or gets wrong. */
+int32_t make_bidirectional(maker *m, int32_t x) {
+    enum { LSTM_WEIGHTS = 17, LSTM_STATES = 35, LSTM_AUXILIARY = 39, RNN_AUXILIARY = 9 };
+    bool is_lstm = m->op == FERRY_OP_BIDIRECTIONAL_SEQUENCE_LSTM;
+    cell c = pick_cell(m, x);
+    if (!is_lstm && m->flavour == FLAVOUR_DYNAMIC && c.params.time_major)
+        return FERRY_NO_TENSOR;
+    int32_t inputs[MAX_OPERATOR_INPUTS] = {x};
+    for (int32_t i = 1; i < MAX_OPERATOR_INPUTS; i++)
+        inputs[i] = FERRY_NO_TENSOR;
+    int32_t *auxiliary = inputs + (is_lstm ? LSTM_AUXILIARY : RNN_AUXILIARY);
+    bool mixes = one_in(m, 3);
+    if (mixes || ((is_lstm || c.params.time_major) && one_in(m, 2)))
+        *auxiliary = add_activation(m, shape_of(m, x));
+    int32_t first_gate = one_in(m, 4);
+    for (ptrdiff_t side = 0; side < 2; side++, c.units = is_lstm ? c.units : pick(m, 3, 20)) {
+        ferry_shape state = FERRY_SHAPE(c.batch, c.units);
+        if (is_lstm) {
+            add_lstm_direction(m, &c, first_gate, inputs + 1 + LSTM_WEIGHTS * side,
+                               mixes ? auxiliary + 1 + 4 * side : NULL);
+            inputs[LSTM_STATES + 2 * side] = add_state(m, state);
+            inputs[LSTM_STATES + 2 * side + 1] = add_state(m, state);
+            continue;
+        }
+        inputs[1 + 4 * side] = add_matrix(m, c.units, c.width);
+        inputs[2 + 4 * side] = add_matrix(m, c.units, c.units);
+        inputs[3 + 4 * side] = add_floats(m, FERRY_SHAPE(c.units), -1, 1);
+        inputs[4 + 4 * side] = add_state(m, state);
+        auxiliary[1 + side] = mixes ? add_matrix(m, c.units, c.width) : FERRY_NO_TENSOR;
+    }
+    c.params.merge_outputs = (!is_lstm || c.params.time_major) && one_in(m, 2);
+    c.params.cell_clip = is_lstm && one_in(m, 2) ? 0.8F : 0;
+    c.params.asymmetric_inputs = pick_asymmetry(m);
+    return apply(m, inputs, is_lstm ? MAX_OPERATOR_INPUTS : RNN_AUXILIARY + 3, &c.params);
 }
 
 int32_t make_svdf(maker *m, int32_t x) {

@@ -29,7 +29,12 @@ scaling choose_scaling(const settings *given, const ferry_session *session, int3
 }
 
 bool is_float(ferry_type type) {
-    return type == FERRY_FLOAT32 || type == FERRY_FLOAT64 || type == FERRY_FLOAT16;
+    return type == FERRY_FLOAT32 || type == FERRY_FLOAT64 || type == FERRY_FLOAT16 ||
+           type == FERRY_BFLOAT16;
+}
+
+bool is_complex(ferry_type type) {
+    return type == FERRY_COMPLEX64 || type == FERRY_COMPLEX128;
 }
 
 static double half_to_double(uint16_t bits) {
@@ -49,6 +54,25 @@ static uint16_t double_to_half(double value) {
     return (uint16_t)(sign | (((exponent + 14) << 10) + lrint(ldexp(fabs(value), 10 - exponent))));
 }
 
+static uint16_t float_to_bfloat(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (uint16_t)(isnan(value) ? 0x7fc0U : (bits + 0x7fffU + (bits >> 16U & 1U)) >> 16U);
+}
+
+static double bfloat_to_double(uint16_t bits) {
+    float value;
+    memcpy(&value, &(uint32_t){(uint32_t)bits << 16U}, sizeof value);
+    return value;
+}
+
+static double packed_element(ferry_type type, const uint8_t *bytes, size_t index) {
+    int bits = type == FERRY_INT2 ? 2 : 4, sign = type == FERRY_UINT4 ? 0 : 1 << (bits - 1);
+    size_t share = (size_t)(8 / bits);
+    return (((bytes[index / share] >> (index % share * (size_t)bits)) & ((1 << bits) - 1)) ^ sign) -
+           sign;
+}
+
 double element_as_stored(ferry_type type, const void *data, size_t index) {
     switch (type) {
     case FERRY_FLOAT32:
@@ -59,6 +83,16 @@ double element_as_stored(ferry_type type, const void *data, size_t index) {
         return hypotf(((const float *)data)[2 * index], ((const float *)data)[2 * index + 1]);
     case FERRY_FLOAT16:
         return half_to_double(((const uint16_t *)data)[index]);
+    case FERRY_BFLOAT16:
+        return bfloat_to_double(((const uint16_t *)data)[index]);
+    case FERRY_COMPLEX128:
+        return hypot(((const double *)data)[2 * index], ((const double *)data)[2 * index + 1]);
+    case FERRY_INT2:
+    case FERRY_INT4:
+    case FERRY_UINT4:
+        return packed_element(type, data, index);
+    case FERRY_UINT64:
+        return (double)((const uint64_t *)data)[index];
     case FERRY_INT8:
         return ((const int8_t *)data)[index];
     case FERRY_INT16:
@@ -98,14 +132,26 @@ double element_as_real(const ferry_tensor *tensor, const void *data, size_t inde
     return q->scales[channel] * (stored - q->zero_points[channel]);
 }
 
-/* An integer must already be in its type's range. */
-static void store(ferry_type type, void *data, size_t index, double value) {
+/* The elements of a byte come in order. */
+static void store_packed(size_t bits, uint8_t *bytes, size_t index, uint32_t value) {
+    size_t share = 8 / bits, shift = index % share * bits;
+    uint8_t *byte = &bytes[index / share];
+    *byte = (uint8_t)((shift ? *byte : 0) | (value & ((1U << bits) - 1)) << shift);
+}
+
+void store_element(ferry_type type, void *data, size_t index, double value) {
     if (type == FERRY_FLOAT32)
         ((float *)data)[index] = (float)value;
     else if (type == FERRY_FLOAT64)
         ((double *)data)[index] = value;
     else if (type == FERRY_FLOAT16)
         ((uint16_t *)data)[index] = double_to_half(value);
+    else if (type == FERRY_BFLOAT16)
+        ((uint16_t *)data)[index] = float_to_bfloat((float)value);
+    else if (type == FERRY_UINT64)
+        ((uint64_t *)data)[index] = (uint64_t)value;
+    else if (type == FERRY_INT2 || type == FERRY_INT4 || type == FERRY_UINT4)
+        store_packed(type == FERRY_INT2 ? 2 : 4, data, index, (uint32_t)(int32_t)value);
     else if (ferry_type_bits(type) == 64)
         ((int64_t *)data)[index] = (int64_t)value;
     else if (ferry_type_bits(type) == 32)
@@ -117,8 +163,8 @@ static void store(ferry_type type, void *data, size_t index, double value) {
 }
 
 static void integer_range(ferry_type type, double *low, double *high) {
-    bool is_signed =
-        type == FERRY_INT8 || type == FERRY_INT16 || type == FERRY_INT32 || type == FERRY_INT64;
+    bool is_signed = type == FERRY_INT2 || type == FERRY_INT4 || type == FERRY_INT8 ||
+                     type == FERRY_INT16 || type == FERRY_INT32 || type == FERRY_INT64;
     double span = ldexp(1, type == FERRY_BOOL ? 1 : (int)ferry_type_bits(type) - is_signed);
     *low = is_signed ? -span : 0;
     *high = floor(nextafter(span, 0));
@@ -127,7 +173,7 @@ static void integer_range(ferry_type type, double *low, double *high) {
 bool converts_as_numbers(ferry_type from, const ferry_tensor *to) {
     if (from == to->type)
         return true;
-    if (from == FERRY_COMPLEX64 || to->type == FERRY_COMPLEX64)
+    if (is_complex(from) || is_complex(to->type))
         return false;
     if (is_quantised(to))
         return is_float(from) && to->quantization.count == 1;
@@ -160,8 +206,8 @@ static ferry_status check_room_for_pixels(const converter *how, ferry_error *err
 
 ferry_status converter_for_pixels(const ferry_tensor *to, const scaling *pixels, converter *made,
                                   ferry_error *error) {
-    if (to->type == FERRY_COMPLEX64)
-        return FAIL(error, FERRY_BAD_DATA, "pixels do not fit a complex64 input");
+    if (is_complex(to->type))
+        return FAIL(error, FERRY_BAD_DATA, "pixels do not fit a complex input");
     *made = converter_for_numbers(FERRY_FLOAT32, to);
     if (!is_float(to->type) && !is_quantised(to))
         made->scale = 1;
@@ -208,7 +254,7 @@ static ferry_status convert_chunk(converter *how, ferry_type from, const void *c
             return FAIL(error, FERRY_BAD_DATA, "it holds %.0f, which does not fit %s", value,
                         ferry_type_name(how->type));
         }
-        store(how->type, out, first + i, value);
+        store_element(how->type, out, first + i, value);
     }
     return FERRY_OK;
 }

@@ -17,6 +17,9 @@ typedef struct scaling {
 scaling choose_scaling(const settings *given, const ferry_session *session, int32_t index);
 
 bool is_float(ferry_type type);
+bool is_complex(ferry_type type);
+/* An integer must already be in its type's range. Not for complex types. */
+void store_element(ferry_type type, void *data, size_t index, double value);
 /* Of a complex value, the magnitude. */
 double element_as_stored(ferry_type type, const void *data, size_t index);
 /* Dequantised, if the tensor is quantised. */

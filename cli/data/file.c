@@ -132,11 +132,18 @@ ferry_status after_reading(const mapped_file *file, ferry_status status, ferry_e
     return file->watch && watched_file_has_changed(file->watch) ? FAIL_FILE_CHANGED(error) : status;
 }
 
-/* Fills `chunk` as far as the stream goes, reading on through joined gzip members. */
-static ferry_status inflate_chunk(z_stream *stream, const mapped_file *packed, uint8_t *chunk,
-                                  bool *ended, ferry_error *error) {
+typedef struct gzip_stream {
+    z_stream state;
+    const mapped_file *packed;
+} gzip_stream;
+
+/* Reads on through joined gzip members. */
+static ferry_status inflate_chunk(void *user, uint8_t *chunk, size_t *count, bool *ended,
+                                  ferry_error *error) {
+    z_stream *stream = &((gzip_stream *)user)->state;
+    const mapped_file *packed = ((gzip_stream *)user)->packed;
     stream->next_out = chunk;
-    stream->avail_out = CHUNK_BYTES;
+    stream->avail_out = (uInt)*count;
     while (stream->avail_out && !*ended) {
         size_t left = packed->count - (size_t)(stream->next_in - packed->bytes);
         stream->avail_in = left < UINT_MAX ? (uInt)left : UINT_MAX;
@@ -148,17 +155,18 @@ static ferry_status inflate_chunk(z_stream *stream, const mapped_file *packed, u
         if (result == Z_STREAM_END)
             inflateReset(stream);
     }
+    *count -= stream->avail_out;
     return FERRY_OK;
 }
 
 /* The array's header says how much may come, which stops a small file from filling the disk. */
-static ferry_status inflate_array(z_stream *stream, const mapped_file *packed, uint8_t *chunk,
-                                  int descriptor, ferry_error *error) {
+static ferry_status copy_array(chunk_reader *read_chunk, void *stream, uint8_t *chunk,
+                               int descriptor, ferry_error *error) {
     array promised = {0};
     bool ended = false;
     for (size_t total = 0; !ended;) {
-        FERRY_TRY(inflate_chunk(stream, packed, chunk, &ended, error));
-        size_t count = CHUNK_BYTES - stream->avail_out;
+        size_t count = CHUNK_BYTES;
+        FERRY_TRY(read_chunk(stream, chunk, &count, &ended, error));
         if (!total)
             FERRY_TRY(array_parse_header(chunk, count, &promised, error));
         total += count;
@@ -170,24 +178,32 @@ static ferry_status inflate_array(z_stream *stream, const mapped_file *packed, u
     return FERRY_OK;
 }
 
+ferry_status spool_array(chunk_reader *read_chunk, void *stream, mapped_file *file,
+                         ferry_error *error) {
+    int descriptor;
+    FERRY_TRY(open_temporary(&descriptor, error));
+    uint8_t *chunk = allocate(CHUNK_BYTES, 1);
+    ferry_status status = copy_array(read_chunk, stream, chunk, descriptor, error);
+    free(chunk);
+    if (status == FERRY_OK)
+        status = map_descriptor(descriptor, file, error);
+    close(descriptor);
+    return status;
+}
+
 ferry_status unpack_array_file(mapped_file *file, ferry_error *error) {
     enum { GZIP_ONLY = 16 + MAX_WBITS };
     if (file->count < 3 || memcmp(file->bytes, "\x1f\x8b\x08", 3) != 0)
         return FERRY_OK;
-    int descriptor;
-    FERRY_TRY(open_temporary(&descriptor, error));
-    uint8_t *chunk = allocate(CHUNK_BYTES, 1);
-    z_stream stream = {.next_in = file->bytes};
-    ferry_status status = inflateInit2(&stream, GZIP_ONLY) == Z_OK
-                              ? inflate_array(&stream, file, chunk, descriptor, error)
+    gzip_stream stream = {{.next_in = file->bytes}, file};
+    mapped_file unpacked = {0};
+    ferry_status status = inflateInit2(&stream.state, GZIP_ONLY) == Z_OK
+                              ? spool_array(inflate_chunk, &stream, &unpacked, error)
                               : FAIL(error, FERRY_NO_MEMORY, "out of memory");
-    inflateEnd(&stream);
-    free(chunk);
+    inflateEnd(&stream.state);
     status = after_reading(file, status, error);
     unmap_file(file);
-    if (status == FERRY_OK)
-        status = map_descriptor(descriptor, file, error);
-    close(descriptor);
+    *file = unpacked;
     return status;
 }
 

@@ -24,6 +24,12 @@ ferry_status peek_at_file(const char *path, mapped_file *file, ferry_error *erro
 ferry_status after_reading(const mapped_file *file, ferry_status status, ferry_error *error);
 /* If `file` is a gzipped .npy or IDX file, replaces it by an unpacked temporary file. */
 ferry_status unpack_array_file(mapped_file *file, ferry_error *error);
+/* Fills the `count` bytes of `chunk`, or fewer if it then sets `ended`. */
+typedef ferry_status chunk_reader(void *stream, uint8_t *chunk, size_t *count, bool *ended,
+                                  ferry_error *error);
+/* Reads a .npy or IDX file into a temporary one. */
+ferry_status spool_array(chunk_reader *read_chunk, void *stream, mapped_file *file,
+                         ferry_error *error);
 void unmap_file(mapped_file *file);
 
 #endif

@@ -14,7 +14,7 @@
     F(exif_data_unset_option)                                                                      \
     F(exif_get_long)                                                                               \
     F(exif_get_short)
-LIBRARY("libexif.so.12", FUNCTIONS);
+LIBRARY(CARRIED("libexif.so.12"), FUNCTIONS);
 
 static const uint8_t prefix[] = {'E', 'x', 'i', 'f', 0, 0};
 

@@ -18,10 +18,10 @@
     F(jpeg_save_markers)                                                                           \
     F(jpeg_start_decompress)                                                                       \
     F(jpeg_std_error)
-LIBRARY(JPEG_LIB_VERSION == 62   ? "libjpeg.so.62"
-        : JPEG_LIB_VERSION == 70 ? "libjpeg.so.7"
-        : JPEG_LIB_VERSION == 80 ? "libjpeg.so.8"
-                                 : "libjpeg.so.9",
+LIBRARY(CARRIED(JPEG_LIB_VERSION == 62   ? "libjpeg.so.62"
+                : JPEG_LIB_VERSION == 70 ? "libjpeg.so.7"
+                : JPEG_LIB_VERSION == 80 ? "libjpeg.so.8"
+                                         : "libjpeg.so.9"),
         FUNCTIONS);
 
 /* Each scan of a progressive file passes over the whole picture. Encoders write about ten. */

@@ -30,7 +30,7 @@
     F(png_set_read_user_chunk_fn)                                                                  \
     F(png_set_swap)                                                                                \
     F(png_set_user_limits)
-LIBRARY("libpng16.so.16", FUNCTIONS);
+LIBRARY(CARRIED("libpng16.so.16"), FUNCTIONS);
 
 typedef struct png_input {
     decoding *job;

@@ -11,7 +11,7 @@
     F(WebPDemuxGetI)                                                                               \
     F(WebPDemuxInternal)                                                                           \
     F(WebPDemuxReleaseChunkIterator)
-LIBRARY("libwebpdemux.so.2", FUNCTIONS);
+LIBRARY(CARRIED("libwebpdemux.so.2"), FUNCTIONS);
 
 static ferry_status read_header(decoding *job, const WebPData *file) {
     WebPDemuxer *chunks = lib.WebPDemuxInternal(file, false, NULL, WEBP_DEMUX_ABI_VERSION);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #define FUNCTIONS(F) F(sf_close) F(sf_error) F(sf_open_virtual) F(sf_readf_float) F(sf_strerror)
-LIBRARY("libsndfile.so.1", FUNCTIONS);
+LIBRARY(CARRIED("libsndfile.so.1"), FUNCTIONS);
 
 typedef struct cursor {
     const uint8_t *bytes;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #define FUNCTIONS(F) F(soxr_oneshot) F(soxr_quality_spec)
-LIBRARY("libsoxr.so.0", FUNCTIONS);
+LIBRARY(CARRIED("libsoxr.so.0"), FUNCTIONS);
 
 ferry_status sound_resample(sound *changed, int32_t rate, ferry_error *error) {
     enum { WIDEST_RATIO = 256 };

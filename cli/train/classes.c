@@ -1,5 +1,7 @@
 #include "train/classes.h"
 
+#include "train/tables.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +15,13 @@ static size_t units_of(const trainer *t, int32_t index) {
     return 1;
 }
 
+static bool names_a_table(const string_list *arguments) {
+    for (size_t i = 0; i < arguments->count; i++)
+        if (is_table(arguments->items[i]))
+            return true;
+    return false;
+}
+
 ferry_status classes_choose(trainer *t, const char *attached, ferry_error *error) {
     labels *names = &t->class_names;
     size_t units = units_of(t, 0);
@@ -23,7 +32,7 @@ ferry_status classes_choose(trainer *t, const char *attached, ferry_error *error
             fits = labels_fit(names, units_of(t, i));
         if (!fits)
             labels_fit(names, labels_named(names));
-    } else if (attached && !t->given->targets.count) {
+    } else if (attached && (!t->given->targets.count || names_a_table(&t->given->targets))) {
         ferry_error ignored;
         t->follows_model = labels_parse(attached, strlen(attached), names, &ignored) == FERRY_OK &&
                            (labels_fit(names, units) || (units == 1 && labels_fit(names, 2)));
@@ -72,7 +81,7 @@ static ferry_status find_class(trainer *t, const labels *folders, size_t index, 
                     count);
     if (count)
         return FERRY_OK;
-    if (units_of(t, 0) == 1 && !*names->names[0]) {
+    if (units_of(t, t->named_output) == 1 && !*names->names[0]) {
         free(names->names[0]);
         names->names[ *number = 0] = format_string("%s", name);
         return FERRY_OK;
@@ -85,36 +94,37 @@ static ferry_status find_class(trainer *t, const labels *folders, size_t index, 
                 name, names->names[names->count - 1], folders->count);
 }
 
-ferry_status classes_number(trainer *t, source *pictures, ferry_error *error) {
-    picture_folders *found = &pictures->pictures;
+ferry_status classes_number(trainer *t, const labels *found, int32_t *classes, size_t count,
+                            ferry_error *error) {
     labels *names = &t->class_names;
     if (!names->count) {
-        for (size_t i = 0; i < found->names.count; i++)
-            labels_append(names, format_string("%s", found->names.names[i]));
+        for (size_t i = 0; i < found->count; i++)
+            labels_append(names, format_string("%s", found->names[i]));
         return FERRY_OK;
     }
     /* One unit's label names what it says yes to. The other class may have any name. */
-    if (names->count == 1 && units_of(t, 0) == 1) {
+    if (names->count == 1 && units_of(t, t->named_output) == 1) {
         labels_append(names, names->names[0]);
         names->names[0] = allocate(1, 1);
     }
-    int32_t *numbers = allocate(found->names.count, sizeof *numbers);
+    int32_t *numbers = allocate(found->count, sizeof *numbers);
     ferry_status status = FERRY_OK;
-    for (size_t i = 0; status == FERRY_OK && i < found->names.count; i++)
-        status = find_class(t, &found->names, i, &numbers[i], error);
-    for (size_t i = 0; i < found->count; i++)
-        found->classes[i] = numbers[found->classes[i]];
+    for (size_t i = 0; status == FERRY_OK && i < found->count; i++)
+        status = find_class(t, found, i, &numbers[i], error);
+    for (size_t i = 0; i < count; i++)
+        classes[i] = numbers[classes[i]];
     free(numbers);
-    return within(status, error, pictures->path);
+    return status;
 }
 
 ferry_status classes_record(const trainer *t, ferry_error *error) {
     const labels *names = &t->class_names;
     const char *const *texts = (const char *const *)names->names;
     /* Beside --target, folders are only where the pictures lie. */
-    if (t->follows_model || !names->count || (t->given->targets.count && !t->given->labels))
+    if (t->follows_model || !names->count ||
+        (t->given->targets.count && !t->given->labels && !t->has_named_targets))
         return FERRY_OK;
-    for (int32_t i = 0; i < t->output_count; i++) {
+    for (int32_t i = t->named_output; i < t->output_count; i++) {
         size_t units = units_of(t, i);
         if (t->data.targets[i].kind && (units == names->count || (units == 1 && names->count == 2)))
             return ferry_session_set_labels(t->work.session, i, texts + names->count - units,

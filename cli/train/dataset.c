@@ -1,8 +1,10 @@
 #include "data/path.h"
 #include "matching.h"
 #include "train/classes.h"
+#include "train/tables.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static ferry_status count_samples(dataset *data, const source *added, const source **first,
                                   ferry_error *error) {
@@ -23,36 +25,78 @@ static int32_t input_fed_by(const trainer *t, const char *const *input_paths, co
     return -1;
 }
 
+static ferry_status open_input(trainer *t, dataset *made, int32_t index, ferry_error *error) {
+    source *input = &made->inputs[index];
+    const picture_folders *found = &input->pictures;
+    if (is_table(input->path))
+        FERRY_TRY(table_read_input(t, made, index, error));
+    FERRY_TRY(source_open_input(input, t->work.session, index, &t->scalings[index], error));
+    if (input->kind != SOURCE_PICTURES)
+        return FERRY_OK;
+    return within(classes_number(t, &found->names, found->classes, found->count, error), error,
+                  input->path);
+}
+
+/* One class too many is often a typing error, which the list shows. */
+static ferry_status open_named_target(const trainer *t, source *target, int32_t index,
+                                      ferry_error *error) {
+    enum { LISTED_CLASSES = 12 };
+    const labels *names = &t->class_names;
+    ferry_status status = source_open_named_target(target, target->cells, names->count,
+                                                   t->work.session, index, error);
+    for (size_t i = 0; status != FERRY_OK && i < names->count && i < LISTED_CLASSES; i++) {
+        size_t used = strlen(error->message);
+        snprintf(error->message + used, sizeof error->message - used, "%s\"%.60s\"",
+                 i ? ", " : ". Among them are ", names->names[i]);
+    }
+    return status;
+}
+
+static ferry_status open_target(trainer *t, dataset *made, int32_t index,
+                                const char *const *input_paths, ferry_error *error) {
+    source *target = &made->targets[index];
+    int32_t twin = input_fed_by(t, input_paths, target->path);
+    if (!target->cells && is_table(target->path))
+        FERRY_TRY(table_read_target(t, made, index, error));
+    if (target->cells && !target->stored.data)
+        return open_named_target(t, target, index, error);
+    return source_open_target(target, t->work.session, index, twin >= 0 ? &t->scalings[twin] : NULL,
+                              error);
+}
+
 static ferry_status open_sources(trainer *t, dataset *made, const char *const *input_paths,
                                  const char *const *target_paths, ferry_error *error) {
-    ferry_session *session = t->work.session;
-    const ferry_loss_info *loss = ferry_loss_describe(t->training.loss);
     const source *first = NULL, *pictures = NULL;
+    bool has_table = false;
+    for (int32_t i = 0; i < t->output_count; i++)
+        made->targets[i].path = target_paths[i];
     for (int32_t i = 0; i < t->work.input_count; i++) {
         source *input = &made->inputs[i];
-        if (!input_paths[i])
+        input->path = input_paths[i];
+        if (!input->path)
             continue;
-        FERRY_TRY(source_open_input(input, input_paths[i], session, i, &t->scalings[i], error));
-        if (input->kind == SOURCE_PICTURES)
-            FERRY_TRY(classes_number(t, input, error));
+        FERRY_TRY(open_input(t, made, i, error));
         FERRY_TRY(count_samples(made, input, &first, error));
         pictures = input->kind == SOURCE_PICTURES ? input : pictures;
+        has_table |= input->cells != NULL;
     }
     FERRY_TRY(workload_prepare(&t->work, error)); /* a resized input changes the outputs */
     for (int32_t i = 0; i < t->output_count; i++) {
-        const char *path = target_paths[i];
-        if (!path)
+        if (!made->targets[i].path)
             continue;
-        int32_t twin = input_fed_by(t, input_paths, path);
-        FERRY_TRY(source_open_target(&made->targets[i], path, session, i, loss,
-                                     twin >= 0 ? &t->scalings[twin] : NULL, error));
+        FERRY_TRY(open_target(t, made, i, input_paths, error));
         FERRY_TRY(count_samples(made, &made->targets[i], &first, error));
         pictures = NULL;
+        has_table |= made->targets[i].cells != NULL;
     }
-    if (pictures && t->output_count)
-        return source_open_folder_target(&made->targets[0], pictures, t->class_names.count, session,
-                                         loss, error);
-    return FERRY_OK;
+    if (made == &t->data && !has_table &&
+        (t->given->target_columns.count || t->given->dropped_columns.count))
+        return FAIL(error, USAGE_ERROR, "only a .csv or .tsv file has columns to choose");
+    if (!pictures || !t->output_count)
+        return FERRY_OK;
+    made->targets[0] = (source){.path = pictures->path, .count = pictures->count};
+    return source_open_named_target(&made->targets[0], pictures->pictures.classes,
+                                    t->class_names.count, t->work.session, 0, error);
 }
 
 static ferry_status check_like_training_data(const trainer *t, const dataset *data,

@@ -2,12 +2,14 @@
 
 #include "data/path.h"
 #include "data/write.h"
+#include "ferry/adapter.h"
 #include "text/format.h"
 #include "text/json.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 bool may_write(const settings *given, const char *path) {
@@ -47,12 +49,33 @@ static ferry_status report_kept(const trainer *t, const char *path, ferry_error 
     return FERRY_OK;
 }
 
+/* The library makes a folder that is missing, so then its parent must take new files. */
+static ferry_status check_adapter_path(const trainer *t, ferry_error *error) {
+    const settings *given = t->given;
+    if (!given->lora_rank || given->classes)
+        return FAIL(error, USAGE_ERROR, "--export-adapter needs --lora, and cannot hold --classes");
+    struct stat found;
+    bool is_folder = stat(given->export_adapter, &found) == 0 && S_ISDIR(found.st_mode);
+    char *path =
+        format_string(is_folder ? "%s/adapter_model.safetensors" : "%s", given->export_adapter);
+    for (size_t end = strlen(path); end > 1 && path[end - 1] == '/'; end--)
+        path[end - 1] = '\0';
+    ferry_status status =
+        may_write(given, path)
+            ? check_writable(path, error)
+            : FAIL(error, FERRY_BAD_ARGUMENT, "%s exists, and --epochs 0 replaces no file", path);
+    free(path);
+    return status;
+}
+
 ferry_status check_destinations(const trainer *t, ferry_error *error) {
     const settings *given = t->given;
     const char *const paths[] = {given->export_file, given->export_labels, given->checkpoint};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         if (may_write(given, paths[i]))
             FERRY_TRY(check_writable(paths[i], error));
+    if (given->export_adapter)
+        FERRY_TRY(check_adapter_path(t, error));
     if (given->export_labels && !t->class_names.count)
         return FAIL(error, USAGE_ERROR, "--export-labels needs folders of pictures, or --labels");
     if (given->export_file && !may_write(given, given->export_file))
@@ -70,8 +93,9 @@ typedef struct log_part {
 static log_part first_steps(const char *path, uint64_t steps) {
     FILE *old = fopen(path, "r");
     log_part part = {0};
-    char line[512];
-    while (old && fgets(line, sizeof line, old) && strchr(line, '\n')) {
+    char *line = NULL;
+    size_t room = 0;
+    while (old && getline(&line, &room, old) > 0 && strchr(line, '\n')) {
         json_t *entry = json_loads(line, 0, NULL);
         json_int_t step = json_integer_value(json_object_get(entry, "step"));
         json_decref(entry);
@@ -79,6 +103,7 @@ static log_part first_steps(const char *path, uint64_t steps) {
             break;
         part = (log_part){part.bytes + (off_t)strlen(line), (uint64_t)step};
     }
+    free(line);
     if (old)
         fclose(old);
     return part;
@@ -159,8 +184,11 @@ static ferry_status export_labels(const labels *names, const char *path, ferry_e
 
 ferry_status export_results(const trainer *t, ferry_error *error) {
     const settings *given = t->given;
+    if (given->export_adapter)
+        FERRY_TRY(ferry_session_export_adapter(t->work.session, given->export_adapter, error));
     if (may_write(given, given->export_file))
-        FERRY_TRY(ferry_session_export(t->work.session, given->export_file, error));
+        FERRY_TRY((given->export_float ? ferry_session_export_float : ferry_session_export)(
+            t->work.session, given->export_file, error));
     if (!may_write(given, given->export_labels) ||
         (given->labels && is_same_file(given->export_labels, given->labels)))
         return FERRY_OK;

@@ -1,17 +1,29 @@
 #include "train/source.h"
 
+#include "data/npz.h"
 #include "data/path.h"
 #include "matching.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-static ferry_status open_array(source *made, ferry_error *error) {
-    FERRY_TRY(map_file(made->path, &made->file, error));
+static ferry_status read_array(source *made, ferry_error *error) {
+    const char *key = NULL;
+    char *path = npz_file_of(made->path, &key);
+    ferry_status status = map_file(path, &made->file, error);
+    free(path);
+    FERRY_TRY(status);
+    FERRY_TRY(npz_unpack(&made->file, key, error));
     if (looks_like_picture(made->file.bytes, made->file.count))
         return FAIL(error, FERRY_BAD_DATA,
                     "it is one picture; give a folder that has a folder for each class");
     FERRY_TRY(unpack_array_file(&made->file, error));
-    FERRY_TRY(array_parse(made->file.bytes, made->file.count, &made->stored, error));
+    return array_parse(made->file.bytes, made->file.count, &made->stored, error);
+}
+
+static ferry_status open_array(source *made, ferry_error *error) {
+    if (!made->cells)
+        FERRY_TRY(read_array(made, error));
     const ferry_shape *shape = &made->stored.shape;
     if (shape->rank == 0 || !made->stored.data_bytes)
         return FAIL(error, FERRY_BAD_DATA, "it holds no samples: its shape is %s",
@@ -77,10 +89,9 @@ static ferry_status open_pictures(source *made, const ferry_session *session, in
     return FERRY_OK;
 }
 
-ferry_status source_open_input(source *made, const char *path, ferry_session *session,
-                               int32_t index, const scaling *pixels, ferry_error *error) {
-    *made = (source){.path = path};
-    if (is_folder(path))
+ferry_status source_open_input(source *made, ferry_session *session, int32_t index,
+                               const scaling *pixels, ferry_error *error) {
+    if (is_folder(made->path))
         return open_pictures(made, session, index, pixels, error);
     return conclude(made, open_array_input(made, session, index, pixels, error), error);
 }
@@ -91,17 +102,18 @@ static double stored_element(const array *stored, size_t index) {
     return element_as_stored(stored->type, &element, 0);
 }
 
-static ferry_status open_classes(source *made, const ferry_loss_info *loss, ferry_error *error) {
+static ferry_status open_classes(source *made, const ferry_output_loss *loss, ferry_error *error) {
     for (size_t i = 0; i < made->count * made->sample_elements; i++) {
         double label = stored_element(&made->stored, i);
-        if (label < 0 || label >= (double)made->classes)
+        bool is_ignored = loss->ignores_label && label == loss->ignored_label;
+        if (!is_ignored && (label < 0 || label >= (double)made->classes))
             return FAIL(error, FERRY_BAD_DATA,
                         "the label %.0f of sample %zu is out of range: the model has %zu classes, "
                         "from 0 to %zu (--classes gives it a new head)",
                         label, i / made->sample_elements, made->classes, made->classes - 1);
     }
     made->how = (converter){.type = FERRY_INT32};
-    if (loss->kind == FERRY_FOR_CLASSES)
+    if (ferry_loss_describe(loss->loss)->kind == FERRY_FOR_CLASSES)
         deliver(made, SOURCE_CLASSES, FERRY_INT32, made->sample_elements);
     else
         deliver(made, SOURCE_ONE_HOT, FERRY_FLOAT32, made->sample_elements * made->classes);
@@ -132,10 +144,10 @@ static void deliver_floats(source *made) {
 }
 
 static ferry_status open_target(source *made, const ferry_session *session, int32_t index,
-                                const ferry_loss_info *loss, const scaling *pixels,
-                                ferry_error *error) {
+                                const scaling *pixels, ferry_error *error) {
+    const ferry_loss_info *loss = ferry_loss_describe(ferry_session_loss(session, index)->loss);
     FERRY_TRY(open_array(made, error));
-    if (made->stored.type == FERRY_COMPLEX64)
+    if (is_complex(made->stored.type))
         return FAIL(error, FERRY_BAD_DATA, "a target cannot hold complex numbers");
     const ferry_tensor *output = ferry_session_output(session, index);
     ferry_shape given = sample_shape(&made->stored.shape), whole = sample_shape(&output->shape);
@@ -144,13 +156,15 @@ static ferry_status open_target(source *made, const ferry_session *session, int3
     bool fits_whole = shapes_agree(&given, &whole), fits_rows = shapes_agree(&given, &rows);
 
     if (is_integer && fits_rows && (loss->kind == FERRY_FOR_CLASSES || !fits_whole))
-        return open_classes(made, loss, error);
+        return open_classes(made, ferry_session_loss(session, index), error);
     if (!fits_whole || (is_integer && loss->kind == FERRY_FOR_CLASSES))
         return FAIL(
             error, FERRY_BAD_DATA, "%s %s does not fit %s%s", ferry_type_name(made->stored.type),
             dims_text(&made->stored.shape).text, port_text(session, OUTPUTS, index).text,
             fits_whole || fits_rows ? ": class indices must be integers, and one-hot rows floats"
                                     : "");
+    if (ferry_session_loss(session, index)->ignores_label)
+        return FAIL(error, FERRY_BAD_DATA, "--ignore-label needs class indices, not one-hot rows");
     deliver_floats(made);
     const ferry_tensor target = {.type = FERRY_FLOAT32, .shape = output->shape};
     if (made->stored.type == FERRY_UINT8 && pixels)
@@ -159,30 +173,29 @@ static ferry_status open_target(source *made, const ferry_session *session, int3
                                              : FERRY_OK;
 }
 
-ferry_status source_open_target(source *made, const char *path, const ferry_session *session,
-                                int32_t index, const ferry_loss_info *loss, const scaling *pixels,
-                                ferry_error *error) {
-    *made = (source){.path = path};
-    return conclude(made, open_target(made, session, index, loss, pixels, error), error);
+ferry_status source_open_target(source *made, const ferry_session *session, int32_t index,
+                                const scaling *pixels, ferry_error *error) {
+    return conclude(made, open_target(made, session, index, pixels, error), error);
 }
 
-ferry_status source_open_folder_target(source *made, const source *pictures, size_t named,
-                                       const ferry_session *session, const ferry_loss_info *loss,
-                                       ferry_error *error) {
-    *made = (source){.path = pictures->path, .count = pictures->count, .sample_elements = 1};
+ferry_status source_open_named_target(source *made, const int32_t *classes, size_t named,
+                                      const ferry_session *session, int32_t index,
+                                      ferry_error *error) {
+    const ferry_output_loss *loss = ferry_session_loss(session, index);
+    made->sample_elements = 1;
     made->stored = (array){.type = FERRY_INT32,
                            .is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__,
-                           .data = (const uint8_t *)pictures->pictures.classes};
-    ferry_shape rows = rows_of(ferry_session_output(session, 0), &made->classes);
+                           .data = (const uint8_t *)classes};
+    ferry_shape rows = rows_of(ferry_session_output(session, index), &made->classes);
     if (ferry_shape_elements(&rows) != 1)
-        return FAIL(error, FERRY_BAD_DATA, "%s: one class for each picture does not fit %s",
-                    made->path, port_text(session, OUTPUTS, 0).text);
-    /* One unit tells two classes apart: it answers whether a picture is of the second. */
+        return FAIL(error, FERRY_BAD_DATA, "%s: one class for each sample does not fit %s",
+                    made->path, port_text(session, OUTPUTS, index).text);
+    /* One unit tells two classes apart: it answers whether a sample is of the second. */
     if (made->classes == 1 && named == 2) {
         deliver_floats(made);
         return FERRY_OK;
     }
-    if (made->classes == 1 && loss->kind == FERRY_FOR_YES_OR_NO)
+    if (made->classes == 1 && ferry_loss_describe(loss->loss)->kind == FERRY_FOR_YES_OR_NO)
         return FAIL(error, FERRY_BAD_DATA,
                     "%s: the data has %zu class%s, but the model's one unit needs two; or give "
                     "--classes N for a new head",
@@ -233,5 +246,6 @@ ferry_status source_read(source *from, const uint32_t *samples, size_t count, vo
 
 void source_close(source *from) {
     unmap_file(&from->file);
+    free(from->cells);
     picture_folders_release(&from->pictures);
 }

@@ -5,6 +5,7 @@
 #include "data/file.h"
 #include "data/picture.h"
 #include "ferry/losses.h"
+#include "ferry/train.h"
 #include "train/folders.h"
 
 typedef enum source_kind {
@@ -27,21 +28,23 @@ typedef struct source {
     converter how;
     mapped_file file;
     array stored;
+    void *cells; /* what `stored` holds, if it comes from a CSV file */
     picture_folders pictures;
     picture_form form;
 } source;
 
-/* Call source_close() whatever the result. */
-ferry_status source_open_input(source *made, const char *path, ferry_session *session,
-                               int32_t index, const scaling *pixels, ferry_error *error);
+/* These two open the file at the source's `path`, unless it has `cells`. Call source_close()
+ * whatever the result. */
+ferry_status source_open_input(source *made, ferry_session *session, int32_t index,
+                               const scaling *pixels, ferry_error *error);
 /* `pixels` is the scaling of an input that the file also feeds, as for an autoencoder; or NULL. */
-ferry_status source_open_target(source *made, const char *path, const ferry_session *session,
-                                int32_t index, const ferry_loss_info *loss, const scaling *pixels,
-                                ferry_error *error);
-/* The classes of `pictures` as the target of output 0, which has `named` or more. */
-ferry_status source_open_folder_target(source *made, const source *pictures, size_t named,
-                                       const ferry_session *session, const ferry_loss_info *loss,
-                                       ferry_error *error);
+ferry_status source_open_target(source *made, const ferry_session *session, int32_t index,
+                                const scaling *pixels, ferry_error *error);
+/* Lasting `classes`, one for each of the source's `count`, as the target of an output that has
+ * `named` or more. */
+ferry_status source_open_named_target(source *made, const int32_t *classes, size_t named,
+                                      const ferry_session *session, int32_t index,
+                                      ferry_error *error);
 /* Writes those samples one after another. Fails if a file has changed since it was opened. */
 ferry_status source_read(source *from, const uint32_t *samples, size_t count, void *out,
                          ferry_error *error);

@@ -3,7 +3,10 @@
 #include "ferry/losses.h"
 #include "text/format.h"
 #include "train/classes.h"
+#include "train/language.h"
+#include "train/losses.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,12 +47,17 @@ static ferry_loss likely_loss(const ferry_model *model) {
 }
 
 /* The command line wins over what a circle file stores. */
-static ferry_training choose_training(const settings *given, const ferry_model *model) {
+static ferry_training choose_training(const settings *given, const ferry_model *model,
+                                      ferry_loss loss) {
     const ferry_training *stored = ferry_model_training(model);
     ferry_training chosen = stored ? *stored : FERRY_TRAINING();
     chosen.size = sizeof chosen;
-    if (given->loss)
-        chosen.loss = (ferry_loss)given->loss;
+    if (trains_language(given))
+        chosen =
+            FERRY_TRAINING(.loss = FERRY_LOSS_CCE, .optimizer = FERRY_OPTIMIZER_ADAMW, .batch = 1);
+    if (loss)
+        chosen.loss = loss;
+    chosen.clip_norm = given->clip_norm;
     if (given->optimizer && (ferry_optimizer)given->optimizer != chosen.optimizer)
         chosen.learning_rate = 0; /* the stored one suits another optimizer */
     if (given->optimizer)
@@ -64,7 +72,14 @@ static ferry_training choose_training(const settings *given, const ferry_model *
         chosen.momentum = given->momentum;
     if (given->batch || !chosen.batch)
         chosen.batch = given->batch ? given->batch : DEFAULT_BATCH;
-    if (given->trainable || given->classes)
+    if (given->weight_decay >= 0)
+        chosen.weight_decay = given->weight_decay;
+    /* The library takes 0 for the default. */
+    if (given->weight_decay == 0 && chosen.optimizer == FERRY_OPTIMIZER_ADAMW)
+        chosen.weight_decay = FLT_MIN;
+    chosen.lora_rank = given->lora_rank;
+    chosen.lora_alpha = given->lora_alpha < 0 ? 0 : given->lora_alpha ? given->lora_alpha : -1;
+    if (given->trainable || given->classes || given->lora_rank)
         chosen.trainable = given->trainable;
     chosen.classes = given->classes;
     chosen.seed = given->seed;
@@ -98,7 +113,7 @@ static ferry_status choose_meaning(trainer *t, ferry_error *error) {
 static ferry_status record_meaning(const trainer *t, ferry_error *error) {
     ferry_session *session = t->work.session;
     FERRY_TRY(classes_record(t, error));
-    for (int32_t i = 0; i < t->work.input_count; i++) {
+    for (int32_t i = 0; i < t->data.input_count; i++) {
         const converter *how = &t->data.inputs[i].how;
         if (how->channels)
             FERRY_TRY(ferry_session_set_normalization(session, i, how->pixels.mean.values,
@@ -110,29 +125,39 @@ static ferry_status record_meaning(const trainer *t, ferry_error *error) {
     return only_exports ? FERRY_OK : ferry_session_set_validation_split(session, share, error);
 }
 
+static ferry_status open_session(trainer *t, ferry_error *error) {
+    if (trains_language(t->given))
+        return language_open(t, error);
+    /* A huge --batch may only mean "all the samples", so it waits until they are counted. */
+    ferry_training opening = t->training;
+    if (t->given->inputs.count && opening.batch > MAX_OPENING_BATCH)
+        opening.batch = 1;
+    return workload_start_session(&t->work, &opening, error);
+}
+
 static ferry_status open_session_and_data(trainer *t, ferry_error *error) {
     const settings *given = t->given;
     if (given->momentum > 0 && !ferry_optimizer_describe(t->training.optimizer)->has_momentum) {
         warning("--momentum applies only to sgd, so it changes nothing");
         t->training.momentum = 0;
     }
-    /* A huge --batch may only mean "all the samples", so it waits until they are counted. */
-    ferry_training opening = t->training;
-    if (given->inputs.count && opening.batch > MAX_OPENING_BATCH)
-        opening.batch = 1;
-    FERRY_TRY(workload_start_session(&t->work, &opening, error));
+    FERRY_TRY(open_session(t, error));
     if (t->training.learning_rate == 0) /* which a new session takes to mean its default */
         FERRY_TRY(ferry_session_set_learning_rate(t->work.session, 0, error));
     t->output_count = ferry_session_output_count(t->work.session);
     t->targets = allocate((size_t)t->output_count, sizeof *t->targets);
+    FERRY_TRY(losses_apply(given, t->work.session, error));
     FERRY_TRY(choose_meaning(t, error));
-    FERRY_TRY(dataset_open(t, &t->data, false, error));
+    if (!t->language)
+        FERRY_TRY(dataset_open(t, &t->data, false, error));
     if (given->validation_inputs.count)
         FERRY_TRY(dataset_open(t, &t->validation_data, true, error));
     return select_samples(t, error);
 }
 
 static bool has_targets(const trainer *t) {
+    if (t->language)
+        return true;
     for (int32_t i = 0; i < t->output_count; i++)
         if (t->data.targets[i].kind)
             return true;
@@ -147,18 +172,24 @@ static bool scales_pixels(const trainer *t) {
 }
 
 ferry_status trainer_open(const settings *given, trainer *made, ferry_error *error) {
+    ferry_loss loss = 0;
     *made = (trainer){.given = given};
-    if (!given->inputs.count)
-        return FAIL(error, USAGE_ERROR, "the samples are missing; give them with -i");
+    FERRY_TRY(losses_choose_main(given, &loss, error));
+    if (!given->inputs.count && !given->texts.count)
+        return FAIL(
+            error, USAGE_ERROR,
+            "the samples are missing; give them with -i, or for a language model with --text");
     FERRY_TRY(workload_open_model(given, &made->work, error));
-    made->training = choose_training(given, made->work.model);
+    made->training = choose_training(given, made->work.model, loss);
     if (!made->training.loss)
         return FAIL(
             error, USAGE_ERROR,
             "--loss is missing; give cce for classes, bce for yes or no, or mse for values");
     FERRY_TRY(open_session_and_data(made, error));
     if (!has_targets(made))
-        return FAIL(error, USAGE_ERROR, "the targets are missing; give them with --target");
+        return FAIL(
+            error, USAGE_ERROR,
+            "the targets are missing; give them with --target, or for CSV with --target-column");
     if ((given->mean.count || given->std.count) && !scales_pixels(made))
         return FAIL(error, FERRY_BAD_DATA,
                     "--mean and --std apply to pictures and uint8 pixels, but no input gets any");
@@ -170,7 +201,8 @@ static ferry_status invent_target(trainer *t, int32_t index, ferry_error *error)
     const ferry_tensor target = {.type = FERRY_FLOAT32, .shape = *shape};
     size_t count = ferry_shape_elements(shape);
     uint64_t seed = (uint64_t)index;
-    ferry_loss_kind kind = ferry_loss_describe(t->training.loss)->kind;
+    ferry_loss_kind kind =
+        ferry_loss_describe(ferry_session_loss(t->work.session, index)->loss)->kind;
     if (kind != FERRY_FOR_CLASSES || !count) {
         float *values = t->targets[index];
         fill_randomly(&target, values, seed);
@@ -187,6 +219,17 @@ static ferry_status invent_target(trainer *t, int32_t index, ferry_error *error)
                                     count / classes * sizeof *rows, error);
 }
 
+static ferry_status load_first_tokens(trainer *t, ferry_error *error) {
+    const ferry_dataset *data = &t->data.described;
+    size_t bytes = data->targets[0].sample_bytes * (size_t)t->batch;
+    for (int32_t i = 0; i < t->work.input_count; i++)
+        FERRY_TRY(workload_attach_input(&t->work, i, error));
+    t->targets[0] = allocate(bytes, 1);
+    FERRY_TRY(
+        data->read(data->user, t->training_samples, t->batch, t->work.inputs, t->targets, error));
+    return ferry_session_set_target(t->work.session, 0, FERRY_INT32, t->targets[0], bytes, error);
+}
+
 /* Sizes the session and the buffers for the largest batch that the data can fill, and loads it. */
 static ferry_status load_first_batch(trainer *t, ferry_error *error) {
     ferry_session *session = t->work.session;
@@ -195,6 +238,8 @@ static ferry_status load_first_batch(trainer *t, ferry_error *error) {
     t->batch = (int32_t)batch;
     FERRY_TRY(ferry_session_set_batch(session, t->batch, error));
     FERRY_TRY(workload_prepare(&t->work, error));
+    if (t->language)
+        return load_first_tokens(t, error);
     for (int32_t i = 0; i < t->work.input_count; i++) {
         FERRY_TRY(workload_attach_input(&t->work, i, error));
         fill_randomly(ferry_session_input(session, i), t->work.inputs[i], (uint64_t)i);
@@ -215,7 +260,9 @@ static ferry_status load_first_batch(trainer *t, ferry_error *error) {
 }
 
 static ferry_status open_training_trial(trainer *t, ferry_error *error) {
-    t->training = choose_training(t->given, t->work.model);
+    ferry_loss loss = 0;
+    FERRY_TRY(losses_choose_main(t->given, &loss, error));
+    t->training = choose_training(t->given, t->work.model, loss);
     if (!t->training.loss)
         t->training.loss = likely_loss(t->work.model);
     /* Repeating one made-up batch can diverge, and a step takes as long at any rate. */
@@ -247,6 +294,7 @@ ferry_status trainer_open_for_trial(const settings *given, trainer *made, ferry_
 void trainer_close(trainer *t) {
     dataset_close(&t->data);
     dataset_close(&t->validation_data);
+    language_close(t->language);
     workload_close(&t->work);
     for (int32_t i = 0; i < t->output_count; i++)
         free(t->targets[i]);
@@ -254,4 +302,5 @@ void trainer_close(trainer *t) {
     free(t->scalings);
     free(t->training_samples);
     labels_release(&t->class_names);
+    labels_release(&t->input_columns);
 }

@@ -24,10 +24,15 @@ typedef struct trainer {
     scaling *scalings; /* by input */
     labels class_names;
     bool follows_model;     /* the names are those attached to it */
+    bool has_named_targets; /* a CSV file's column has given or used them */
+    int32_t named_output;   /* whose targets those are */
+    labels input_columns;   /* of the training data's CSV file, if it has a header */
     ferry_progress resumed; /* from --resume */
     dataset data, validation_data;
     uint32_t *training_samples; /* those that --val-split leaves */
     size_t training_count;
+    struct language *language; /* for a language model; or NULL */
+    int32_t length;            /* of its samples, in tokens */
 } trainer;
 
 /* Call trainer_close() whatever the result. */

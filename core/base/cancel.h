@@ -11,7 +11,12 @@ enum { CANCEL_ASKED = 1, CANCEL_BARRED = 2 };
 // NOLINTBEGIN(readability-non-const-parameter): the builtins write through it
 /* Safe in a signal handler. */
 static inline void cancel_ask(ferry_cancel_flag *flag) {
-    __atomic_fetch_or(flag, CANCEL_ASKED, __ATOMIC_RELAXED);
+    __atomic_fetch_or(flag, CANCEL_ASKED, __ATOMIC_SEQ_CST);
+}
+
+/* Also while it is hidden or barred. */
+static inline bool cancel_was_asked(const ferry_cancel_flag *flag) {
+    return __atomic_load_n(flag, __ATOMIC_SEQ_CST) & CANCEL_ASKED;
 }
 
 /* Starts a run: what was asked before is forgotten. */

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "ferry/inspect.h"
+#include "platform/files.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -43,10 +44,14 @@ static int folder_length(const char *path) {
     return slash ? (int)(slash + 1 - path) : 0;
 }
 
-static int open_folder(const draft *self, int flags) {
+static const char *folder_of(const draft *self, char folder[PATH_MAX + 1]) {
+    snprintf(folder, PATH_MAX + 1, "%.*s.", folder_length(self->target), self->target);
+    return folder;
+}
+
+static int open_folder(const draft *self) {
     char folder[PATH_MAX + 1];
-    snprintf(folder, sizeof folder, "%.*s.", folder_length(self->target), self->target);
-    return open(folder, flags | O_CLOEXEC, 0666);
+    return open(folder_of(self, folder), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
 static bool is_named(int descriptor, int folder, const char *name) {
@@ -69,7 +74,7 @@ static void remove_if_abandoned(int folder, const char *name) {
 }
 
 static void sweep(const draft *self) {
-    int descriptor = open_folder(self, O_RDONLY | O_DIRECTORY);
+    int descriptor = open_folder(self);
     DIR *folder = descriptor >= 0 ? fdopendir(descriptor) : NULL;
     if (!folder) {
         if (descriptor >= 0)
@@ -82,22 +87,8 @@ static void sweep(const draft *self) {
     closedir(folder);
 }
 
-typedef struct descriptor_path {
-    char text[32];
-} descriptor_path;
-
-static descriptor_path path_of(int descriptor) {
-    descriptor_path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
-    return path;
-}
-
-static bool link_as(const draft *self, const char *name) {
-    return linkat(AT_FDCWD, path_of(self->descriptor).text, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
-}
-
 static bool create_as(draft *self, const char *name) {
-    int descriptor = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int descriptor = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, self->mode);
     if (descriptor < 0)
         return false;
     /* Until it is locked, another writer's sweep may take it. */
@@ -118,7 +109,8 @@ static int take_name(draft *self) {
         if (snprintf(self->name, PATH_MAX, "%.*s.ferry-%ld-%d.draft", folder_length(self->target),
                      self->target, (long)getpid(), attempt) >= PATH_MAX)
             errno = ENAMETOOLONG;
-        else if (self->descriptor >= 0 ? link_as(self, self->name) : create_as(self, self->name))
+        else if (self->descriptor >= 0 ? platform_name_file(self->descriptor, self->name)
+                                       : create_as(self, self->name))
             return 0;
         failure = errno;
     }
@@ -126,28 +118,15 @@ static int take_name(draft *self) {
     return failure;
 }
 
-/* Android forbids hard links, and a container may lack /proc: a nameless file could then never be
- * named. Linking it over something that exists tells, and changes nothing. */
-static bool can_be_named(const draft *self) {
-#ifdef __ANDROID__
-    (void)self;
-    return false;
-#else
-    return !names_are_forced && !link_as(self, "/") && errno == EEXIST;
-#endif
-}
-
 static int create_beside_target(draft *self) {
+    char folder[PATH_MAX + 1];
     sweep(self);
-    self->descriptor = open_folder(self, O_TMPFILE | O_RDWR);
-    if (self->descriptor >= 0 && can_be_named(self)) {
-        flock(self->descriptor, LOCK_EX | LOCK_NB);
-        return 0;
-    }
-    if (self->descriptor >= 0)
-        close(self->descriptor);
-    self->descriptor = -1;
-    return take_name(self);
+    self->descriptor =
+        names_are_forced ? -1 : platform_open_nameless(folder_of(self, folder), self->mode);
+    if (self->descriptor < 0)
+        return take_name(self);
+    flock(self->descriptor, LOCK_EX | LOCK_NB);
+    return 0;
 }
 
 static int create_for_stream(draft *self) {
@@ -187,8 +166,16 @@ static ferry_status report(const draft *self, ferry_error *error) {
 }
 
 ferry_status draft_open(draft *self, const char *path, ferry_error *error) {
-    *self = (draft){.path = path, .descriptor = -1};
+    *self = (draft){.path = path, .descriptor = -1, .mode = 0666};
     self->failure = create(self);
+    return report(self, error);
+}
+
+ferry_status draft_open_private(draft *self, const char *path, ferry_error *error) {
+    *self = (draft){.path = path, .descriptor = -1, .mode = 0600};
+    self->failure = snprintf(self->target, PATH_MAX, "%s", path) >= PATH_MAX
+                        ? ENAMETOOLONG
+                        : create_beside_target(self);
     return report(self, error);
 }
 
@@ -235,6 +222,11 @@ ferry_status draft_check(draft *self,
     return status;
 }
 
+void draft_trim(file_piece checked) {
+    if (checked.bytes)
+        madvise((void *)checked.data, checked.bytes, MADV_DONTNEED);
+}
+
 static int send_to_stream(const draft *self) {
     int stream = open(self->path, O_WRONLY | O_CLOEXEC);
     if (stream < 0)
@@ -251,7 +243,7 @@ static int send_to_stream(const draft *self) {
 
 /* Makes the new name last. Some file systems cannot, and the file is whole either way. */
 static void sync_folder(const draft *self) {
-    int folder = open_folder(self, O_RDONLY | O_DIRECTORY);
+    int folder = open_folder(self);
     if (folder >= 0) {
         fsync(folder);
         close(folder);
@@ -261,13 +253,13 @@ static void sync_folder(const draft *self) {
 /* Without a sync, NFS reports a failed write only on a close, and the lock must outlast that. */
 static bool flush(const draft *self) {
     return self->skips_sync ? close(fcntl(self->descriptor, F_DUPFD_CLOEXEC, 0)) == 0
-                            : fsync(self->descriptor) == 0;
+                            : platform_sync(self->descriptor) == 0;
 }
 
 static int take_place(draft *self) {
     if (!may_write() || !flush(self) || !may_write())
         return errno;
-    if (*self->name || !link_as(self, self->target)) {
+    if (*self->name || !platform_name_file(self->descriptor, self->target)) {
         int failure = *self->name ? 0 : take_name(self);
         if (failure || rename(self->name, self->target) != 0)
             return failure ? failure : errno;

@@ -13,6 +13,7 @@
 typedef struct draft {
     const char *path;
     int descriptor;
+    mode_t mode;
     int failure; /* the first errno; later writes do nothing */
     uint64_t bytes;
     bool is_for_stream;
@@ -23,12 +24,17 @@ typedef struct draft {
 
 /* Call draft_finish() if this succeeds. */
 ferry_status draft_open(draft *self, const char *path, ferry_error *error);
+/* The same for a file that only its owner may read. It replaces even a link or a device. */
+ferry_status draft_open_private(draft *self, const char *path, ferry_error *error);
 void draft_write_at(draft *self, uint64_t offset, const void *data, size_t bytes);
 void draft_append(draft *self, const void *data, size_t bytes);
 /* Lets `check` read what has been written, unless a write has failed. */
 ferry_status draft_check(draft *self,
                          ferry_status (*check)(const void *context, file_piece, ferry_error *),
                          const void *context, ferry_error *error);
+/* Within such a check, lets the system drop the pages that it has read; they come back if needed.
+ */
+void draft_trim(file_piece checked);
 /* Puts the draft in the file's place if `status` is FERRY_OK, and otherwise drops it. */
 ferry_status draft_finish(draft *self, ferry_status status, ferry_error *error);
 

@@ -1,27 +1,17 @@
 #include "base/fair_lock.h"
 
-#include <semaphore.h>
-#include <time.h>
+#include "platform/wakeup.h"
 
 /* A cancel can come from a signal handler, which only sets the flag, so waiters look at it. */
-enum { LOOK_NANOSECONDS = 2 * 1000 * 1000, SECOND = 1000 * 1000 * 1000 };
+enum { LOOK_NANOSECONDS = 2 * 1000 * 1000 };
 
 typedef struct lock_waiter {
     struct lock_waiter *next;
     const void *holder;
     pthread_t thread;
-    sem_t woken;
+    platform_semaphore woken;
     bool has_lock;
 } lock_waiter;
-
-static void nap(lock_waiter *waiter) {
-    struct timespec until = {0};
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_nsec += LOOK_NANOSECONDS;
-    until.tv_sec += until.tv_nsec / SECOND;
-    until.tv_nsec %= SECOND;
-    sem_timedwait(&waiter->woken, &until);
-}
 
 static lock_waiter **link_to(fair_lock *self, const lock_waiter *waiter) {
     lock_waiter **link = &self->waiters;
@@ -34,16 +24,16 @@ static lock_waiter **link_to(fair_lock *self, const lock_waiter *waiter) {
 static lock_result wait_in_line(fair_lock *self, const void *holder,
                                 const ferry_cancel_flag *cancel) {
     lock_waiter waiter = {.holder = holder, .thread = pthread_self()};
-    sem_init(&waiter.woken, 0, 0);
+    platform_semaphore_start(&waiter.woken);
     *link_to(self, NULL) = &waiter;
     while (!waiter.has_lock && !ferry_cancel_flag_is_set(cancel)) {
         fork_mutex_unlock(&self->guard);
-        nap(&waiter);
+        platform_semaphore_wait(&waiter.woken, LOOK_NANOSECONDS);
         fork_mutex_lock(&self->guard);
     }
     if (!waiter.has_lock)
         *link_to(self, &waiter) = waiter.next;
-    sem_destroy(&waiter.woken);
+    platform_semaphore_end(&waiter.woken);
     return waiter.has_lock ? LOCK_TAKEN : LOCK_CANCELLED;
 }
 
@@ -78,7 +68,7 @@ void fair_lock_give(fair_lock *self) {
         self->waiters = next->next;
         self->thread = next->thread;
         next->has_lock = true;
-        sem_post(&next->woken);
+        platform_semaphore_post(&next->woken);
     }
     fork_mutex_unlock(&self->guard);
 }

@@ -1,6 +1,8 @@
 #include "base/file.h"
 
 #include "base/error.h"
+#include "base/text.h"
+#include "platform/pages.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +12,7 @@
 #include <unistd.h>
 
 /* Up to this size a copy costs no more than watching the file. */
-enum { LARGEST_COPIED_BYTES = 64 << 10, LARGEST_READ = 1 << 30 };
+enum { LARGEST_COPIED_BYTES = 64 << 10, LARGEST_READ = 1 << 30, SMALLEST_HUGE_BYTES = 32 << 20 };
 
 #define FAIL_CHANGED(error) FAIL(error, FERRY_IO_ERROR, "it changed while it was being read")
 
@@ -60,7 +62,7 @@ static ferry_status copy_part(const file_part *part, file_mapping *mapping, ferr
     if (part->bytes == 0)
         return FERRY_OK;
     void *pages = mmap(NULL, part->bytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+                       MAP_PRIVATE | MAP_ANONYMOUS | PLATFORM_MAP_POPULATE, -1, 0);
     if (pages == MAP_FAILED)
         return FAIL_NO_MEMORY(error);
     *mapping = (file_mapping){pages, part->bytes, pages, part->bytes};
@@ -77,7 +79,11 @@ static ferry_status map_part(const file_part *part, file_mapping *mapping, ferry
         mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, part->descriptor, (off_t)(part->offset - lead));
     if (pages == MAP_FAILED)
         return FAIL(error, FERRY_IO_ERROR, "it cannot be mapped: %s", strerror(errno));
-    file_watch *watch = watch_begin(part->descriptor, &part->status, pages, bytes);
+    /* What is then read from the disk comes in huge pages, which streams faster. It may fail. */
+    if (bytes >= SMALLEST_HUGE_BYTES)
+        platform_advise_huge_pages(pages, bytes, true);
+    file_watch *watch =
+        watch_begin(part->descriptor, &part->status, pages, bytes, part->offset - lead);
     if (!watch) {
         munmap(pages, bytes);
         return copy_part(part, mapping, error);
@@ -167,4 +173,12 @@ ferry_status file_read(pool *memory, const char *path, size_t most_bytes, char *
     if (bytes)
         *bytes = length;
     return *text ? FERRY_OK : FAIL_NO_MEMORY(error);
+}
+
+bool name_leaves_folder(const char *name) {
+    span rest = {name, strlen(name)};
+    bool leaves = *name == '/' || *name == '\\';
+    for (span part; span_next(&rest, "/\\", &part);)
+        leaves |= span_is(part, "..");
+    return leaves;
 }

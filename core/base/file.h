@@ -30,6 +30,9 @@ void file_trim(const file_mapping *mapping);
 /* The same for those of its pages that lie within these bytes. */
 void file_trim_bytes(const file_mapping *mapping, const void *data, size_t bytes);
 
+/* Whether a name that a file gives is absolute or has `..`, with either separator. */
+bool name_leaves_folder(const char *name);
+
 /* Copies a whole file into the pool, with a terminator that `bytes`, if not NULL, leaves out. */
 ferry_status file_read(pool *memory, const char *path, size_t most_bytes, char **text,
                        size_t *bytes, ferry_error *error);

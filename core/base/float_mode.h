@@ -29,6 +29,19 @@ static inline uint64_t float_mode_get(void) {
 static inline void float_mode_set(uint64_t mode) {
     __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
 }
+#elif defined(__arm__) && defined(__ARM_FP)
+/* NEON always flushes them here, and this makes the scalar unit agree. */
+#define FLOAT_MODE_FOR_KERNELS (1U << 24U)
+
+static inline uint64_t float_mode_get(void) {
+    uint32_t mode = 0;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(mode));
+    return mode;
+}
+
+static inline void float_mode_set(uint64_t mode) {
+    __asm__ volatile("vmsr fpscr, %0" : : "r"((uint32_t)mode) : "memory");
+}
 #else
 #define FLOAT_MODE_FOR_KERNELS 0U
 

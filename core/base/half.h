@@ -1,4 +1,4 @@
-/* IEEE 754 binary16, without relying on the processor or on subnormal arithmetic. */
+/* IEEE 754 binary16 and bfloat16, without relying on the processor or on subnormal arithmetic. */
 #ifndef FERRY_BASE_HALF_H
 #define FERRY_BASE_HALF_H
 
@@ -32,6 +32,17 @@ static inline uint16_t half_from_float(float real) {
         return (uint16_t)(sign | (from.bits - 0x3F000000U));
     }
     return (uint16_t)(sign | (from.bits - (112U << 23U) + 0xFFFU + (from.bits >> 13U & 1U)) >> 13U);
+}
+
+static inline float bfloat_to_float(uint16_t bfloat) {
+    return (float_bits){.bits = (uint32_t)bfloat << 16U}.real;
+}
+
+static inline uint16_t bfloat_from_float(float real) {
+    uint32_t bits = (float_bits){.real = real}.bits;
+    if ((bits & 0x7FFFFFFFU) > 0x7F800000U)
+        return (uint16_t)(bits >> 16U | 0x40U);
+    return (uint16_t)((bits + 0x7FFFU + (bits >> 16U & 1U)) >> 16U);
 }
 
 void halves_to_floats(float *restrict to, const uint16_t *restrict from, size_t count);

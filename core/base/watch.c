@@ -21,6 +21,7 @@ struct file_watch {
     _Atomic(uint64_t *) marked;
     int descriptor;
     struct stat status;
+    uint64_t offset;
 };
 
 /* Not allocated, so that the handler can read them at any moment. */
@@ -112,7 +113,8 @@ static uint64_t *map_last_page(int descriptor, off_t file_bytes) {
     return page == MAP_FAILED ? NULL : page;
 }
 
-file_watch *watch_begin(int descriptor, const struct stat *status, void *pages, size_t bytes) {
+file_watch *watch_begin(int descriptor, const struct stat *status, void *pages, size_t bytes,
+                        uint64_t offset) {
     static pthread_once_t installed = PTHREAD_ONCE_INIT;
     forks_hold();
     pthread_once(&installed, install_handler);
@@ -123,6 +125,7 @@ file_watch *watch_begin(int descriptor, const struct stat *status, void *pages, 
             return NULL;
     self->changed = false;
     self->status = *status;
+    self->offset = offset;
     self->bytes = bytes;
     self->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     self->marked = map_last_page(descriptor, status->st_size);
@@ -160,4 +163,19 @@ bool watch_sees_change(file_watch *self) {
                            *(volatile uint64_t *)self->marked != MARK))
         self->changed = true;
     return self->changed;
+}
+
+uint64_t watch_offset(const file_watch *self, const void *data) {
+    return self->offset + ((uintptr_t)data - (uintptr_t)self->pages);
+}
+
+/* A write through a shared mapping moves the times only if its page is clean. */
+bool watch_version(file_watch *self, bool settles, file_version *version) {
+    struct stat now;
+    if (!read_status(self, &now) || !platform_file_version(self->descriptor, version))
+        return false;
+    if (!settles)
+        return true;
+    await_next_tick((struct timespec){(time_t)version->seconds, (long)version->nanoseconds});
+    return fsync(self->descriptor) == 0 && platform_file_version(self->descriptor, version);
 }

@@ -34,6 +34,8 @@ void builder_default_params(ferry_operator *op) {
         params->epsilon = 1e-5F;
     if (op->type == FERRY_OP_RMS_NORM && params->epsilon == 0)
         params->epsilon = 1e-6F;
+    if (op->type == FERRY_OP_UNIQUE && params->out_type != FERRY_INT64)
+        params->out_type = FERRY_INT32;
     if (op->type == FERRY_OP_PACK && params->count == 0)
         params->count = op->input_count;
     if ((op->type == FERRY_OP_SPLIT || op->type == FERRY_OP_SPLIT_V ||
@@ -110,6 +112,8 @@ static void shape_outputs(ferry_builder *builder, ferry_operator *op,
     } else if (operator_infer(operands, &op->geometry, &builder->error) != FERRY_OK) {
         error_name_operator(&builder->error, op, NULL);
     } else {
+        if (op->type == FERRY_OP_UNIQUE)
+            operands->outputs[0]->open_axes = 1;
         fold(builder, *operands);
     }
 }

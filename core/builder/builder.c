@@ -1,6 +1,7 @@
 #include "builder/builder.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "graph/elements.h"
 #include "graph/validate.h"
 
@@ -145,7 +146,10 @@ int32_t ferry_builder_tensor(ferry_builder *builder, const ferry_tensor *tensor)
         copy_sized(blocks, sizeof *blocks, copy.blocks);
     copy.blocks = blocks;
     if (copy.data && accept_tensor(builder, &copy)) {
-        copy.data = keep(builder, copy.data, ferry_tensor_bytes(&copy));
+        copy.data = copy.type == FERRY_STRING ? strings_copy(&builder->model->memory, copy.data,
+                                                             ferry_tensor_elements(&copy))
+                                              : keep(builder, copy.data, ferry_tensor_bytes(&copy));
+        builder_had_memory(builder, copy.data);
         if (blocks)
             keep_block_values(builder, &copy, blocks);
     }
@@ -210,12 +214,14 @@ void ferry_builder_operator(ferry_builder *builder, const ferry_operator *op) {
         copy->custom_options = keep(builder, copy->custom_options, copy->custom_option_bytes);
     else
         copy->custom_option_bytes = 0;
-    require(builder,
-            (uint32_t)copy->params.dims.rank <= FERRY_MAX_RANK &&
-                (uint32_t)copy->params.window_axes.rank <= FERRY_MAX_RANK &&
-                (uint32_t)copy->params.dropped_axes.rank <= FERRY_MAX_RANK &&
-                (uint32_t)copy->params.indexed_axes.rank <= FERRY_MAX_RANK,
-            "an operator's options list too many dimensions");
+    const ferry_params *params = &copy->params;
+    const ferry_shape *lists[] = {
+        &params->dims,         &params->window_axes,    &params->dropped_axes,
+        &params->indexed_axes, &params->low_padding,    &params->high_padding,
+        &params->spacing,      &params->window_strides, &params->window_dilations};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        require(builder, (uint32_t)lists[i]->rank <= FERRY_MAX_RANK,
+                "an operator's options list too many dimensions");
 }
 
 const ferry_tensor *ferry_builder_get(const ferry_builder *builder, int32_t tensor) {

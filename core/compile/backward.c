@@ -66,7 +66,8 @@ static ferry_status reverse_permute(reversal *self, const permute_layer *forward
     return FERRY_OK;
 }
 
-/* Samples that run in turn add their gradients to a sum that outlasts the run. */
+/* Samples in turn, and batches that wait for the app, add their gradients to a sum that outlasts
+ * the run. */
 static ferry_status add_to_sums(reversal *self) {
     compilation *c = self->compilation;
     for (int32_t id = 0, count = c->plan->tensors.count; id < count; id++) {
@@ -97,7 +98,7 @@ ferry_status append_backward(compilation *self) {
     if (!walk.derivatives)
         return FAIL_NO_MEMORY(self->error);
     int32_t known = made->tensors.count;
-    if (made->request.in_turn)
+    if (sums_gradients(made->request))
         FERRY_TRY(add_to_sums(&walk));
     int32_t forward_count = self->forward_count = made->nodes.count;
     for (int32_t index = 0; index < forward_count; index++) {

@@ -25,14 +25,13 @@ ferry_status batch_decline(compilation *self, const char *why) {
 }
 
 ferry_status batch_unproven(const batching *self) {
-    return FAIL(self->compilation->error, FERRY_UNSUPPORTED,
-                "no rule follows the samples through it");
+    return FAIL(self->error, FERRY_UNSUPPORTED, "no rule follows the samples through it");
 }
 
 ferry_status batch_mixed(const batching *self) {
     if (self->file_batch == 1)
         return batch_unproven(self);
-    return FAIL(self->compilation->error, FERRY_BAD_ARGUMENT,
+    return FAIL(self->error, FERRY_BAD_ARGUMENT,
                 "it combines the %d entries along the inputs' first axis, so they are not samples "
                 "and their number cannot change; convert the model with a batch axis in front",
                 self->file_batch);
@@ -40,7 +39,8 @@ ferry_status batch_mixed(const batching *self) {
 
 static ferry_status begin_state(compilation *self, plan_tensor *state) {
     plan_request request = self->plan->request;
-    batching at = {self, .samples = request.samples, .file_batch = request.file_batch};
+    batching at = {
+        .samples = request.samples, .file_batch = request.file_batch, .error = self->error};
     const ferry_shape *shape = &state->tensor.shape;
     if (shape->rank == 0 || shape->dims[0] % request.file_batch != 0)
         return FAIL(self->error, FERRY_UNSUPPORTED, "\"%.200s\" has no row for each sample",
@@ -75,22 +75,21 @@ bool batch_reaches(const compilation *self, const node *at) {
 }
 
 bool batch_varies(const batching *self, int32_t position) {
-    int32_t id = ferry_operator_input(self->op, position);
-    return id >= 0 && tensor_at(self->compilation, id)->file_shape;
+    return position < self->op->input_count && self->inputs[position].file_shape;
 }
 
 const ferry_shape *batch_file_shape(const batching *self, int32_t position) {
-    const plan_tensor *input = tensor_at(self->compilation, self->op->inputs[position]);
-    return input->file_shape ? input->file_shape : &input->tensor.shape;
+    const batch_operand *input = &self->inputs[position];
+    return input->file_shape ? input->file_shape : &input->tensor->shape;
 }
 
 ferry_status batch_choose_form(const batching *self, bool can_merge, batch_form *form) {
     *form = FORM_MERGED;
     if (self->file_batch > 1)
         return can_merge ? FERRY_OK : batch_unproven(self);
-    const plan_tensor *data = tensor_at(self->compilation, self->op->inputs[self->data]);
+    const batch_operand *data = &self->inputs[self->data];
     /* Staying stacked saves a view, which would end a backend's fusion. */
-    int32_t rank = data->tensor.shape.rank;
+    int32_t rank = data->tensor->shape.rank;
     bool is_stacked = data->file_shape && rank == data->file_shape->rank + 1 && rank <= 4 &&
                       data->file_shape->rank == self->result->rank;
     /* A merged vector would have the samples along the axis of its classes or channels. */
@@ -101,7 +100,7 @@ ferry_status batch_choose_form(const batching *self, bool can_merge, batch_form 
 
 ferry_status batch_shape(const batching *self, ferry_shape shape, batch_form form,
                          ferry_shape *result) {
-    ferry_error *error = self->compilation->error;
+    ferry_error *error = self->error;
     *result = shape;
     if (form == FORM_STACKED) {
         if (shape.rank == FERRY_MAX_RANK)
@@ -123,14 +122,8 @@ ferry_status batch_shape(const batching *self, ferry_shape shape, batch_form for
 }
 
 ferry_status batch_view(batching *self, int32_t position, ferry_shape shape) {
-    compilation *c = self->compilation;
-    node *reader = self->node;
-    if (ferry_shape_equal(&shape, &tensor_at(c, reader->inputs[position])->tensor.shape))
-        return FERRY_OK;
-    if (!reader->views &&
-        !(reader->views = POOL_NEW(&c->plan->memory, ferry_shape, reader->input_count)))
-        return FAIL_NO_MEMORY(c->error);
-    reader->views[position] = shape;
+    if (!ferry_shape_equal(&shape, &self->inputs[position].tensor->shape))
+        self->inputs[position].view = shape;
     return FERRY_OK;
 }
 
@@ -147,7 +140,10 @@ ferry_status add_integer_constant(compilation *self, ferry_shape shape, const in
 
 ferry_status batch_set_constant(batching *self, int32_t position, ferry_shape shape,
                                 const int32_t *values) {
-    return add_integer_constant(self->compilation, shape, values, &self->node->inputs[position]);
+    batch_operand *input = &self->inputs[position];
+    input->view = shape;
+    input->values = pool_copy(self->scratch, values, ferry_shape_elements(&shape) * sizeof *values);
+    return input->values ? FERRY_OK : FAIL_NO_MEMORY(self->error);
 }
 
 /* Infers the operator from its inputs at the file's batch size, or else under their views. */
@@ -174,39 +170,67 @@ static ferry_status infer_with(compilation *self, node *at, bool as_in_file,
     return plain_operator_infer(plain, self->error);
 }
 
-/* The rules' last line of defence: each sample has as many results as in the file. */
-static bool has_each_samples_results(const batching *self) {
+/* Each sample must have as many results as in the file. */
+ferry_status batch_check_results(const batching *self) {
     for (int32_t i = 0; i < self->op->output_count; i++) {
-        const plan_tensor *output = tensor_at(self->compilation, self->op->outputs[i]);
-        const ferry_shape *in_file = output->file_shape;
+        const ferry_shape *in_file = self->outputs[i].file_shape;
         uint64_t elements = ferry_shape_elements(in_file);
         if (elements == 0 ||
             elements * (uint64_t)self->samples !=
-                ferry_tensor_elements(&output->tensor) * (uint64_t)self->file_batch)
-            return false;
+                ferry_tensor_elements(self->outputs[i].tensor) * (uint64_t)self->file_batch)
+            return batch_unproven(self);
         if (self->file_batch > 1 && (in_file->rank == 0 || in_file->dims[0] % self->file_batch))
-            return false;
+            return batch_unproven(self);
     }
-    return true;
+    return FERRY_OK;
+}
+
+/* NULL without memory. */
+static batch_operand *list_operands(compilation *self, const int32_t *ids, int32_t count) {
+    batch_operand *operands = POOL_NEW(&self->scratch, batch_operand, count);
+    for (int32_t i = 0; operands && i < count; i++) {
+        const plan_tensor *held = ids[i] < 0 ? NULL : tensor_at(self, ids[i]);
+        if (held)
+            operands[i] = (batch_operand){&held->tensor, held->file_shape};
+    }
+    return operands;
+}
+
+static ferry_status take_operands(compilation *self, node *at, const batch_operand *inputs) {
+    at->input_count = at->op->input_count;
+    for (int32_t i = 0; i < at->input_count; i++) {
+        if (inputs[i].values) {
+            FERRY_TRY(add_integer_constant(self, inputs[i].view, inputs[i].values, &at->inputs[i]));
+        } else if (inputs[i].view.rank > 0) {
+            if (!at->views &&
+                !(at->views = POOL_NEW(&self->plan->memory, ferry_shape, at->input_count)))
+                return FAIL_NO_MEMORY(self->error);
+            at->views[i] = inputs[i].view;
+        }
+    }
+    return FERRY_OK;
 }
 
 static ferry_status restate(compilation *self, node *at) {
     plan_request request = self->plan->request;
-    if (at->output_count == 0)
-        return FAIL(self->error, FERRY_UNSUPPORTED, "it has no output");
-    batching rule = {self,
-                     at,
-                     at->op,
+    batching rule = {at->op,
+                     list_operands(self, at->inputs, at->input_count),
+                     list_operands(self, at->outputs, at->output_count),
                      request.samples,
                      request.file_batch,
-                     operator_find(at->op->type)->data_input,
-                     tensor_at(self, at->outputs[0])->file_shape};
-    plain_operator *plain = NULL;
+                     &self->scratch,
+                     self->error};
+    if (!rule.inputs || !rule.outputs)
+        return FAIL_NO_MEMORY(self->error);
     FERRY_TRY(batch_apply_rule(&rule));
-    ferry_status status = only_observes(self) ? FERRY_OK : infer_with(self, at, false, &plain);
-    if (status == FERRY_BAD_MODEL || (status == FERRY_OK && !has_each_samples_results(&rule)))
+    if (only_observes(self))
+        return batch_check_results(&rule);
+    FERRY_TRY(take_operands(self, at, rule.inputs));
+    plain_operator *plain = NULL;
+    ferry_status status = infer_with(self, at, false, &plain);
+    if (status == FERRY_BAD_MODEL)
         return batch_unproven(&rule);
-    return status;
+    return status == FERRY_OK ? batch_check_results(&rule) : status;
 }
 
 /* Tries the rule on a copy, so that the operator stays as the file has it. */
@@ -214,9 +238,7 @@ static ferry_status observe(compilation *self, const node *at) {
     node copy = *at;
     ferry_operator op = *at->op;
     copy.op = &op;
-    op.inputs = copy.inputs =
-        pool_copy(&self->scratch, at->inputs, (size_t)at->input_count * sizeof(int32_t));
-    return copy.inputs ? forgive(self, restate(self, &copy)) : FAIL_NO_MEMORY(self->error);
+    return forgive(self, restate(self, &copy));
 }
 
 ferry_status batch_infer(compilation *self, node *at, plain_operator **in_file) {

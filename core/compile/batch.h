@@ -18,15 +18,32 @@ typedef enum batch_form {
     FORM_STACKED, /* [N, a, b, ...], in which every axis moves up by one; for files of batch 1 */
 } batch_form;
 
+typedef struct batch_operand {
+    const ferry_tensor *tensor;    /* NULL for an absent input */
+    const ferry_shape *file_shape; /* at the file's batch size; NULL unless it varies */
+    /* What a rule leaves: the shape to read an input under, if that has a rank. With `values`, the
+     * input is replaced by a constant of int32 of that shape. */
+    ferry_shape view;
+    const int32_t *values;
+} batch_operand;
+
 /* One operator being restated. It arrives with its geometry at the file's batch size. */
 typedef struct batching {
-    compilation *compilation;
-    node *node;
     ferry_operator *op;
+    batch_operand *inputs;
+    const batch_operand *outputs;
     int32_t samples, file_batch;
+    pool *scratch;
+    ferry_error *error;
+    /* batch_apply_rule() sets these. */
     int32_t data;              /* the position of the main input */
     const ferry_shape *result; /* of the first output, at the file's batch size */
 } batching;
+
+/* May change the operator's type, parameters and number of inputs. */
+ferry_status batch_apply_rule(batching *self);
+/* The rules' last line of defence, once the outputs' tensors have been inferred anew. */
+ferry_status batch_check_results(const batching *self);
 
 /* Marks the first stage's inputs and state. */
 ferry_status batch_begin(compilation *self);
@@ -47,8 +64,6 @@ ferry_status add_integer_constant(compilation *self, ferry_shape shape, const in
                                   int32_t *id);
 
 /* ---- For the rules ---- */
-
-ferry_status batch_apply_rule(batching *self);
 
 bool batch_varies(const batching *self, int32_t position);
 /* An input's shape at the file's batch size. */

@@ -104,7 +104,7 @@ static ferry_status broadcast_to(batching *self) {
 static ferry_status images(batching *self) {
     FERRY_TRY(require_only(self, self->data));
     FERRY_TRY(view_as(self, self->data, *data_shape(self), FORM_MERGED));
-    if (self->op->type != FERRY_OP_TRANSPOSE_CONV || self->op->inputs[0] < 0)
+    if (self->data == 0 || self->op->inputs[0] < 0)
         return FERRY_OK;
     ferry_shape target;
     FERRY_TRY(batch_shape(self, *self->result, FORM_MERGED, &target));
@@ -131,9 +131,8 @@ static ferry_status batch_matmul(batching *self) {
 /* The state has had a row for each sample from the start. */
 static ferry_status recurrent(batching *self) {
     for (int32_t i = 1; i < self->op->input_count; i++) {
-        int32_t id = self->op->inputs[i];
-        if (id >= 0 &&
-            batch_varies(self, i) != tensor_at(self->compilation, id)->tensor.is_variable)
+        const ferry_tensor *input = self->inputs[i].tensor;
+        if (input && batch_varies(self, i) != input->is_variable)
             return batch_unproven(self);
     }
     if (!batch_varies(self, 0) || (self->op->params.time_major && data_shape(self)->rank == 3))
@@ -183,6 +182,11 @@ static ferry_status along_last_axis(batching *self) {
     return view_across(self, data_shape(self)->rank - 1, &shift);
 }
 
+static ferry_status along_last_two_axes(batching *self) {
+    int32_t shift = 0;
+    return view_across(self, data_shape(self)->rank - 2, &shift);
+}
+
 /* ---- Moves ---- */
 
 static ferry_status reshape(batching *self) {
@@ -192,7 +196,7 @@ static ferry_status reshape(batching *self) {
     FERRY_TRY(require_only(self, 0));
     FERRY_TRY(batch_shape(self, target, is_vector ? FORM_STACKED : FORM_MERGED, &op->params.dims));
     op->type = FERRY_OP_RESHAPE;
-    op->input_count = self->node->input_count = 1;
+    op->input_count = 1;
     return FERRY_OK;
 }
 
@@ -299,8 +303,7 @@ static ferry_status gather(batching *self) {
 /* Puts each sample's number in front of constant indices into its values. */
 static ferry_status index_each_sample(batching *self) {
     enum { MOST_INDICES = 1 << 22 };
-    compilation *c = self->compilation;
-    const ferry_tensor *indices = &tensor_at(c, self->op->inputs[1])->tensor;
+    const ferry_tensor *indices = self->inputs[1].tensor;
     ferry_shape shape = indices->shape;
     size_t depth = (size_t)shape.dims[shape.rank - 1]++;
     size_t rows = shape_span(&shape, 0, shape.rank - 1);
@@ -309,9 +312,9 @@ static ferry_status index_each_sample(batching *self) {
         return batch_unproven(self);
     FERRY_TRY(view_only(self, 0, false, &shift));
     FERRY_TRY(batch_shape(self, shape, FORM_STACKED, &shape));
-    int32_t *values = POOL_NEW(&c->scratch, int32_t, ferry_shape_elements(&shape));
+    int32_t *values = POOL_NEW(self->scratch, int32_t, ferry_shape_elements(&shape));
     if (!values)
-        return FAIL_NO_MEMORY(c->error);
+        return FAIL_NO_MEMORY(self->error);
     int32_t *next = values;
     for (size_t row = 0; row < rows * (size_t)self->samples; row++) {
         *next++ = (int32_t)(row / rows);
@@ -354,6 +357,8 @@ static const struct {
     {FERRY_OP_CONV_2D, images},
     {FERRY_OP_DEPTHWISE_CONV_2D, images},
     {FERRY_OP_TRANSPOSE_CONV, images},
+    {FERRY_OP_CONV_3D, images},
+    {FERRY_OP_CONV_3D_TRANSPOSE, images},
     {FERRY_OP_AVERAGE_POOL_2D, images},
     {FERRY_OP_MAX_POOL_2D, images},
     {FERRY_OP_L2_POOL_2D, images},
@@ -386,6 +391,7 @@ static const struct {
     {FERRY_OP_LOCAL_RESPONSE_NORMALIZATION, along_last_axis},
     {FERRY_OP_RMS_NORM, along_last_axis},
     {FERRY_OP_TOPK_V2, along_last_axis},
+    {FERRY_OP_RFFT2D, along_last_two_axes},
     {FERRY_OP_RESHAPE, reshape},
     {FERRY_OP_SQUEEZE, reshape},
     {FERRY_OP_EXPAND_DIMS, reshape},
@@ -411,15 +417,19 @@ static const struct {
 static bool has_scales_along_an_axis(const batching *self) {
     const ferry_operator *op = self->op;
     for (int32_t i = 0; i < op->input_count + op->output_count; i++) {
-        int32_t id = i < op->input_count ? op->inputs[i] : op->outputs[i - op->input_count];
-        const plan_tensor *held = id < 0 ? NULL : tensor_at(self->compilation, id);
-        if (held && held->file_shape && held->tensor.quantization.count > 1)
+        const batch_operand *held =
+            i < op->input_count ? &self->inputs[i] : &self->outputs[i - op->input_count];
+        if (held->file_shape && held->tensor->quantization.count > 1)
             return true;
     }
     return false;
 }
 
 ferry_status batch_apply_rule(batching *self) {
+    if (self->op->output_count == 0)
+        return FAIL(self->error, FERRY_UNSUPPORTED, "it has no output");
+    self->data = operator_find(self->op->type)->data_input;
+    self->result = self->outputs[0].file_shape;
     if (ferry_shape_elements(self->result) == 0 || has_scales_along_an_axis(self))
         return batch_unproven(self);
     for (size_t i = 0; i < COUNT_OF(rules); i++)

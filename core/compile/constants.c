@@ -3,7 +3,10 @@
  * sessions of its context; and those that depend on shapes in the plan. */
 #include "compile/identity.h"
 
+#include "base/cancel.h"
 #include "base/hash.h"
+#include "compile/weight_cache.h"
+#include "platform/pages.h"
 
 #include <string.h>
 
@@ -36,6 +39,8 @@ typedef struct recipe {
     plan_tensor *target;
     const ferry_pack *pack;
     cached_constant entry;
+    bool uses_disk;
+    digest form; /* for the cache on disk */
 } recipe;
 
 static bool holds(const bucket *at, const cached_constant *like) {
@@ -98,10 +103,36 @@ static ferry_status fill(const recipe *self, void *memory) {
     return FERRY_OK;
 }
 
+/* Weights stream from memory faster in huge pages. Only those that will be written whole are asked
+ * for, so they take no more room. */
+static void ask_for_huge_pages(char *memory, size_t bytes) {
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t gap = -(uintptr_t)memory % HUGE_PAGE;
+    if (memory && bytes >= gap + HUGE_PAGE)
+        platform_advise_huge_pages(memory + gap, (bytes - gap) / HUGE_PAGE * HUGE_PAGE, true);
+}
+
 static ferry_status make_in_pool(recipe *self, pool *memory) {
     device_block *block = &self->entry.block;
     block->memory = pool_uninitialized(memory, block->bytes);
+    ask_for_huge_pages(block->memory, block->bytes);
     return block->memory ? fill(self, block->memory) : FAIL_NO_MEMORY(self->compilation->error);
+}
+
+static ferry_status map_or_make(recipe *self, pool *memory) {
+    compilation *c = self->compilation;
+    weight_entry stored;
+    if (!self->uses_disk)
+        return make_in_pool(self, memory);
+    FERRY_TRY(weight_cache_find(c, self->entry.keeper, self->pack, self->form, &stored));
+    if (stored.data) {
+        c->packed_bytes += stored.bytes;
+        self->entry.block.memory = (void *)stored.data;
+        return FERRY_OK;
+    }
+    FERRY_TRY(make_in_pool(self, memory));
+    stored.data = self->entry.block.memory;
+    return weight_cache_add(c, stored);
 }
 
 static ferry_status upload(recipe *self, located to) {
@@ -192,7 +223,7 @@ static ferry_status find_or_make_in_model(recipe *self, packed_store *store) {
         return FAIL_NO_MEMORY(self->compilation->error);
     if (!entry->block.memory) {
         FERRY_TRY(is_limited || entry->is_loose ? make_loose(self, store, entry)
-                                                : make_in_pool(self, &store->memory));
+                                                : map_or_make(self, &store->memory));
         entry->block.memory = self->entry.block.memory;
     }
     self->entry.block.memory = entry->block.memory;
@@ -209,6 +240,9 @@ static ferry_status make_in_model(recipe *self) {
     program *owner = self->compilation->program;
     if (!budget_charge(&owner->backends.budget, self->entry.block.bytes))
         return FAIL_NO_MEMORY(self->compilation->error);
+    self->uses_disk =
+        !owner->backends.budget.limit &&
+        weight_cache_takes(self->compilation, self->target->owner, self->pack, &self->form);
     ferry_status status = find_or_make_in_model(self, model_lock_packed(self->entry.keeper));
     model_unlock_packed(self->entry.keeper);
     if (status != FERRY_OK)
@@ -242,7 +276,7 @@ static ferry_status write_key(recipe *self) {
     return FERRY_OK;
 }
 
-ferry_status constant_pack(compilation *self, const ferry_pack *pack, int32_t id) {
+static ferry_status find_or_make(compilation *self, const ferry_pack *pack, int32_t id) {
     plan_tensor *target = tensor_at(self, id);
     recipe made = {self, target, pack, {.block = {target->owner->home, NULL, pack->bytes}}};
     FERRY_TRY(write_key(&made));
@@ -258,6 +292,15 @@ ferry_status constant_pack(compilation *self, const ferry_pack *pack, int32_t id
     target->buffer = (ferry_buffer){made.entry.block.memory};
     target->bytes = pack->bytes;
     return FERRY_OK;
+}
+
+ferry_status constant_pack(compilation *self, const ferry_pack *pack, int32_t id) {
+    ferry_cancel_flag *cancel = &self->program->backends.cancel;
+    /* Packed constants outlast the call, so they must not be cut short. */
+    bool was_barred = cancel_hide(cancel);
+    ferry_status status = find_or_make(self, pack, id);
+    cancel_reveal(cancel, was_barred);
+    return status;
 }
 
 /* A run that reads the model's file must then check it, at the price of a system call. */

@@ -89,6 +89,10 @@ const ferry_operator *deferred_operator(const plan_tensor *held) {
     return held->deferred ? held->deferred->fold->node.op : NULL;
 }
 
+int32_t deferred_position(const plan_tensor *held) {
+    return held->deferred->position;
+}
+
 void folds_release(compilation *self) {
     for (; self->folds; self->folds = self->folds->next)
         pool_release(&self->folds->memory);

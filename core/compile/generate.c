@@ -1,32 +1,12 @@
 /* Hands each partition to its backend's kernel generator, and checks what comes back. */
-#include "compile/passes.h"
+#include "base/cancel.h"
+#include "compile/partition.h"
+#include "compile/refusals.h"
 #include "compile/rewrite/operands.h"
 
 #include <string.h>
 
-/* How the nodes use each tensor; positions are in the plan's nodes. */
-typedef struct usage {
-    int32_t writer, reader, writer_count, reader_count;
-} usage;
-
-typedef struct partition {
-    ferry_partition abi; /* first, so that a service finds the rest from it */
-    compilation *compilation;
-    backend *backend;
-    node **nodes;
-    int32_t first; /* the position of its first node in the plan */
-    const usage *usages;
-    int32_t usage_count;
-} partition;
-
 #define MISUSE(self, ...) FAIL((self)->compilation->error, FERRY_BACKEND_ERROR, __VA_ARGS__)
-
-/* A service's failure reaches the backend like one of its own, and so comes back from it. */
-static ferry_status answer(const partition *self, ferry_status status) {
-    const ferry_host *host = self->abi.host;
-    return status == FERRY_OK ? status
-                              : host->fail(host, status, "%s", self->compilation->error->message);
-}
 
 static usage usage_of(const partition *self, int32_t id) {
     return id >= 0 && id < self->usage_count ? self->usages[id] : (usage){-1, -1};
@@ -239,6 +219,7 @@ static ferry_status make_reference(partition *self, int32_t position) {
         op ? plain_operator_create(&c->plan->memory, op, target->custom, tensors) : NULL;
     if (!plain)
         return FAIL_NO_MEMORY(c->error);
+    plain->state = target->state;
     FERRY_TRY(blame_node(c, target, plain_operator_infer(plain, c->error)));
     ferry_step step = {.kernel = target->custom ? "custom" : "reference",
                        .node_count = 1,
@@ -258,6 +239,11 @@ static ferry_status add_reference(ferry_partition *abi, int32_t position) {
     return answer((partition *)abi, make_reference((partition *)abi, position));
 }
 
+static void blame(ferry_partition *abi, int32_t position) {
+    if (position >= 0 && position < abi->node_count)
+        ((partition *)abi)->nodes[position]->is_blamed = true;
+}
+
 static ferry_status generate_partition(partition *self, int32_t count, int32_t number) {
     compilation *c = self->compilation;
     const ferry_node **nodes = POOL_NEW(&c->scratch, const ferry_node *, count);
@@ -270,50 +256,41 @@ static ferry_status generate_partition(partition *self, int32_t count, int32_t n
                                    : &member->abi;
         member->partition = number;
     }
-    self->abi = (ferry_partition){sizeof self->abi,
-                                  &self->backend->host,
-                                  count,
-                                  nodes,
-                                  plan_tensor_list(c->plan),
-                                  producer,
-                                  reader_count,
-                                  sole_reader,
-                                  allocate,
-                                  add_temporary,
-                                  add_packed,
-                                  add_step,
-                                  add_alias,
-                                  add_reference};
+    edges found;
+    FERRY_TRY(find_edges(c, self->usages, self->first, self->first + count, &found));
+    self->abi = (ferry_partition){.size = sizeof self->abi,
+                                  .host = &self->backend->host,
+                                  .node_count = count,
+                                  .nodes = nodes,
+                                  .tensors = plan_tensor_list(c->plan),
+                                  .producer = producer,
+                                  .reader_count = reader_count,
+                                  .sole_reader = sole_reader,
+                                  .allocate = allocate,
+                                  .add_temporary = add_temporary,
+                                  .add_packed = add_packed,
+                                  .add_step = add_step,
+                                  .add_alias = add_alias,
+                                  .add_reference = add_reference,
+                                  .input_count = found.inputs.count,
+                                  .output_count = found.outputs.count,
+                                  .constant_count = found.constants.count,
+                                  .inputs = found.inputs.items,
+                                  .outputs = found.outputs.items,
+                                  .constants = found.constants.items,
+                                  .tensor_count = c->plan->tensors.count,
+                                  .blame = blame};
     backend *on = self->backend;
     c->culprit = on;
-    FERRY_TRY(backend_result(on, on->generator.generate(on->context, &self->abi), c->error));
+    compiled_begin(self);
+    ferry_status status = on->generator.generate(on->context, &self->abi);
+    compiled_end(self);
+    FERRY_TRY(backend_result(on, status, c->error));
     for (int32_t i = 0; i < count; i++)
         if (!self->nodes[i]->computed)
             return blame_node(c, self->nodes[i], MISUSE(self, "no step computes it"));
     c->culprit = NULL;
     return FERRY_OK;
-}
-
-static usage *count_usages(compilation *self) {
-    const plan *made = self->plan;
-    usage *usages = POOL_NEW(&self->scratch, usage, made->tensors.count);
-    for (int32_t id = 0; usages && id < made->tensors.count; id++)
-        usages[id] = (usage){-1, -1, 0, tensor_at(self, id)->storage == STORAGE_RESULT};
-    for (int32_t index = 0; usages && index < made->nodes.count; index++) {
-        const ferry_node *at = &made->nodes.items[index]->abi;
-        for (int32_t i = 0; i < at->read_count; i++) {
-            usage *used = &usages[at->reads[i]];
-            used->reader_count += used->reader != index;
-            used->reader = index;
-        }
-        for (int32_t i = 0; i < at->write_count; i++) {
-            const plan_tensor *written = tensor_at(self, at->writes[i]);
-            usages[at->writes[i]].writer_count++;
-            if (!written->weight && !written->tensor.is_variable)
-                usages[at->writes[i]].writer = index;
-        }
-    }
-    return usages;
 }
 
 static ferry_status note_device(compilation *self, backend *used) {
@@ -335,13 +312,25 @@ static int32_t find_first_step(const plan *made, ferry_node_kind kind) {
     return made->steps.count;
 }
 
-/* Samples in turn stop before the checks, so no step may reach across them. */
+/* A run that sums gradients stops before the checks, so no step may reach across them. */
 static bool continues_partition(const plan *made, int32_t first, int32_t position) {
     const node *next = made->nodes.items[position];
-    bool is_barrier = made->request.in_turn && next->abi.kind == FERRY_NODE_CHECK;
+    bool is_barrier = sums_gradients(made->request) && next->abi.kind == FERRY_NODE_CHECK;
     return position == first || (next->backend == made->nodes.items[first]->backend && !is_barrier);
 }
 
+static ferry_status give_up(const partition *self) {
+    compilation *c = self->compilation;
+    bool is_narrowed = false;
+    for (int32_t i = 0; c->attempts->count < PATIENT_TRIES && i < self->abi.node_count; i++)
+        is_narrowed |= self->nodes[i]->is_blamed;
+    for (int32_t i = 0; i < self->abi.node_count; i++)
+        if (!is_narrowed || self->nodes[i]->is_blamed)
+            FERRY_TRY(fail_node(c, self->nodes[i], !is_narrowed));
+    return FERRY_OK;
+}
+
+/* After a failure the backend's other partitions still come, so that one more try is enough. */
 static ferry_status generate_from(compilation *self, int32_t first) {
     plan *made = self->plan;
     partition current = {.compilation = self,
@@ -351,16 +340,35 @@ static ferry_status generate_from(compilation *self, int32_t first) {
     if (!current.usages)
         return FAIL_NO_MEMORY(self->error);
     int32_t number = 0;
+    backend *failed = NULL;
+    ferry_error cause;
     for (int32_t end = first; current.first < made->nodes.count; current.first = end) {
         current.nodes = made->nodes.items + current.first;
         current.backend = current.nodes[0]->backend;
         bool computes = false;
         for (; end < made->nodes.count && continues_partition(made, current.first, end); end++)
             computes |= !made->nodes.items[end]->permute;
+        if (failed && current.backend != failed)
+            continue;
+        self->culprit = NULL;
         FERRY_TRY(note_device(self, current.backend));
-        FERRY_TRY(generate_partition(&current, end - current.first, number));
+        ferry_status status = generate_partition(&current, end - current.first, number);
         number += computes;
+        FERRY_TRY(cancel_check(&self->program->backends.cancel, self->error));
+        if (status == FERRY_OK)
+            continue;
+        /* The session's memory limit is no partition's fault. */
+        if (!next_backend_may_help(self, status) ||
+            (status == FERRY_NO_MEMORY && self->program->backends.budget.refused))
+            return status;
+        if (!failed)
+            error_write(&cause, status, "%s", self->error->message);
+        failed = current.backend;
+        FERRY_TRY(give_up(&current));
     }
+    self->culprit = failed;
+    if (failed)
+        return error_pass(cause.status, &cause, self->error);
     made->first_check = find_first_step(made, FERRY_NODE_CHECK);
     made->first_change = find_first_step(made, FERRY_NODE_APPLY);
     return FERRY_OK;

@@ -1,5 +1,8 @@
 /* Shapes the stage's tensors, and folds the operators whose results are known beforehand. */
 #include "compile/batch.h"
+#include "compile/grouped_input.h"
+#include "compile/operator_state.h"
+#include "compile/rewrite/loops.h"
 
 /* Folding stops where it would bloat the model or hold up the start, which cannot be cancelled. A
  * stage may visit as many elements as it may write bytes. */
@@ -25,6 +28,8 @@ static ferry_status start_node(compilation *self, int32_t index, node *made) {
     op->inputs = inputs;
     op->outputs = outputs;
     op->intermediates = inner;
+    if (op->type == FERRY_OP_FULLY_CONNECTED)
+        FERRY_TRY(choose_input_groups(self, op));
     *made = (node){.abi = {.size = sizeof(ferry_node), .kind = FERRY_NODE_FORWARD, .op = op},
                    .op = op,
                    .source = source,
@@ -35,11 +40,28 @@ static ferry_status start_node(compilation *self, int32_t index, node *made) {
                    .partition = -1,
                    .kernel = "",
                    .backward_kernel = ""};
+    if (operator_is(op->type, OPERATOR_STATEFUL))
+        return program_operator_state(self->program, self->plan->subgraph, index, &made->state,
+                                      self->error);
     if (op->type == FERRY_OP_CUSTOM)
         made->custom = program_find_custom(self->program, op->custom_name);
     if (made->custom)
         return program_check_custom(self->program, made->custom, source, self->plan->graph->tensors,
                                     self->error);
+    return FERRY_OK;
+}
+
+/* Gives a tail that only found its output's shape that shape as a constant. */
+static ferry_status resume_tail(compilation *self, node *resumed) {
+    const ferry_shape *found = &tensor_at(self, resumed->outputs[0])->tensor.shape;
+    const void *dims = pool_copy(&self->plan->memory, found->dims, sizeof found->dims);
+    if (!dims)
+        return FAIL_NO_MEMORY(self->error);
+    const ferry_tensor like = {
+        .size = sizeof like, .name = "output shape", .type = FERRY_INT32, .shape = {1, {4}}};
+    FERRY_TRY(plan_add_tensor(self->plan, &like, self->builtin, FERRY_NO_TENSOR,
+                              &resumed->inputs[0], self->error));
+    tensor_make_constant(tensor_at(self, resumed->inputs[0]), dims, false, false);
     return FERRY_OK;
 }
 
@@ -51,7 +73,7 @@ static bool is_tail(const compilation *self, const node *candidate) {
         if (value_inputs >> i & 1U && candidate->inputs[i] >= 0 &&
             !tensor_at(self, candidate->inputs[i])->tensor.data)
             return true;
-    return info->traits & OPERATOR_CONTROL;
+    return info->traits & (OPERATOR_CONTROL | OPERATOR_ENDS_STAGE);
 }
 
 static size_t folding_allowance(compilation *self) {
@@ -97,7 +119,7 @@ static bool is_cheap(compilation *self, const plain_operator *plain) {
 static bool can_fold(compilation *self, const node *candidate, const plain_operator *plain,
                      bool *stable) {
     *stable = false;
-    if (candidate->custom)
+    if (candidate->custom || candidate->state)
         return false;
     if (operator_find(candidate->op->type)->traits & OPERATOR_SHAPE_ONLY)
         return true;
@@ -115,6 +137,8 @@ static bool can_fold(compilation *self, const node *candidate, const plain_opera
 static ferry_status infer_outputs(compilation *self, node *current, plain_operator **plain) {
     if (current->custom && self->plan->follows_samples)
         FERRY_TRY(batch_decline(self, "what a custom operator does with a batch is unknown"));
+    if (operator_is(current->op->type, OPERATOR_RANDOM) && self->plan->follows_samples)
+        FERRY_TRY(batch_decline(self, "each sample needs random numbers of its own"));
     if (batch_reaches(self, current))
         return batch_infer(self, current, plain);
     *plain = plain_operator_create(&self->scratch, current->op, current->custom,
@@ -126,7 +150,7 @@ static ferry_status infer_resource(compilation *self, node *current) {
     if (!accesses_variable(current->op)) {
         current->reason = current->op->type == FERRY_OP_CALL_ONCE
                               ? "its subgraph runs once, before the others"
-                              : "its variable is found when the session opens";
+                              : "what it names is found when the session opens";
         return FERRY_OK;
     }
     FERRY_TRY(fold_inputs(self, current));
@@ -190,9 +214,11 @@ static ferry_status make_tail(compilation *self, node *tail) {
     tail->kernel = operator_find(op->type)->traits & OPERATOR_CONTROL ? "control_flow"
                    : tail->custom                                     ? "custom"
                                                                       : "reference";
-    tail->reason = operator_find(op->type)->traits & OPERATOR_CONTROL
-                       ? "control flow is builtin's"
-                       : "its output shape depends on data";
+    tail->reason = operator_find(op->type)->traits & OPERATOR_CONTROL ? "control flow is builtin's"
+                   : tail->state                                      ? "it fills a table"
+                                 : "its output shape depends on data";
+    if (program_counted_loop(self->program, op))
+        tail->reason = "control flow is builtin's, which counts this loop's turns itself";
     ferry_tensor **own = POOL_NEW(&self->scratch, ferry_tensor *, made->tensors.count);
     made->tail_values = POOL_NEW(&made->memory, value, op->input_count + 2 * op->output_count);
     if (!own || !made->tail_values)
@@ -207,13 +233,21 @@ static ferry_status make_tail(compilation *self, node *tail) {
                 return FAIL_NO_MEMORY(self->error);
         }
     made->tail = plain_operator_create(&made->memory, tail->op, tail->custom, own);
-    return made->tail ? FERRY_OK : FAIL_NO_MEMORY(self->error);
+    if (!made->tail)
+        return FAIL_NO_MEMORY(self->error);
+    made->tail->state = tail->state;
+    if (tail_only_shapes(made)) {
+        tail->kernel = "output_shape";
+        tail->candidates = UINT32_MAX; /* the next stage finds them */
+    }
+    return FERRY_OK;
 }
 
 ferry_status infer_stage(compilation *self) {
     plan *made = self->plan;
     int32_t count = made->graph->operator_count;
-    made->first = self->previous ? self->previous->end + 1 : 0;
+    made->first = self->previous ? plan_next_operator(self->previous) : 0;
+    made->depth = self->previous ? self->previous->depth + 1 : 0;
     FERRY_TRY(stage_begin_tensors(self));
     FERRY_TRY(batch_begin(self));
     /* A first stage is most often the whole graph. A later one is gathered, and then copied. */
@@ -225,6 +259,8 @@ ferry_status infer_stage(compilation *self) {
             return FAIL_NO_MEMORY(self->error);
         node *current = &operators.items[operators.count - 1];
         FERRY_TRY(start_node(self, made->end, current));
+        if (self->previous && made->end == self->previous->end)
+            FERRY_TRY(resume_tail(self, current));
         if (is_tail(self, current))
             break;
         FERRY_TRY(blame_node(self, current, infer_node(self, current)));

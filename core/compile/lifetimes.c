@@ -12,6 +12,16 @@ typedef struct lifetimes {
     LIST(int32_t) slotted; /* the tensors that lie in a slot, aliases too */
 } lifetimes;
 
+static void blame_writer(compilation *self, int32_t id) {
+    self->culprit = tensor_at(self, id)->owner;
+    for (int32_t index = 0; index < self->plan->nodes.count; index++) {
+        const node *at = self->plan->nodes.items[index];
+        for (int32_t i = 0; at->backend == self->culprit && i < at->abi.write_count; i++)
+            if (at->abi.writes[i] == id)
+                self->culprit_node = at;
+    }
+}
+
 static ferry_status touch(lifetimes *self, int32_t id, int32_t step, bool written) {
     compilation *c = self->compilation;
     if (id == FERRY_NO_TENSOR)
@@ -20,7 +30,7 @@ static ferry_status touch(lifetimes *self, int32_t id, int32_t step, bool writte
     plan_tensor *held = tensor_at(c, root);
     bool is_computed = held->storage == STORAGE_ARENA || held->storage == STORAGE_RESULT;
     if (self->first[root] < 0 && is_computed && !written) {
-        c->culprit = held->owner;
+        blame_writer(c, root);
         return FAIL(c->error, FERRY_BACKEND_ERROR, "\"%.200s\" is read before any step writes it",
                     held->tensor.name);
     }
@@ -45,6 +55,31 @@ static ferry_status find_lifetimes(lifetimes *self) {
             FERRY_TRY(touch(self, step->reads[i], index, false));
     }
     return FERRY_OK;
+}
+
+static void keep_until(lifetimes *self, const int32_t *ids, int32_t count, int32_t step) {
+    for (int32_t i = 0; i < count; i++) {
+        int32_t root = ids[i] < 0 ? -1 : plan_root(self->compilation->plan, ids[i]);
+        if (root >= 0 && self->last[root] < step)
+            self->last[root] = step;
+    }
+}
+
+/* A device in host memory may touch its job's tensors at any time until it is awaited. */
+static void outlast_jobs(lifetimes *self) {
+    const plan *made = self->compilation->plan;
+    for (int32_t i = 0; i < made->jobs.count; i++) {
+        const device_job job = made->jobs.items[i];
+        if (!backend_in_host_memory(job.device) || job.awaited_at == job.end)
+            continue;
+        for (int32_t index = job.first; index < job.end; index++) {
+            const step_details *details = made->steps.items[index].details;
+            const ferry_step *step = &details->declared;
+            keep_until(self, &details->scratch, 1, job.awaited_at);
+            keep_until(self, step->reads, step->read_count, job.awaited_at);
+            keep_until(self, step->writes, step->write_count, job.awaited_at);
+        }
+    }
 }
 
 /* A tensor takes the room of the largest of its aliases. */
@@ -93,6 +128,7 @@ static ferry_status plan_arena(lifetimes *self, backend *home) {
         return FAIL_NO_MEMORY(c->error);
     size_t alignment = home->builder.alignment;
     size_t guard = c->program->backends.settings.options.check_backends ? alignment : 0;
+    size_t block = backend_block_bytes(home);
     int32_t count = 0;
     for (int32_t i = 0; i < self->born.count; i++) {
         int32_t id = self->born.items[i];
@@ -101,13 +137,17 @@ static ferry_status plan_arena(lifetimes *self, backend *home) {
             continue;
         size_t bytes =
             held->bytes <= FERRY_MAX_ARENA_BYTES ? held->bytes : FERRY_MAX_ARENA_BYTES + 1;
-        intervals[count++] = (interval){self->first[id], self->last[id],
-                                        align_up(bytes ? bytes : 1, alignment) + 2 * guard};
+        bytes = align_up(bytes ? bytes : 1, alignment) + 2 * guard;
+        if (bytes > block && bytes <= FERRY_MAX_ARENA_BYTES) {
+            c->culprit = home;
+            return FAIL(c->error, FERRY_BACKEND_ERROR, "%zu bytes pass its largest block", bytes);
+        }
+        intervals[count++] = (interval){self->first[id], self->last[id], bytes};
     }
     arena_size size = {0};
     if (count == 0)
         return FERRY_OK;
-    if (!offsets_plan(&c->scratch, intervals, count, &size))
+    if (!offsets_plan(&c->scratch, intervals, count, block, &size))
         return FAIL_NO_MEMORY(c->error);
     if (size.bytes > FERRY_MAX_ARENA_BYTES)
         return FAIL(c->error, FERRY_OVER_LIMIT,
@@ -130,7 +170,7 @@ static ferry_status list_slots(lifetimes *self, bool aliases) {
         if ((root != id) != aliases || (held->storage == STORAGE_GIVEN && self->first[root] < 0))
             continue;
         if (held->storage == STORAGE_RESULT && self->first[root] < 0) {
-            c->culprit = held->owner;
+            blame_writer(c, root);
             return FAIL(c->error, FERRY_BACKEND_ERROR, "no step writes \"%.200s\"",
                         held->tensor.name);
         }
@@ -151,6 +191,7 @@ ferry_status plan_memory(compilation *self) {
     if (!lives.first || !lives.last || !made->buffers)
         return FAIL_NO_MEMORY(self->error);
     FERRY_TRY(find_lifetimes(&lives));
+    outlast_jobs(&lives);
     FERRY_TRY(measure_tensors(&lives));
     for (int32_t index = 0; index < made->steps.count; index++) {
         const ferry_step *step = &made->steps.items[index].details->declared;

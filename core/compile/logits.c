@@ -19,10 +19,10 @@ static bool keeps_rows(const compilation *self, const node *origin, int32_t outp
     return last_dimension(self, origin->outputs[0]) == last_dimension(self, output);
 }
 
-const node *find_scored_operator(const compilation *self, const int32_t *producers,
-                                 int32_t output) {
+const node *find_scored_operator(const compilation *self, const int32_t *producers, int32_t index) {
+    int32_t output = self->plan->outputs[index];
     const node *origin = origin_of(self, producers, output);
-    ferry_loss_kind kind = loss_kind(self->program->training.loss);
+    ferry_loss_kind kind = loss_kind(self->program->losses[index].loss);
     if (origin && kind == FERRY_FOR_CLASSES && origin->op->type == FERRY_OP_SOFTMAX)
         return keeps_rows(self, origin, output) ? origin : NULL;
     return origin && kind == FERRY_FOR_YES_OR_NO && origin->op->type == FERRY_OP_LOGISTIC ? origin
@@ -73,7 +73,7 @@ static const char *misfit(const compilation *self, const int32_t *producers, int
     int32_t output = self->plan->outputs[index];
     bool is_sigmoid = source && source->op->type == FERRY_OP_LOGISTIC;
     bool is_in_order = source && source == origin_of(self, producers, output);
-    if (loss_kind(self->program->training.loss) == FERRY_FOR_YES_OR_NO) {
+    if (loss_kind(self->program->losses[index].loss) == FERRY_FOR_YES_OR_NO) {
         if (source && !is_sigmoid)
             return "comes from a softmax, whose classes exclude each other: use the loss cce, not "
                    "bce";
@@ -95,13 +95,12 @@ static const char *misfit(const compilation *self, const int32_t *producers, int
 
 ferry_status check_losses_fit(compilation *self, const int32_t *producers) {
     const plan *made = self->plan;
-    if (loss_kind(self->program->training.loss) == FERRY_FOR_VALUES)
-        return FERRY_OK;
     const int32_t *sources = find_probabilities(self);
     if (!sources)
         return FAIL_NO_MEMORY(self->error);
     for (int32_t i = 0; i < made->graph->output_count; i++) {
-        if (made->request.targets[i] == TARGET_NONE)
+        if (made->request.targets[i] == TARGET_NONE ||
+            !is_cross_entropy(self->program->losses[i].loss))
             continue;
         const ferry_tensor *output = &tensor_at(self, made->outputs[i])->tensor;
         const char *why = misfit(self, producers, i, producer_of(self, sources, made->outputs[i]));

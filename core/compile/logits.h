@@ -7,7 +7,7 @@
 /* `producers` gives each tensor's place among the stage's operators, or -1. */
 
 /* The SOFTMAX or LOGISTIC whose input the loss scores in place of the tensor `output`; or NULL. */
-const node *find_scored_operator(const compilation *self, const int32_t *producers, int32_t output);
+const node *find_scored_operator(const compilation *self, const int32_t *producers, int32_t index);
 /* Fails if the loss would be computed, but mean nothing, for an output that has a target. */
 ferry_status check_losses_fit(compilation *self, const int32_t *producers);
 

@@ -26,6 +26,7 @@ typedef struct planner {
     int32_t *neighbours;
     ranked *order, *taken;
     uint64_t *offsets;
+    uint64_t block;
 } planner;
 
 #define UNPLACED UINT64_MAX
@@ -84,6 +85,11 @@ static void list_neighbours(const planner *self) {
     }
 }
 
+static uint64_t within_block(const planner *self, uint64_t offset, uint64_t bytes) {
+    uint64_t room = self->block - offset % self->block;
+    return bytes <= room || bytes > self->block ? offset : offset + room;
+}
+
 static uint64_t lowest_free_offset(const planner *self, int32_t index) {
     size_t count = 0;
     for (size_t i = self->starts[index]; i < self->starts[index + 1]; i++) {
@@ -96,7 +102,7 @@ static uint64_t lowest_free_offset(const planner *self, int32_t index) {
     for (size_t i = 0; i < count && self->taken[i].key < offset + self->intervals[index].bytes;
          i++) {
         uint64_t end = self->taken[i].key + self->intervals[self->taken[i].index].bytes;
-        offset = end > offset ? end : offset;
+        offset = end > offset ? within_block(self, end, self->intervals[index].bytes) : offset;
     }
     return offset;
 }
@@ -173,6 +179,8 @@ static uint64_t place_by_size_class(const planner *self) {
         uint64_t bytes = current->bytes;
         blocks[i].key = (size_t)size_class(&bytes);
         int32_t *head = &freed[blocks[i].key];
+        bytes = bytes > self->block && current->bytes <= self->block ? self->block : bytes;
+        top = *head < 0 ? within_block(self, top, bytes) : top;
         current->offset = *head < 0 ? top : self->intervals[*head].offset;
         if (*head < 0)
             top += bytes;
@@ -182,13 +190,15 @@ static uint64_t place_by_size_class(const planner *self) {
     return top;
 }
 
-bool offsets_plan(pool *scratch, interval *intervals, int32_t count, arena_size *size) {
+bool offsets_plan(pool *scratch, interval *intervals, int32_t count, uint64_t block,
+                  arena_size *size) {
     planner self = {.intervals = intervals,
                     .count = count,
                     .starts = POOL_NEW(scratch, size_t, (size_t)count + 1),
                     .order = POOL_NEW(scratch, ranked, count),
                     .taken = POOL_NEW(scratch, ranked, count),
-                    .offsets = POOL_NEW(scratch, uint64_t, count)};
+                    .offsets = POOL_NEW(scratch, uint64_t, count),
+                    .block = block};
     if (!self.starts || !self.order || !self.taken || !self.offsets)
         return false;
     uint64_t overlaps = 0;

@@ -15,7 +15,9 @@ typedef struct arena_size {
     uint64_t bytes, peak_live_bytes;
 } arena_size;
 
-/* The intervals are in the order of `first`. False without memory. */
-bool offsets_plan(pool *scratch, interval *intervals, int32_t count, arena_size *size);
+/* The intervals are in the order of `first`. None lies across a multiple of `block` unless it is
+ * longer than that. False without memory. */
+bool offsets_plan(pool *scratch, interval *intervals, int32_t count, uint64_t block,
+                  arena_size *size);
 
 #endif

@@ -14,6 +14,15 @@ typedef struct level_search {
     bool settled;           /* this is the last try */
 } level_search;
 
+/* What the tries at one plan hand on to each other. */
+typedef struct attempts {
+    pool memory;
+    int32_t count; /* of those that a refusal has ended */
+    int32_t refusal_count, list_count;
+    struct refusal **by_operator, *of_backends; /* see refusals.h */
+    compiled_forms forms;                       /* those that the cache folder did not take */
+} attempts;
+
 typedef struct compilation {
     plan *plan;
     program *program;
@@ -22,16 +31,20 @@ typedef struct compilation {
     const value *slots;
     pool scratch; /* ends with the compilation */
     ferry_error *error;
-    backend *const *failed; /* backends to leave out, since they failed at an earlier try */
-    int32_t failed_count;
+    attempts *attempts;
     size_t packed_bytes, folded_bytes;
+    uint64_t layer_weights; /* the int8 and int4 ones of FULLY_CONNECTED; 0 until counted */
     double folded_work;
     struct deferred_fold *folds;
-    size_t folding_allowance; /* 0 until it is needed */
-    backend *culprit;         /* the backend that made this try fail */
-    bool is_split;            /* the nodes are on several backends */
-    int32_t forward_count;    /* the nodes before the backward pass; 0 without one */
+    struct weight_cache *weight_cache; /* NULL until a pack could use it */
+    size_t folding_allowance;          /* 0 until it is needed */
+    backend *culprit;                  /* the backend that made this try fail */
+    const node *culprit_node;          /* in the one partition of the culprit's that did, or NULL */
+    bool starts_again;                 /* a backend has given nodes up */
+    bool is_split;                     /* the nodes are on several backends */
+    int32_t forward_count;             /* the nodes before the backward pass; 0 without one */
     level_search *search;
+    int32_t *numbers, numbered_count; /* by tensor, for fingerprints; NULL until one is made */
 } compilation;
 
 /* Shapes every tensor, folds constants, and finds where the stage ends. */
@@ -40,6 +53,8 @@ ferry_status infer_stage(compilation *self);
 ferry_status check_resized(const compilation *self, const node *at);
 /* Leaves in `nodes` what the request needs: the live operators, and the losses. */
 ferry_status select_nodes(compilation *self);
+/* Takes a large output layer and its cross entropy in chunks of rows. */
+ferry_status split_losses(compilation *self);
 /* Adds the reshapes that operators need to read a batch. */
 ferry_status insert_views(compilation *self);
 /* Says where the app's buffers lie, and which variables a device may hold. */
@@ -49,19 +64,27 @@ ferry_status mark_trainable(compilation *self);
 /* Puts fused operators in place of their parts, where a backend takes them. */
 ferry_status rewrite_nodes(compilation *self);
 ferry_status place_nodes(compilation *self);
-/* Gives each layer its operands in the order that its backend expects. */
-ferry_status order_operands(compilation *self);
 /* Orders the nodes so that each backend's form partitions, and those form no cycle. */
 ferry_status schedule_nodes(compilation *self);
+/* Lets backends give up nodes, having seen them all. If one does, the passes start again. */
+ferry_status let_backends_choose(compilation *self);
+/* Holds what leads from integers to a sine or cosine as float32, whatever was claimed. */
+ferry_status keep_angles_precise(compilation *self);
+/* Gives each layer its operands in the order that its backend expects. */
+ferry_status order_operands(compilation *self);
 ferry_status insert_permutes(compilation *self);
 ferry_status append_backward(compilation *self);
 /* Runs forward nodes again in the backward pass, as many as the search's level asks for. */
 ferry_status recompute_activations(compilation *self);
+/* Moves each chunk's forward nodes to just before its backward ones. */
+ferry_status delay_chunks(compilation *self);
 ferry_status generate_steps(compilation *self);
 /* Lets both ends of a state share its buffer, or adds a copy where they cannot. */
 ferry_status update_in_place(compilation *self);
 /* Lets what is read from a resource variable, or assigned to it, lie in the variable itself. */
 ferry_status share_variables(compilation *self);
+/* Lists the jobs that devices do while the host goes on. */
+ferry_status find_overlaps(compilation *self);
 ferry_status plan_memory(compilation *self);
 
 /* After the passes. If the plan does not fit the memory limit, the search moves to another try. */
@@ -91,7 +114,6 @@ ferry_status program_check_custom(const program *self, const ferry_custom_operat
                                   ferry_error *error);
 const ferry_custom_operator *program_find_custom(const program *self, const char *name);
 
-bool backend_has_failed(const compilation *self, const backend *asked);
 /* Asks a backend for a node; the answer's details go to `claim`. */
 bool backend_claims(const compilation *self, backend *asked, const node *offered,
                     ferry_claim *claim);
@@ -129,6 +151,8 @@ void constants_return(compilation *self, const int32_t *ids, int32_t count);
 /* The operator that a deferred constant, or the one that it is a reshape of, comes from; or NULL.
  */
 const ferry_operator *deferred_operator(const plan_tensor *held);
+/* Which of that operator's outputs it is. */
+int32_t deferred_position(const plan_tensor *held);
 /* Before the scratch pool is released. */
 void folds_release(compilation *self);
 

@@ -1,6 +1,6 @@
 /* Gives each tensor its producer's form, and makes one copy of it for each other form that a reader
  * wants. The copies that a round needs are made by one permute layer in front of it. */
-#include "compile/passes.h"
+#include "compile/layouts.h"
 
 typedef struct form {
     backend *owner;
@@ -21,6 +21,7 @@ typedef struct wiring {
     compilation *compilation;
     int32_t known;   /* the tensors that there were before any copy */
     int32_t *rounds; /* in which each is produced; -1 if it comes from outside */
+    const bool *planar;
     use **uses;
 } wiring;
 
@@ -32,9 +33,10 @@ static form wanted_form(const node *user, const plan_tensor *held, bool row_majo
 }
 
 /* Bound buffers are row-major, and a node beside one uses it so if it can. */
-static bool follows_buffer(const node *user, const plan_tensor *held) {
-    return user->claim.any_layout && held->keeper == user->backend->home &&
-           held->tensor.layout == FERRY_NHWC;
+static bool stays_row_major(const wiring *self, const node *user, int32_t id) {
+    const plan_tensor *held = tensor_at(self->compilation, id);
+    bool is_buffer = held->keeper == user->backend->home && held->tensor.layout == FERRY_NHWC;
+    return user->claim.any_layout && (is_buffer || !self->planar[id]);
 }
 
 static bool has_form(const plan_tensor *held, form wanted) {
@@ -128,7 +130,7 @@ static ferry_status wire_input(wiring *self, node *user, int32_t position, node 
     int32_t id = user->inputs[position];
     const plan_tensor *source = tensor_at(c, id);
     bool row_major =
-        user->claim.row_major_inputs & position_bit(position) || follows_buffer(user, source);
+        user->claim.row_major_inputs & position_bit(position) || stays_row_major(self, user, id);
     form wanted = wanted_form(user, source, row_major);
     if (source->storage == STORAGE_CONSTANT || source->tensor.is_variable)
         wanted = (form){user->backend, FERRY_NHWC, source->declared_type};
@@ -170,6 +172,7 @@ static ferry_status wire_round(wiring *self, node *const *nodes, int32_t count) 
         if (user->loss) {
             user->loss->prediction = user->inputs[0];
             user->loss->target = user->inputs[1];
+            user->loss->row_weights = user->input_count > 2 ? user->inputs[2] : FERRY_NO_TENSOR;
         }
         if (!LIST_PUSH(&made->memory, made->nodes, user))
             return FAIL_NO_MEMORY(self->compilation->error);
@@ -227,8 +230,8 @@ static bool is_plain(const node *user) {
 
 ferry_status insert_permutes(compilation *self) {
     plan *made = self->plan;
-    wiring wires = {self, made->tensors.count, tensor_table(self)};
-    if (!wires.rounds)
+    wiring wires = {self, made->tensors.count, tensor_table(self), find_planar_tensors(self)};
+    if (!wires.rounds || !wires.planar)
         return FAIL_NO_MEMORY(self->error);
     bool needs_wiring = self->is_split || self->program->trains || made->bindings;
     for (int32_t index = 0; index < made->nodes.count; index++) {
@@ -236,7 +239,7 @@ ferry_status insert_permutes(compilation *self) {
         needs_wiring |= !is_plain(at);
         for (int32_t i = 0; i < at->output_count; i++) {
             plan_tensor *output = tensor_at(self, at->outputs[i]);
-            take_form(output, wanted_form(at, output, follows_buffer(at, output)));
+            take_form(output, wanted_form(at, output, stays_row_major(&wires, at, at->outputs[i])));
             wires.rounds[at->outputs[i]] = at->round;
         }
     }

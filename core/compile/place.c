@@ -1,8 +1,10 @@
 /* Gives each node to a backend, and says why. */
-#include "compile/passes.h"
+#include "compile/refusals.h"
 #include "compile/rewrite/operands.h"
 
 #include "plugin/abi.h"
+
+#include <string.h>
 
 static bool touches(const compilation *self, const node *at, bool (*test)(const ferry_tensor *)) {
     for (int32_t i = 0; i < at->input_count + at->output_count; i++) {
@@ -46,15 +48,22 @@ static bool has_rare_types(const compilation *self, const node *at) {
     return at->op && operator_has_rare_types(at->op, plan_tensor_list(self->plan));
 }
 
+/* The one rare mix that is offered to a backend, if that takes rewrites. */
+static bool quantizes_to_int32(const compilation *self, const node *at) {
+    return at->op->type == FERRY_OP_QUANTIZE &&
+           tensor_at(self, at->outputs[0])->tensor.type == FERRY_INT32;
+}
+
 static const char *host_objection(const compilation *self, const backend *asked,
                                   const node *offered) {
-    if (backend_has_failed(self, asked))
-        return "failed to prepare its partition";
     if (asked != self->builtin && accesses_variable(offered->op))
         return "leaves resource variables to builtin";
+    if (asked != self->builtin && offered->state)
+        return "leaves tables and random numbers to builtin";
     if (!backend_in_host_memory(asked) && !reaches_variables(self, asked, offered))
         return "cannot reach its state, which is kept in host memory";
-    if (asked != self->builtin && has_rare_types(self, offered))
+    if (asked != self->builtin && has_rare_types(self, offered) &&
+        !(asked->generator.takes_rewrites && quantizes_to_int32(self, offered)))
         return "is not offered that mix of types";
     const char *novelty =
         abi_objection(asked->tables.abi_minor, &offered->abi, plan_tensor_list(self->plan));
@@ -72,8 +81,9 @@ static const char *host_objection(const compilation *self, const backend *asked,
     return NULL;
 }
 
-bool backend_claims(const compilation *self, backend *asked, const node *offered,
-                    ferry_claim *claim) {
+/* Also true for a node that the backend has declined by choice, for which `claim` has a refusal. */
+static bool backend_can_take(const compilation *self, backend *asked, const node *offered,
+                             ferry_claim *claim) {
     *claim = (ferry_claim){.size = sizeof *claim,
                            .kept_inputs = UINT32_MAX,
                            .kept_outputs = UINT32_MAX,
@@ -89,12 +99,20 @@ bool backend_claims(const compilation *self, backend *asked, const node *offered
     claim->layout = claim->layout == FERRY_NCHW ? FERRY_NCHW : FERRY_NHWC;
     if (claim->float_type != FERRY_FLOAT16 || self->program->trains)
         claim->float_type = FERRY_FLOAT32;
-    return true;
+    const refusal *earlier = refusal_find(self, asked, offered);
+    claim->refusal = earlier ? earlier->why : NULL;
+    return !earlier || earlier->is_choice;
+}
+
+bool backend_claims(const compilation *self, backend *asked, const node *offered,
+                    ferry_claim *claim) {
+    return backend_can_take(self, asked, offered, claim) && !claim->refusal;
 }
 
 static void assign(node *target, backend *chosen, const ferry_claim *claim, const char *reason) {
     target->backend = chosen;
     target->claim = *claim;
+    target->claim.refusal = NULL;
     target->reason = reason;
 }
 
@@ -105,9 +123,9 @@ static void ask_listed(const compilation *self, node *target, ferry_error *refus
     for (int32_t i = 0; i < set->listed.count; i++) {
         backend *asked = set->listed.items[i];
         ferry_claim claim;
-        bool takes = backend_claims(self, asked, target, &claim);
+        bool takes = backend_can_take(self, asked, target, &claim);
         target->candidates |= (uint32_t)takes << (uint32_t)i;
-        if (!target->backend && takes)
+        if (!target->backend && takes && !claim.refusal)
             assign(target, asked, &claim, "the first in the list");
         else if (!target->backend)
             error_append(refusals, "%s%s %s", refusals->message[0] ? "; " : "", asked->name,
@@ -115,16 +133,22 @@ static void ask_listed(const compilation *self, node *target, ferry_error *refus
     }
 }
 
+/* The tail of the stage before, which found only its shape. Like any tail, it needs no backend. */
+static bool is_resumed_tail(const compilation *self, const node *target) {
+    return self->previous && tail_only_shapes(self->previous) && target == self->plan->operators;
+}
+
 static ferry_status apply_pin(compilation *self, node *target, pin wanted) {
     static const char *const reasons[] = {[PIN_MEASURED] = "chosen by the placement file",
                                           [PIN_ALL] = "pinned with all operators",
                                           [PIN_TYPE] = "pinned by type",
                                           [PIN_INDEX] = "pinned by index"};
+    const bool may_stay = target->custom || is_resumed_tail(self, target);
     ferry_claim claim;
-    target->pinned = backend_claims(self, wanted.backend, target, &claim);
+    target->pinned = backend_can_take(self, wanted.backend, target, &claim);
     if (target->pinned)
         assign(target, wanted.backend, &claim, reasons[wanted.strength]);
-    else if (wanted.strength != PIN_MEASURED && !(wanted.strength == PIN_ALL && target->custom))
+    else if (wanted.strength != PIN_MEASURED && !(wanted.strength == PIN_ALL && may_stay))
         return FAIL(self->error, FERRY_UNSUPPORTED, "it is pinned to %s, but %s %s",
                     wanted.backend->name, wanted.backend->name, claim.refusal);
     return FERRY_OK;
@@ -148,6 +172,26 @@ static bool offer(const compilation *self, node *target, backend *asked, const c
     if (takes)
         assign(target, asked, &claim, reason);
     return takes;
+}
+
+static bool is_claimed_in_list(const compilation *self, const node *target) {
+    const backend_set *set = &self->program->backends;
+    ferry_claim claim;
+    for (int32_t i = 0; i < set->listed.count; i++)
+        if (set->listed.items[i] != self->builtin &&
+            backend_claims(self, set->listed.items[i], target, &claim))
+            return true;
+    return false;
+}
+
+static bool insist(const compilation *self, node *target) {
+    const backend_set *set = &self->program->backends;
+    ferry_claim claim;
+    for (int32_t i = 0; !target->backend && i < set->listed.count; i++)
+        if (target->candidates & position_bit(i) &&
+            backend_can_take(self, set->listed.items[i], target, &claim))
+            assign(target, set->listed.items[i], &claim, "no other backend wants it");
+    return target->backend;
 }
 
 /* Moving a whole state for the sake of one update would cost more than any backend could save. */
@@ -185,7 +229,12 @@ ferry_status place_node(compilation *self, node *target, backend *neighbour) {
         target->pinned = true;
         return FERRY_OK;
     }
-    if (has_rare_types(self, target) &&
+    if (target->state &&
+        offer(self, target, self->builtin, "tables and random numbers are builtin's")) {
+        target->pinned = true;
+        return FERRY_OK;
+    }
+    if (has_rare_types(self, target) && !is_claimed_in_list(self, target) &&
         offer(self, target, self->builtin, "only builtin has that mix of types")) {
         target->pinned = true;
         return FERRY_OK;
@@ -201,6 +250,11 @@ ferry_status place_node(compilation *self, node *target, backend *neighbour) {
         return FERRY_OK;
     if (!target->backend && target->custom &&
         offer(self, target, self->builtin, "its definition comes with a kernel"))
+        return FERRY_OK;
+    if (!target->backend && insist(self, target))
+        return FERRY_OK;
+    if (!target->backend && is_resumed_tail(self, target) &&
+        offer(self, target, self->builtin, "its output shape depends on data"))
         return FERRY_OK;
     if (!target->backend)
         return FAIL(
@@ -245,14 +299,14 @@ ferry_status place_nodes(compilation *self) {
         self->is_split |= target->backend != made->nodes.items[0]->backend;
         if (status != FERRY_OK && status != FERRY_UNSUPPORTED)
             return status;
-        if (status != FERRY_OK) {
+        if (status != FERRY_OK && !strstr(all.message, error->message)) {
             error_append(&all, "%s%s", all.status == FERRY_OK ? "" : "; ", error->message);
             all.status = status;
         }
     }
     if (all.status != FERRY_OK)
         return FAIL(error, all.status, "%s", all.message);
-    if (made->tail)
+    if (made->tail && !tail_only_shapes(made))
         FERRY_TRY(check_tail_pin(self));
     return self->is_split ? join_stranded_nodes(self) : FERRY_OK;
 }

@@ -139,6 +139,12 @@ void plan_take_buffers(plan *self, const port_binding *bindings) {
     }
 }
 
+/* C lets nothing be added to a null pointer, not even 0, so no bytes still have an address. */
+static ferry_buffer addressable(const backend *owner, ferry_buffer buffer) {
+    static _Alignas(MEMORY_ALIGNMENT) char nothing[1];
+    return buffer.memory || !backend_in_host_memory(owner) ? buffer : (ferry_buffer){nothing};
+}
+
 ferry_status plan_bind(plan *self, backend **culprit, ferry_error *error) {
     const backend_set *set = self->program->backends.shared;
     if (self->bound_at == set->arena_moves + 1)
@@ -151,20 +157,24 @@ ferry_status plan_bind(plan *self, backend **culprit, ferry_error *error) {
         const plan_tensor *root = plan_tensor_at(self, plan_root(self, id));
         self->buffers[id] = root->buffer;
         if (root->storage == STORAGE_ARENA)
-            self->buffers[id].memory = root->owner->home->opened->arena;
+            self->buffers[id] =
+                addressable(root->owner, backend_arena_at(root->owner->home, root->buffer.offset));
     }
     for (int32_t i = 0; i < self->steps.count; i++) {
         plan_step *step = &self->steps.items[i];
         const step_details *details = step->details;
         *culprit = step->backend;
+        self->unbound = step;
         step->call.buffers = self->buffers;
-        if (details->scratch != FERRY_NO_TENSOR)
-            step->call.scratch = self->buffers[details->scratch];
+        step->call.scratch = details->scratch != FERRY_NO_TENSOR
+                                 ? self->buffers[details->scratch]
+                                 : addressable(step->backend, (ferry_buffer){0});
         if (details->declared.bind)
             FERRY_TRY(
                 step_result(self, step, details->declared.bind(step->state, &step->call), error));
     }
     *culprit = NULL;
+    self->unbound = NULL;
     self->bound_at = set->arena_moves + 1;
     return FERRY_OK;
 }
@@ -188,8 +198,8 @@ ferry_status step_result(const plan *self, const plan_step *step, ferry_status s
         return FERRY_OK;
     status = backend_result(step->backend, status, error);
     const step_details *details = step->details;
-    if (status == FERRY_BACKEND_ERROR && step->backend != self->program->backends.builtin)
-        error_prefix(error, "on %s, ", step->backend->name);
+    if (status == FERRY_BACKEND_ERROR || backend_is_device(step->backend))
+        backend_name_in(step->backend, error);
     const ferry_operator *op = details->declared.node_count ? details->nodes[0]->op : NULL;
     if (op)
         plan_name_operator(self, op, error);

@@ -1,8 +1,9 @@
 /* A plan: the steps and offsets for one stage of one subgraph, at one set of shapes.
  *
  * A stage is a run of operators whose shapes are all known beforehand. It ends at the graph's end
- * or at its tail: IF, WHILE, or an operator whose output shape depends on data. The next stage is
- * planned when the tail has run. Tensors enter and leave a stage through the slots of a frame. */
+ * or at its tail: control flow, or an operator whose output shape depends on data. The next stage
+ * is planned when the tail has run. Tensors enter and leave a stage through the slots of a frame.
+ */
 #ifndef FERRY_COMPILE_PLAN_H
 #define FERRY_COMPILE_PLAN_H
 
@@ -12,7 +13,8 @@
 #include "builtin/plain_operator.h"
 #include "compile/resources.h"
 
-typedef enum plan_mode { MODE_RUN, MODE_TRAIN, MODE_EVALUATE, MODE_FEATURES } plan_mode;
+/* Scoring is evaluating without the outputs. */
+typedef enum plan_mode { MODE_RUN, MODE_TRAIN, MODE_EVALUATE, MODE_SCORE, MODE_FEATURES } plan_mode;
 typedef enum target_kind { TARGET_NONE, TARGET_VALUES, TARGET_CLASSES } target_kind;
 
 /* Where the app keeps an input or an output. */
@@ -28,8 +30,9 @@ typedef struct port_binding {
 
 typedef struct plan_request {
     plan_mode mode;
-    bool from_features; /* the frozen start is skipped, and its results are given */
-    bool in_turn;       /* one of a batch's samples: gradients are added up, and not applied */
+    bool from_features;   /* the frozen start is skipped, and its results are given */
+    bool in_turn;         /* one of a batch's samples: gradients are added up, and not applied */
+    bool keeps_gradients; /* the same for a whole batch, until the app applies them */
     /* The length of the inputs' first axis, and what it is in the file. Both are 0 where that axis
      * is not known to be one of samples. */
     int32_t samples, file_batch;
@@ -51,16 +54,36 @@ static inline bool delivers(plan_request request) {
 }
 
 static inline bool has_loss(plan_request request) {
-    return request.mode == MODE_TRAIN || request.mode == MODE_EVALUATE;
+    return request.mode == MODE_TRAIN || request.mode == MODE_EVALUATE ||
+           request.mode == MODE_SCORE;
 }
 
-/* A frame has a slot for each tensor of the graph, then for each output's target and loss. */
+/* A frame has a slot for each tensor of the graph, then for each output's target, for the weights
+ * of that target's rows, and for its loss. */
 static inline int32_t target_slot(const ferry_graph *graph, int32_t output) {
     return graph->tensor_count + output;
 }
 
-static inline int32_t loss_slot(const ferry_graph *graph, int32_t output) {
+static inline int32_t row_weights_slot(const ferry_graph *graph, int32_t output) {
     return graph->tensor_count + graph->output_count + output;
+}
+
+static inline int32_t loss_slot(const ferry_graph *graph, int32_t output) {
+    return graph->tensor_count + 2 * graph->output_count + output;
+}
+
+static inline bool sums_gradients(plan_request request) {
+    return request.in_turn || request.keeps_gradients;
+}
+
+static inline bool ignores_labels(const program *owner, int32_t output, uint8_t target) {
+    return target == TARGET_CLASSES &&
+           (owner->training.ignores_label || owner->losses[output].ignores_label);
+}
+
+static inline bool weighs_rows(const program *owner, plan_request request, int32_t output) {
+    return ignores_labels(owner, output, request.targets[output]) ||
+           (request.mode == MODE_TRAIN && owner->losses[output].class_count);
 }
 
 typedef enum tensor_storage {
@@ -113,14 +136,17 @@ typedef struct node {
     gradient_check *check; /* of a CHECK node that the host runs */
     ferry_shape *views;    /* by input: the shape to read it under, if that has a rank */
     const ferry_custom_operator *custom;
+    void *state;          /* of a stateful operator */
     struct node *forward; /* of a BACKWARD node */
     struct node *whole;   /* the fused node that runs in its place, or NULL */
     struct node **parts;  /* those that it runs in place of */
     int32_t part_count;
     bool is_rewritten; /* the rewrite pass made it, and has placed it */
     bool runs, pinned, computed;
-    bool repeats; /* a FORWARD node that computes again what an earlier one did */
-    bool is_view; /* it is added for another node, and counts as a part of that operator */
+    bool is_blamed;    /* by its backend, for the failure of its partition */
+    bool repeats;      /* a FORWARD node that computes again what an earlier one did */
+    bool begins_chunk; /* of a loss's rows */
+    bool is_view;      /* it is added for another node, and counts as a part of that operator */
     int32_t round, partition;
     uint32_t candidates; /* bit i: listed backend i could take it */
     const char *reason, *kernel, *backward_kernel;
@@ -163,6 +189,13 @@ typedef struct device_block {
     size_t bytes;
 } device_block;
 
+/* Steps in a row of one device, during which the host runs later ones. */
+typedef struct device_job {
+    backend *device;
+    int32_t first, end;
+    int32_t awaited_at; /* the step before which it must have ended */
+} device_job;
+
 /* A tensor whose buffer is set from the frame before each run. */
 typedef struct slot_binding {
     int32_t tensor, slot;
@@ -186,6 +219,7 @@ typedef struct plan {
     int32_t subgraph;
     plan_request request;
     int32_t first, end; /* the stage's operators; the tail, if there is one, is at `end` */
+    int32_t depth;      /* how many stages come before it */
     node *operators;    /* from `first` on, the tail included */
 
     LIST(plan_tensor *) tensors;
@@ -203,21 +237,34 @@ typedef struct plan {
     LIST(device_block) blocks; /* constants on devices that no other plan can use */
     LIST(int32_t) features;    /* what the frozen start hands to the rest */
     LIST(backend *) devices;   /* the backends to wait for at the end */
+    LIST(device_job) jobs;     /* in the order of their steps */
     int32_t first_check;       /* the step from which the gradients are whole */
     int32_t first_change;      /* the step from which a run cannot be cancelled */
     bool follows_samples;      /* each tensor with a `file_shape` holds them one after another */
     bool reads_file;           /* a run uses constants where they lie in the model's file */
 
-    ferry_buffer *buffers; /* by tensor id */
-    uint64_t bound_at;     /* the backends' `arena_moves` when it was bound; 0 if it never was */
-    bool changes_state;    /* variables, or buffers that are updated in place */
-    bool splits_work;      /* among the workers, in the last run */
+    ferry_buffer *buffers;    /* by tensor id */
+    uint64_t bound_at;        /* the backends' `arena_moves` when it was bound; 0 if it never was */
+    const plan_step *unbound; /* the step whose `bind` failed last */
+    bool changes_state;       /* variables, or buffers that are updated in place */
+    bool splits_work;         /* among the workers, in the last run */
     thread_choice thread_choice;
 
     plain_operator *tail;      /* NULL in the last stage */
     struct value *tail_values; /* its inputs, its outputs and their spares, while it runs */
     plan_cache next;           /* by the shapes of the tail's outputs */
 } plan;
+
+/* Such a tail only finds its output's shape. It is too much work for a reference kernel, so the
+ * next stage starts with it, and places it like any operator. */
+static inline bool tail_only_shapes(const plan *stage) {
+    return stage->tail && stage->tail->op->type == FERRY_OP_TRANSPOSE_CONV;
+}
+
+/* The operator that the next stage starts with. */
+static inline int32_t plan_next_operator(const plan *stage) {
+    return stage->end + !tail_only_shapes(stage);
+}
 
 /* NULL without memory. */
 plan *plan_create(program *owner, int32_t subgraph, plan_request request);

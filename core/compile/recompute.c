@@ -1,4 +1,5 @@
-/* Trades time for memory when a training plan does not fit the session's limit.
+/* Trades time for memory when a training plan does not fit the session's limit, or keeps more
+ * activations than the settings allow.
  *
  * The forward nodes are cut into segments. A tensor that crosses a cut is kept. What else the
  * backward nodes read is computed again, into new tensors, just before the segment's first backward
@@ -45,7 +46,7 @@ static bool can_run_twice(const compilation *self, const node *at) {
     for (int32_t i = 0; i < at->abi.read_count; i++)
         if (tensor_at(self, at->abi.reads[i])->tensor.is_variable)
             return false;
-    return at->permute || (at->op && at->op->type != FERRY_OP_CUSTOM);
+    return at->permute || (at->op && at->op->type != FERRY_OP_CUSTOM && !at->state);
 }
 
 /* Only what has a derivative is repeatable, so a frozen start never runs again. */
@@ -53,16 +54,18 @@ static void find_activations(const recomputation *self) {
     const compilation *c = self->compilation;
     for (int32_t id = 0; id < c->plan->tensors.count; id++)
         self->activations[id].current = id;
+    bool is_chunk = false; /* what a loss's chunks write is not held for long */
     for (int32_t index = 0; index < self->count; index++) {
         const ferry_node *at = &self->nodes[index]->abi;
         bool repeatable = can_run_twice(c, self->nodes[index]);
+        is_chunk |= self->nodes[index]->begins_chunk;
         for (int32_t i = 0; i < at->read_count; i++) {
             self->activations[at->reads[i]].reader = index;
             self->activations[at->reads[i]].last_read = &at->reads[i];
         }
         for (int32_t i = 0; i < at->write_count; i++) {
             const plan_tensor *held = tensor_at(c, at->writes[i]);
-            if (held->storage == STORAGE_ARENA)
+            if (held->storage == STORAGE_ARENA && !is_chunk)
                 self->activations[at->writes[i]] =
                     (activation){.bytes = ferry_tensor_bytes(&held->tensor),
                                  .writer = index,
@@ -147,15 +150,17 @@ static bool cut_to_fit(recomputation *self, uint64_t room) {
     return true;
 }
 
-/* The levels lie evenly between the ordinary peak and the lowest that cuts can reach. */
+/* The levels lie evenly between the peak that is allowed and the lowest that cuts can reach. */
 static void cut_for_level(recomputation *self, int32_t level) {
     uint64_t ordinary = self->layers[0].rest_bytes;
     uint64_t least = ordinary;
     for (uint64_t step = ordinary / 2; step > ordinary / 1024; step /= 2)
         if (cut_to_fit(self, least - step))
             least -= step;
-    uint64_t slack = (ordinary - least) / LEANEST_LEVEL * (uint64_t)(LEANEST_LEVEL - level);
-    if (!cut_to_fit(self, least + slack))
+    uint64_t allowed = self->compilation->program->training.activation_bytes;
+    allowed = allowed == 0 || allowed > ordinary ? ordinary : allowed < least ? least : allowed;
+    uint64_t slack = (allowed - least) / LEANEST_LEVEL * (uint64_t)(LEANEST_LEVEL - level);
+    if (!cut_to_fit(self, level ? least + slack : allowed))
         cut_to_fit(self, least);
 }
 
@@ -283,7 +288,8 @@ static ferry_status insert_repeats(const recomputation *self) {
 }
 
 ferry_status recompute_activations(compilation *self) {
-    if (self->search->level == 0)
+    if (self->search->level == 0 &&
+        !(self->forward_count && self->program->training.activation_bytes))
         return FERRY_OK;
     const plan *made = self->plan;
     recomputation pass = {self, made->nodes.items, self->forward_count,
@@ -348,8 +354,9 @@ bool recompute_survives_failure(const compilation *self, ferry_status status) {
         return true;
     }
     error_write(self->error, status,
-                "out of memory: the leanest training plan needs %llu bytes, and the session's "
-                "memory limit is %zu; raise the limit or use a smaller batch",
+                "out of memory: the leanest training plan needs %llu bytes to be sure of room for "
+                "validation too, and the session's memory limit is %zu; raise the limit or use a "
+                "smaller batch",
                 (unsigned long long)search->leanest_bytes, account->limit);
     return false;
 }

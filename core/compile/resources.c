@@ -1,7 +1,10 @@
 #include "compile/resources.h"
 
 #include "base/error.h"
+#include "compile/operator_state.h"
+#include "compile/rewrite/composite.h"
 #include "graph/operator_table.h"
+#include "reference/hash_table.h"
 #include "trainable/prepare.h"
 
 typedef struct resolution {
@@ -27,10 +30,10 @@ static bool needs_resolving(const program *self, int32_t subgraph, bool *visited
             return true;
     for (int32_t i = 0; i < graph->operator_count; i++) {
         const ferry_operator *op = graph->operators[i];
-        if (operator_find(op->type)->traits & OPERATOR_RESOURCE)
+        if (operator_find(op->type)->traits & (OPERATOR_RESOURCE | OPERATOR_TABLE))
             return true;
-        for (int32_t k = 0; k < operator_body_count(op->type); k++)
-            if (needs_resolving(self, op->params.subgraphs[k], visited))
+        for (int32_t k = 0; k < operator_body_count(op); k++)
+            if (needs_resolving(self, operator_body(op, k), visited))
                 return true;
     }
     return false;
@@ -74,13 +77,13 @@ static ferry_status resolve_bodies(resolution *self, const ferry_operator *op,
     const int32_t *arguments = loops ? op->inputs : op->inputs + 1;
     if (loops)
         FERRY_TRY(pass_handles(self, outer, op->inputs, outer, op->outputs, op->output_count));
-    for (int32_t k = 0; k < 2; k++) {
-        const ferry_graph *body = self->program->graphs[op->params.subgraphs[k]];
-        resource_variable **inner = targets_of(self, op->params.subgraphs[k]);
+    for (int32_t k = 0; k < operator_body_count(op); k++) {
+        const ferry_graph *body = self->program->graphs[operator_body(op, k)];
+        resource_variable **inner = targets_of(self, operator_body(op, k));
         if (!inner)
             return FAIL_NO_MEMORY(self->error);
         FERRY_TRY(pass_handles(self, outer, arguments, inner, body->inputs, body->input_count));
-        FERRY_TRY(resolve_graph(self, op->params.subgraphs[k]));
+        FERRY_TRY(resolve_graph(self, operator_body(op, k)));
         if (k == 1 || !loops)
             FERRY_TRY(
                 pass_handles(self, inner, body->outputs, outer, op->outputs, op->output_count));
@@ -124,25 +127,49 @@ static ferry_status resolve_access(resolution *self, const ferry_graph *graph,
     int32_t id = accessed_value(op);
     if (id < 0 || is_handle(graph, id))
         return FAIL(self->error, FERRY_BAD_MODEL, "its value is missing, or is a handle");
-    const ferry_tensor *value = graph->tensors[id];
+    const ferry_tensor *passed = graph->tensors[id];
+    if (passed->type == FERRY_STRING)
+        return FAIL(self->error, FERRY_UNSUPPORTED, "a variable cannot hold strings");
     FERRY_TRY(note_use(self, variable));
-    FERRY_TRY(give_room(self, variable, value));
-    if (value->type != variable->tensor.type)
+    FERRY_TRY(give_room(self, variable, passed));
+    if (passed->type != variable->tensor.type)
         return FAIL(self->error, FERRY_BAD_MODEL,
                     "its value is %s, but the variable \"%.200s\" is %s",
-                    ferry_type_name(value->type), variable->tensor.name,
+                    ferry_type_name(passed->type), variable->tensor.name,
                     ferry_type_name(variable->tensor.type));
     return FERRY_OK;
 }
 
-static ferry_status resolve_operator(resolution *self, int32_t subgraph, const ferry_operator *op) {
+static ferry_status resolve_table(resolution *self, int32_t subgraph, int32_t position,
+                                  resource_variable *target) {
+    const ferry_graph *graph = self->program->graphs[subgraph];
+    const ferry_operator *op = graph->operators[position];
+    for (int32_t i = 1; i < op->input_count; i++) {
+        ferry_type wanted = (i == 1) == target->table->has_string_keys ? FERRY_STRING : FERRY_INT64;
+        if (op->inputs[i] < 0 || graph->tensors[op->inputs[i]]->type != wanted)
+            return FAIL(self->error, FERRY_BAD_MODEL, "its input %d must be %s for this table", i,
+                        ferry_type_name(wanted));
+    }
+    void **state = program_state_place(self->program, subgraph, position);
+    if (!state)
+        return FAIL_NO_MEMORY(self->error);
+    *state = target->table;
+    return note_use(self, target);
+}
+
+static bool makes_handle(const ferry_operator *op) {
+    return op->type == FERRY_OP_VAR_HANDLE || op->type == FERRY_OP_HASHTABLE;
+}
+
+static ferry_status resolve_operator(resolution *self, int32_t subgraph, int32_t position) {
     program *shared = self->program;
     const ferry_graph *graph = shared->graphs[subgraph];
+    const ferry_operator *op = graph->operators[position];
     resource_variable **targets = self->targets[subgraph];
     const operator_info *info = operator_find(op->type);
     if (info->traits & OPERATOR_CONTROL)
         return resolve_bodies(self, op, targets);
-    if (!(info->traits & OPERATOR_RESOURCE))
+    if (!(info->traits & (OPERATOR_RESOURCE | OPERATOR_TABLE)))
         return any_handle(graph, op->inputs, op->input_count) ||
                        any_handle(graph, op->outputs, op->output_count)
                    ? FAIL(self->error, FERRY_UNSUPPORTED, "it does not take a resource handle")
@@ -160,15 +187,19 @@ static ferry_status resolve_operator(resolution *self, int32_t subgraph, const f
         self->initializing--;
         return FERRY_OK;
     }
-    if (op->type == FERRY_OP_VAR_HANDLE) {
+    if (makes_handle(op)) {
         if (!is_handle(graph, op->outputs[0]))
             return FAIL(self->error, FERRY_BAD_MODEL, "its output must have the type resource");
         targets[op->outputs[0]] = variable_store_find(shared->store, op);
         return targets[op->outputs[0]] ? FERRY_OK : FAIL_NO_MEMORY(self->error);
     }
-    if (op->inputs[0] < 0 || !targets[op->inputs[0]])
-        return FAIL(self->error, FERRY_UNSUPPORTED, "its input 0 comes from no VAR_HANDLE");
-    return resolve_access(self, graph, op, targets[op->inputs[0]]);
+    resource_variable *target = op->inputs[0] < 0 ? NULL : targets[op->inputs[0]];
+    bool needs_table = info->traits & OPERATOR_TABLE;
+    if (!target || needs_table != (target->table != NULL))
+        return FAIL(self->error, FERRY_UNSUPPORTED, "its input 0 comes from no %s",
+                    needs_table ? "HASHTABLE" : "VAR_HANDLE");
+    return needs_table ? resolve_table(self, subgraph, position, target)
+                       : resolve_access(self, graph, op, target);
 }
 
 static ferry_status resolve_graph(resolution *self, int32_t subgraph) {
@@ -179,7 +210,7 @@ static ferry_status resolve_graph(resolution *self, int32_t subgraph) {
     if (!targets_of(self, subgraph))
         return FAIL_NO_MEMORY(self->error);
     for (int32_t i = 0; i < graph->operator_count; i++) {
-        ferry_status status = resolve_operator(self, subgraph, graph->operators[i]);
+        ferry_status status = resolve_operator(self, subgraph, i);
         if (status == FERRY_OK)
             continue;
         error_name_operator(self->error, graph->operators[i], graph->tensors);
@@ -220,10 +251,7 @@ static ferry_status rewrite_graph(resolution *self, int32_t subgraph) {
     const ferry_graph *old = shared->graphs[subgraph];
     graph_resources *held = &shared->resources[subgraph];
     held->first = old->tensor_count;
-    /* One with opened composites is the session's own already, and must stay where it is. */
-    ferry_graph *graph = old == shared->model->graphs[subgraph]
-                             ? pool_copy(self->memory, old, sizeof *old)
-                             : (ferry_graph *)old;
+    ferry_graph *graph = (ferry_graph *)program_edit_graph(shared, subgraph);
     const ferry_operator **operators =
         POOL_NEW(self->memory, const ferry_operator *, old->operator_count);
     const ferry_tensor **tensors =
@@ -237,9 +265,8 @@ static ferry_status rewrite_graph(resolution *self, int32_t subgraph) {
         operators[i] = accesses_variable(op)
                            ? name_variable(self, held, op, self->targets[subgraph][op->inputs[0]])
                            : op;
-        if (!operators[i] ||
-            (op->type == FERRY_OP_VAR_HANDLE &&
-             !(tensors[op->outputs[0]] = as_constant(self, tensors[op->outputs[0]]))))
+        if (!operators[i] || (makes_handle(op) && !(tensors[op->outputs[0]] = as_constant(
+                                                        self, tensors[op->outputs[0]]))))
             return FAIL_NO_MEMORY(self->error);
     }
     for (int32_t i = 0; i < held->variables.count; i++)
@@ -247,7 +274,6 @@ static ferry_status rewrite_graph(resolution *self, int32_t subgraph) {
     graph->operators = operators;
     graph->tensors = tensors;
     graph->tensor_count += held->variables.count;
-    shared->graphs[subgraph] = graph;
     return FERRY_OK;
 }
 

@@ -1,6 +1,7 @@
 /* Nodes run in rounds. A node is in the first round that follows its producers on other backends,
  * so the partitions of a round do not depend on each other and none forms a cycle. In each round
- * the devices that only enqueue go first, and work while the others do. */
+ * the devices that only enqueue go first, then those that block, and they work while the rest do.
+ */
 #include "compile/passes.h"
 
 #include <stdlib.h>
@@ -10,7 +11,7 @@ static int32_t backend_order(const backend *self) {
     int32_t index = 0;
     while (set->loaded.items[index] != self)
         index++;
-    return self->tables.wait ? index : set->loaded.count + index;
+    return (self->tables.wait ? 0 : backend_blocks(self) ? 1 : 2) * set->loaded.count + index;
 }
 
 typedef struct ranked {
@@ -34,8 +35,10 @@ ferry_status schedule_nodes(compilation *self) {
     if (!writers || !order)
         return FAIL_NO_MEMORY(self->error);
     bool sorted = true;
-    for (int32_t index = 0; index < made->nodes.count; index++) {
+    for (int32_t index = 0, latest = 0, floor = 0; index < made->nodes.count; index++) {
         node *at = made->nodes.items[index];
+        /* Chunks that shared a round would share its permute layer, and be held together. */
+        at->round = floor = at->begins_chunk ? latest + 1 : floor;
         for (int32_t i = 0; i < at->abi.read_count; i++) {
             int32_t writer = writers[at->abi.reads[i]];
             const node *before = writer < 0 ? NULL : made->nodes.items[writer];
@@ -44,6 +47,7 @@ ferry_status schedule_nodes(compilation *self) {
         }
         for (int32_t i = 0; i < at->abi.write_count; i++)
             writers[at->abi.writes[i]] = index;
+        latest = at->round > latest ? at->round : latest;
         order[index] = (ranked){at, {at->round, backend_order(at->backend), index}};
         sorted &= index == 0 || compare(&order[index - 1], &order[index]) < 0;
     }

@@ -35,7 +35,8 @@ static ferry_status find_features(compilation *self, const int32_t *producers) {
     for (int32_t id = 0; id < made->tensors.count; id++)
         varies[id] = tensor_at(self, id)->weight;
     for (const node *at = made->operators; at < made->operators + made->end - made->first; at++) {
-        if (!at->runs || !any_input_set(varies, at))
+        /* Random numbers are drawn again at each step, and so is what follows from them. */
+        if (!at->runs || !(at->state || any_input_set(varies, at)))
             continue;
         for (int32_t i = 0; i < at->input_count; i++)
             FERRY_TRY(add_feature(self, at->inputs[i], varies, listed));
@@ -43,7 +44,7 @@ static ferry_status find_features(compilation *self, const int32_t *producers) {
             varies[at->outputs[i]] = true;
     }
     for (int32_t i = 0; i < made->graph->output_count; i++) {
-        const node *scored = find_scored_operator(self, producers, made->outputs[i]);
+        const node *scored = find_scored_operator(self, producers, i);
         FERRY_TRY(add_feature(self, made->outputs[i], varies, listed));
         if (scored)
             FERRY_TRY(add_feature(self, scored->inputs[0], varies, listed));
@@ -66,12 +67,13 @@ static ferry_status make_loss(compilation *self, const int32_t *producers, int32
     plan *made = self->plan;
     int32_t output = made->outputs[index];
     node *loss = node_create(made, FERRY_NODE_LOSS, NULL);
-    int32_t *ids = POOL_NEW(&made->memory, int32_t, 3);
+    int32_t *ids = POOL_NEW(&made->memory, int32_t, 4);
     ferry_loss_node *details = POOL_NEW(&made->memory, ferry_loss_node, 1);
     if (!loss || !ids || !details)
         return FAIL_NO_MEMORY(self->error);
-    ferry_loss type = self->program->training.loss;
-    const node *scored = find_scored_operator(self, producers, output);
+    const ferry_output_loss *chosen = &self->program->losses[index];
+    ferry_loss type = chosen->loss;
+    const node *scored = find_scored_operator(self, producers, index);
     ids[0] = scored ? scored->inputs[0] : output;
     const ferry_tensor *prediction = &tensor_at(self, ids[0])->tensor;
     if (prediction->type != FERRY_FLOAT32 || ferry_tensor_elements(prediction) == 0)
@@ -83,29 +85,46 @@ static ferry_status make_loss(compilation *self, const int32_t *producers, int32
         last_length(&prediction->shape) != last_dimension(self, ids[0]))
         return FAIL(self->error, FERRY_UNSUPPORTED,
                     "in a batch, output %d does not have its classes along the last axis", index);
+    ferry_shape terms = prediction->shape;
+    if (loss_kind(type) == FERRY_FOR_CLASSES) {
+        int32_t classes = last_dimension(self, ids[0]);
+        if (chosen->class_count && chosen->class_count != classes)
+            return FAIL(self->error, FERRY_BAD_ARGUMENT,
+                        "output %d has %d classes, but there are %d class weights", index, classes,
+                        chosen->class_count);
+        terms = (ferry_shape){1, {(int32_t)(ferry_tensor_elements(prediction) / (size_t)classes)}};
+    }
     ferry_tensor like = {.size = sizeof like, .name = "target", .shape = prediction->shape};
     if (made->request.targets[index] == TARGET_CLASSES) {
         like.type = FERRY_INT32;
-        like.shape = (ferry_shape){
-            1,
-            {(int32_t)(ferry_tensor_elements(prediction) / (size_t)last_dimension(self, ids[0]))}};
+        like.shape = terms;
     }
     FERRY_TRY(add_slot_tensor(self, like, target_slot(made->graph, index), STORAGE_GIVEN, &ids[1]));
+    bool weighs = weighs_rows(self->program, made->request, index);
+    like = (ferry_tensor){.size = sizeof like, .name = "row weights", .shape = terms};
+    ids[2] = FERRY_NO_TENSOR;
+    if (weighs)
+        FERRY_TRY(add_slot_tensor(self, like, row_weights_slot(made->graph, index), STORAGE_GIVEN,
+                                  &ids[2]));
     like = (ferry_tensor){.size = sizeof like, .name = "loss"};
-    FERRY_TRY(add_slot_tensor(self, like, loss_slot(made->graph, index), STORAGE_ARENA, &ids[2]));
+    FERRY_TRY(add_slot_tensor(self, like, loss_slot(made->graph, index), STORAGE_ARENA, &ids[3]));
     *details = (ferry_loss_node){.size = sizeof *details,
                                  .type = type,
                                  .prediction = ids[0],
                                  .target = ids[1],
-                                 .value = ids[2],
+                                 .row_weights = ids[2],
+                                 .value = ids[3],
+                                 .weight = chosen->weight,
+                                 .huber_delta = chosen->huber_delta,
+                                 .label_smoothing = chosen->label_smoothing,
                                  .derivative = FERRY_NO_TENSOR,
                                  .logit_scale = loss_kind(type) == FERRY_FOR_CLASSES && scored
                                                     ? scored->op->params.beta
                                                     : 1};
     loss->abi.loss = loss->loss = details;
     loss->inputs = ids;
-    loss->input_count = 2;
-    loss->outputs = ids + 2;
+    loss->input_count = 2 + weighs;
+    loss->outputs = ids + 3;
     loss->output_count = 1;
     *result = loss;
     return FERRY_OK;
@@ -122,11 +141,11 @@ static int32_t *find_producers(compilation *self) {
     return producers;
 }
 
-/* A training step delivers no outputs, and computing features delivers nothing else. */
+/* Training and scoring deliver no outputs, and computing features delivers nothing else. */
 static void choose_results(compilation *self) {
     plan *made = self->plan;
     plan_mode mode = made->request.mode;
-    if (!made->tail && (mode == MODE_TRAIN || mode == MODE_FEATURES))
+    if (!made->tail && !delivers(made->request))
         for (int32_t i = 0; i < made->graph->output_count; i++)
             tensor_at(self, made->outputs[i])->escapes = false;
     for (int32_t i = 0; i < made->features.count; i++) {

@@ -126,7 +126,7 @@ ferry_status settle_variable(compilation *self, int32_t id, backend *device) {
     plan_tensor *variable = tensor_at(self, id);
     if (!shared->held_variables &&
         !(shared->held_variables =
-              POOL_NEW(&shared->backends.memory, held_variable, self->plan->graph->tensor_count)))
+              POOL_NEW(&shared->graph_memory, held_variable, self->plan->graph->tensor_count)))
         return FAIL_NO_MEMORY(self->error);
     held_variable *held = &shared->held_variables[variable->origin];
     if (!held->device) {

@@ -2,6 +2,7 @@
  * planned. */
 #include "compile/passes.h"
 
+#include "graph/kept.h"
 #include "plugin/abi.h"
 
 #include <string.h>
@@ -48,10 +49,11 @@ typedef struct refused {
     int32_t subgraph, count;
 } refused;
 
-/* The tensors or operators that the reader refused for one reason. */
+/* The tensors or operators that are refused for one reason. */
 typedef struct refused_part {
     const char *reason, *noun, *name;
     int32_t subgraph, index, count;
+    bool is_misfit;
 } refused_part;
 
 typedef struct survey {
@@ -61,6 +63,8 @@ typedef struct survey {
     bool lacked_memory;
     refused_part parts[MOST_NAMED];
     int32_t part_count;
+    int32_t unreadable; /* the tensors and operators that the reader refused */
+    int32_t misfits;    /* the operators of the session's own graph that lack their input's type */
     refused kinds[MOST_NAMED];
     int32_t kind_count;
     bool more;
@@ -85,8 +89,10 @@ static void note_refusal(survey *self, int32_t subgraph, const ferry_operator *o
 }
 
 static void note_part(survey *self, refused_part part) {
+    self->unreadable += !part.is_misfit;
     for (int32_t i = 0; i < self->part_count; i++)
-        if (strcmp(self->parts[i].reason, part.reason) == 0) {
+        if (strcmp(self->parts[i].reason, part.reason) == 0 &&
+            (!part.is_misfit || strcmp(self->parts[i].name, part.name) == 0)) {
             self->parts[i].count++;
             return;
         }
@@ -133,6 +139,23 @@ static void survey_tensors(survey *self, int32_t subgraph) {
     }
 }
 
+/* Planning would find these one at a time. */
+static void survey_types(survey *self, int32_t subgraph, const ferry_operator *op,
+                         const operator_info *info) {
+    int32_t id = info->shape_rule ? ferry_operator_input(op, info->data_input) : FERRY_NO_TENSOR;
+    const ferry_tensor *data = id < 0 ? NULL : self->program->model->graphs[subgraph]->tensors[id];
+    ferry_error cause;
+    if (!data || tensor_refusal(data) || data->blocks || data->type == FERRY_RESOURCE ||
+        operator_check_main_input(info, data, &cause) == FERRY_OK)
+        return;
+    const char *reason = pool_format(&self->scratch, "%s", cause.message);
+    self->lacked_memory |= !reason;
+    self->misfits += subgraph == self->program->subgraph;
+    if (reason)
+        note_part(self,
+                  (refused_part){reason, "operator", info->name, subgraph, op->index, 1, true});
+}
+
 static void survey_graph(survey *self, int32_t subgraph) {
     if (self->visited[subgraph])
         return;
@@ -145,12 +168,15 @@ static void survey_graph(survey *self, int32_t subgraph) {
         if (operator_refusal(op)) {
             note_part(self, (refused_part){operator_refusal(op), "operator",
                                            ferry_operator_name(op->type), subgraph, i, 1});
-        } else if (!info || (op->type == FERRY_OP_CUSTOM &&
-                             !program_find_custom(self->program, op->custom_name))) {
+        } else if (!info || !FERRY_KEEPS(op->type) ||
+                   (op->type == FERRY_OP_CUSTOM &&
+                    !program_find_custom(self->program, op->custom_name))) {
             note_refusal(self, subgraph, op);
+        } else {
+            survey_types(self, subgraph, op, info);
         }
-        for (int32_t k = 0; k < operator_body_count(op->type); k++)
-            survey_graph(self, op->params.subgraphs[k]);
+        for (int32_t k = 0; k < operator_body_count(op); k++)
+            survey_graph(self, operator_body(op, k));
     }
 }
 
@@ -207,6 +233,8 @@ static ferry_status describe_refusals(const survey *self, ferry_error *error) {
     }
     if (more)
         error_append(error, " and others");
+    if (FERRY_IS_CUT_DOWN && self->kind_count)
+        error_append(error, ". " CUT_DOWN_ADVICE);
     if (flex)
         error_append(error, ". A Flex operator is a TensorFlow operator that needs TensorFlow "
                             "itself to run: convert the model again without SELECT_TF_OPS in "
@@ -223,11 +251,13 @@ static ferry_status check_support(const program *self, bool needs_operators, fer
     if (!found.visited)
         return FAIL_NO_MEMORY(error);
     survey_graph(&found, self->subgraph);
+    bool is_refused =
+        found.unreadable || (needs_operators && (found.kind_count || found.misfits > 1));
+    ferry_status status = found.lacked_memory ? FAIL_NO_MEMORY(error)
+                          : is_refused        ? describe_refusals(&found, error)
+                                              : FERRY_OK;
     pool_release(&found.scratch);
-    if (found.lacked_memory)
-        return FAIL_NO_MEMORY(error);
-    bool is_refused = found.part_count || (needs_operators && found.kind_count);
-    return is_refused ? describe_refusals(&found, error) : FERRY_OK;
+    return status;
 }
 
 ferry_status program_check_readable(const program *self, ferry_error *error) {

@@ -44,7 +44,7 @@ static void list_uses(const ferry_graph *graph, tensor_use *uses) {
 
 static ferry_status find_uses(compilation *self) {
     program *shared = self->program;
-    pool *memory = &shared->backends.memory;
+    pool *memory = &shared->graph_memory;
     const plan *made = self->plan;
     if (!shared->uses &&
         !(shared->uses = POOL_NEW(memory, tensor_use *, shared->model->graph_count)))
@@ -131,7 +131,13 @@ static ferry_status inherit(compilation *self) {
             target->storage = STORAGE_GIVEN;
     }
     const ferry_operator *tail = previous->graph->operators[previous->end];
-    return receive(self, tail->outputs, tail->output_count);
+    FERRY_TRY(receive(self, tail->outputs, tail->output_count));
+    if (tail_only_shapes(previous)) {
+        plan_tensor *unwritten = tensor_at(self, self->plan->received[0]);
+        unwritten->storage = STORAGE_ARENA;
+        unwritten->tensor.data = NULL;
+    }
+    return FERRY_OK;
 }
 
 /* The first input's batch axis: its second if a time-major operator reads it. */

@@ -5,7 +5,8 @@
 
 /* Quantised tensors count, so that a path through one is refused instead of silently cut. */
 static bool holds_real_numbers(const plan_tensor *candidate) {
-    return tensor_kind(&candidate->tensor) & (KIND_FLOAT | KIND_RARE_FLOAT | KIND_QUANTIZED);
+    return tensor_kind(&candidate->tensor) &
+           (KIND_FLOAT | KIND_RARE_FLOAT | KIND_QUANTIZED | KIND_COMPLEX);
 }
 
 static void spread_forward(const compilation *self, bool *varies) {

@@ -1,4 +1,5 @@
 #include "compile/variable_store.h"
+#include "reference/hash_table.h"
 
 #include <string.h>
 
@@ -32,6 +33,14 @@ variable_store *variable_store_join(variable_store **list, const ferry_allocator
     return self;
 }
 
+static void forget_values(variable_store *self) {
+    for (int32_t i = 0; i < self->variables.count; i++) {
+        self->variables.items[i]->is_set = false;
+        if (self->variables.items[i]->table)
+            hash_table_clear(self->variables.items[i]->table);
+    }
+}
+
 void variable_store_leave(variable_store *self, int32_t subgraph) {
     if (!self)
         return;
@@ -43,15 +52,35 @@ void variable_store_leave(variable_store *self, int32_t subgraph) {
         place = &(*place)->next;
     if (place)
         *place = self->next;
+    forget_values(self);
     pool_release(&self->memory);
 }
 
+static resource_variable *find_table(variable_store *self, const ferry_params *params) {
+    for (int32_t i = 0; i < self->variables.count; i++) {
+        resource_variable *known = self->variables.items[i];
+        if (known->table && known->table->number == params->count)
+            return known;
+    }
+    resource_variable *made = POOL_NEW(&self->memory, resource_variable, 1);
+    hash_table *table = POOL_NEW(&self->memory, hash_table, 1);
+    if (!made || !table || !LIST_PUSH(&self->memory, self->variables, made))
+        return NULL;
+    *table = (hash_table){
+        {.allocator = self->memory.allocator}, params->count, params->key_type == FERRY_STRING};
+    *made = (resource_variable){.tensor.name = "table", .table = table};
+    return made;
+}
+
 resource_variable *variable_store_find(variable_store *self, const ferry_operator *handle) {
+    if (handle->type == FERRY_OP_HASHTABLE)
+        return find_table(self, &handle->params);
     const char *name = handle->custom_name ? handle->custom_name : "";
     size_t bytes = handle->custom_option_bytes;
     for (int32_t i = 0; i < self->variables.count; i++) {
         resource_variable *known = self->variables.items[i];
-        if (known->container_bytes == bytes && strcmp(known->tensor.name, name) == 0 &&
+        if (!known->table && known->container_bytes == bytes &&
+            strcmp(known->tensor.name, name) == 0 &&
             (!bytes || memcmp(known->container, handle->custom_options, bytes) == 0))
             return known;
     }
@@ -66,6 +95,5 @@ resource_variable *variable_store_find(variable_store *self, const ferry_operato
 
 void variable_store_reset(variable_store *self) {
     memset(self->has_run, 0, (size_t)self->model->graph_count * sizeof *self->has_run);
-    for (int32_t i = 0; i < self->variables.count; i++)
-        self->variables.items[i]->is_set = false;
+    forget_values(self);
 }

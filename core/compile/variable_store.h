@@ -20,7 +20,8 @@ typedef struct variable_store {
 variable_store *variable_store_join(variable_store **list, const ferry_allocator *allocator,
                                     const ferry_model *model, int32_t subgraph);
 void variable_store_leave(variable_store *self, int32_t subgraph);
-/* The variable that a VAR_HANDLE names, which has no `data` if it is new. NULL without memory. */
+/* The variable that a VAR_HANDLE or a HASHTABLE names, which has no `data` if it is new. NULL
+ * without memory. */
 resource_variable *variable_store_find(variable_store *self, const ferry_operator *handle);
 /* Forgets every value, so that the next run starts with CALL_ONCE. */
 void variable_store_reset(variable_store *self);

@@ -9,7 +9,8 @@ int32_t optimizer_slot_count(const ferry_training *training) {
 }
 
 located weight_part(const weight *self, int32_t part) {
-    return (located){self->owner->home, &self->tensor, {self->parts[part]}};
+    return (located){
+        self->owner->home, &self->tensor, {part == WEIGHT_SUM ? self->sum : self->parts[part]}};
 }
 
 ferry_status weight_read(const weight *self, int32_t part, float *values, ferry_error *error) {
@@ -40,16 +41,12 @@ ferry_status weight_place(const weight_set *set, weight *self, backend *owner, f
     return FERRY_OK;
 }
 
-static located sum_of(const weight *self) {
-    return (located){self->owner->home, &self->tensor, {self->sum}};
-}
-
 /* A stage after a loop is planned when the samples' turns have already begun. */
 ferry_status weight_reserve_sum(weight *self, ferry_error *error) {
     if (self->sum)
         return FERRY_OK;
     FERRY_TRY(backend_allocate(self->owner->home, self->part_bytes, &self->sum, error));
-    return located_clear(sum_of(self), error);
+    return located_clear(weight_part(self, WEIGHT_SUM), error);
 }
 
 static ferry_status scale(located part, float factor, ferry_error *error) {
@@ -62,9 +59,35 @@ static ferry_status scale(located part, float factor, ferry_error *error) {
 
 ferry_status weights_scale_sums(const weight_set *set, float factor, ferry_error *error) {
     for (const weight *each = set->items; each < set->items + set->count; each++)
-        if (each->sum)
-            FERRY_TRY(factor == 0 ? located_clear(sum_of(each), error)
-                                  : scale(sum_of(each), factor, error));
+        if (each->sum && factor != 1)
+            FERRY_TRY(factor == 0 ? located_clear(weight_part(each, WEIGHT_SUM), error)
+                                  : scale(weight_part(each, WEIGHT_SUM), factor, error));
+    return FERRY_OK;
+}
+
+static double sum_squares(const float *values, size_t count) {
+    double sums[8] = {0}, total = 0;
+    size_t i = 0;
+    for (; i + COUNT_OF(sums) <= count; i += COUNT_OF(sums))
+        for (size_t k = 0; k < COUNT_OF(sums); k++)
+            sums[k] += (double)values[i + k] * values[i + k];
+    for (; i < count; i++)
+        total += (double)values[i] * values[i];
+    for (size_t k = 0; k < COUNT_OF(sums); k++)
+        total += sums[k];
+    return total;
+}
+
+ferry_status weights_square_sums(const weight_set *set, double *squares, ferry_error *error) {
+    *squares = 0;
+    for (const weight *each = set->items; each < set->items + set->count; each++) {
+        void *data = NULL;
+        if (!each->sum)
+            continue;
+        FERRY_TRY(located_map(weight_part(each, WEIGHT_SUM), FERRY_READ, &data, error));
+        *squares += sum_squares(data, ferry_tensor_elements(&each->tensor));
+        FERRY_TRY(located_unmap(weight_part(each, WEIGHT_SUM), FERRY_READ, data, error));
+    }
     return FERRY_OK;
 }
 

@@ -14,7 +14,7 @@ typedef struct weight {
     ferry_tensor tensor;          /* as it is held */
     backend *owner;               /* NULL until it is placed; builtin until a plan uses it */
     void *parts[MOST_WEIGHT_PARTS];
-    void *sum; /* of the gradients of samples that run in turn; NULL until a plan needs it */
+    void *sum; /* of the gradients of samples in turn, or of batches; NULL until a plan needs it */
     size_t part_bytes;
     bool committed; /* the plan that placed it was finished */
 } weight;
@@ -38,6 +38,11 @@ void weights_release(weight_set *set);
 ferry_status weight_reserve_sum(weight *self, ferry_error *error);
 /* Multiplies every sum by `factor`; 0 clears them, whatever they hold. */
 ferry_status weights_scale_sums(const weight_set *set, float factor, ferry_error *error);
+/* The sum of the squares of all the sums' values. */
+ferry_status weights_square_sums(const weight_set *set, double *squares, ferry_error *error);
+
+/* As a part, a weight's sum. */
+#define WEIGHT_SUM (-1)
 
 located weight_part(const weight *self, int32_t part);
 /* The weight is placed, and the values are in the file's order. */

@@ -39,11 +39,13 @@ ferry_status ferry_session_bind_input(ferry_session *session, int32_t index,
     port *input = &session->inputs[index];
     if (buffer) {
         FERRY_TRY(check_buffer(session, "input", index, input, buffer, error));
+        FERRY_TRY(tensor_buffer_check_access(buffer, false, error));
         FERRY_TRY(ferry_session_resize_input(session, index, buffer->tensor.shape, error));
     }
     input->value.data = ferry_tensor_buffer_data(buffer);
     input->is_rebound |= !buffer;
     port_hold(input, buffer);
+    session->has_imports |= port_is_mapped(input);
     return FERRY_OK;
 }
 
@@ -51,11 +53,14 @@ ferry_status ferry_session_bind_output(ferry_session *session, int32_t index,
                                        ferry_tensor_buffer *buffer, ferry_error *error) {
     REQUIRE_SESSION(session, error);
     FERRY_TRY(port_check_index("output", index, session->graph->output_count, error));
-    if (buffer)
+    if (buffer) {
         FERRY_TRY(check_buffer(session, "output", index, &session->outputs[index], buffer, error));
+        FERRY_TRY(tensor_buffer_check_access(buffer, true, error));
+    }
     void *data = ferry_tensor_buffer_data(buffer);
     size_t bytes = buffer && data ? ferry_tensor_bytes(&buffer->tensor) : 0;
     session_give_output(session, index, data, bytes, buffer);
+    session->has_imports |= port_is_mapped(&session->outputs[index]);
     return FERRY_OK;
 }
 

@@ -37,6 +37,10 @@ ferry_context *context_retain(ferry_context *self) {
     return self;
 }
 
+ferry_context *ferry_context_retain(ferry_context *context) {
+    return context_retain(context);
+}
+
 void ferry_context_destroy(ferry_context *context) {
     if (!context || --context->references > 0)
         return;
@@ -111,14 +115,23 @@ static bool lists_differ(const ferry_backend *const *given, const ferry_backend 
     return !fixed || *given != *fixed;
 }
 
+static bool objects_differ(const ferry_backend_object *given, const ferry_backend_object *fixed) {
+    for (; given && given->key; given++, fixed++)
+        if (!fixed || !fixed->key || differs(given->key, fixed->key) ||
+            given->object != fixed->object)
+            return true;
+    return false;
+}
+
 static const char *find_conflict(const ferry_options *given, const ferry_options *fixed) {
     return given->threads && given->threads != -1 && given->threads != fixed->threads ? "threads"
-           : differs(given->backend_options, fixed->backend_options)      ? "backend_options"
-           : differs(given->plugin_path, fixed->plugin_path)              ? "plugin_path"
-           : differs(given->plugin_files, fixed->plugin_files)            ? "plugin_files"
-           : differs(given->cache_folder, fixed->cache_folder)            ? "cache_folder"
-           : lists_differ(given->linked_backends, fixed->linked_backends) ? "linked_backends"
-                                                                          : NULL;
+           : differs(given->backend_options, fixed->backend_options)        ? "backend_options"
+           : differs(given->plugin_path, fixed->plugin_path)                ? "plugin_path"
+           : differs(given->plugin_files, fixed->plugin_files)              ? "plugin_files"
+           : differs(given->cache_folder, fixed->cache_folder)              ? "cache_folder"
+           : objects_differ(given->backend_objects, fixed->backend_objects) ? "backend_objects"
+           : lists_differ(given->linked_backends, fixed->linked_backends)   ? "linked_backends"
+                                                                            : NULL;
 }
 
 static void inherit_text(const char **member, const char *inherited) {
@@ -149,7 +162,10 @@ ferry_status context_complete_options(ferry_options *options, ferry_error *error
         options->log = common->log;
         options->log_user = common->log_user;
     }
+    if (!options->weight_cache_bytes)
+        options->weight_cache_bytes = common->weight_cache_bytes;
     options->ignore_environment |= common->ignore_environment;
+    options->prepares_later |= common->prepares_later;
     options->check_backends |= common->check_backends;
     return FERRY_OK;
 }

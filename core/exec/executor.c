@@ -23,7 +23,7 @@ ferry_status executor_frame(executor *self, int32_t subgraph, frame **result, fe
     *result = self->frames[subgraph];
     if (*result)
         return FERRY_OK;
-    pool *memory = &self->program.backends.memory;
+    pool *memory = &self->program.graph_memory;
     const ferry_graph *graph = self->program.graphs[subgraph];
     frame made = {.slots = POOL_NEW(memory, value, slot_count(graph)),
                   .results = POOL_NEW(memory, value, graph->output_count)};
@@ -42,6 +42,7 @@ ferry_status executor_frame(executor *self, int32_t subgraph, frame **result, fe
 
 void executor_release(executor *self) {
     profile_clear(&self->profile);
+    pool_release(&self->made_strings);
     value_release(&self->tail_scratch, executor_allocator(self));
     for (int32_t index = 0; self->frames && index < self->program.model->graph_count; index++) {
         const ferry_graph *graph = self->program.graphs[index];
@@ -59,8 +60,8 @@ void executor_release(executor *self) {
 static bool is_same_request(const plan *cached, plan_request request) {
     plan_request known = cached->request;
     return known.mode == request.mode && known.from_features == request.from_features &&
-           known.in_turn == request.in_turn && known.samples == request.samples &&
-           known.file_batch == request.file_batch &&
+           known.in_turn == request.in_turn && known.keeps_gradients == request.keeps_gradients &&
+           known.samples == request.samples && known.file_batch == request.file_batch &&
            plan_serves_bindings(cached, request.bindings) &&
            (!has_loss(request) ||
             memcmp(known.targets, request.targets, (size_t)cached->graph->output_count) == 0);
@@ -138,6 +139,8 @@ static ferry_status move_variable(const plan *stage, const slot_binding *binding
 ferry_status executor_attach(executor *self, plan *stage, ferry_error *error) {
     backend *culprit = NULL;
     FERRY_TRY(plan_bind(stage, &culprit, error));
+    if (stage->jobs.count)
+        FERRY_TRY(executor_make_lanes(self, stage, error));
     value *slots = self->frames[stage->subgraph]->slots;
     for (int32_t i = 0; i < stage->slots.count; i++) {
         const slot_binding *binding = &stage->slots.items[i];
@@ -193,7 +196,7 @@ static ferry_status check_targets(const plan *stage, const frame *within, ferry_
         int32_t output = binding->slot - target_slot(stage->graph, 0);
         const ferry_tensor *wanted = &plan_tensor_at(stage, binding->tensor)->tensor;
         const value *target = &within->slots[binding->slot];
-        if (output < 0 || binding->storage != STORAGE_GIVEN)
+        if (output < 0 || output >= stage->graph->output_count || binding->storage != STORAGE_GIVEN)
             continue;
         if (!target->data)
             return FAIL(error, FERRY_BAD_ARGUMENT,
@@ -252,7 +255,7 @@ ferry_status executor_run(executor *self, int32_t subgraph, plan_request request
             FERRY_TRY(check_targets(stage, within, error));
         FERRY_TRY(executor_attach(self, stage, error));
         if (start)
-            profile_add(&self->profile, before, before->steps.count, clock_nanoseconds() - start,
+            profile_add(&self->profile, before, before->steps.count, start, clock_nanoseconds(),
                         false);
         FERRY_TRY(executor_run_steps(self, stage, error));
         if (stage->tail)

@@ -18,16 +18,27 @@ typedef struct frame {
     int32_t later_plans;  /* made since the caches were last pruned */
 } frame;
 
+/* Called before a stage's first step, and after its last but before its devices are awaited. */
+typedef struct enqueue_hooks {
+    ferry_status (*before)(void *user, ferry_error *error);
+    ferry_status (*after)(void *user, ferry_error *error);
+    void *user;
+} enqueue_hooks;
+
 typedef struct executor {
     program program;
     frame **frames; /* by subgraph; made when first needed */
     value tail_scratch;
+    pool made_strings; /* the bytes of those that the last run made */
     ferry_update update;
-    int32_t failed_sample; /* in the last run; -1 if none is to blame */
-    bool seeks_non_finite; /* the run stops at the first NaN, and changes no weight */
-    bool reads_file;       /* the run has used constants in the model's file */
-    bool changed_state;    /* the run has reached a stage with variables */
-    uint64_t checked_at;   /* when the file was last found unchanged */
+    int32_t failed_sample;      /* in the last run; -1 if none is to blame */
+    bool seeks_non_finite;      /* the run stops at the first NaN, and changes no weight */
+    bool reads_file;            /* the run has used constants in the model's file */
+    bool changed_state;         /* the run has reached a stage with variables */
+    bool changed_sums;          /* the run has added to gradients that the app keeps */
+    uint64_t checked_at;        /* when the file was last found unchanged */
+    const enqueue_hooks *hooks; /* or NULL */
+    struct lane *lanes;
     profile profile;
     trace trace;
 } executor;
@@ -52,11 +63,22 @@ ferry_status executor_run(executor *self, int32_t subgraph, plan_request request
 void executor_reset_variables(executor *self);
 
 /* ---- steps.c ---- */
+/* Whether each step is timed or checked, and so waited for. */
+bool executor_is_watched(const executor *self);
+/* Runs the steps from `first` up to `end` on this thread, and waits for no device. */
+ferry_status stage_run_in_order(const plan *stage, int32_t first, int32_t end, ferry_error *error);
 ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error);
-/* Checks and applies the gradients that samples in turn have added up. */
+/* Checks and applies the gradients that earlier runs have added up. */
 ferry_status executor_run_update(executor *self, const plan *stage, ferry_error *error);
 /* Fails if the run has used constants from a file that has changed. */
 ferry_status executor_check_file(executor *self, ferry_error *error);
+
+/* ---- lanes.c ---- */
+ferry_status executor_make_lanes(executor *self, const plan *stage, ferry_error *error);
+/* Runs those steps with the plan's jobs beside each other. All jobs have ended when it returns. */
+ferry_status executor_run_side_by_side(executor *self, const plan *stage, int32_t first,
+                                       int32_t end, ferry_error *error);
+void executor_stop_lanes(executor *self);
 
 /* ---- features.c ---- */
 /* 0 if the stage has no frozen start with a row for each sample. */

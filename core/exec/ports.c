@@ -2,6 +2,7 @@
 #include "exec/session.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "format/metadata.h"
 #include "graph/operator_table.h"
 
@@ -94,6 +95,25 @@ ferry_status session_deliver(ferry_session *self, ferry_error *error) {
     return FERRY_OK;
 }
 
+/* The last run's strings may be this one's input, so each output has two places in turn. */
+ferry_status session_keep_strings(ferry_session *self, ferry_error *error) {
+    for (port *output = self->outputs; output < self->outputs + self->graph->output_count;
+         output++) {
+        if (output->tensor.type != FERRY_STRING)
+            continue;
+        size_t count = ferry_tensor_elements(&output->tensor);
+        value text = output->texts[1];
+        output->texts[1] = output->texts[0];
+        ferry_status status = value_reserve(&text, executor_allocator(&self->executor),
+                                            strings_bytes(output->value.data, count), error);
+        output->texts[0] = text;
+        self->has_results &= status == FERRY_OK;
+        FERRY_TRY(status);
+        strings_move(output->value.data, count, text.data);
+    }
+    return FERRY_OK;
+}
+
 int32_t ferry_session_input_count(const ferry_session *session) {
     return session ? session->graph->input_count : 0;
 }
@@ -139,7 +159,8 @@ ferry_status port_check_index(const char *what, int32_t index, int32_t count, fe
 
 static ferry_status check_alignment(const ferry_tensor *tensor, const void *data,
                                     ferry_error *error) {
-    size_t alignment = (ferry_type_bits(tensor->type) + 7) / 8;
+    size_t alignment = tensor->type == FERRY_STRING ? _Alignof(ferry_string)
+                                                    : (ferry_type_bits(tensor->type) + 7) / 8;
     if ((uintptr_t)data & (alignment - 1))
         return FAIL(error, FERRY_BAD_ARGUMENT, "the buffer for \"%.200s\" is not aligned for %s",
                     tensor->name, ferry_type_name(tensor->type));
@@ -261,9 +282,10 @@ ferry_status ferry_session_set_output(ferry_session *session, int32_t index, voi
 }
 
 const void *ferry_session_output_data(const ferry_session *session, int32_t index) {
-    bool exists = ferry_session_output(session, index) && session->has_results;
-    return exists && !port_on_device(&session->outputs[index]) ? session->outputs[index].value.data
-                                                               : NULL;
+    if (!ferry_session_output(session, index) || session->started_in || !session->has_results)
+        return NULL;
+    const port *output = &session->outputs[index];
+    return port_on_device(output) || port_is_mapped(output) ? NULL : output->value.data;
 }
 
 const char *ferry_session_labels(const ferry_session *session, int32_t index) {

@@ -1,11 +1,12 @@
 #include "exec/profile.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/hash.h"
 
 #include <string.h>
 
-enum { FIRST_BUCKETS = 64 };
+enum { FIRST_BUCKETS = 64, CLOCK_TRIALS = 8, CLOCK_READINGS = 16 };
 
 void profile_set_root(profile *self, const plan *first) {
     uint64_t root = hash_word(hash_word(1, first->request.mode), first->request.from_features);
@@ -19,6 +20,23 @@ void profile_set_root(profile *self, const plan *first) {
 void profile_clear(profile *self) {
     pool_release(&self->memory);
     *self = (profile){.on = self->on, .memory = self->memory};
+}
+
+void profile_resume(profile *self) {
+    uint64_t least = UINT64_MAX;
+    for (int trial = 0; trial < CLOCK_TRIALS; trial++) {
+        uint64_t start = clock_nanoseconds(), end = start;
+        for (int i = 0; i < CLOCK_READINGS; i++)
+            end = clock_nanoseconds();
+        least = end - start < least ? end - start : least;
+    }
+    self->clock_cost = least / CLOCK_READINGS;
+    self->on = true;
+}
+
+/* Keeps the profile's own work out of the time of the loop or branch that it is done in. */
+static void count_since(profile *self, uint64_t start) {
+    self->nanoseconds += clock_nanoseconds() - start + self->clock_cost;
 }
 
 static const node *tail_of(const plan *stage) {
@@ -73,7 +91,7 @@ ferry_status step_describe(const plan *stage, int32_t index, pool *memory,
 /* What makes steps of two plans the same one. Never 0. */
 static uint64_t identity_of(const plan *stage, int32_t index) {
     uint64_t place = hash_word(hash_word(1, (uint64_t)stage->subgraph), (uint64_t)stage->first);
-    place = hash_word(place, (uint64_t)stage->request.mode);
+    place = hash_word(hash_word(place, (uint64_t)stage->depth), (uint64_t)stage->request.mode);
     if (index == stage->steps.count)
         return place | 1U;
     const plan_step *step = &stage->steps.items[index];
@@ -137,23 +155,25 @@ static ferry_status add_entry(profile *self, const plan *stage, int32_t index,
 }
 
 ferry_status profile_prepare(profile *self, const plan *stage, ferry_error *error) {
+    uint64_t start = clock_nanoseconds();
     for (int32_t i = 0; i < stage->steps.count + (stage->tail != NULL); i++) {
         profile_entry *entry = profile_find(self, stage, i);
         if (!entry)
             FERRY_TRY(add_entry(self, stage, i, &entry, error));
     }
+    count_since(self, start);
     return FERRY_OK;
 }
 
-void profile_add(profile *self, const plan *stage, int32_t index, uint64_t nanoseconds,
+void profile_add(profile *self, const plan *stage, int32_t index, uint64_t start, uint64_t end,
                  bool is_run) {
     profile_entry *entry = profile_find(self, stage, index);
     if (!entry)
         return;
     ferry_step_report *times = &entry->report;
-    double ms = (double)nanoseconds / 1e6;
+    double ms = end > start + self->clock_cost ? (double)(end - start - self->clock_cost) / 1e6 : 0;
     if (is_run && (times->timed_runs++ == 0 || ms < times->min_ms))
         times->min_ms = ms;
     times->total_ms += ms;
-    self->nanoseconds += nanoseconds;
+    count_since(self, start);
 }

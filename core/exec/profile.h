@@ -21,12 +21,14 @@ typedef struct profile {
     profile_entry **buckets;
     size_t bucket_count;
     uint64_t root;        /* stands for the mode and the input shapes of the run in progress */
-    uint64_t nanoseconds; /* of all entries together */
+    uint64_t nanoseconds; /* of all entries together, and of keeping them */
+    uint64_t clock_cost;  /* of one reading, which is as long as a small step */
 } profile;
 
 /* Runs and reports that start from equal first stages share their entries. */
 void profile_set_root(profile *self, const plan *first);
 void profile_clear(profile *self);
+void profile_resume(profile *self);
 
 /* Describes a step without its times. Index `stage->steps.count` stands for the tail. */
 ferry_status step_describe(const plan *stage, int32_t index, pool *memory,
@@ -36,7 +38,7 @@ profile_entry *profile_find(const profile *self, const plan *stage, int32_t inde
 /* Makes the entries of a stage before it runs, so that no training step fails halfway. */
 ferry_status profile_prepare(profile *self, const plan *stage, ferry_error *error);
 /* `is_run` is false for time that only belongs to the step, such as planning what follows it. */
-void profile_add(profile *self, const plan *stage, int32_t index, uint64_t nanoseconds,
+void profile_add(profile *self, const plan *stage, int32_t index, uint64_t start, uint64_t end,
                  bool is_run);
 
 #endif

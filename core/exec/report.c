@@ -20,6 +20,7 @@ typedef struct reporter {
     ferry_memory_report *homes; /* by loaded backend */
     value **slots;              /* by subgraph: the shapes to plan for */
     uint32_t candidates;        /* of the last operator */
+    int32_t next_operator;      /* of the file's subgraph that is being reported */
     int32_t partitions;         /* in the stages so far */
 } reporter;
 
@@ -72,11 +73,23 @@ static ferry_status find_entry(reporter *self, int32_t subgraph, int32_t index,
     return FERRY_OK;
 }
 
+/* Those before `end` that the body of a counted loop has lost. */
+static ferry_status report_dropped(reporter *self, int32_t subgraph, int32_t end) {
+    for (; self->next_operator < end; self->next_operator++) {
+        ferry_operator_report *entry = NULL;
+        FERRY_TRY(find_entry(self, subgraph, self->next_operator, &entry));
+        entry->reason = "the loop does this for it";
+    }
+    return FERRY_OK;
+}
+
 static ferry_status report_operator(reporter *self, int32_t subgraph, int32_t index,
                                     const node *placed) {
     const backend_set *set = &self->executor->program.backends;
     const node *runner = node_runner(placed);
     ferry_operator_report *entry = NULL;
+    FERRY_TRY(report_dropped(self, subgraph, index));
+    self->next_operator = index + 1;
     FERRY_TRY(find_entry(self, subgraph, index, &entry));
     if (runner->backend || !entry->backend)
         entry->reason = pool_format(self->memory, "%s", placed->reason);
@@ -182,7 +195,7 @@ static void count_memory(const reporter *self, const plan *stage) {
     }
     for (int32_t id = 0; id < stage->tensors.count; id++) {
         const plan_tensor *held = plan_tensor_at(stage, id);
-        if (held->storage == STORAGE_VARIABLE && stage->first == 0)
+        if (held->storage == STORAGE_VARIABLE && stage->depth == 0)
             account_of(self, held->owner)->state_bytes += ferry_tensor_bytes(&held->tensor);
         else if (held->bytes &&
                  (held->storage == STORAGE_CONSTANT || held->storage == STORAGE_FIXED))
@@ -201,8 +214,10 @@ static value *slots_of(const reporter *self, int32_t subgraph) {
 }
 
 static ferry_status note_bodies(reporter *self, const ferry_operator *op) {
-    for (int i = 0; operator_find(op->type)->traits & OPERATOR_CONTROL && i < 2; i++) {
-        int32_t body = op->params.subgraphs[i];
+    /* A counted loop's condition does not run. */
+    for (int i = program_counted_loop(&self->executor->program, op) != NULL;
+         operator_find(op->type)->traits & OPERATOR_CONTROL && i < operator_body_count(op); i++) {
+        int32_t body = operator_body(op, i);
         if (!self->visited[body] && !LIST_PUSH(self->memory, self->bodies, body))
             return FAIL_NO_MEMORY(self->error);
         self->visited[body] = true;
@@ -255,14 +270,15 @@ static ferry_status report_graph(reporter *self, int32_t subgraph, plan *stage,
                                  ferry_shape *shapes) {
     const ferry_graph *graph = self->executor->program.graphs[subgraph];
     int32_t reached = 0;
+    self->next_operator = 0;
     while (stage) {
         FERRY_TRY(report_stage(self, stage));
         for (int32_t id = 0; shapes && id < stage->tensors.count; id++) {
             const plan_tensor *held = plan_tensor_at(stage, id);
-            if (held->origin != FERRY_NO_TENSOR && (stage->first > 0 || held->origin == id))
+            if (held->origin != FERRY_NO_TENSOR && (stage->depth > 0 || held->origin == id))
                 shapes[held->origin] = held->tensor.shape;
         }
-        reached = stage->end + 1;
+        reached = plan_next_operator(stage);
         if (!stage->tail)
             break;
         FERRY_TRY(find_stage(self, subgraph, stage, &stage));
@@ -275,7 +291,8 @@ static ferry_status report_graph(reporter *self, int32_t subgraph, plan *stage,
         FERRY_TRY(report_operator(self, subgraph, graph->operators[index]->index, &undecided));
         FERRY_TRY(note_bodies(self, graph->operators[index]));
     }
-    return FERRY_OK;
+    return report_dropped(self, subgraph,
+                          self->executor->program.model->graphs[subgraph]->operator_count);
 }
 
 static ferry_status list_memory(reporter *self, ferry_plan_report *report) {
@@ -366,7 +383,14 @@ ferry_status ferry_session_report(ferry_session *session, const ferry_plan_repor
 void ferry_session_profile(ferry_session *session, bool on) {
     if (!session)
         return;
-    session->executor.profile.on = on;
-    if (on)
-        profile_clear(&session->executor.profile);
+    session->executor.profile.on = false;
+    if (!on)
+        return;
+    profile_clear(&session->executor.profile);
+    profile_resume(&session->executor.profile);
+}
+
+void ferry_session_resume_profile(ferry_session *session) {
+    if (session)
+        profile_resume(&session->executor.profile);
 }

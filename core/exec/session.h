@@ -4,15 +4,24 @@
 
 #include "exec/context.h"
 #include "exec/executor.h"
+#include "exec/interrupter.h"
 #include "format/sources.h"
-#include "trainable/prepare.h"
+#include "trainable/requantize.h"
+
+#define SWAP(a, b)                                                                                 \
+    do {                                                                                           \
+        __typeof__(a) held = (a);                                                                  \
+        (a) = (b);                                                                                 \
+        (b) = held;                                                                                \
+    } while (0)
 
 /* An input or an output, as the app sees it. */
 typedef struct port {
     ferry_tensor tensor;
     const char *signature_name;
     value value;
-    void *lent;                  /* an input's buffer, while a run reads a copy of it */
+    value texts[2]; /* the bytes of an output's strings: of the last run, and of the one before */
+    void *lent;     /* an input's buffer, while a run reads a copy of it */
     ferry_tensor_buffer *buffer; /* that the app has bound, or NULL */
     bool is_rebound;             /* its memory has changed since the bindings were reviewed */
     bool direct; /* an output that its producer can write straight into the app's buffer */
@@ -22,7 +31,28 @@ typedef struct port {
 typedef struct given_target {
     ferry_type type;
     const void *data;
+    size_t rows, scored_rows; /* of the last batch whose rows were weighed: all, and not ignored */
+    double rows_per_sample;   /* scored in a whole step of several batches; 0 to go by each batch */
+    value class_weights;      /* those of the output's loss */
+    value class_scores;       /* a ferry_class_score for each, from the last validation */
 } given_target;
+
+/* The ranges that the last ferry_session_fit() found, by tensor id, and for which weights. */
+typedef struct calibration {
+    value_range *ranges;
+    uint64_t weights_hash;
+} calibration;
+
+/* The validation's best epoch, in a run that watches for one. */
+typedef struct best_epoch {
+    uint64_t epoch;  /* from 1; 0 if there is none */
+    uint64_t judged; /* the last epoch that was compared with it */
+    double score;    /* lower is better */
+    uint32_t monitor;
+    value weights;        /* all of them, one after another; empty unless they are to be restored */
+    bool is_restored;     /* the session has those weights, and `weights` has the last epoch's, */
+    uint64_t restored_at; /* as long as this is its step */
+} best_epoch;
 
 struct ferry_session {
     executor executor;
@@ -34,12 +64,16 @@ struct ferry_session {
     port_binding *bindings; /* for the inputs and then the outputs */
     bool has_bindings;      /* any is on a device, or is one end of a state */
     bool may_overlap;       /* an input may lie in an output's memory */
+    bool has_imports;       /* a buffer that the host maps has been bound */
     ferry_context *context; /* or NULL */
     disposal end;
     bool has_results;
     _Atomic(bool) was_cancelled; /* since a call that makes many runs began */
     bool has_late_state;         /* a run has planned a stage after it changed variables */
-    uint32_t busy_in; /* the fork generation of a call that is planning or running; or 0 */
+    _Atomic(uint32_t) busy_in; /* the fork generation of a call that is planning or running; or 0 */
+    _Atomic(uint32_t) started_in; /* the same for a started run, to its end */
+    struct started_run *started;  /* NULL before the first */
+    interrupter interrupter;
     pool report_memory;
     const port_note *notes; /* the model's, behind those that the app or a checkpoint gave */
     pool note_memory;
@@ -50,10 +84,16 @@ struct ferry_session {
     value turn_text, turn_features;
 
     trainable_model trainable;
-    const char *trainable_words; /* as in ferry_training */
-    uint8_t *targets;            /* a target_kind for each output, as the app set them */
-    uint8_t *assumed_targets;    /* until it has set any */
+    ferry_model *unrolled;        /* that one as it runs, if it has loops to train; or NULL */
+    ferry_shape *unrolled_shapes; /* of the inputs that it is for, and room for as many more */
+    const char *trainable_words;  /* as in ferry_training */
+    uint8_t *targets;             /* a target_kind for each output, as the app set them */
+    uint8_t *assumed_targets;     /* until it has set any */
     given_target *given_targets;
+    calibration calibration;
+    best_epoch best;
+    bool keeps_gradients; /* as the last step did, and so as the next is planned */
+    double sum_factor; /* the gradients are the weights' sums times this; 0 if they are cleared */
     bool from_features;
     uint64_t step;
     float split; /* the share held back for validation; negative if nobody has said */
@@ -75,11 +115,17 @@ ferry_status session_check_output(const ferry_session *self, const char *path, o
 /* Prepares a new session, or destroys it and gives NULL. */
 ferry_status session_finish(ferry_session **session, ferry_status status, ferry_error *error);
 
+/* Fails in a child of fork() if another thread was using the session. */
+ferry_status session_check_stranded(const ferry_session *self, ferry_error *error);
+/* Writes the message for a session that is NULL, or busy with a started run. */
+void session_refuse(const ferry_session *self, ferry_error *error);
+
 /* Whatever reaches the backends or the threads does so between this and context_leave(). */
 static inline ferry_status session_enter_context(ferry_session *self, ferry_error *error) {
     return context_enter(self->context, self, &self->executor.program.backends.cancel, error);
 }
 
+/* ---- run.c ---- */
 /* For between the runs of such a call. */
 ferry_status session_check_cancelled(const ferry_session *self, ferry_error *error);
 
@@ -90,6 +136,29 @@ ferry_status session_plan(ferry_session *self, plan_request request, plan **resu
                           ferry_error *error);
 /* Runs on the current inputs, and unless it trains or computes features, delivers the outputs. */
 ferry_status session_execute(ferry_session *self, plan_request request, ferry_error *error);
+/* These are for a caller that has allowed cancelling already, and will end it. */
+ferry_status session_plan_allowed(ferry_session *self, plan_request request, plan **result,
+                                  ferry_error *error);
+ferry_status session_prepare_allowed(ferry_session *self, ferry_error *error);
+ferry_status session_execute_allowed(ferry_session *self, plan_request request, ferry_error *error);
+/* Runs the end of a plan that keeps its gradients, on the weights' sums times `factor`. */
+ferry_status session_apply_sums(ferry_session *self, float factor, ferry_error *error);
+
+/* ---- started.c ---- */
+/* Cancels a started run, and ends the session's thread. False if that is already under way. */
+bool session_end_started(ferry_session *session);
+
+/* ---- imports.c ---- */
+bool port_is_mapped(const port *self);
+/* The host may touch mapped buffers only between these two. The second passes `status` on. */
+ferry_status session_begin_imports(ferry_session *self, ferry_error *error);
+ferry_status session_end_imports(ferry_session *self, ferry_status status, ferry_error *error);
+
+/* ---- unrolled.c ---- */
+/* Gives the program the trainable model with its loops unrolled, if it has any to train. */
+ferry_status session_unroll(ferry_session *self, ferry_error *error);
+/* Does that again if the inputs' shapes have changed, which ends every plan. */
+ferry_status session_follow_shapes(ferry_session *self, ferry_error *error);
 
 /* ---- batch.c ---- */
 ferry_status session_set_batch(ferry_session *self, int32_t batch, ferry_error *error);
@@ -137,6 +206,8 @@ ferry_status session_store_outputs(ferry_session *self, const plan *first, ferry
 ferry_status session_make_ports(ferry_session *self, const ferry_signature *signature,
                                 ferry_error *error);
 ferry_status session_deliver(ferry_session *self, ferry_error *error);
+/* Copies the bytes of the delivered strings, which may lie in an input or a table. */
+ferry_status session_keep_strings(ferry_session *self, ferry_error *error);
 /* `data` is NULL for the session's own memory, or for a `buffer` on a device. */
 void session_give_output(ferry_session *self, int32_t index, void *data, size_t bytes,
                          ferry_tensor_buffer *buffer);
@@ -155,6 +226,9 @@ ferry_status port_check_buffer(const char *what, int32_t index, const ferry_tens
                                const void *data, size_t bytes, ferry_error *error);
 
 #define REQUIRE_SESSION(session, error)                                                            \
-    FERRY_TRY((session) ? FERRY_OK : FAIL(error, FERRY_BAD_ARGUMENT, "the session is NULL"))
+    do {                                                                                           \
+        if (!(session) || (session)->started_in)                                                   \
+            return session_refuse(session, error), FERRY_BAD_ARGUMENT;                             \
+    } while (0)
 
 #endif

@@ -30,7 +30,7 @@ static ferry_status run_watched(executor *self, const plan *stage, int32_t index
     FERRY_TRY(wait_for_devices(stage, error));
     uint64_t end = clock_nanoseconds();
     if (self->profile.on)
-        profile_add(&self->profile, stage, index, end - start, true);
+        profile_add(&self->profile, stage, index, start, end, true);
     trace_step(&self->trace, stage, step, start, end);
     FERRY_TRY(cancel_check(&set->cancel, error));
     if (self->seeks_non_finite)
@@ -46,23 +46,41 @@ ferry_status executor_check_file(executor *self, ferry_error *error) {
     return FERRY_OK;
 }
 
-static ferry_status walk_steps(executor *self, const plan *stage, int32_t first, int32_t end,
-                               ferry_error *error) {
-    const backend_set *set = &self->program.backends;
-    bool watched = self->profile.on || self->trace.file || self->seeks_non_finite ||
-                   set->settings.options.check_backends;
+bool executor_is_watched(const executor *self) {
+    return self->profile.on || self->trace.file || self->seeks_non_finite ||
+           self->program.backends.settings.options.check_backends;
+}
+
+static inline ferry_status run_in_order(const plan *stage, int32_t first, int32_t end,
+                                        ferry_error *error) {
+    const ferry_cancel_flag *cancel = &stage->program->backends.cancel;
     for (int32_t index = first; index < end; index++) {
         const plan_step *step = &stage->steps.items[index];
-        FERRY_TRY(cancel_check(&set->cancel, error));
-        if (watched) {
-            FERRY_TRY(run_watched(self, stage, index, error));
-            continue;
-        }
+        FERRY_TRY(cancel_check(cancel, error));
         ferry_status status = step->run(step->state, &step->call);
         if (status != FERRY_OK)
             return step_result(stage, step, status, error);
     }
-    return cancel_check(&set->cancel, error);
+    return FERRY_OK;
+}
+
+ferry_status stage_run_in_order(const plan *stage, int32_t first, int32_t end, ferry_error *error) {
+    return run_in_order(stage, first, end, error);
+}
+
+static ferry_status walk_steps(executor *self, const plan *stage, int32_t first, int32_t end,
+                               ferry_error *error) {
+    const ferry_cancel_flag *cancel = &self->program.backends.cancel;
+    if (executor_is_watched(self)) {
+        for (int32_t index = first; index < end; index++) {
+            FERRY_TRY(cancel_check(cancel, error));
+            FERRY_TRY(run_watched(self, stage, index, error));
+        }
+    } else {
+        FERRY_TRY(stage->jobs.count ? executor_run_side_by_side(self, stage, first, end, error)
+                                    : run_in_order(stage, first, end, error));
+    }
+    return cancel_check(cancel, error);
 }
 
 /* Weights change only if all that came before is sound, and then nothing stops them. */
@@ -82,7 +100,7 @@ static ferry_status walk_with_chosen_threads(executor *self, plan *stage, ferry_
     uint64_t splits = thread_pool_splits(threads);
     uint64_t start = stage->splits_work ? clock_nanoseconds() : 0;
     thread_pool_set_alone(threads, stage->thread_choice.alone);
-    ferry_status status = stage->request.in_turn
+    ferry_status status = sums_gradients(stage->request)
                               ? walk_steps(self, stage, 0, stage->first_check, error)
                               : walk_to_end(self, stage, 0, error);
     thread_pool_set_alone(threads, false);
@@ -101,21 +119,34 @@ static ferry_status begin_stage(executor *self, const plan *stage, ferry_error *
             FERRY_TRY(executor_check_file(self, error));
     }
     self->changed_state |= stage->changes_state;
+    self->changed_sums |= stage->request.keeps_gradients && !stage->tail;
     if (!self->profile.on)
         return FERRY_OK;
-    if (stage->subgraph == self->program.subgraph && stage->first == 0)
+    if (stage->subgraph == self->program.subgraph && stage->depth == 0)
         profile_set_root(&self->profile, stage);
     return profile_prepare(&self->profile, stage, error);
 }
 
-static ferry_status finish(const plan *stage, ferry_status status, ferry_error *error) {
+static inline ferry_status finish(const plan *stage, ferry_status status, ferry_error *error) {
+    if (stage->devices.count == 0)
+        return status;
     ferry_status waited = wait_for_devices(stage, status == FERRY_OK ? error : NULL);
-    return status == FERRY_OK ? waited : status;
+    FERRY_TRY(status == FERRY_OK ? waited : status);
+    /* A device that was cancelled as it was awaited may have dropped its work. */
+    return cancel_check(&stage->program->backends.cancel, error);
+}
+
+static ferry_status walk_between_hooks(executor *self, plan *stage, ferry_error *error) {
+    const enqueue_hooks *hooks = self->hooks;
+    if (hooks)
+        FERRY_TRY(hooks->before(hooks->user, error));
+    FERRY_TRY(walk_with_chosen_threads(self, stage, error));
+    return hooks ? hooks->after(hooks->user, error) : FERRY_OK;
 }
 
 ferry_status executor_run_steps(executor *self, plan *stage, ferry_error *error) {
     FERRY_TRY(begin_stage(self, stage, error));
-    return finish(stage, walk_with_chosen_threads(self, stage, error), error);
+    return finish(stage, walk_between_hooks(self, stage, error), error);
 }
 
 ferry_status executor_run_update(executor *self, const plan *stage, ferry_error *error) {

@@ -3,7 +3,7 @@
 
 #include "base/cancel.h"
 #include "base/clock.h"
-#include "builtin/control_flow.h"
+#include "compile/rewrite/loops.h"
 #include "graph/operator_table.h"
 
 void stage_lend_value(const plan *stage, const frame *within, int32_t id, value *result) {
@@ -35,8 +35,14 @@ static ferry_status run_control_flow(executor *self, const plan *stage, frame *w
         outputs[i] = within->slots[op->outputs[i]];
         spares[i] = within->spares ? within->spares[op->outputs[i]] : (value){0};
     }
-    control_flow flow = {
-        op, stage->tail_values, outputs, spares, executor_allocator(self), call_body, self};
+    control_flow flow = {op,
+                         program_counted_loop(&self->program, op),
+                         stage->tail_values,
+                         outputs,
+                         spares,
+                         executor_allocator(self),
+                         call_body,
+                         self};
     ferry_status status = control_flow_run(&flow, error);
     for (int32_t i = 0; i < op->output_count; i++) {
         within->slots[op->outputs[i]] = outputs[i];
@@ -44,6 +50,19 @@ static ferry_status run_control_flow(executor *self, const plan *stage, frame *w
             within->spares[op->outputs[i]] = spares[i];
     }
     return status;
+}
+
+/* New strings lie in their operator's scratch memory, which so must last for the whole run. */
+static ferry_status give_scratch(executor *self, plain_operator *plain, ferry_error *error) {
+    if (plain->op->type == FERRY_OP_SKIP_GRAM) {
+        self->made_strings.allocator = *executor_allocator(self);
+        plain->operands.scratch = pool_uninitialized(&self->made_strings, plain->scratch_bytes);
+        return plain->operands.scratch ? FERRY_OK : FAIL_NO_MEMORY(error);
+    }
+    FERRY_TRY(
+        value_reserve(&self->tail_scratch, executor_allocator(self), plain->scratch_bytes, error));
+    plain->operands.scratch = self->tail_scratch.data;
+    return FERRY_OK;
 }
 
 static ferry_status run_plain(executor *self, const plan *stage, frame *within,
@@ -58,6 +77,10 @@ static ferry_status run_plain(executor *self, const plan *stage, frame *within,
     if (status == FERRY_BAD_MODEL && error)
         error->status = FERRY_BAD_DATA;
     FERRY_TRY(status == FERRY_BAD_MODEL ? FERRY_BAD_DATA : status);
+    if (tail_only_shapes(stage)) {
+        within->slots[op->outputs[0]].shape = plain->operands.outputs[0]->shape;
+        return FERRY_OK;
+    }
     for (int32_t i = 0; i < op->output_count; i++) {
         const ferry_tensor *output = plain->operands.outputs[i];
         value *slot = &within->slots[op->outputs[i]];
@@ -65,11 +88,13 @@ static ferry_status run_plain(executor *self, const plan *stage, frame *within,
         slot->shape = output->shape;
         plain->output_data[i] = slot->data;
     }
-    FERRY_TRY(
-        value_reserve(&self->tail_scratch, executor_allocator(self), plain->scratch_bytes, error));
-    plain->operands.scratch = self->tail_scratch.data;
+    FERRY_TRY(give_scratch(self, plain, error));
     plain->operands.cancel = &self->program.backends.cancel;
     FERRY_TRY(plain_operator_run(plain, error));
+    if (op->type == FERRY_OP_UNIQUE) {
+        within->slots[op->outputs[0]].shape = plain->operands.outputs[0]->shape;
+        within->slots[op->outputs[0]].bytes = ferry_tensor_bytes(plain->operands.outputs[0]);
+    }
     return cancel_check(plain->operands.cancel, error);
 }
 
@@ -90,7 +115,7 @@ ferry_status executor_run_tail(executor *self, const plan *stage, ferry_error *e
     /* The steps of its bodies have their own entries. */
     if (self->profile.on)
         profile_add(&self->profile, stage, stage->steps.count,
-                    end - start - (self->profile.nanoseconds - counted), true);
+                    start + (self->profile.nanoseconds - counted), end, true);
     if (status != FERRY_OK && status != FERRY_CANCELLED)
         plan_name_operator(stage, op, error);
     return status;

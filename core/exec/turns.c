@@ -11,6 +11,7 @@
 typedef struct turn_port {
     value copies;      /* of one sample's input or target, for a file's batch above 1 */
     value target;      /* the whole batch's, borrowed */
+    value row_weights; /* of one sample's copies */
     ferry_shape shape; /* of the first sample's result */
     double loss;
 } turn_port;
@@ -49,8 +50,10 @@ ferry_status session_begin_turns(ferry_session *self, const char *reason, ferry_
 void session_release_turns(ferry_session *self) {
     const ferry_allocator *allocator = executor_allocator(&self->executor);
     for (int32_t i = 0;
-         self->turn_ports && i < self->graph->input_count + self->graph->output_count; i++)
+         self->turn_ports && i < self->graph->input_count + self->graph->output_count; i++) {
         value_release(&self->turn_ports[i].copies, allocator);
+        value_release(&self->turn_ports[i].row_weights, allocator);
+    }
     value_release(&self->turn_text, allocator);
     value_release(&self->turn_features, allocator);
 }
@@ -87,6 +90,23 @@ static ferry_status pass_inputs(ferry_session *self, plan_request request, int32
     return FERRY_OK;
 }
 
+/* They add up to 1 over the batch, whose loss is the mean of the turns'. */
+static ferry_status pass_row_weights(ferry_session *self, int32_t index, int32_t sample,
+                                     ferry_error *error) {
+    turn_port *held = output_port(self, index);
+    value *slot = &self->frame->slots[row_weights_slot(self->graph, index)];
+    size_t rows = self->given_targets[index].rows / (size_t)self->batch;
+    size_t count = rows * (size_t)self->file_batch;
+    FERRY_TRY(value_reserve(&held->row_weights, executor_allocator(&self->executor),
+                            count * sizeof(float), error));
+    const float *whole = slot->own;
+    float *part = held->row_weights.data, factor = (float)self->batch / (float)self->file_batch;
+    for (size_t i = 0; held->target.data && i < count; i++)
+        part[i] = whole[(size_t)sample * rows + i % rows] * factor;
+    value_borrow(slot, &held->row_weights);
+    return FERRY_OK;
+}
+
 static ferry_status pass_targets(ferry_session *self, plan_request request, int32_t sample,
                                  ferry_error *error) {
     for (int32_t i = 0; has_loss(request) && i < self->graph->output_count; i++) {
@@ -100,6 +120,8 @@ static ferry_status pass_targets(ferry_session *self, plan_request request, int3
                         held->target.bytes, self->batch);
         FERRY_TRY(take_sample(self, held, &held->target, sample, &part, error));
         value_borrow(&self->frame->slots[target_slot(self->graph, i)], &part);
+        if (weighs_rows(&self->executor.program, request, i))
+            FERRY_TRY(pass_row_weights(self, i, sample, error));
     }
     return FERRY_OK;
 }
@@ -165,7 +187,8 @@ static ferry_status take_turn(ferry_session *self, plan_request request, int32_t
 static ferry_status take_turns(ferry_session *self, plan_request request, ferry_error *error) {
     executor *engine = &self->executor;
     const weight_set *weights = &engine->program.weights;
-    if (request.mode == MODE_TRAIN)
+    bool updates = request.mode == MODE_TRAIN && !request.keeps_gradients;
+    if (updates)
         FERRY_TRY(weights_scale_sums(weights, 0, error));
     for (int32_t sample = 0; sample < self->batch; sample++) {
         ferry_status status = take_turn(self, request, sample, error);
@@ -178,7 +201,7 @@ static ferry_status take_turns(ferry_session *self, plan_request request, ferry_
             *(float *)self->frame->slots[loss_slot(self->graph, i)].data =
                 (float)(output_port(self, i)->loss / self->batch);
     self->has_results = delivers(request);
-    if (request.mode != MODE_TRAIN || engine->seeks_non_finite)
+    if (!updates || engine->seeks_non_finite)
         return FERRY_OK;
     FERRY_TRY(weights_scale_sums(weights, 1 / (float)self->batch, error));
     return executor_run_update(engine, self->frame->last_stage, error);

@@ -67,7 +67,8 @@ ferry_status archive_open(archive *result, const uint8_t *data, size_t bytes, fe
     zip_error_t cause;
     zip_error_init(&cause);
     zip_source_t *source = zip_source_buffer_create(data + start, bytes - start, 0, &cause);
-    *result = (archive){source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL, bytes};
+    *result = (archive){source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL,
+                        bytes - start, data + start, source};
     ferry_status status = FERRY_OK;
     if (!result->zip) {
         zip_source_free(source);
@@ -81,6 +82,30 @@ void archive_close(archive *from) {
     if (from->zip)
         zip_discard(from->zip);
     from->zip = NULL;
+}
+
+int64_t archive_count(const archive *from) {
+    return zip_get_num_entries(from->zip, 0);
+}
+
+const char *archive_name(const archive *from, int64_t index) {
+    const char *name = zip_get_name(from->zip, (zip_uint64_t)index, 0);
+    return name ? name : "";
+}
+
+/* libzip does not tell where a file lies, but its source stands there once a little is read. */
+bool archive_borrow(const archive *from, const char *name, file_piece *result) {
+    uint8_t first[32];
+    zip_stat_t entry;
+    if (zip_stat(from->zip, name, 0, &entry) != 0 || entry.comp_method != ZIP_CM_STORE ||
+        entry.size <= sizeof first || !archive_peek(from, name, first, sizeof first))
+        return false;
+    uint64_t at = (uint64_t)zip_source_tell(from->source) - sizeof first;
+    if (at > from->bytes || entry.size > from->bytes - at ||
+        memcmp(from->start + at, first, sizeof first) != 0)
+        return false;
+    *result = (file_piece){from->start + at, (size_t)entry.size};
+    return true;
 }
 
 const char *archive_find(const archive *from, const char *name) {
@@ -155,6 +180,21 @@ ferry_status archive_open(archive *result, const uint8_t *data, size_t bytes, fe
 
 void archive_close(archive *from) {
     (void)from;
+}
+
+int64_t archive_count(const archive *from) {
+    (void)from;
+    return 0;
+}
+
+const char *archive_name(const archive *from, int64_t index) {
+    (void)from, (void)index;
+    return "";
+}
+
+bool archive_borrow(const archive *from, const char *name, file_piece *result) {
+    (void)from, (void)name, (void)result;
+    return false;
 }
 
 const char *archive_find(const archive *from, const char *name) {

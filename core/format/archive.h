@@ -7,6 +7,8 @@
 typedef struct archive {
     struct zip *zip;
     size_t bytes;
+    const uint8_t *start;      /* of the zip among those bytes, */
+    struct zip_source *source; /* which libzip reads through this */
 } archive;
 
 /* Positions among the bytes that a zip ends. */
@@ -22,6 +24,12 @@ bool archive_locate(const uint8_t *data, size_t bytes, archive_place *place);
 /* The zip may follow other bytes, as it does in a model with attached files. */
 ferry_status archive_open(archive *result, const uint8_t *data, size_t bytes, ferry_error *error);
 void archive_close(archive *from);
+
+int64_t archive_count(const archive *from);
+/* "" if the entry has no name that can be read. */
+const char *archive_name(const archive *from, int64_t index);
+/* Points at a file that the zip holds as it is; false if it is compressed, or missing. */
+bool archive_borrow(const archive *from, const char *name, file_piece *result);
 
 /* The shortest name that is `name` or ends with a slash and `name`; or NULL. */
 const char *archive_find(const archive *from, const char *name);

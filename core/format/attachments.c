@@ -10,6 +10,8 @@ void copier_append(model_copier *copier, const void *data, size_t bytes) {
         count = bytes - done < MODEL_PASS_BYTES ? bytes - done : MODEL_PASS_BYTES;
         draft_append(copier->to, (const char *)data + done, count);
         model_pass_count(&copier->pass, count);
+        if (copier->pass.resident_bytes == 0)
+            draft_trim(copier->other_draft);
     }
 }
 
@@ -107,6 +109,18 @@ static zip_int64_t add_file(zip_t *zip, const attachment *file) {
     return index;
 }
 
+/* Pads the file's header, which is to start at `*at`, and moves that past the file. */
+static bool align_file(zip_t *zip, zip_int64_t index, const attachment *file, size_t alignment,
+                       uint64_t *at) {
+    enum { HEADER_BYTES = 30, FIELD_HEADER_BYTES = 4, PADDING_FIELD = 0xD935, MOST_PADDING = 64 };
+    static const zip_uint8_t zeros[MOST_PADDING];
+    *at += HEADER_BYTES + strlen(file->name) + FIELD_HEADER_BYTES;
+    zip_uint16_t padding = (zip_uint16_t)(-*at % alignment);
+    *at += padding + file->contents.bytes;
+    return zip_file_extra_field_set(zip, (zip_uint64_t)index, PADDING_FIELD, ZIP_EXTRA_FIELD_NEW,
+                                    zeros, padding, ZIP_FL_LOCAL) == 0;
+}
+
 static bool edit(zip_t *zip, const attachments *files) {
     /* libzip writes only a zip that has changed, and a file that came and went is a change. */
     zip_int64_t index = add_file(zip, &(attachment){".ferry-placeholder", {"", 0}});
@@ -120,9 +134,13 @@ static bool edit(zip_t *zip, const attachments *files) {
         if (goes && zip_delete(zip, (zip_uint64_t)index) != 0)
             return false;
     }
-    for (int32_t i = 0; i < files->added.count; i++)
-        if (add_file(zip, &files->added.items[i]) < 0)
+    uint64_t at = 0;
+    for (int32_t i = 0; i < files->added.count; i++) {
+        const attachment *file = &files->added.items[i];
+        index = add_file(zip, file);
+        if (index < 0 || (files->alignment && !align_file(zip, index, file, files->alignment, &at)))
             return false;
+    }
     return true;
 }
 

@@ -19,12 +19,14 @@ typedef struct attachments {
     file_piece zip;     /* from where its offsets count; or empty */
     name_list removed;
     LIST(attachment) added;
+    size_t alignment; /* of the files in a new zip, up to 64; or 0 */
 } attachments;
 
 /* Copies from a model to a draft, and lets go of the model's pages as they are read. */
 typedef struct model_copier {
     model_pass pass;
     draft *to;
+    file_piece other_draft; /* the same for one that it copies from in draft_check(); or empty */
 } model_copier;
 
 void copier_append(model_copier *copier, const void *data, size_t bytes);

@@ -41,6 +41,16 @@ ferry_status config_parse(ferry_model *model, file_piece text, ferry_error *erro
     return FERRY_OK;
 }
 
+ferry_status config_note_missing(ferry_model *model, const char *name, ferry_error *error) {
+    LIST(model_setting)
+    settings = {(model_setting *)model->settings, model->setting_count, model->setting_count};
+    if (!LIST_PUSH(&model->memory, settings, (model_setting){"", name}))
+        return FAIL_NO_MEMORY(error);
+    model->settings = settings.items;
+    model->setting_count = settings.count;
+    return FERRY_OK;
+}
+
 #if FERRY_HAS_JANSSON
 #include <jansson.h>
 
@@ -49,11 +59,11 @@ typedef struct parser {
     ferry_error *error;
 } parser;
 
-/* An absent list is an empty one. */
+/* An absent or null list is an empty one. */
 static ferry_status find_list(parser p, const json_t *object, const char *key,
                               const json_t **list) {
     *list = json_object_get(object, key);
-    if (*list && !json_is_array(*list))
+    if (*list && !json_is_array(*list) && !json_is_null(*list))
         return FAIL(p.error, FERRY_BAD_MODEL, "\"%s\" must be a list", key);
     if (json_array_size(*list) > MANIFEST_MOST_ITEMS)
         return FAIL(p.error, FERRY_OVER_LIMIT, "\"%s\" passes the limit of %d items", key,
@@ -187,7 +197,8 @@ ferry_status manifest_parse(pool *memory, file_piece text, package_manifest *man
         return FAIL_NO_MEMORY(error);
     blank_extensions(plain);
     json_error_t cause;
-    json_t *root = json_loadb(plain, json.length, JSON_REJECT_DUPLICATES, &cause);
+    /* As in onert, the last of equal keys counts, and what follows the object does not. */
+    json_t *root = json_loadb(plain, json.length, JSON_DISABLE_EOF_CHECK, &cause);
     if (!root)
         return FAIL(error, FERRY_BAD_MODEL, "line %d is not valid JSON: %s", cause.line,
                     cause.text);

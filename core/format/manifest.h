@@ -28,5 +28,7 @@ ferry_status manifest_parse(pool *memory, file_piece text, package_manifest *man
                             ferry_error *error);
 /* Adds to the model's settings. */
 ferry_status config_parse(ferry_model *model, file_piece text, ferry_error *error);
+/* Adds one with an empty key and the file's name as its value, of which sessions warn. */
+ferry_status config_note_missing(ferry_model *model, const char *name, ferry_error *error);
 
 #endif

@@ -56,6 +56,7 @@ static ferry_status read_trainable(pool *memory, flat_vector operators, const ch
 /* Ferry's losses are means, and the gradient of a sum is `batch` times theirs. SGD multiplies by
  * that factor, while under Adam it cancels but for epsilon. */
 static void restate_sum_as_mean(ferry_training *training) {
+    training->was_sum = true;
     training->batch = training->batch ? training->batch : 1;
     float batch = (float)training->batch;
     if (training->optimizer == FERRY_OPTIMIZER_ADAM)

@@ -1,8 +1,10 @@
 /* The ways to open a model. */
+#include "format/bundle.h"
 #include "format/metadata.h"
 #include "format/package.h"
 #include "format/reader.h"
 #include "format/sources.h"
+#include "platform/files.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -18,10 +20,20 @@ typedef struct model_request {
     size_t bytes;
 } model_request;
 
+/* MediaPipe aligns the first file of a zip by putting zeros in front. */
+static bool starts_zip(const uint8_t *data, size_t bytes) {
+    enum { MOST_PADDING = 64 };
+    size_t at = 0;
+    while (at < bytes && at < MOST_PADDING && !data[at])
+        at++;
+    return bytes - at >= 4 && memcmp(data + at, "PK", 2) == 0 && data[at + 2] < ' ';
+}
+
 static ferry_status read_bytes(ferry_model **model, const uint8_t *data, size_t bytes,
                                ferry_error *error) {
-    if (model_check_identifier(data, bytes, NULL) != FERRY_OK && bytes >= 4 &&
-        memcmp(data, "PK", 2) == 0 && data[2] < ' ')
+    if (is_litertlm(data, bytes))
+        return litertlm_read(*model, data, bytes, error);
+    if (model_check_identifier(data, bytes, NULL) != FERRY_OK && starts_zip(data, bytes))
         return package_read_zip(model, data, bytes, error);
     FERRY_TRY(model_read(*model, data, bytes, error));
     return metadata_read(*model, error);
@@ -32,7 +44,7 @@ static ferry_status read_mapping(ferry_model **model, file_mapping mapping, cons
     ferry_model *owner = *model;
     FERRY_TRY(model_keep_mapping(owner, mapping, name, error));
     FERRY_TRY(read_bytes(model, mapping.data, mapping.bytes, error));
-    if (owner->file == mapping.data)
+    if (owner->file == mapping.data || owner->bundle)
         return FERRY_OK;
     /* A zip has been unpacked, and is needed no longer. */
     FERRY_TRY(model_check_files(owner, error));
@@ -49,10 +61,8 @@ static ferry_status read_descriptor(ferry_model **model, const model_request *re
         error_prefix(error, "cannot read descriptor %d: ", request->descriptor);
         return status;
     }
-    char link[64];
-    char name[PATH_MAX] = "";
-    snprintf(link, sizeof link, "/proc/self/fd/%d", request->descriptor);
-    if (readlink(link, name, sizeof name - 1) <= 0)
+    char name[PATH_MAX];
+    if (!platform_descriptor_path(request->descriptor, name))
         snprintf(name, sizeof name, "the file of descriptor %d", request->descriptor);
     return read_mapping(model, mapping, name, error);
 }

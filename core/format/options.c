@@ -12,6 +12,7 @@
 #define FLAG(member) FIELD(OPTION_FLAG, member, 0)
 #define ZERO(name) {name, 0, OPTION_ZERO, 0}
 #define SKIPPED {NULL, 0, OPTION_SKIPPED, 0}
+#define WHOLE_LIST {NULL, 0, OPTION_LIST, 0}
 #define ROW(type, tag, ...) {FERRY_OP_##type, tag, {__VA_ARGS__}}
 #define SECOND_ROW(type, tag, ...) {FERRY_OP_##type, tag, {__VA_ARGS__}, true}
 /* clang-format on */
@@ -28,6 +29,8 @@
 #define VOLUME(type)                                                                               \
     ROW(type, 106, FIELD(OPTION_ENUM, padding, FERRY_PADDING_VALID), WORD(stride_d),               \
         WORD(stride_w), WORD(stride_h), ACTIVATION, FIELD(OPTION_FACTOR, dilation_d, 0), DILATION)
+#define RANDOM(type)                                                                               \
+    ROW(type, 114, FIELD(OPTION_WIDE, seeds[0], 0), FIELD(OPTION_WIDE, seeds[1], 0))
 #define POOL(type) ROW(type, 5, WINDOW, WORD(filter_w), WORD(filter_h), ACTIVATION)
 #define REDUCTION(type) ROW(type, 27, FLAG(keep_dims))
 
@@ -47,6 +50,7 @@ static const option_table tables[] = {
     ROW(LOCAL_RESPONSE_NORMALIZATION, 13, WORD(radius), WORD(bias), WORD(alpha), WORD(beta)),
     ROW(LSTM, 14, ACTIVATION, CLIPS, ZERO("kernel_type"), ASYMMETRIC),
     ROW(RESIZE_BILINEAR, 15, SKIPPED, SKIPPED, FLAG(align_corners), FLAG(half_pixel_centers)),
+    ROW(CALL, 16, WORD(subgraphs[0])),
     ROW(RESHAPE, 17, FIELD(OPTION_DIMS, dims, 0)),
     ROW(SPACE_TO_DEPTH, 19, WORD(block_size)),
     ROW(MUL, 21, ACTIVATION),
@@ -89,7 +93,19 @@ static const option_table tables[] = {
     ROW(CALL_ONCE, 103, WORD(subgraphs[0])),
     VOLUME(CONV_3D),
     VOLUME(CONV_3D_TRANSPOSE),
-    ROW(BUCKETIZE, 115, SKIPPED),
+    ROW(BUCKETIZE, 115, WHOLE_LIST),
+    ROW(LSH_PROJECTION, 4, FIELD(OPTION_ENUM, mode, 2)),
+    ROW(SKIP_GRAM, 18, WORD(count), WORD(radius), FLAG(all_ngrams)),
+    ROW(EMBEDDING_LOOKUP_SPARSE, 20, FIELD(OPTION_ENUM, mode, 2)),
+    ROW(BIDIRECTIONAL_SEQUENCE_LSTM, 69, ACTIVATION, CLIPS, FLAG(merge_outputs),
+        FIELD(OPTION_TRUE, time_major, 0), ASYMMETRIC),
+    ROW(BIDIRECTIONAL_SEQUENCE_RNN, 70, FLAG(time_major), ACTIVATION, FLAG(merge_outputs),
+        ASYMMETRIC),
+    ROW(UNIQUE, 80, OUT_TYPE),
+    ROW(HASHTABLE, 107, WORD(count), FIELD(OPTION_ENUM, key_type, INT8_MAX), OUT_TYPE),
+    RANDOM(RANDOM_UNIFORM),
+    RANDOM(RANDOM_STANDARD_NORMAL),
+    RANDOM(MULTINOMIAL),
     ROW(GELU, 116, FLAG(approximate)),
     ROW(ROPE, 249, WORD(mode)),
     ROW(RMS_NORM, 250, WORD(epsilon)),
@@ -97,6 +113,12 @@ static const option_table tables[] = {
     ROW(INSTANCE_NORM, 254, WORD(epsilon), ACTIVATION),
     SECOND_ROW(STABLEHLO_SCATTER, 7, SKIPPED, AXIS_LISTS, LONG(axis), SKIPPED, WORD(subgraphs[0])),
     SECOND_ROW(STABLEHLO_GATHER, 16, AXIS_LISTS, LONG(axis), LONGS(dims)),
+    SECOND_ROW(STABLEHLO_PAD, 10, LONGS(low_padding), LONGS(high_padding), LONGS(spacing)),
+    SECOND_ROW(STABLEHLO_REDUCE_WINDOW, 13, LONGS(dims), LONGS(window_strides), LONGS(spacing),
+               LONGS(window_dilations), FIELD(OPTION_PAIRS, low_padding, 0), WORD(subgraphs[0])),
+    SECOND_ROW(STABLEHLO_RNG_BIT_GENERATOR, 19, FIELD(OPTION_ENUM, mode, 2)),
+    SECOND_ROW(REDUCE_WINDOW, 20, WORD(mode)),
+    SECOND_ROW(STABLEHLO_CASE, 23, WHOLE_LIST),
 };
 
 const option_table *option_table_find(ferry_operator_type type) {
@@ -109,7 +131,7 @@ const option_table *option_table_find(ferry_operator_type type) {
 uint32_t option_value(const option_field *field, const ferry_params *params) {
     uint32_t value = 0;
     memcpy(&value, (const char *)params + field->offset,
-           field->kind == OPTION_FLAG ? sizeof(bool) : sizeof value);
+           field->kind == OPTION_FLAG || field->kind == OPTION_TRUE ? sizeof(bool) : sizeof value);
     return value;
 }
 
@@ -136,12 +158,32 @@ static ferry_status read_dims(flat_vector dims, ferry_shape *shape, ferry_error 
     return FERRY_OK;
 }
 
+static ferry_status read_pairs(flat_vector pairs, ferry_params *params, ferry_error *error) {
+    if (pairs.count % 2 || pairs.count > 2 * FERRY_MAX_RANK)
+        return FAIL(error, FERRY_BAD_MODEL, "its padding cannot have %d numbers", pairs.count);
+    params->low_padding.rank = params->high_padding.rank = pairs.count / 2;
+    for (int32_t i = 0; i < pairs.count; i++)
+        (i % 2 ? &params->high_padding : &params->low_padding)->dims[i / 2] =
+            narrow(flat_element(pairs, i));
+    return FERRY_OK;
+}
+
 static ferry_status read_field(flat_table options, int32_t slot, const option_field *field,
                                ferry_params *params, ferry_error *error) {
     void *member = (char *)params + field->offset;
     int32_t value = 0;
     switch (field->kind) {
     case OPTION_SKIPPED:
+    case OPTION_LIST:
+        return FERRY_OK;
+    case OPTION_PAIRS:
+        return read_pairs(flat_list(options, slot, sizeof(int64_t)), params, error);
+    case OPTION_WIDE:
+        memcpy(member, &(uint64_t){flat_unsigned(options, slot, sizeof(uint64_t))},
+               sizeof(uint64_t));
+        return FERRY_OK;
+    case OPTION_TRUE:
+        *(bool *)member = !flat_field(options, slot, 1) || flat_int8(options, slot) != 0;
         return FERRY_OK;
     case OPTION_DIMS:
         return read_dims(flat_list(options, slot, sizeof(int32_t)), member, error);

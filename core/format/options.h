@@ -14,6 +14,10 @@ typedef enum option_kind {
     OPTION_DIMS,
     OPTION_LONG,      /* an int64 in the file, and 32 bits in ferry_params */
     OPTION_LONG_DIMS, /* a list of those */
+    OPTION_TRUE,      /* a flag that is set if absent */
+    OPTION_WIDE,      /* 64 bits in both */
+    OPTION_PAIRS,     /* a list of int64, of `low_padding` and `high_padding` in turn */
+    OPTION_LIST,      /* a list of any length of int32 or floats, which `custom_options` holds */
     OPTION_ZERO,      /* a byte that Ferry supports only as 0 */
 } option_kind;
 
@@ -25,7 +29,6 @@ typedef struct option_field {
 } option_field;
 
 enum { MOST_OPTIONS = 8 };
-enum { BUCKETIZE_BOUNDARIES = 0 }; /* a slot */
 
 typedef struct option_table {
     int16_t type;

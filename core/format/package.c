@@ -1,7 +1,6 @@
 #include "format/package.h"
 
-#include "base/text.h"
-#include "format/archive.h"
+#include "format/bundle.h"
 #include "format/metadata.h"
 #include "format/reader.h"
 #include "format/sources.h"
@@ -25,10 +24,7 @@ typedef struct package {
 
 /* Joins the root, the folder and a name from the manifest, which must not lead out. */
 static ferry_status locate(package *from, const char *folder, const char *name, const char **path) {
-    span rest = {name, strlen(name)};
-    bool leaves = *name == '/' || *name == '\\';
-    for (span part; span_next(&rest, "/\\", &part);)
-        leaves |= span_is(part, "..");
+    bool leaves = name_leaves_folder(name);
     while (strncmp(name, "./", 2) == 0)
         name += 2;
     *path = pool_format(&from->model->memory, "%s%s%s", from->root, folder, name);
@@ -146,19 +142,33 @@ static ferry_status read_connected(package *from, const package_manifest *manife
     return FERRY_OK;
 }
 
+static bool lacks_config(package *from, const char *name) {
+    const char *path = pool_format(&from->model->memory, "%smetadata/%s", from->root, name);
+    struct stat file;
+    if (!path || name_leaves_folder(name))
+        return false;
+    if (!from->files.zip)
+        return lstat(path, &file) != 0 && errno == ENOENT;
+    return locate(from, "metadata/", name, &path) == FERRY_OK && !archive_has(&from->files, path);
+}
+
+static ferry_status read_config(package *from, const char *name) {
+    file_piece text;
+    if (lacks_config(from, name))
+        return config_note_missing(from->model, name, from->error);
+    FERRY_TRY(read_text(from, name, &text));
+    return in_file(from, name, config_parse(from->model, text, from->error));
+}
+
 static ferry_status read_package(package *from, ferry_model **model) {
     file_piece text;
     package_manifest manifest;
     FERRY_TRY(read_text(from, "MANIFEST", &text));
     FERRY_TRY(in_file(from, "MANIFEST",
                       manifest_parse(&from->model->memory, text, &manifest, from->error)));
-    for (int32_t i = 0; i < manifest.configs.count; i++) {
-        const char *name = manifest.configs.items[i];
-        if (!*name)
-            continue;
-        FERRY_TRY(read_text(from, name, &text));
-        FERRY_TRY(in_file(from, name, config_parse(from->model, text, from->error)));
-    }
+    for (int32_t i = 0; i < manifest.configs.count; i++)
+        if (*manifest.configs.items[i])
+            FERRY_TRY(read_config(from, manifest.configs.items[i]));
     if (manifest.links.count > 0) {
         FERRY_TRY(read_connected(from, &manifest, model));
     } else {
@@ -197,7 +207,9 @@ ferry_status package_read_zip(ferry_model **model, const uint8_t *data, size_t b
                                      strlen(manifest) - strlen(MANIFEST_PATH))
                          : NULL;
     ferry_status status = FERRY_OK;
-    if (!manifest)
+    if (!manifest && is_task(&from.files))
+        status = task_read(*model, &from.files, (file_piece){data, bytes}, error);
+    else if (!manifest)
         status = FAIL(error, FERRY_BAD_MODEL,
                       "it is a zip without " MANIFEST_PATH
                       ", so not an nnpackage; convert a Keras or PyTorch model to .tflite first");

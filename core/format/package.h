@@ -5,7 +5,8 @@
 #include "format/manifest.h"
 
 /* Both fill an empty `*model`, and may put another in its place. The caller destroys `*model`
- * whatever the result. The zip's bytes are needed only during the call. */
+ * whatever the result. The zip's bytes are needed only during the call, unless it turns out to be
+ * a .task. */
 ferry_status package_read_folder(ferry_model **model, const char *path, ferry_error *error);
 ferry_status package_read_zip(ferry_model **model, const uint8_t *data, size_t bytes,
                               ferry_error *error);

@@ -73,15 +73,21 @@ static int32_t copy_body(joiner *j, int32_t model, int32_t subgraph) {
 }
 
 static void copy_bodies(joiner *j, int32_t model, ferry_operator *op) {
-    /* Each model of a package has variables of its own. */
+    /* Each model of a package has variables and tables of its own. */
     if (op->type == FERRY_OP_VAR_HANDLE) {
         op->custom_name = pool_format(&j->builder->model->memory, "%d/%s", model,
                                       op->custom_name ? op->custom_name : "");
         builder_had_memory(j->builder, op->custom_name);
     }
-    int32_t count = op->type == FERRY_OP_STABLEHLO_SCATTER ? 1 : operator_body_count(op->type);
-    for (int32_t side = 0; side < count; side++)
-        op->params.subgraphs[side] = copy_body(j, model, op->params.subgraphs[side]);
+    if (op->type == FERRY_OP_HASHTABLE)
+        op->params.count = (int32_t)((uint32_t)op->params.count + ((uint32_t)model << 20U));
+    int32_t count = operator_has_combiner(op->type) ? 1 : operator_body_count(op);
+    bool has_list = op->type == FERRY_OP_STABLEHLO_CASE;
+    int32_t *bodies = has_list ? BUILDER_NEW(j->builder, int32_t, count) : op->params.subgraphs;
+    for (int32_t side = 0; bodies && side < count; side++)
+        bodies[side] = copy_body(j, model, operator_body(op, side));
+    if (has_list && bodies)
+        op->custom_options = (const uint8_t *)bodies;
 }
 
 /* Adds a member's tensor with all that the reader noted of it, apart from its place in the file. */

@@ -37,8 +37,9 @@ static void complete_operator(ferry_builder *builder, model_operator *source) {
     ferry_operator *op = &source->op;
     const ferry_tensor *first = input_of(builder, op, 0);
     const ferry_tensor *second = input_of(builder, op, 1);
-    if (op->output_count > 0)
-        op->params.out_type = ferry_builder_get(builder, op->outputs[0])->type;
+    /* A table's is that of its values, and UNIQUE's that of its indices. */
+    if (op->output_count > 0 && op->type != FERRY_OP_HASHTABLE)
+        op->params.out_type = ferry_builder_get(builder, op->outputs[op->output_count - 1])->type;
     if (op->type == FERRY_OP_DEPTHWISE_CONV_2D && first && second && first->shape.dims[3] > 0)
         op->params.depth_multiplier = second->shape.dims[3] / first->shape.dims[3];
     if (op->type == FERRY_OP_CONV_2D || op->type == FERRY_OP_DEPTHWISE_CONV_2D)

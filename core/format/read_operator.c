@@ -47,6 +47,10 @@ static ferry_status read_transpose_conv_bias(reader *in, ferry_operator *op) {
 static ferry_status read_custom(reader *in, flat_table table, flat_table code, ferry_operator *op) {
     file_piece options;
     FERRY_TRY(reader_text(in, code, CODE_CUSTOM_NAME, &op->custom_name));
+    /* A copy of its own, by whose address a kernel can know the operator again in any plan. */
+    if (!in->can_change && !(op->custom_name = pool_text(&in->model->memory, op->custom_name,
+                                                         strlen(op->custom_name))))
+        return FAIL_NO_MEMORY(in->error);
     FERRY_TRY(
         reader_bytes(in, table, OPERATOR_CUSTOM_OPTIONS, OPERATOR_LARGE_OPTIONS_OFFSET, &options));
     FERRY_TRY(reader_settle(in, &options.data, options.bytes));
@@ -82,11 +86,13 @@ static ferry_status read_handle(reader *in, flat_table table, ferry_operator *op
     return reader_text(in, options, HANDLE_SHARED_NAME, &op->custom_name);
 }
 
-static ferry_status read_boundaries(reader *in, flat_table table, ferry_operator *op) {
-    flat_table options = options_of(table, option_table_find(op->type));
-    flat_vector boundaries = flat_list(options, BUCKETIZE_BOUNDARIES, sizeof(float));
-    op->custom_option_bytes = (size_t)boundaries.count * sizeof(float);
-    return reader_aligned(in, boundaries, &op->custom_options);
+static ferry_status read_whole_list(reader *in, flat_table table, ferry_operator *op) {
+    const option_table *layout = option_table_find(op->type);
+    if (!layout || layout->fields[0].kind != OPTION_LIST)
+        return FERRY_OK;
+    flat_vector list = flat_list(options_of(table, layout), 0, sizeof(int32_t));
+    op->custom_option_bytes = (size_t)list.count * sizeof(int32_t);
+    return reader_aligned(in, list, &op->custom_options);
 }
 
 /* Shuffled weights are stored tile by tile: floats in tiles of 16 rows by 1 column, and bytes in
@@ -143,9 +149,17 @@ static void complete_params(ferry_operator *op, const model_tensor *tensors, int
         params->dilation_h = params->dilation_w = 1;
     bool is_typed = op->type == FERRY_OP_CAST || op->type == FERRY_OP_QUANTIZE ||
                     op->type == FERRY_OP_SHAPE || op->type == FERRY_OP_ARG_MAX ||
-                    op->type == FERRY_OP_ARG_MIN || op->type == FERRY_OP_BITCAST;
+                    op->type == FERRY_OP_ARG_MIN || op->type == FERRY_OP_BITCAST ||
+                    op->type == FERRY_OP_MULTINOMIAL;
     if (is_typed && op->output_count > 0 && op->outputs[0] >= 0 && op->outputs[0] < tensor_count)
         params->out_type = tensors[op->outputs[0]].tensor.type;
+    if (op->output_count < 2 || op->outputs[1] < 0 || op->outputs[1] >= tensor_count)
+        return;
+    const ferry_tensor *second = &tensors[op->outputs[1]].tensor;
+    if (op->type == FERRY_OP_UNIQUE || op->type == FERRY_OP_STABLEHLO_RNG_BIT_GENERATOR)
+        params->out_type = second->type;
+    if (op->type == FERRY_OP_STABLEHLO_RNG_BIT_GENERATOR)
+        params->dims = second->shape;
 }
 
 ferry_status operator_read(reader *in, flat_table table, model_tensor *tensors,
@@ -173,8 +187,7 @@ ferry_status operator_read(reader *in, flat_table table, model_tensor *tensors,
         FERRY_TRY(read_composite(in, table, op));
     if (op->type == FERRY_OP_VAR_HANDLE)
         FERRY_TRY(read_handle(in, table, op));
-    if (op->type == FERRY_OP_BUCKETIZE)
-        FERRY_TRY(read_boundaries(in, table, op));
+    FERRY_TRY(read_whole_list(in, table, op));
     complete_params(op, tensors, tensor_count);
     if (op->type == FERRY_OP_FULLY_CONNECTED)
         return read_weights_format(in, table, tensors, tensor_count, result);

@@ -111,7 +111,8 @@ static ferry_status expand(expansion *e, int32_t depth, uint64_t node, size_t po
 ferry_status sparse_read(reader *in, flat_table sparsity, file_piece stored, ferry_tensor *tensor) {
     expansion e = {.in = in, .stored = stored, .element_bytes = ferry_type_bits(tensor->type) / 8};
     if (e.element_bytes == 0)
-        return FAIL(in->error, FERRY_UNSUPPORTED, "Ferry does not support sparse int4 constants");
+        return FAIL(in->error, FERRY_UNSUPPORTED, "Ferry does not support sparse %s constants",
+                    ferry_type_name(tensor->type));
     FERRY_TRY(read_levels(&e, sparsity, tensor));
     size_t bytes = ferry_tensor_bytes(tensor);
     if (bytes > in->unpacked_left)

@@ -1,20 +1,27 @@
 #include "format/reader.h"
+#include "format/string_buffer.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
 #include "graph/validate.h"
 
 #include <string.h>
 
-static ferry_status read_type(reader *in, flat_table table, ferry_tensor *tensor) {
-    /* circle's own, from -1 downwards. */
-    static const char *const names[] = {"uint4",     "ggml q4_0", "ggml q4_1", "ggml q8_0",
-                                        "ggml q8_1", "mxfp4",     "mxint8"};
+enum { SHARED_DISCOUNT = 16 };
+
+/* 0 unless it has one of circle's ggml types. */
+static int32_t ggml_code(const reader *in, flat_table table) {
     int32_t code = flat_int8(table, TENSOR_TYPE);
-    tensor->type = (ferry_type)code;
-    if (in->is_circle && code < 0 && (size_t)-code <= COUNT_OF(names))
+    return in->is_circle && code <= CIRCLE_Q4_0 && code >= CIRCLE_Q8_1 ? code : 0;
+}
+
+static ferry_status read_type(reader *in, flat_table table, ferry_tensor *tensor) {
+    enum { CIRCLE_MXFP4 = -6, CIRCLE_MXINT8 = -7 };
+    int32_t code = flat_int8(table, TENSOR_TYPE);
+    tensor->type = in->is_circle && code == CIRCLE_UINT4 ? FERRY_UINT4 : (ferry_type)code;
+    if (in->is_circle && (code == CIRCLE_MXFP4 || code == CIRCLE_MXINT8))
         return FAIL(in->error, FERRY_UNSUPPORTED, "Ferry does not support the element type %s",
-                    names[-code - 1]);
-    return type_validate(tensor->type, in->error);
+                    code == CIRCLE_MXFP4 ? "mxfp4" : "mxint8");
+    return ggml_code(in, table) ? FERRY_OK : type_validate(tensor->type, in->error);
 }
 
 static ferry_status read_shape(reader *in, flat_table table, ferry_tensor *tensor) {
@@ -29,6 +36,10 @@ static ferry_status read_shape(reader *in, flat_table table, ferry_tensor *tenso
         tensor->shape.dims[axis] = length == -1 ? 1 : length;
     }
     return shape_check(&tensor->shape, in->error);
+}
+
+static bool are_zeros(const uint8_t *data, size_t bytes) {
+    return bytes == 0 || (data[0] == 0 && memcmp(data, data + 1, bytes - 1) == 0);
 }
 
 static ferry_status read_quantization(reader *in, flat_table table, ferry_tensor *tensor) {
@@ -51,7 +62,10 @@ static ferry_status read_quantization(reader *in, flat_table table, ferry_tensor
     int32_t *zero_points = NULL;
     FERRY_TRY(READER_NEW(in, zero_points, scales.count));
     FERRY_TRY(reader_aligned(in, scales, &q->scales));
-    for (int32_t i = 0; stored.count && i < scales.count; i++) {
+    /* A large model has hundreds of thousands, as a rule all zero. */
+    const bool any_is_set =
+        !are_zeros(flat_elements(stored), (size_t)stored.count * sizeof(int64_t));
+    for (int32_t i = 0; any_is_set && i < scales.count; i++) {
         int64_t zero_point = (int64_t)flat_element(stored, stored.count > 1 ? i : 0);
         if (zero_point < INT32_MIN || zero_point > INT32_MAX)
             return FAIL(in->error, FERRY_BAD_MODEL, "its zero point %lld is out of range",
@@ -65,22 +79,17 @@ static ferry_status read_quantization(reader *in, flat_table table, ferry_tensor
     return FERRY_OK;
 }
 
-static ferry_status refuse_foreign_storage(reader *in, flat_table table) {
+static ferry_status refuse_compression(reader *in, flat_table table) {
     if (in->is_circle && flat_int8(table, TENSOR_CIRCLE_COMPRESSION) != 0)
         return FAIL(in->error, FERRY_UNSUPPORTED, "Ferry does not support its compression_type, %d",
                     flat_int8(table, TENSOR_CIRCLE_COMPRESSION));
-    if (!in->is_circle && flat_int32(table, TENSOR_EXTERNAL_BUFFER) != 0)
-        return FAIL(in->error, FERRY_UNSUPPORTED,
-                    "its values are in another file, which Ferry does not support");
     return FERRY_OK;
 }
 
 static ferry_status check_zero_state(reader *in, file_piece stored) {
     FERRY_TRY(reader_charge(in, stored.bytes));
-    for (size_t i = 0; i < stored.bytes; i++)
-        if (((const uint8_t *)stored.data)[i] != 0)
-            return FAIL(in->error, FERRY_UNSUPPORTED,
-                        "it is a variable that does not start at zero");
+    if (!are_zeros(stored.data, stored.bytes))
+        return FAIL(in->error, FERRY_UNSUPPORTED, "it is a variable that does not start at zero");
     return FERRY_OK;
 }
 
@@ -109,7 +118,6 @@ static ferry_status take_values(reader *in, file_piece stored, ferry_tensor *ten
  * them, and cost little more than one. */
 static ferry_status share_values(reader *in, buffer_user *user, file_piece stored,
                                  model_tensor *result) {
-    enum { SHARED_DISCOUNT = 16 };
     ferry_tensor *tensor = &result->tensor;
     const buffer_user last = *user;
     *user = (buffer_user){result, in->subgraph};
@@ -122,14 +130,41 @@ static ferry_status share_values(reader *in, buffer_user *user, file_piece store
     return reader_charge(in, last.subgraph == in->subgraph ? bytes : bytes / SHARED_DISCOUNT);
 }
 
+/* Signatures share what is made of a buffer. */
+static ferry_status read_ggml(reader *in, flat_table table, file_piece stored, buffer_user *user,
+                              model_tensor *result) {
+    ferry_tensor *tensor = &result->tensor;
+    if (!user || stored.bytes == 0 || flat_child(table, TENSOR_SPARSITY).position)
+        return FAIL(in->error, FERRY_UNSUPPORTED, "only dense constants may have a ggml type");
+    const model_tensor *last = user->tensor;
+    *user = (buffer_user){result, in->subgraph};
+    tensor->quantization = (ferry_quantization){0};
+    if (!last || !last->tensor.blocks || !ferry_shape_equal(&last->tensor.shape, &tensor->shape) ||
+        ggml_code(in, flat_table_at(&in->file, last->origin.table)) != ggml_code(in, table))
+        return ggml_read(in, ggml_code(in, table), stored, result);
+    tensor->type = last->tensor.type;
+    tensor->data = last->tensor.data;
+    tensor->blocks = last->tensor.blocks;
+    return reader_charge(in, ferry_tensor_bytes(tensor) / SHARED_DISCOUNT);
+}
+
 static ferry_status read_values(reader *in, flat_table table, model_tensor *result) {
     ferry_tensor *tensor = &result->tensor;
-    uint32_t buffer = (uint32_t)flat_int32(table, TENSOR_BUFFER);
+    buffer_user *user = NULL;
     file_piece stored;
-    FERRY_TRY(refuse_foreign_storage(in, table));
-    FERRY_TRY(reader_buffer(in, buffer, &stored));
+    FERRY_TRY(refuse_compression(in, table));
+    FERRY_TRY(reader_stored(in, table, &stored, &user));
+    if (ggml_code(in, table))
+        return read_ggml(in, table, stored, user, result);
     if (tensor->is_variable)
         return check_zero_state(in, stored);
+    if (tensor->type == FERRY_STRING) {
+        FERRY_TRY(reader_charge(in, stored.bytes));
+        return stored.bytes || ferry_tensor_elements(tensor) == 0
+                   ? string_buffer_read(&in->model->memory, stored.data, stored.bytes, tensor,
+                                        in->error)
+                   : FERRY_OK;
+    }
     flat_table sparsity = flat_child(table, TENSOR_SPARSITY);
     if (sparsity.position)
         return sparse_read(in, sparsity, stored, tensor);
@@ -140,8 +175,7 @@ static ferry_status read_values(reader *in, flat_table table, model_tensor *resu
         return FAIL(in->error, FERRY_BAD_MODEL, "%s %s takes %zu bytes, but its buffer has %zu",
                     ferry_type_name(tensor->type), shape_text(&tensor->shape).text, bytes,
                     stored.bytes);
-    return buffer ? share_values(in, &in->users[buffer], stored, result)
-                  : take_values(in, stored, tensor);
+    return user ? share_values(in, user, stored, result) : take_values(in, stored, tensor);
 }
 
 ferry_status tensor_read(reader *in, flat_table table, model_tensor *result) {

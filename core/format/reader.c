@@ -85,6 +85,24 @@ ferry_status reader_buffer(reader *in, uint32_t index, file_piece *bytes) {
                         bytes);
 }
 
+ferry_status reader_stored(reader *in, flat_table tensor, file_piece *bytes, buffer_user **user) {
+    uint32_t buffer = (uint32_t)flat_int32(tensor, TENSOR_BUFFER);
+    uint32_t id = in->is_circle ? 0 : (uint32_t)flat_int32(tensor, TENSOR_EXTERNAL_BUFFER);
+    FERRY_TRY(reader_buffer(in, buffer, bytes));
+    *user = buffer ? &in->users[buffer] : NULL;
+    if (id == 0)
+        return FERRY_OK;
+    int32_t place = external_find(&in->external, id);
+    if (place < 0 || bytes->bytes)
+        return FAIL(in->error, FERRY_BAD_MODEL, "it uses external buffer %u, %s", id,
+                    place < 0 ? "which the file does not list" : "but has values of its own too");
+    size_t mapped_bytes = 0;
+    FERRY_TRY(external_read(&in->external, in->model, place, bytes, &mapped_bytes, in->error));
+    in->work_left += (uint64_t)mapped_bytes * WORK_PER_BYTE;
+    *user = &in->users[(size_t)in->buffers.count + (size_t)place];
+    return FERRY_OK;
+}
+
 /* Empty tensors all look like constants, and some converters leave values in what is written. */
 static void forget_values(model_tensor *tensors, int32_t tensor_count, const int32_t *ids,
                           int32_t count) {
@@ -100,6 +118,29 @@ static void forget_float_scales(model_tensor *tensors, int32_t tensor_count, con
         if (ids[i] >= 0 && ids[i] < tensor_count &&
             (tensor_kind(&tensors[ids[i]].tensor) & (KIND_FLOAT | KIND_RARE_FLOAT)))
             tensors[ids[i]].tensor.quantization = (ferry_quantization){0};
+}
+
+/* The caller gives an input its value in each run, so it holds no state. */
+static void forget_state(model_tensor *tensors, int32_t tensor_count, const int32_t *ids,
+                         int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        if (ids[i] >= 0 && ids[i] < tensor_count)
+            tensors[ids[i]].tensor.is_variable = false;
+}
+
+/* LiteRT gives these their operands' type whatever the file says, so some files have a float32 with
+ * a scale between two quantised operators. */
+static void inherit_type(model_tensor *tensors, int32_t tensor_count, const ferry_operator *op) {
+    if ((op->type != FERRY_OP_ADD && op->type != FERRY_OP_SUB && op->type != FERRY_OP_DIV) ||
+        op->input_count != 2 || op->output_count != 1 ||
+        (uint32_t)op->inputs[1] >= (uint32_t)tensor_count ||
+        (uint32_t)op->outputs[0] >= (uint32_t)tensor_count)
+        return;
+    const ferry_tensor *operand = &tensors[op->inputs[1]].tensor;
+    ferry_tensor *result = &tensors[op->outputs[0]].tensor;
+    if (result->type == FERRY_FLOAT32 && result->quantization.count &&
+        tensor_kind(operand) == KIND_QUANTIZED)
+        result->type = operand->type;
 }
 
 /* Kernels trust the shapes, indices and divisors that they have checked. A weight may hold any
@@ -192,6 +233,7 @@ static ferry_status read_operators(reader *in, flat_vector tables, model_tensor 
         }
         FERRY_TRY(settle_inputs(in, op, tensors, graph->tensor_count));
         forget_values(tensors, graph->tensor_count, op->outputs, op->output_count);
+        inherit_type(tensors, graph->tensor_count, op);
         forget_float_scales(tensors, graph->tensor_count, op->inputs, op->input_count);
         forget_float_scales(tensors, graph->tensor_count, op->outputs, op->output_count);
     }
@@ -212,6 +254,7 @@ static ferry_status read_graph(reader *in, flat_table table, ferry_graph *graph)
     FERRY_TRY(reader_aligned(in, outputs, &graph->outputs));
     FERRY_TRY(read_tensors(in, tensor_tables, tensors, graph));
     forget_values(tensors, graph->tensor_count, graph->inputs, graph->input_count);
+    forget_state(tensors, graph->tensor_count, graph->inputs, graph->input_count);
     return read_operators(in, flat_tables(table, SUBGRAPH_OPERATORS), tensors, is_channels_first,
                           graph);
 }
@@ -232,7 +275,7 @@ static void find_combiners(const ferry_graph *graphs, int32_t count) {
         for (int32_t i = 0; i < graphs[g].operator_count; i++) {
             ferry_operator *op = (ferry_operator *)graphs[g].operators[i];
             int32_t body = op->params.subgraphs[0];
-            if (op->type == FERRY_OP_STABLEHLO_SCATTER && body >= 0 && body < count)
+            if (operator_has_combiner(op->type) && body >= 0 && body < count)
                 op->params.mode = (int32_t)combiner_of(&graphs[body]);
         }
 }
@@ -242,7 +285,8 @@ static ferry_status read_graphs(reader *in, flat_vector tables) {
     FERRY_TRY(in->file.corrupt ? FERRY_BAD_MODEL : FERRY_OK);
     ferry_graph *graphs = NULL;
     const ferry_graph **list = NULL;
-    FERRY_TRY(READER_NEW(in, in->users, in->buffers.count));
+    FERRY_TRY(
+        READER_NEW(in, in->users, (size_t)in->buffers.count + (size_t)in->external.tables.count));
     FERRY_TRY(READER_NEW(in, graphs, tables.count));
     FERRY_TRY(READER_NEW(in, list, tables.count));
     for (int32_t i = 0; i < tables.count; i++) {
@@ -322,7 +366,9 @@ static ferry_status read_metadata(reader *in, flat_vector tables) {
             error_prefix(in->error, "metadata \"%.200s\": ", name);
             return status;
         }
-        if (stored.bytes <= LARGEST_SETTLED_METADATA)
+        /* A compiled form is copied and checked when it is used. */
+        if (stored.bytes <= LARGEST_SETTLED_METADATA &&
+            strncmp(name, FERRY_COMPILED_PREFIX, strlen(FERRY_COMPILED_PREFIX)) != 0)
             FERRY_TRY(reader_settle(in, &stored.data, stored.bytes));
         entries[i] =
             (ferry_metadata){sizeof entries[i], name, stored.data ? stored.data : "", stored.bytes};
@@ -333,7 +379,7 @@ static ferry_status read_metadata(reader *in, flat_vector tables) {
     return FERRY_OK;
 }
 
-static ferry_status read_root(reader *in) {
+static ferry_status read_root(reader *in, file_piece weights) {
     flat_table root = flat_root(&in->file);
     uint32_t version = (uint32_t)flat_int32(root, MODEL_VERSION);
     if (version != TFLITE_VERSION && !(in->is_circle && version == CIRCLE_VERSION))
@@ -341,6 +387,12 @@ static ferry_status read_root(reader *in) {
                     version, in->model->info.format);
     in->codes = flat_tables(root, MODEL_CODES);
     in->buffers = flat_tables(root, MODEL_BUFFERS);
+    if (!external_list(&in->external, &in->file, &in->model->memory))
+        return FAIL_NO_MEMORY(in->error);
+    in->external.bundled = weights;
+    if (in->external.tables.count)
+        FERRY_TRY(external_find_folder(&in->external, in->model, in->file.data, in->error));
+    in->can_change |= in->external.folder != NULL;
     FERRY_TRY(reader_text(in, root, MODEL_DESCRIPTION, &in->model->info.description));
     FERRY_TRY(read_graphs(in, flat_tables(root, MODEL_SUBGRAPHS)));
     FERRY_TRY(read_signatures(in, flat_tables(root, MODEL_SIGNATURES)));
@@ -348,6 +400,11 @@ static ferry_status read_root(reader *in) {
 }
 
 ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferry_error *error) {
+    return model_read_bundled(model, data, bytes, (file_piece){0}, error);
+}
+
+ferry_status model_read_bundled(ferry_model *model, const void *data, size_t bytes,
+                                file_piece weights, ferry_error *error) {
     ferry_error cause = {0};
     reader in = {.file = {data, bytes},
                  .can_change = model_maps(model, data),
@@ -360,7 +417,7 @@ ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferr
     model->file = data;
     model->file_bytes = model->info.file_bytes = bytes;
     model->info.format = in.is_circle ? "circle" : "tflite";
-    ferry_status status = read_root(&in);
+    ferry_status status = read_root(&in, weights);
     if (in.file.corrupt)
         return FAIL(error, FERRY_BAD_MODEL,
                     "the file is truncated or corrupt: it points outside its %zu bytes", bytes);

@@ -3,6 +3,7 @@
 #define FERRY_FORMAT_READER_H
 
 #include "base/error.h"
+#include "format/external.h"
 #include "format/flat_reader.h"
 #include "format/schema.h"
 #include "graph/model.h"
@@ -17,6 +18,9 @@ ferry_status model_count(flat_buffer *file, model_counts *total, ferry_error *er
 /* Fills an empty model, and validates it. It keeps pointing into the bytes: only at its weights,
  * if they are one of its mappings. */
 ferry_status model_read(ferry_model *model, const void *data, size_t bytes, ferry_error *error);
+/* The same for a model of a bundle, which may have a section for its external `weights`. */
+ferry_status model_read_bundled(ferry_model *model, const void *data, size_t bytes,
+                                file_piece weights, ferry_error *error);
 
 /* The operator that an entry of the file's list of codes stands for. */
 ferry_operator_type code_read(flat_table code, bool is_circle);
@@ -38,8 +42,9 @@ typedef struct reader {
     ferry_error *error; /* not NULL */
     /* Tables may share vectors, so that a small file could stand for any amount of work. */
     uint64_t work_left, unpacked_left;
-    int32_t subgraph;   /* the one being read */
-    buffer_user *users; /* by buffer */
+    int32_t subgraph; /* the one being read */
+    external_buffers external;
+    buffer_user *users; /* by buffer, and then by external one */
 } reader;
 
 /* The most bytes that the sparse constants of such a file may expand to. */
@@ -59,11 +64,15 @@ ferry_status reader_settle(reader *in, const void **data, size_t bytes);
 ferry_status reader_bytes(reader *in, flat_table table, int32_t vector_slot, int32_t offset_slot,
                           file_piece *bytes);
 ferry_status reader_buffer(reader *in, uint32_t index, file_piece *bytes);
+/* A tensor's bytes, from this file or another. `user` is NULL where it has no buffer. */
+ferry_status reader_stored(reader *in, flat_table tensor, file_piece *bytes, buffer_user **user);
 
 ferry_status tensor_read(reader *in, flat_table table, model_tensor *result);
 /* Once all of the subgraph's tensors are read, since a block's scales are among them. */
 ferry_status tensor_read_blocks(reader *in, flat_table table, const ferry_graph *graph,
                                 ferry_tensor *tensor);
+/* Gives a tensor of one of circle's ggml types a type of Ferry's, with the same values. */
+ferry_status ggml_read(reader *in, int32_t code, file_piece stored, model_tensor *result);
 /* Sets the tensor's data to the dense form of `stored`. */
 ferry_status sparse_read(reader *in, flat_table sparsity, file_piece stored, ferry_tensor *tensor);
 ferry_status operator_read(reader *in, flat_table table, model_tensor *tensors,

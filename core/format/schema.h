@@ -17,6 +17,8 @@ enum {
     MODEL_OLD_METADATA,
     MODEL_METADATA,
     MODEL_SIGNATURES,
+    MODEL_EXTERNAL_GROUPS,
+    MODEL_EXTERNAL_BUFFERS,
     MODEL_SLOTS,
 };
 
@@ -55,6 +57,8 @@ enum {
     QUANTIZATION_AXIS,
 };
 
+enum { CIRCLE_UINT4 = -1, CIRCLE_Q4_0 = -2, CIRCLE_Q4_1 = -3, CIRCLE_Q8_0 = -4, CIRCLE_Q8_1 = -5 };
+
 /* In circle, that tag stands for MX quantisation. The first two fields are tensors. */
 enum { DETAILS_BLOCKWISE = 2 };
 enum { BLOCKWISE_SCALES, BLOCKWISE_ZERO_POINTS, BLOCKWISE_SIZE, BLOCKWISE_SHAPE };
@@ -83,6 +87,9 @@ enum { CODE_PLACEHOLDER = 127 };
 
 /* An offset above 1 counts from the start of the file, to bytes that follow the FlatBuffer. */
 enum { BUFFER_DATA, BUFFER_OFFSET, BUFFER_SIZE };
+/* A group is a file. */
+enum { EXTERNAL_ID, EXTERNAL_GROUP, EXTERNAL_OFFSET, EXTERNAL_LENGTH, EXTERNAL_PACKING };
+enum { GROUP_NAME };
 enum { METADATA_NAME, METADATA_BUFFER };
 enum { SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY, SIGNATURE_SUBGRAPH = 4 };
 enum { TENSOR_MAP_NAME, TENSOR_MAP_TENSOR };

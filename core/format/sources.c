@@ -1,6 +1,7 @@
 #include "format/sources.h"
 
 #include "base/error.h"
+#include "format/bundle.h"
 #include "format/schema.h"
 
 #include <fcntl.h>
@@ -36,7 +37,7 @@ static ferry_status refuse(const char *path, const char *role, ferry_error *erro
 
 /* An app's data never reaches the library by its path, so only a file's first bytes can tell. */
 static const char *foreign_contents(const char *path, output_kind kind) {
-    char start[64] = "";
+    char start[1024] = "";
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return NULL;
@@ -45,12 +46,20 @@ static const char *foreign_contents(const char *path, output_kind kind) {
     if (memcmp(start + 4, TFLITE_IDENTIFIER, 4) == 0 ||
         memcmp(start + 4, CIRCLE_IDENTIFIER, 4) == 0)
         return kind == OUTPUT_MODEL ? NULL : "a model";
+    if (is_litertlm((const uint8_t *)start, sizeof start))
+        return kind == OUTPUT_MODEL && bundle_format_of(path) ? NULL : "a language model";
     if (memcmp(start, CHECKPOINT_MAGIC, strlen(CHECKPOINT_MAGIC)) == 0)
         return kind == OUTPUT_CHECKPOINT ? NULL : "a checkpoint";
     if (memcmp(start, "\x93NUMPY", 6) == 0)
         return "an array";
     if (memcmp(start, "\x89PNG", 4) == 0 || memcmp(start, "\xff\xd8\xff", 3) == 0)
         return "a picture";
+    if (memcmp(start, "fLaC", 4) == 0 || (start[0] == 'R' && memcmp(start + 8, "WAVE", 4) == 0))
+        return "a sound";
+    if (memcmp(start + 4, "\0\0\0\0{\"", 6) == 0) { /* safetensors */
+        bool is_adapter = memmem(start, sizeof start, "lora_", strlen("lora_"));
+        return !is_adapter ? "a file of weights" : kind == OUTPUT_ADAPTER ? NULL : "an adapter";
+    }
     bool is_binary = count > 0 && memchr(start, '\0', (size_t)count);
     return kind == OUTPUT_TRACE && is_binary ? "a file that is not a trace" : NULL;
 }
@@ -74,7 +83,8 @@ ferry_status sources_check(const ferry_model *model, const char *path, output_ki
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return FERRY_OK;
     const struct model_source *source = find_source(model, &file);
-    if (source && !(kind == OUTPUT_MODEL && source->is_whole))
+    bool drops_sections = bundle_of(model) && !bundle_format_of(path);
+    if (source && !(kind == OUTPUT_MODEL && source->is_whole && !drops_sections))
         return refuse(path, source->is_whole ? "the model" : "a file of the model's package",
                       error);
     const char *contents = foreign_contents(path, kind);

@@ -11,6 +11,7 @@
 typedef enum output_kind {
     OUTPUT_MODEL,
     OUTPUT_CHECKPOINT,
+    OUTPUT_ADAPTER,
     OUTPUT_TRACE,
     OUTPUT_PLACEMENT
 } output_kind;

@@ -55,16 +55,34 @@ static flat_ref write_long_dims(writer *w, const ferry_shape *list) {
     return flat_write_vector(w->out, values, (size_t)list->rank, sizeof *values);
 }
 
+static flat_ref write_pairs(writer *w, const ferry_params *params) {
+    const ferry_shape *low = &params->low_padding, *high = &params->high_padding;
+    int64_t pairs[FERRY_MAX_RANK][2] = {0};
+    int32_t rank = low->rank > high->rank ? low->rank : high->rank;
+    for (int32_t i = 0; i < rank; i++) {
+        pairs[i][0] = i < low->rank ? low->dims[i] : 0;
+        pairs[i][1] = i < high->rank ? high->dims[i] : 0;
+    }
+    return flat_write_vector(w->out, pairs, 2 * (size_t)rank, sizeof(int64_t));
+}
+
 static flat_ref write_options(writer *w, const option_table *layout, const ferry_operator *op) {
     const ferry_params *params = &op->params;
     flat_fields fields = {0};
-    if (op->type == FERRY_OP_BUCKETIZE)
-        flat_set_ref(&fields, BUCKETIZE_BOUNDARIES,
-                     flat_write_vector(w->out, op->custom_options,
-                                       op->custom_option_bytes / sizeof(float), sizeof(float)));
     for (int32_t slot = 0; slot < MOST_OPTIONS; slot++) {
         const option_field *field = &layout->fields[slot];
-        if (field->kind == OPTION_DIMS)
+        uint64_t wide = 0;
+        if (field->kind == OPTION_LIST)
+            flat_set_ref(&fields, slot,
+                         flat_write_vector(w->out, op->custom_options,
+                                           op->custom_option_bytes / sizeof(int32_t),
+                                           sizeof(int32_t)));
+        else if (field->kind == OPTION_PAIRS)
+            flat_set_ref(&fields, slot, write_pairs(w, params));
+        else if (field->kind == OPTION_WIDE)
+            flat_set(&fields, slot, sizeof wide,
+                     *(uint64_t *)memcpy(&wide, (const char *)params + field->offset, sizeof wide));
+        else if (field->kind == OPTION_DIMS)
             flat_set_ref(&fields, slot,
                          flat_write_vector(w->out, params->dims.dims, (size_t)params->dims.rank,
                                            sizeof(int32_t)));
@@ -75,7 +93,10 @@ static flat_ref write_options(writer *w, const option_table *layout, const ferry
                      (uint64_t)(int64_t)(int32_t)option_value(field, params));
         else if (field->kind != OPTION_SKIPPED && field->kind != OPTION_ZERO)
             flat_set(&fields, slot,
-                     field->kind == OPTION_FLAG || field->kind == OPTION_ENUM ? 1 : sizeof(int32_t),
+                     field->kind == OPTION_FLAG || field->kind == OPTION_TRUE ||
+                             field->kind == OPTION_ENUM
+                         ? 1
+                         : sizeof(int32_t),
                      option_value(field, params));
     }
     return flat_write_table(w->out, &fields);

@@ -1,3 +1,4 @@
+#include "format/string_buffer.h"
 #include "format/writer.h"
 
 #include <stdlib.h>
@@ -63,6 +64,10 @@ void buffers_begin(writer *w, const ferry_model *model) {
             note_use(w, writer_original(w, tensor->origin), TENSOR_BUFFER);
         }
     }
+    if (w->kept && writer_had_memory(w, external_list(&w->external, &w->file, &w->memory))) {
+        w->embedded = POOL_NEW(&w->memory, placed_bytes, w->external.tables.count);
+        writer_had_memory(w, w->embedded);
+    }
     if (w->uses.count)
         qsort(w->uses.items, (size_t)w->uses.count, sizeof(size_t), compare_positions);
 }
@@ -83,10 +88,29 @@ static bool has_one_use(const writer *w, size_t position) {
            (use == first + w->uses.count - 1 || use[1] != position);
 }
 
+/* NULL unless Ferry has read its values from another file. */
+static placed_bytes *find_embedded(writer *w, const model_tensor *tensor) {
+    if (!w->embedded || w->as_circle || tensor->refusal)
+        return NULL;
+    uint32_t id = (uint32_t)flat_int32(writer_original(w, tensor->origin), TENSOR_EXTERNAL_BUFFER);
+    int32_t place = id ? external_find(&w->external, id) : -1;
+    return place < 0 ? NULL : &w->embedded[place];
+}
+
 uint32_t buffers_store_values(writer *w, const model_tensor *tensor) {
     size_t bytes = ferry_tensor_bytes(&tensor->tensor);
     if (!tensor->tensor.data || bytes == 0)
         return 0;
+    placed_bytes *shared = find_embedded(w, tensor);
+    if (shared && (shared->data != tensor->tensor.data || shared->bytes != bytes))
+        *shared =
+            (placed_bytes){buffers_add(w, tensor->tensor.data, bytes), tensor->tensor.data, bytes};
+    if (shared)
+        return (uint32_t)shared->position;
+    if (tensor->tensor.type == FERRY_STRING) {
+        const void *packed = string_buffer_make(&w->memory, &tensor->tensor, &bytes);
+        return writer_had_memory(w, packed) ? buffers_add(w, packed, bytes) : 0;
+    }
     uint32_t index = (uint32_t)flat_int32(writer_original(w, tensor->origin), TENSOR_BUFFER);
     stored_range old = find_stored(w, index);
     if (w->out->status != FERRY_OK || old.bytes != bytes || !has_one_use(w, old.position))
@@ -118,17 +142,32 @@ void buffers_end(writer *w) {
     }
 }
 
-static flat_ref write_quantization(writer *w, const ferry_quantization *q) {
-    int64_t *zero_points = q->count ? POOL_NEW(&w->memory, int64_t, q->count) : NULL;
-    if (!q->count || !writer_had_memory(w, zero_points) || !zero_points)
+/* At eight bytes a channel they can outweigh a small filter, so tensors share their zeros. */
+static flat_ref write_zero_points(writer *w, const ferry_quantization *q) {
+    written_zeros *known = &w->zero_points[(size_t)q->count % COUNT_OF(w->zero_points)];
+    bool are_zeros = true;
+    for (int32_t i = 0; i < q->count; i++)
+        are_zeros &= q->zero_points[i] == 0;
+    if (are_zeros && known->count == q->count)
+        return known->vector;
+    int64_t *zero_points = POOL_NEW(&w->memory, int64_t, q->count);
+    if (!writer_had_memory(w, zero_points) || !zero_points)
         return 0;
     for (int32_t i = 0; i < q->count; i++)
         zero_points[i] = q->zero_points[i];
+    flat_ref vector = flat_write_vector(w->out, zero_points, (size_t)q->count, sizeof(int64_t));
+    if (are_zeros)
+        *known = (written_zeros){q->count, vector};
+    return vector;
+}
+
+static flat_ref write_quantization(writer *w, const ferry_quantization *q) {
+    if (!q->count)
+        return 0;
     flat_fields fields = {0};
     flat_set_ref(&fields, QUANTIZATION_SCALES,
                  flat_write_vector(w->out, q->scales, (size_t)q->count, sizeof(float)));
-    flat_set_ref(&fields, QUANTIZATION_ZERO_POINTS,
-                 flat_write_vector(w->out, zero_points, (size_t)q->count, sizeof(int64_t)));
+    flat_set_ref(&fields, QUANTIZATION_ZERO_POINTS, write_zero_points(w, q));
     if (q->count > 1)
         flat_set(&fields, QUANTIZATION_AXIS, sizeof(int32_t), (uint32_t)q->axis);
     return flat_write_table(w->out, &fields);
@@ -160,10 +199,12 @@ static flat_ref write_shape(writer *w, ferry_shape shape, uint32_t open_axes) {
 flat_ref tensor_write(writer *w, const model_tensor *source) {
     const ferry_tensor *tensor = &source->tensor;
     flat_table original = writer_original(w, source->origin);
-    if (original.position && !source->origin.edited && !source->origin.new_values)
+    bool is_external = find_embedded(w, source);
+    bool may_be_kept = original.position && !source->origin.edited && !is_external;
+    if (may_be_kept && !source->origin.new_values)
         return writer_kept(w, original.position);
     uint32_t buffer = buffers_store_values(w, source);
-    if (original.position && !source->origin.edited && !flat_target(original, TENSOR_SPARSITY) &&
+    if (may_be_kept && !flat_target(original, TENSOR_SPARSITY) &&
         buffer == (uint32_t)flat_int32(original, TENSOR_BUFFER))
         return writer_kept(w, original.position);
 
@@ -171,6 +212,8 @@ flat_ref tensor_write(writer *w, const model_tensor *source) {
         writer_kept_fields(w, original, w->as_circle ? "o14oo1oo1o1" : "o14oo1oo1o4");
     flat_set(&fields, TENSOR_BUFFER, sizeof buffer, buffer);
     flat_set_ref(&fields, TENSOR_SPARSITY, 0);
+    if (is_external)
+        flat_set_ref(&fields, TENSOR_EXTERNAL_BUFFER, 0);
     if (!original.position || source->origin.edited) {
         flat_set_ref(&fields, TENSOR_SHAPE, write_shape(w, tensor->shape, 0));
         flat_set_ref(&fields, TENSOR_SHAPE_SIGNATURE,
@@ -179,7 +222,9 @@ flat_ref tensor_write(writer *w, const model_tensor *source) {
         flat_set_ref(&fields, TENSOR_QUANTIZATION,
                      tensor->blocks ? write_blocks(w, source)
                                     : write_quantization(w, &tensor->quantization));
-        flat_set(&fields, TENSOR_TYPE, 1, tensor->type);
+        flat_set(&fields, TENSOR_TYPE, 1,
+                 w->as_circle && tensor->type == FERRY_UINT4 ? (uint8_t)CIRCLE_UINT4
+                                                             : tensor->type);
         flat_set(&fields, TENSOR_IS_VARIABLE, 1, tensor->is_variable);
         flat_set(&fields, TENSOR_HAS_RANK, 1, !source->is_unranked || tensor->shape.rank);
     }

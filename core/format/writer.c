@@ -1,5 +1,6 @@
 #include "format/writer.h"
 
+#include "format/bundle.h"
 #include "format/metadata_schema.h"
 #include "format/sources.h"
 #include "graph/operator_table.h"
@@ -195,14 +196,17 @@ static ferry_status check_kept(const char *refusal, model_origin origin, bool ke
     return FERRY_OK;
 }
 
-static ferry_status check_operator(const model_operator *source, bool as_circle, bool keeps_file,
-                                   ferry_error *error) {
+static ferry_status check_operator(const ferry_graph *graph, const model_operator *source,
+                                   bool as_circle, bool keeps_file, ferry_error *error) {
     const ferry_operator *op = &source->op;
     FERRY_TRY(check_kept(source->refusal, (model_origin){source->origin.table}, keeps_file, error));
     if (operator_is_fused(op->type) || op->params.padding == FERRY_PADDING_EXPLICIT ||
         op->params.weight_only)
         return FAIL(error, FERRY_UNSUPPORTED, "no file can hold it: build it from its parts");
-    if (!as_circle && op->type < 0)
+    bool gathers_blocks = op->type == FERRY_OP_GATHER && ferry_operator_input(op, 0) >= 0 &&
+                          graph->tensors[op->inputs[0]]->blocks;
+    if (!as_circle &&
+        (op->type < 0 || (!keeps_file && (op->type == FERRY_OP_CALL || gathers_blocks))))
         return FAIL(error, FERRY_UNSUPPORTED, "only circle has it: save the model as .circle");
     if (!keeps_file && source->origin.table && !operator_find(op->type))
         return FAIL(error, FERRY_UNSUPPORTED,
@@ -218,7 +222,7 @@ static ferry_status check_operators(const ferry_model *model, bool as_circle, bo
     for (int32_t g = 0; g < model->graph_count; g++) {
         const ferry_graph *graph = model->graphs[g];
         for (int32_t i = 0; i < graph->operator_count; i++) {
-            ferry_status status = check_operator((const model_operator *)graph->operators[i],
+            ferry_status status = check_operator(graph, (const model_operator *)graph->operators[i],
                                                  as_circle, keeps_file, error);
             if (status != FERRY_OK) {
                 error_name_operator(error, graph->operators[i], graph->tensors);
@@ -243,14 +247,19 @@ static ferry_status check_refused_tensors(const ferry_model *model, bool keeps_f
     return FERRY_OK;
 }
 
-static ferry_status check_circle_tensors(const ferry_model *model, ferry_error *error) {
+static ferry_status check_circle_tensors(const ferry_model *model, bool keeps_file,
+                                         ferry_error *error) {
     for (int32_t g = 0; g < model->graph_count; g++)
-        for (int32_t id = 0; id < model->graphs[g]->tensor_count; id++)
-            if (model->graphs[g]->tensors[id]->blocks)
-                return FAIL(
-                    error, FERRY_UNSUPPORTED,
-                    "\"%.200s\" is blockwise, which only tflite has: save the model as .tflite",
-                    model->graphs[g]->tensors[id]->name);
+        for (int32_t id = 0; id < model->graphs[g]->tensor_count; id++) {
+            const model_tensor *source = (const model_tensor *)model->graphs[g]->tensors[id];
+            const model_origin *origin = &source->origin;
+            bool is_kept = keeps_file && origin->table && !origin->edited && !origin->new_values;
+            if (source->tensor.blocks && !is_kept)
+                return FAIL(error, FERRY_UNSUPPORTED,
+                            "\"%.200s\" is blockwise, which Ferry writes only to tflite: save the "
+                            "model as .tflite",
+                            source->tensor.name);
+        }
     return FERRY_OK;
 }
 
@@ -260,7 +269,7 @@ static ferry_status write_anew(writer *w, const ferry_model *model, bool keeps_f
     FERRY_TRY(check_operators(model, w->as_circle, keeps_file, error));
     FERRY_TRY(check_refused_tensors(model, keeps_file, error));
     if (w->as_circle)
-        FERRY_TRY(check_circle_tensors(model, error));
+        FERRY_TRY(check_circle_tensors(model, keeps_file, error));
     FERRY_TRY(model_make_portable(model, keeps_file, &portable, error));
     w->kept = keeps_file ? flat_skip_tail(w->out, w->files.model_bytes) : 0;
     w->root = w->kept ? flat_root(&w->file) : (flat_table){&w->file};
@@ -285,7 +294,8 @@ ferry_status model_write(const ferry_model *model, bool as_circle, draft *to, fe
     FERRY_TRY(attachments_find(model, buffers_stored_end(&w.file), &w.files, error));
     bool keeps_file =
         flat_has_identifier(&w.file, as_circle ? CIRCLE_IDENTIFIER : TFLITE_IDENTIFIER);
-    bool is_edited = !keeps_file || model->parent || notes_are_edited(model->notes);
+    bool is_edited = !keeps_file || model->parent || notes_are_edited(model->notes) ||
+                     (!as_circle && flat_tables(flat_root(&w.file), MODEL_EXTERNAL_BUFFERS).count);
     if (!is_edited && (!w.files.zip.bytes || w.files.zip.data == model->file)) {
         copier_append(&(model_copier){{model}, to}, model->file, model->file_bytes);
         return FERRY_OK;
@@ -304,8 +314,10 @@ ferry_status ferry_model_save(const ferry_model *model, const char *path, ferry_
     draft file;
     FERRY_TRY(sources_check(model, path, OUTPUT_MODEL, error));
     FERRY_TRY(draft_open(&file, path, error));
-    ferry_status status =
-        model_write(model, extension && strcasecmp(extension, ".circle") == 0, &file, error);
+    const char *bundle = bundle_format_of(path);
+    bool as_circle = extension && strcasecmp(extension, ".circle") == 0;
+    ferry_status status = bundle ? bundle_write(model, bundle, &file, error)
+                                 : model_write(model, as_circle, &file, error);
     if (model_check_files(model, error) != FERRY_OK)
         status = FERRY_IO_ERROR;
     return draft_finish(&file, status, error);

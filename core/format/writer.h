@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "format/attachments.h"
+#include "format/external.h"
 #include "format/flat_reader.h"
 #include "format/flat_writer.h"
 #include "format/schema.h"
@@ -32,6 +33,11 @@ typedef struct placed_bytes {
     size_t bytes;
 } placed_bytes;
 
+typedef struct written_zeros {
+    int32_t count;
+    flat_ref vector;
+} written_zeros;
+
 typedef struct writer {
     flat_writer *out;
     pool memory;
@@ -43,9 +49,14 @@ typedef struct writer {
     LIST(written_code) code_keys;
     /* Sorted, for each use of stored bytes in the kept file: their position. */
     LIST(size_t) uses;
-    LIST(placed_bytes) inserts; /* among the new tables: see flat_skip_vector() */
-    LIST(placed_bytes) patches; /* over the kept file */
+    LIST(placed_bytes) inserts;    /* among the new tables: see flat_skip_vector() */
+    LIST(placed_bytes) patches;    /* over the kept file */
+    written_zeros zero_points[13]; /* recent ones, by their count modulo that */
     attachments files;
+    /* Their values go into the new file, which may be saved anywhere. `embedded` has the last bytes
+     * that were written for each, with their buffer as the position. */
+    external_buffers external;
+    placed_bytes *embedded;
 } writer;
 
 /* A failure stays in out->status. */

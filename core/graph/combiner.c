@@ -29,6 +29,10 @@ ferry_combiner combiner_of(const ferry_graph *body) {
     case FERRY_OP_LOGICAL_AND:
     case FERRY_OP_STABLEHLO_MINIMUM:
         return FERRY_COMBINE_MINIMUM;
+    case FERRY_OP_STABLEHLO_AND:
+        return old >= 0 && old < body->tensor_count && body->tensors[old]->type == FERRY_BOOL
+                   ? FERRY_COMBINE_MINIMUM
+                   : FERRY_COMBINE_OTHER;
     default:
         return FERRY_COMBINE_OTHER;
     }

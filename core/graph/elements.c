@@ -3,25 +3,8 @@
 #include "base/half.h"
 
 bool type_is_supported(ferry_type type) {
-    switch (type) {
-    case FERRY_FLOAT16:
-    case FERRY_FLOAT32:
-    case FERRY_FLOAT64:
-    case FERRY_COMPLEX64:
-    case FERRY_INT4:
-    case FERRY_INT8:
-    case FERRY_INT16:
-    case FERRY_INT32:
-    case FERRY_INT64:
-    case FERRY_UINT8:
-    case FERRY_UINT16:
-    case FERRY_UINT32:
-    case FERRY_BOOL:
-    case FERRY_RESOURCE:
-        return true;
-    default:
-        return false;
-    }
+    return ferry_type_bits(type) && type != FERRY_VARIANT && type != FERRY_FLOAT8_E4M3FN &&
+           type != FERRY_FLOAT8_E5M2;
 }
 
 element_kind tensor_kind(const ferry_tensor *tensor) {
@@ -31,13 +14,21 @@ element_kind tensor_kind(const ferry_tensor *tensor) {
     case FERRY_FLOAT32:
         return KIND_FLOAT;
     case FERRY_FLOAT16:
+    case FERRY_BFLOAT16:
     case FERRY_FLOAT64:
         return KIND_RARE_FLOAT;
     case FERRY_COMPLEX64:
+    case FERRY_COMPLEX128:
         return KIND_COMPLEX;
+    case FERRY_STRING:
+        return KIND_STRING;
+    case FERRY_UINT64:
+        return KIND_UINT64;
     case FERRY_BOOL:
         return KIND_BOOL;
     case FERRY_INT4:
+    case FERRY_UINT4:
+    case FERRY_INT2:
         return KIND_INT4;
     case FERRY_INT8:
     case FERRY_UINT8:
@@ -54,6 +45,10 @@ integer_range type_range(ferry_type type) {
         return (integer_range){0, 1};
     case FERRY_INT4:
         return (integer_range){-8, 7};
+    case FERRY_UINT4:
+        return (integer_range){0, 15};
+    case FERRY_INT2:
+        return (integer_range){-2, 1};
     case FERRY_INT8:
         return (integer_range){INT8_MIN, INT8_MAX};
     case FERRY_UINT8:
@@ -78,6 +73,10 @@ int64_t element_integer(ferry_type type, const void *data, size_t index) {
         return bytes[index] != 0;
     case FERRY_INT4:
         return (((bytes[index / 2] >> (index % 2 * 4)) & 15) ^ 8) - 8;
+    case FERRY_UINT4:
+        return (bytes[index / 2] >> (index % 2 * 4)) & 15;
+    case FERRY_INT2:
+        return (((bytes[index / 4] >> (index % 4 * 2)) & 3) ^ 2) - 2;
     case FERRY_INT8:
         return ((const int8_t *)data)[index];
     case FERRY_UINT8:
@@ -87,11 +86,16 @@ int64_t element_integer(ferry_type type, const void *data, size_t index) {
     case FERRY_UINT16:
         return ((const uint16_t *)data)[index];
     case FERRY_INT32:
+    case FERRY_RESOURCE:
         return ((const int32_t *)data)[index];
     case FERRY_UINT32:
         return ((const uint32_t *)data)[index];
-    default:
+    case FERRY_INT64:
+    case FERRY_UINT64:
         return ((const int64_t *)data)[index];
+    default:
+        /* A file may give any type where an edit looks before the operator is checked. */
+        return 0;
     }
 }
 
@@ -105,6 +109,12 @@ double element_number(ferry_type type, const void *data, size_t index) {
         return ((const double *)data)[index];
     case FERRY_COMPLEX64:
         return ((const float *)data)[2 * index];
+    case FERRY_COMPLEX128:
+        return ((const double *)data)[2 * index];
+    case FERRY_BFLOAT16:
+        return bfloat_to_float(((const uint16_t *)data)[index]);
+    case FERRY_UINT64:
+        return (double)((const uint64_t *)data)[index];
     default:
         return (double)element_integer(type, data, index);
     }

@@ -9,15 +9,22 @@ typedef enum element_kind {
     KIND_QUANTIZED = 2,   /* int8, uint8 or int16 with a scale */
     KIND_INTEGER = 4,     /* any other whole bytes; a scale on a wider integer is ignored */
     KIND_BOOL = 8,        /* any byte but 0 is true */
-    KIND_RARE_FLOAT = 16, /* float16 and float64, which are only moved and converted */
-    KIND_INT4 = 32,
-    KIND_BLOCKWISE = 64, /* int4 or int8 with a scale for each block */
-    KIND_COMPLEX = 1024, /* complex64, which is only moved and taken apart */
+    KIND_RARE_FLOAT = 16, /* float16, bfloat16 and float64 */
+    KIND_INT4 = 32,       /* also uint4 and int2: several share a byte */
+    KIND_BLOCKWISE = 64,  /* int2, int4 or int8 with a scale for each block */
+    KIND_UINT64 = 128,    /* read and written as the int64 of the same bits */
+    KIND_COMPLEX = 1024,  /* complex64 and complex128 */
+    KIND_STRING = 2048,
 } element_kind;
 
 /* Whether Ferry has kernels for it. The ABI names more types than that. */
 bool type_is_supported(ferry_type type);
 element_kind tensor_kind(const ferry_tensor *tensor);
+
+/* Arithmetic on these is done in float32, between conversions. */
+static inline bool type_is_half(ferry_type type) {
+    return type == FERRY_FLOAT16 || type == FERRY_BFLOAT16;
+}
 
 typedef struct integer_range {
     int64_t low, high;
@@ -29,6 +36,11 @@ int64_t element_integer(ferry_type type, const void *data, size_t index);
 
 /* For every type: the stored value, with no scale applied; of a complex one, the real part. */
 double element_number(ferry_type type, const void *data, size_t index);
+
+/* Of a complex type. */
+static inline ferry_type type_of_parts(ferry_type type) {
+    return type == FERRY_COMPLEX128 ? FERRY_FLOAT64 : FERRY_FLOAT32;
+}
 
 /* Smaller weights are widened to float32 where the arithmetic is in float, which is faster. */
 enum { FEWEST_NARROW_WEIGHTS = 1 << 16 };

@@ -32,8 +32,8 @@ ferry_status tensor_check_size(const ferry_tensor *tensor, ferry_error *error) {
     return FERRY_OK;
 }
 
-static bool in_mask(uint32_t mask, int32_t position) {
-    return position < 32 && (mask >> position & 1U);
+static bool in_mask(uint64_t mask, int32_t position) {
+    return position < 64 && (mask >> position & 1U);
 }
 
 static ferry_status check_count(inference *in, const char *what, int32_t count, int32_t low,
@@ -74,23 +74,44 @@ static ferry_status check_params(inference *in) {
     return FERRY_OK;
 }
 
-/* Operators that take every kind only move their elements, and leave the scales alone. */
-static bool only_moves(const operator_info *info) {
-    return (info->kinds & KIND_BOOL) && (info->kinds & KIND_RARE_FLOAT);
+bool operator_only_moves(const operator_info *info) {
+    return (info->kinds & KIND_BOOL) && (info->kinds & KIND_RARE_FLOAT) &&
+           (info->kinds & KIND_QUANTIZED);
+}
+
+ferry_status operator_check_main_input(const operator_info *info, const ferry_tensor *data,
+                                       ferry_error *error) {
+    element_kind kind = tensor_kind(data);
+    if ((info->kinds & kind) || (type_is_half(data->type) && (info->kinds & KIND_FLOAT)))
+        return FERRY_OK;
+    bool lacks_scale =
+        kind == KIND_INTEGER && ferry_type_bits(data->type) <= 16 && (info->kinds & KIND_QUANTIZED);
+    return FAIL(error, FERRY_UNSUPPORTED, "it does not take %s%s%s",
+                kind == KIND_QUANTIZED ? "quantised " : "", ferry_type_name(data->type),
+                lacks_scale ? " without a scale" : "");
+}
+
+/* A kernel that took a string for a number would make up an address. */
+static ferry_status check_strings(inference *in, const operator_info *info) {
+    const ferry_operator *op = in->op;
+    for (int32_t i = 0; !(info->kinds & KIND_STRING) && i < op->input_count + op->output_count;
+         i++) {
+        const ferry_tensor *tensor =
+            i < op->input_count ? rule_input(in, i) : in->operands->outputs[i - op->input_count];
+        REFUSE_UNLESS(in, !tensor || tensor->type != FERRY_STRING, FERRY_UNSUPPORTED,
+                      "it does not take strings");
+    }
+    return FERRY_OK;
 }
 
 static ferry_status check_types(inference *in, const operator_info *info) {
-    const ferry_tensor *output = in->operands->outputs[0];
-    element_kind kind = tensor_kind(in->data);
-    bool lacks_scale = kind == KIND_INTEGER && ferry_type_bits(in->data->type) <= 16 &&
-                       (info->kinds & KIND_QUANTIZED);
-    REFUSE_UNLESS(in, info->kinds & kind, FERRY_UNSUPPORTED, "it does not take %s%s%s",
-                  kind == KIND_QUANTIZED ? "quantised " : "", ferry_type_name(in->data->type),
-                  lacks_scale ? " without a scale" : "");
+    const ferry_tensor *output = in->op->output_count ? in->operands->outputs[0] : NULL;
+    FERRY_TRY(operator_check_main_input(info, in->data, in->error));
+    FERRY_TRY(check_strings(in, info));
     switch (info->result) {
     case RESULT_SAME:
-        return only_moves(info) ? require_type(in, output, "the output", in->data->type)
-                                : require_like_data(in, output, "the output");
+        return operator_only_moves(info) ? require_type(in, output, "the output", in->data->type)
+                                         : require_like_data(in, output, "the output");
     case RESULT_BOOL:
         return require_type(in, output, "the output", FERRY_BOOL);
     case RESULT_FLOAT:
@@ -136,7 +157,7 @@ static ferry_status require_one_scale(inference *in, const ferry_tensor *tensor)
 }
 
 static ferry_status check_quantization(inference *in, const operator_info *info) {
-    bool computes = !only_moves(info);
+    bool computes = !operator_only_moves(info);
     for (int32_t i = 0; i < in->op->input_count; i++) {
         FERRY_TRY(check_scales(in, rule_input(in, i), computes));
         if (computes && !in_mask(in->per_axis_inputs, i))
@@ -192,6 +213,8 @@ int32_t operator_output_count(const ferry_operator *op, const ferry_tensor *cons
     const operator_info *info = operator_find(op->type);
     if (!info || info->min_outputs == info->max_outputs)
         return info ? info->min_outputs : 1;
+    if (info->shape_rule == infer_bidirectional)
+        return op->params.merge_outputs ? 1 : 2;
     if (op->params.count > 0)
         return op->params.count;
     if (op->type == FERRY_OP_SPLIT_V && op->input_count > 1 && inputs[1])
@@ -210,6 +233,10 @@ ferry_type operator_output_type(const ferry_operator *op, const ferry_tensor *co
     const operator_info *info = operator_find(op->type);
     if (!info || info->data_input >= op->input_count || !inputs[info->data_input])
         return FERRY_FLOAT32;
+    if (position == 1 && op->type == FERRY_OP_UNIQUE)
+        return op->params.out_type == FERRY_INT64 ? FERRY_INT64 : FERRY_INT32;
+    if (position == 1 && op->type == FERRY_OP_STABLEHLO_RNG_BIT_GENERATOR)
+        return op->params.out_type;
     if (position == 1 && op->type == FERRY_OP_TOPK_V2)
         return FERRY_INT32;
     if (position == 1 && op->type == FERRY_OP_NON_MAX_SUPPRESSION_V5)
@@ -221,6 +248,8 @@ ferry_type operator_output_type(const ferry_operator *op, const ferry_tensor *co
     const ferry_tensor *data = inputs[info->data_input];
     if (op->type == FERRY_OP_CAST || op->type == FERRY_OP_BITCAST || op->type == FERRY_OP_QUANTIZE)
         return op->params.out_type;
+    if (info->kinds == KIND_COMPLEX)
+        return type_of_parts(data->type);
     if (info->result == RESULT_FLOAT ||
         (op->type == FERRY_OP_EMBEDDING_LOOKUP && tensor_has_scales(data)))
         return FERRY_FLOAT32;
@@ -232,7 +261,7 @@ ferry_type operator_output_type(const ferry_operator *op, const ferry_tensor *co
 
 void error_name_operator(ferry_error *error, const ferry_operator *op,
                          const ferry_tensor *const *tensors) {
-    bool custom = op->type == FERRY_OP_CUSTOM && op->custom_name;
+    bool custom = (op->type == FERRY_OP_CUSTOM || op->type == FERRY_OP_CALL) && op->custom_name;
     const char *type = custom ? op->custom_name : ferry_operator_name(op->type);
     const char *name = "";
     if (tensors && op->output_count > 0 && op->outputs[0] >= 0)

@@ -21,6 +21,10 @@ ferry_model *model_retain(const ferry_model *model) {
     return shared;
 }
 
+ferry_model *ferry_model_retain(const ferry_model *model) {
+    return model ? model_retain(model) : NULL;
+}
+
 packed_store *model_lock_packed(const ferry_model *model) {
     ferry_model *shared = (ferry_model *)model;
     /* A store that a fork caught half changed is left to the plans that point into it. */
@@ -35,6 +39,8 @@ void model_unlock_packed(const ferry_model *model) {
 
 static void release_packed(ferry_model *model) {
     packed_store *store = model_lock_packed(model);
+    for (cached_file *file = model->cached_files; file; file = file->next)
+        file_unmap(&file->mapping.file);
     for (int32_t i = 0; i < store->loose.count; i++)
         memory_release(&store->memory.allocator, *store->loose.items[i]);
     pool_release(&store->memory);
@@ -61,22 +67,49 @@ ferry_status model_keep_mapping(ferry_model *model, file_mapping mapping, const 
     return FAIL_NO_MEMORY(error);
 }
 
+ferry_status model_keep_cached_file(const ferry_model *model, cached_file *file,
+                                    ferry_error *error) {
+    ferry_model *shared = (ferry_model *)model;
+    cached_file *kept = pool_copy(&shared->packed.memory, file, sizeof *file);
+    if (!kept ||
+        !(kept->mapping.name = pool_format(&shared->packed.memory, "%s", file->mapping.name))) {
+        file_unmap(&file->mapping.file);
+        return FAIL_NO_MEMORY(error);
+    }
+    kept->next = shared->cached_files;
+    shared->cached_files = kept;
+    return FERRY_OK;
+}
+
+static bool maps(const file_mapping *file, const void *data) {
+    return file->watch && (uintptr_t)data - (uintptr_t)file->data < file->bytes;
+}
+
+file_watch *model_watch_of(const ferry_model *model, const void *data) {
+    for (; model; model = model->parent) {
+        for (int32_t i = 0; i < model->mappings.count; i++)
+            if (maps(&model->mappings.items[i].file, data))
+                return model->mappings.items[i].file.watch;
+        for (const cached_file *file = model->cached_files; file; file = file->next)
+            if (maps(&file->mapping.file, data))
+                return file->mapping.file.watch;
+    }
+    return NULL;
+}
+
 bool model_maps(const ferry_model *model, const void *data) {
-    for (; model; model = model->parent)
-        for (int32_t i = 0; i < model->mappings.count; i++) {
-            const file_mapping *file = &model->mappings.items[i].file;
-            if (file->watch && (uintptr_t)data - (uintptr_t)file->data < file->bytes)
-                return true;
-        }
-    return false;
+    return model_watch_of(model, data);
 }
 
 ferry_status model_check_files(const ferry_model *model, ferry_error *error) {
-    for (; model; model = model->parent)
+    for (; model; model = model->parent) {
         for (int32_t i = 0; i < model->mappings.count; i++) {
             const model_mapping *mapping = &model->mappings.items[i];
             FERRY_TRY(file_check(&mapping->file, mapping->name, error));
         }
+        for (const cached_file *file = model->cached_files; file; file = file->next)
+            FERRY_TRY(file_check(&file->mapping.file, file->mapping.name, error));
+    }
     return FERRY_OK;
 }
 

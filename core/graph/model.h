@@ -40,6 +40,10 @@ typedef struct model_operator {
     ferry_operator op;
     model_origin origin;
     const char *refusal;
+    /* In a trainable model: the file's quantised operator that this float one stands for, or is a
+     * part of the adapter of. */
+    const ferry_operator *was;
+    bool is_adapter;
 } model_operator;
 
 static inline const char *tensor_refusal(const ferry_tensor *of_model) {
@@ -55,6 +59,13 @@ typedef struct model_mapping {
     const char *name;
 } model_mapping;
 
+/* A file of packed weights from the cache folder. */
+typedef struct cached_file {
+    struct cached_file *next;
+    model_mapping mapping;
+    bool is_spoilt; /* no more is taken from it */
+} cached_file;
+
 /* Constants that sessions have packed. */
 typedef struct packed_store {
     pool memory;
@@ -66,6 +77,7 @@ struct ferry_model {
     pool memory; /* holds the model itself */
     atomic_int references;
     const ferry_model *parent; /* the model that this one was edited from, kept alive; or NULL */
+    bool stands_for_parent;    /* it is made to train the parent's layers, which get the adapters */
 
     int32_t graph_count, signature_count, setting_count;
     const ferry_graph *const *graphs;
@@ -79,10 +91,12 @@ struct ferry_model {
     const uint8_t *file;
     size_t file_bytes;
     LIST(model_mapping) mappings;       /* those that end with this model */
+    const struct model_bundle *bundle;  /* the .litertlm or .task around `file`; see bundle_of() */
     const struct model_source *sources; /* the files that it was read from */
 
     fork_mutex packed_lock;
     packed_store packed;
+    _Atomic(cached_file *) cached_files; /* added to under that lock, and read without it */
 };
 
 /* An empty model with one reference, which ferry_model_destroy() drops; NULL without memory. */
@@ -92,8 +106,13 @@ ferry_model *model_retain(const ferry_model *model);
 /* The mapping ends with the model, or at once on failure. */
 ferry_status model_keep_mapping(ferry_model *model, file_mapping mapping, const char *name,
                                 ferry_error *error);
+/* The same for a copy of `file`. The caller has locked the packed store. */
+ferry_status model_keep_cached_file(const ferry_model *model, cached_file *file,
+                                    ferry_error *error);
 /* Whether the bytes at `data` lie in a file, where they can change. */
 bool model_maps(const ferry_model *model, const void *data);
+/* The watch on that file, or NULL. */
+file_watch *model_watch_of(const ferry_model *model, const void *data);
 /* Fails, naming the file, if anything read from those bytes so far may be of a changed file. */
 ferry_status model_check_files(const ferry_model *model, ferry_error *error);
 /* Lets the system drop the mapped file's pages from memory; they come back if they are read. */

@@ -16,7 +16,6 @@ static const struct {
     {15, "LSH_PROJECTION"},
     {29, "CONCAT_EMBEDDINGS"},
     {30, "SKIP_GRAM"},
-    {31, "CALL"},
     {33, "EMBEDDING_LOOKUP_SPARSE"},
     {46, "BIDIRECTIONAL_SEQUENCE_RNN"},
     {51, "DELEGATE"},

@@ -17,6 +17,9 @@ enum {
     LSTM_CELL_STATE = 19,
     LSTM_NORMS = 20, /* for each gate */
     LSTM_INPUT_COUNT = 24,
+    /* Only a direction of a bidirectional layer has these. */
+    LSTM_AUXILIARY_INPUT = 25,
+    LSTM_AUXILIARY_WEIGHTS = 26, /* for each gate */
 };
 
 /* An integer LSTM has an intermediate for each gate, and then this one. */
@@ -30,6 +33,7 @@ static inline int32_t lstm_peephole(lstm_gate gate) {
 }
 
 enum { RNN_WEIGHTS = 1, RNN_RECURRENT_WEIGHTS, RNN_BIAS, RNN_STATE };
+enum { RNN_AUXILIARY_INPUT = RNN_STATE + 1, RNN_AUXILIARY_WEIGHTS };
 enum { SVDF_FEATURE_WEIGHTS = 1, SVDF_TIME_WEIGHTS, SVDF_BIAS, SVDF_STATE };
 
 /* A GRU has two matrices, each followed by its bias. */

@@ -31,8 +31,10 @@ ferry_status type_validate(ferry_type type, ferry_error *error) {
 
 static ferry_status check_blocks(const ferry_tensor *tensor, ferry_error *error) {
     const ferry_blocks *blocks = tensor->blocks;
-    if (!tensor->data || (tensor->type != FERRY_INT4 && tensor->type != FERRY_INT8))
-        return FAIL(error, FERRY_UNSUPPORTED, "only int4 and int8 constants may be blockwise");
+    if (!tensor->data ||
+        (tensor->type != FERRY_INT2 && tensor->type != FERRY_INT4 && tensor->type != FERRY_INT8))
+        return FAIL(error, FERRY_UNSUPPORTED,
+                    "only int2, int4 and int8 constants may be blockwise");
     if (tensor->quantization.count || !blocks->scales)
         return FAIL(error, FERRY_BAD_MODEL, "it must have scales for its blocks, and no others");
     FERRY_TRY(shape_check(&blocks->shape, error));
@@ -43,9 +45,9 @@ static ferry_status check_blocks(const ferry_tensor *tensor, ferry_error *error)
     if (!fits)
         return FAIL(error, FERRY_UNSUPPORTED, "blocks of %s do not divide its shape %s",
                     shape_text(&blocks->shape).text, shape_text(&tensor->shape).text);
-    if (blocks->scale_type != FERRY_FLOAT16 && blocks->scale_type != FERRY_FLOAT32)
+    if (!type_is_half(blocks->scale_type) && blocks->scale_type != FERRY_FLOAT32)
         return FAIL(error, FERRY_UNSUPPORTED,
-                    "the scales of its blocks are %s, not float16 or float32",
+                    "the scales of its blocks are %s, not float16, bfloat16 or float32",
                     ferry_type_name(blocks->scale_type));
     ferry_type zeros = blocks->zero_points ? blocks->zero_point_type : FERRY_INT8;
     if (zeros != FERRY_INT4 && zeros != FERRY_INT8 && zeros != FERRY_INT32)
@@ -63,6 +65,8 @@ ferry_status tensor_validate(const ferry_tensor *tensor, ferry_error *error) {
         return FAIL(error, FERRY_BAD_MODEL, "a model's tensors are always row-major");
     if (tensor->is_variable && tensor->data)
         return FAIL(error, FERRY_BAD_MODEL, "it is both a variable and a constant");
+    if (tensor->is_variable && tensor->type == FERRY_STRING)
+        return FAIL(error, FERRY_UNSUPPORTED, "a variable cannot hold strings");
     if (q->count < 0 || (q->count > 0 && (!q->scales || !q->zero_points)))
         return FAIL(error, FERRY_BAD_MODEL, "its scales or zero points are missing");
     if (q->count > 1 &&
@@ -102,10 +106,10 @@ ferry_status operator_check_blockwise(const ferry_graph *graph, const ferry_oper
     for (int32_t i = 0; i < op->input_count; i++)
         if (op->inputs[i] >= 0 && op->inputs[i] < graph->tensor_count &&
             graph->tensors[op->inputs[i]]->blocks && op->type != FERRY_OP_DEQUANTIZE &&
-            !(has_weights && i == 1))
+            !(has_weights && i == 1) && !(op->type == FERRY_OP_GATHER && i == 0))
             return FAIL(error, FERRY_UNSUPPORTED,
                         "input %d is blockwise, which Ferry supports only for DEQUANTIZE and the "
-                        "weights of FULLY_CONNECTED and EMBEDDING_LOOKUP",
+                        "weights of FULLY_CONNECTED, EMBEDDING_LOOKUP and GATHER",
                         i);
     return FERRY_OK;
 }
@@ -217,16 +221,21 @@ static ferry_status check_bodies(const ferry_model *model, const ferry_graph *gr
     if (op->type == FERRY_OP_IF) {
         FERRY_TRY(check_condition((tensor_list){graph, op->inputs, op->input_count > 0}, error));
         inputs = (tensor_list){graph, op->inputs + 1, op->input_count - 1};
+    } else if (op->type == FERRY_OP_STABLEHLO_CASE) {
+        if (operator_body_count(op) == 0 || op->input_count == 0 || op->inputs[0] < 0 ||
+            graph->tensors[op->inputs[0]]->type != FERRY_INT32)
+            return FAIL(error, FERRY_BAD_MODEL, "it needs an int32 index, and at least one branch");
+        inputs = (tensor_list){graph, op->inputs + 1, op->input_count - 1};
     } else if (op->type == FERRY_OP_WHILE) {
         FERRY_TRY(check_passed(inputs, outputs, "outputs", error));
     } else if (op->output_count == 0 && op->type != FERRY_OP_CALL_ONCE) {
         return FAIL(error, FERRY_BAD_MODEL, "it has no output");
     }
-    for (int32_t i = 0; i < operator_body_count(op->type); i++) {
-        const ferry_graph *body = ferry_model_graph(model, op->params.subgraphs[i]);
+    for (int32_t i = 0; i < operator_body_count(op); i++) {
+        const ferry_graph *body = ferry_model_graph(model, operator_body(op, i));
         if (!body)
             return FAIL(error, FERRY_BAD_MODEL, "it runs subgraph %d, but there are %d",
-                        op->params.subgraphs[i], model->graph_count);
+                        operator_body(op, i), model->graph_count);
         tensor_list results = {body, body->outputs, body->output_count};
         FERRY_TRY(check_passed(inputs, (tensor_list){body, body->inputs, body->input_count},
                                "inputs of its subgraph", error));
@@ -255,7 +264,7 @@ static ferry_status check_control(const ferry_model *model, int32_t index, int32
     heights[index] = ON_PATH;
     for (int32_t i = 0; i < graph->operator_count; i++) {
         const ferry_operator *op = graph->operators[i];
-        if (operator_body_count(op->type) == 0)
+        if (operator_body_count(op) == 0 && op->type != FERRY_OP_STABLEHLO_CASE)
             continue;
         ferry_status status = check_bodies(model, graph, op, error);
         if (status != FERRY_OK) {
@@ -263,8 +272,8 @@ static ferry_status check_control(const ferry_model *model, int32_t index, int32
             error_prefix(error, "subgraph %d: ", index);
             return status;
         }
-        for (int32_t side = 0; side < operator_body_count(op->type); side++) {
-            int32_t body = op->params.subgraphs[side];
+        for (int32_t side = 0; side < operator_body_count(op); side++) {
+            int32_t body = operator_body(op, side);
             FERRY_TRY(check_control(model, body, depth + 1, heights, error));
             below = heights[body] > below ? heights[body] : below;
         }
@@ -273,11 +282,11 @@ static ferry_status check_control(const ferry_model *model, int32_t index, int32
     return FERRY_OK;
 }
 
-static ferry_status check_scatters(const ferry_model *model, const ferry_graph *graph,
-                                   ferry_error *error) {
+static ferry_status check_combiners(const ferry_model *model, const ferry_graph *graph,
+                                    ferry_error *error) {
     for (int32_t i = 0; i < graph->operator_count; i++) {
         const ferry_operator *op = graph->operators[i];
-        if (op->type != FERRY_OP_STABLEHLO_SCATTER)
+        if (!operator_has_combiner(op->type))
             continue;
         const ferry_graph *body = ferry_model_graph(model, op->params.subgraphs[0]);
         if (body && (int32_t)combiner_of(body) == op->params.mode)
@@ -294,7 +303,7 @@ static ferry_status check_graphs(const ferry_model *model, uint8_t *marks, ferry
     for (int32_t i = 0; i < model->graph_count; i++) {
         ferry_status status = check_graph(model->graphs[i], marks, error);
         if (status == FERRY_OK)
-            status = check_scatters(model, model->graphs[i], error);
+            status = check_combiners(model, model->graphs[i], error);
         if (status != FERRY_OK && model->graph_count > 1)
             error_prefix(error, "subgraph %d: ", i);
         FERRY_TRY(status);

@@ -61,9 +61,14 @@ static bool knows_operator(const release *old, const ferry_operator *op) {
            is_zero_from(old->params_end, params, sizeof *params);
 }
 
+static bool knows_loss(const release *old, const ferry_loss_node *loss) {
+    return has(old->losses, loss->type) && loss->row_weights < 0 && loss->weight == 1 &&
+           loss->label_smoothing == 0;
+}
+
 static bool knows_work(const release *old, const ferry_node *node) {
     return has(old->kinds, node->kind) && (!node->op || knows_operator(old, node->op)) &&
-           (!node->loss || has(old->losses, node->loss->type)) &&
+           (!node->loss || knows_loss(old, node->loss)) &&
            (!node->apply || has(old->optimizers, node->apply->optimizer));
 }
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 ferry_status backend_result(const backend *self, ferry_status status, ferry_error *error) {
-    ferry_error *failure = &self->set->shared->failure;
+    ferry_error *failure = backend_failure(self);
     if (status != FERRY_OK) {
         if (status < FERRY_OK || status > FERRY_NOT_FINITE)
             status = FERRY_BACKEND_ERROR;
@@ -23,8 +23,24 @@ ferry_status backend_result(const backend *self, ferry_status status, ferry_erro
     return status;
 }
 
+void backend_name_in(const backend *self, ferry_error *error) {
+    size_t length = strlen(self->name);
+    if (error && self != self->set->builtin &&
+        !(strncmp(error->message, "on ", 3) == 0 &&
+          strncmp(error->message + 3, self->name, length) == 0 &&
+          error->message[3 + length] == ','))
+        error_prefix(error, "on %s, ", self->name);
+}
+
+ferry_status device_result(const backend *self, ferry_status status, ferry_error *error) {
+    status = backend_result(self, status, error);
+    if (status != FERRY_OK)
+        backend_name_in(self, error);
+    return status;
+}
+
 ferry_status backend_wait(const backend *self, ferry_error *error) {
-    return self->tables.wait ? backend_result(self, self->tables.wait(self->context), error)
+    return self->tables.wait ? device_result(self, self->tables.wait(self->context), error)
                              : FERRY_OK;
 }
 
@@ -70,6 +86,8 @@ static ferry_status open_own(backend *self, bool named, ferry_error *error) {
     self->opened = self;
     self->host = host_services(self->set, named);
     FERRY_TRY(adopt_tables(self, error));
+    if (self->tables.takes_shares)
+        self->host.threads = thread_pool_shares(self->set->threads);
     return create_context(self, error);
 }
 
@@ -95,7 +113,6 @@ static ferry_status borrow(backend *self, bool named, ferry_error *error) {
     *self = *opened;
     self->set = set;
     self->home = opened->home == opened ? self : set->builtin;
-    self->arena = NULL;
     self->arena_bytes = 0;
     return FERRY_OK;
 }
@@ -192,7 +209,8 @@ ferry_status backend_set_open(backend_set *set, const ferry_backend *builtin,
     set->generation = fork_generation();
     FERRY_TRY(catalog_scan(&set->catalog, &set->settings, error));
     FERRY_TRY(options_check_given(set, error));
-    FERRY_TRY(thread_pool_start(&set->memory, set->settings.options.threads, &set->threads, error));
+    FERRY_TRY(thread_pool_start(&set->memory, set->settings.options.threads, set->settings.cores,
+                                &set->threads, error));
     return backend_load(set, &set->builtin_manifest, true, &set->builtin, error);
 }
 

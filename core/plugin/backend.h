@@ -10,6 +10,8 @@
 
 #define MAX_LISTED_BACKENDS 32
 
+enum { MAX_ARENA_BLOCKS = 32 };
+
 typedef struct backend {
     ferry_host host; /* first, so that a service finds the backend from it */
     struct backend_set *set;
@@ -19,6 +21,7 @@ typedef struct backend {
     ferry_backend tables;
     ferry_kernel_generator generator;
     void *context;
+    ferry_error *own_failure;  /* in `opened`, while its steps run on another thread; or NULL */
     uint32_t bound_generation; /* the only one in which it can be called; 0 if it survives a fork */
 
     /* The backend whose memory holds this one's tensors: itself, or builtin for host memory. The
@@ -26,7 +29,9 @@ typedef struct backend {
     struct backend *home;
     ferry_tensor_builder builder;
     ferry_tensor_registry registry;
-    void *arena;         /* in `opened`; all plans share it, since only one runs at a time */
+    /* Its blocks, in `opened`. All plans share it, since only one runs at a time. */
+    void *arena[MAX_ARENA_BLOCKS];
+    size_t block_bytes;
     size_t arena_bytes;  /* in an entry that borrows, as many as its own plans need */
     int32_t arena_users; /* the entries that borrow it */
 } backend;
@@ -79,10 +84,28 @@ const char *backend_description(const backend *self);
 
 /* Passes on the status of a call into a backend, with the message that it gave to host->fail(). */
 ferry_status backend_result(const backend *self, ferry_status status, ferry_error *error);
+/* Puts the backend's name in front of a message, unless it is builtin or the name is there. */
+void backend_name_in(const backend *self, ferry_error *error);
+/* backend_result(), with that name. */
+ferry_status device_result(const backend *self, ferry_status status, ferry_error *error);
 ferry_status backend_wait(const backend *self, ferry_error *error);
 
 static inline bool backend_in_host_memory(const backend *self) {
     return self->home == self->set->builtin;
+}
+
+/* Whether its steps get a thread of their own. It must ask, since a driver may be bound to one. */
+static inline bool backend_blocks(const backend *self) {
+    return !self->tables.wait && self->tables.blocks_on_device;
+}
+
+static inline bool backend_is_device(const backend *self) {
+    return self->tables.wait || self->tables.blocks_on_device || !backend_in_host_memory(self);
+}
+
+/* Where host->fail() leaves its message. */
+static inline ferry_error *backend_failure(const backend *self) {
+    return self->opened->own_failure ? self->opened->own_failure : &self->set->shared->failure;
 }
 
 /* ---- host.c ---- */

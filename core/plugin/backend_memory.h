@@ -15,7 +15,14 @@ typedef struct located {
 } located;
 
 ferry_status backend_allocate(backend *home, size_t bytes, void **memory, ferry_error *error);
+/* A block of the app's memory, which counts as 0 bytes. FERRY_UNSUPPORTED if `owner`, which need
+ * not be a home, cannot use it where it lies. */
+ferry_status backend_import(backend *owner, const ferry_tensor *tensor, const ferry_handle *handle,
+                            void **memory, ferry_error *error);
 void backend_release(backend *home, void *memory, size_t bytes);
+/* The size of all but the last of the arena's blocks; SIZE_MAX if it is always one. */
+size_t backend_block_bytes(const backend *home);
+ferry_buffer backend_arena_at(const backend *home, size_t offset);
 /* Makes the arena at least this large. Whatever it held is lost if it moves. */
 ferry_status backend_reserve_arena(backend *home, size_t bytes, ferry_error *error);
 /* Frees the arena, unless another session of the context has reserved it too. */

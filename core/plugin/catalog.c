@@ -1,15 +1,16 @@
 #include "plugin/catalog.h"
 
 #include "base/error.h"
+#include "platform/image.h"
+#include "plugin/beside.h"
 #include "plugin/library.h"
 #include "plugin/static_backends.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* What an app hands over itself goes ahead of anything installed. */
 enum { APP_PRIORITY = 1000 };
@@ -46,18 +47,29 @@ static ferry_status add(catalog *to, pool *memory, const manifest *entry, ferry_
     return FERRY_OK;
 }
 
-static ferry_status add_tables(catalog *to, pool *memory, manifest entry, ferry_error *error) {
+static void take_description(manifest *entry) {
+    ferry_backend tables;
+    copy_sized(&tables, sizeof tables, entry->tables);
+    entry->aliases = tables.aliases ? tables.aliases : "";
+    entry->priority = tables.priority;
+}
+
+static ferry_status add_tables(catalog *to, pool *memory, manifest entry, bool is_apps,
+                               ferry_error *error) {
     FERRY_TRY(library_check_tables(entry.tables, error));
     entry.name = entry.tables->name;
+    take_description(&entry);
+    if (is_apps)
+        entry.priority = APP_PRIORITY;
     return add(to, memory, &entry, error);
 }
 
 static ferry_status add_app_backends(catalog *to, const settings *from, ferry_error *error) {
-    manifest entry = {.library = "", .aliases = "", .priority = APP_PRIORITY};
+    manifest entry = {.library = ""};
     for (const ferry_backend *const *tables = from->options.linked_backends; tables && *tables;
          tables++) {
         entry.tables = *tables;
-        FERRY_TRY(add_tables(to, from->memory, entry, error));
+        FERRY_TRY(add_tables(to, from->memory, entry, true, error));
     }
     span files = span_of(from->options.plugin_files);
     for (span file; span_next(&files, ":", &file);) {
@@ -65,7 +77,7 @@ static ferry_status add_app_backends(catalog *to, const settings *from, ferry_er
         if (!entry.library)
             return FAIL_NO_MEMORY(error);
         FERRY_TRY(library_open(entry.library, &entry.tables, error));
-        FERRY_TRY(add_tables(to, from->memory, entry, error));
+        FERRY_TRY(add_tables(to, from->memory, entry, true, error));
     }
     return FERRY_OK;
 }
@@ -107,17 +119,42 @@ static ferry_status add_folder(catalog *to, const settings *from, const char *fo
     return FERRY_OK;
 }
 
-/* The installed backends lie beside libferry, wherever that has been moved. */
-static ferry_status add_installed(catalog *to, const settings *from, ferry_error *error) {
-    static const char anchor = 0;
-    Dl_info self;
-    char path[PATH_MAX];
-    if (!dladdr(&anchor, &self) || !self.dli_fname || !realpath(self.dli_fname, path))
+/* One that does not load is kept with its problem, as it would be if it had a manifest. */
+static ferry_status add_library(catalog *to, pool *memory, const char *folder, const char *name,
+                                ferry_error *error) {
+    if (find_by_name(to, span_of(name)))
         return FERRY_OK;
-    const char *slash = strrchr(path, '/');
-    const char *folder =
-        pool_format(from->memory, "%.*s/ferry/plugins.d", (int)(slash - path), path);
-    return folder ? add_folder(to, from, folder, FERRY_LOG_DEBUG, error) : FAIL_NO_MEMORY(error);
+    manifest entry = {.name = name, .library = beside_path(memory, folder, name), .aliases = ""};
+    if (!entry.library)
+        return FAIL_NO_MEMORY(error);
+    ferry_error problem;
+    if (library_open(entry.library, &entry.tables, &problem) == FERRY_OK &&
+        library_check_tables(entry.tables, &problem) == FERRY_OK)
+        take_description(&entry);
+    else if (!(entry.problem = pool_format(memory, "%s", problem.message)))
+        return FAIL_NO_MEMORY(error);
+    return add(to, memory, &entry, error);
+}
+
+/* The installed backends lie in a folder beside libferry, wherever that has been moved. Without
+ * that folder, as in an APK, they lie beside libferry itself and describe themselves. */
+static ferry_status add_installed(catalog *to, const settings *from, ferry_error *error) {
+    const char *own = platform_own_folder();
+    if (!own)
+        return FERRY_OK;
+    const char *folder = pool_format(from->memory, "%s/ferry/plugins.d", own);
+    if (!folder)
+        return FAIL_NO_MEMORY(error);
+    if (access(folder, F_OK) == 0)
+        return add_folder(to, from, folder, FERRY_LOG_DEBUG, error);
+    backend_names names;
+    if (!beside_list(from->memory, own, &names))
+        return FAIL_NO_MEMORY(error);
+    if (names.count)
+        qsort(names.items, (size_t)names.count, sizeof *names.items, compare_names);
+    for (int32_t i = 0; i < names.count; i++)
+        FERRY_TRY(add_library(to, from->memory, own, names.items[i], error));
+    return FERRY_OK;
 }
 
 ferry_status catalog_scan(catalog *result, const settings *from, ferry_error *error) {
@@ -130,14 +167,11 @@ ferry_status catalog_scan(catalog *result, const settings *from, ferry_error *er
             return FAIL_NO_MEMORY(error);
         FERRY_TRY(add_folder(result, from, folder, FERRY_LOG_WARN, error));
     }
-    if (!static_backends[0].entry)
+    if (!static_backends[0])
         return add_installed(result, from, error);
-    for (const static_backend *linked = static_backends; linked->entry; linked++) {
-        manifest entry = {.library = "",
-                          .aliases = linked->aliases,
-                          .priority = linked->priority,
-                          .tables = linked->entry(FERRY_ABI_MAJOR)};
-        FERRY_TRY(add_tables(result, from->memory, entry, error));
+    for (ferry_backend_entry_point *const *linked = static_backends; *linked; linked++) {
+        manifest entry = {.library = "", .tables = (*linked)(FERRY_ABI_MAJOR)};
+        FERRY_TRY(add_tables(result, from->memory, entry, false, error));
     }
     return FERRY_OK;
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "plugin/options.h"
+#include "reference/reference.h"
 
 #include <errno.h>
 #include <string.h>
@@ -25,7 +26,7 @@ FERRY_PRINTF(3, 4)
 static ferry_status fail(const ferry_host *host, ferry_status status, const char *format, ...) {
     va_list list;
     va_start(list, format);
-    error_write_list(&set_of(host)->failure, status, format, list);
+    error_write_list(backend_failure((const backend *)host), status, format, list);
     va_end(list);
     return status;
 }
@@ -40,6 +41,19 @@ static void log_message(const ferry_host *host, ferry_log_level level, const cha
 
 static const char *option(const ferry_host *host, const char *key) {
     return option_find(set_of(host), ((const backend *)host)->name, key);
+}
+
+static void *object(const ferry_host *host, const char *key) {
+    const backend_set *set = set_of(host);
+    void *found = NULL;
+    for (const ferry_backend_object *at = set->settings.options.backend_objects; at && at->key;
+         at++) {
+        span name, rest;
+        if (span_split(span_of(at->key), ".", &name, &rest) && span_is(rest, key) &&
+            catalog_find(&set->catalog, name) == ((const backend *)host)->manifest)
+            found = at->object;
+    }
+    return found;
 }
 
 static bool make_folders(char *path) {
@@ -67,7 +81,9 @@ static const char *cache_folder(const ferry_host *host) {
 
 static void parallel_for(const ferry_host *host, size_t count, size_t grain, ferry_range_task *task,
                          void *user) {
-    thread_pool_for(set_of(host)->threads, count, grain, task, user);
+    const bool takes_shares = ((const backend *)host)->tables.takes_shares;
+    (takes_shares ? thread_pool_share : thread_pool_for)(set_of(host)->threads, count, grain, task,
+                                                         user);
 }
 
 static void run_on_workers(const ferry_host *host, ferry_worker_task *task, void *user) {
@@ -88,11 +104,22 @@ static void allow_forks(const ferry_host *host) {
     forks_allow();
 }
 
+static ferry_status run_reference(const ferry_host *host, const ferry_operands *given) {
+    ferry_operands operands = *given;
+    ferry_error *error = &set_of(host)->failure;
+    operands.scratch = allocate(host, reference_scratch_bytes(given) + 1);
+    if (!operands.scratch)
+        return FAIL_NO_MEMORY(error);
+    ferry_status status = reference_run(&operands, error);
+    release(host, operands.scratch);
+    return status;
+}
+
 ferry_host host_services(const backend_set *set, bool named) {
     return (ferry_host){
         .size = sizeof(ferry_host),
         .abi_minor = FERRY_ABI_MINOR,
-        .threads = set->settings.options.threads,
+        .threads = thread_pool_workers(set->threads),
         .named = named,
         .allocate = allocate,
         .release = release,
@@ -110,5 +137,9 @@ ferry_host host_services(const backend_set *set, bool named) {
         .hash = hash_bytes,
         .load_cached = host_load_cached,
         .save_cached = host_save_cached,
+        .object = object,
+        .run_reference = run_reference,
+        .reference_work = reference_work,
+        .cache_bytes = set->settings.cores.cache_bytes,
     };
 }

@@ -3,11 +3,10 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/memory.h"
-
-#include <dlfcn.h>
+#include "platform/loader.h"
 
 static ferry_status load(const char *path, const ferry_backend **tables, ferry_error *error) {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *library = platform_open_library(path, RTLD_NOW);
     if (!library)
         return FAIL(error, FERRY_BACKEND_ERROR, "cannot load its library: %s", dlerror());
     ferry_backend_entry_point *entry = dlsym(library, "ferry_backend_entry");

@@ -59,7 +59,7 @@ static const char *keep_text(backend_set *set, span text) {
     return copy && LIST_PUSH(&set->memory, set->option_values, copy) ? copy : NULL;
 }
 
-const char *option_find(backend_set *set, const char *asker, const char *key) {
+static span find_value(const backend_set *set, const char *asker, const char *key) {
     const char *dot = strchr(key, '.');
     span name = dot ? (span){key, (size_t)(dot - key)} : span_of(asker);
     key = dot ? dot + 1 : key;
@@ -71,7 +71,49 @@ const char *option_find(backend_set *set, const char *asker, const char *key) {
         value = span_of(settings_variable(&set->settings, variable));
     if (!value.length && owner)
         value = from_manifest(owner, key);
+    return value;
+}
+
+const char *option_find(backend_set *set, const char *asker, const char *key) {
+    const span value = find_value(set, asker, key);
     return value.length ? keep_text(set, value) : NULL;
+}
+
+static digest after_option(digest earlier, span key, span value) {
+    earlier = digest_after(earlier, key.start, key.length, NULL);
+    return digest_after(earlier, value.start, value.length, NULL);
+}
+
+/* A backend that lists none may read any that it is given. */
+static digest digest_given(const backend *self, digest sum) {
+    const backend_set *set = self->set->shared;
+    span rest = span_of(set->settings.options.backend_options);
+    for (given_option item; next_given(&rest, &item);)
+        if (catalog_find(&set->catalog, item.name) == self->manifest)
+            sum = after_option(sum, item.key, item.value);
+    char prefix[NAME_BYTES];
+    name_variable(span_of(self->name), "", prefix);
+    for (char **entry = environ; !set->settings.options.ignore_environment && entry && *entry;
+         entry++)
+        if (strncmp(*entry, prefix, strlen(prefix)) == 0)
+            sum = digest_after(sum, *entry, strlen(*entry), NULL);
+    for (int32_t i = 0; i < self->manifest->options.count; i++)
+        sum = after_option(sum, span_of(self->manifest->options.items[i].key),
+                           span_of(self->manifest->options.items[i].value));
+    return sum;
+}
+
+digest options_digest(const backend *self, digest earlier) {
+    if (!self->tables.options)
+        return digest_given(self, earlier);
+    for (const ferry_backend_option *const *at = self->tables.options; *at; at++) {
+        ferry_backend_option option;
+        copy_sized(&option, sizeof option, *at);
+        const span value = find_value(self->set->shared, self->name, option.key);
+        if (value.length && !option.spares_compiled)
+            earlier = after_option(earlier, span_of(option.key), value);
+    }
+    return earlier;
 }
 
 /* ---- Checks ---- */

@@ -2,10 +2,13 @@
 #ifndef FERRY_PLUGIN_OPTIONS_H
 #define FERRY_PLUGIN_OPTIONS_H
 
+#include "base/digest.h"
 #include "plugin/backend.h"
 
 /* As host->option(), for the backend of that name. */
 const char *option_find(backend_set *set, const char *asker, const char *key);
+/* Stands for `earlier`, and for every option that may change what the backend compiles. */
+digest options_digest(const backend *self, digest earlier);
 
 /* Checks each of the app's options against the backend that it names, used or not. */
 ferry_status options_check_given(const backend_set *set, ferry_error *error);

@@ -1,15 +1,14 @@
 #include "plugin/settings.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/text.h"
-#include "base/threads.h"
+#include "platform/environment.h"
+#include "platform/log.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 
-/* A phone's further cores are its slow ones. */
+/* More seldom repay their power, and the app has work of its own. */
 enum { MOST_DEFAULT_THREADS = 4 };
 
 static const char *const level_names[] = {"error", "warn", "info", "debug"};
@@ -19,10 +18,7 @@ static const char *unless_blank(const char *text) {
 }
 
 const char *settings_variable(const settings *from, const char *name) {
-    /* A privileged program must not load libraries that its caller names. */
-    if (from->options.ignore_environment || getauxval(AT_SECURE))
-        return NULL;
-    return unless_blank(getenv(name));
+    return from->options.ignore_environment ? NULL : unless_blank(platform_variable(name));
 }
 
 const char *settings_onert(const settings *from, const char *name) {
@@ -52,6 +48,20 @@ static bool copy_list(pool *memory, const void *const **list) {
     return *list;
 }
 
+static bool copy_objects(pool *memory, const ferry_backend_object **list) {
+    if (!*list)
+        return true;
+    size_t count = 0;
+    while ((*list)[count].key)
+        count++;
+    ferry_backend_object *copy = pool_copy(memory, *list, (count + 1) * sizeof *copy);
+    for (size_t i = 0; copy && i < count; i++)
+        if (!(copy[i].key = pool_format(memory, "%s", copy[i].key)))
+            return false;
+    *list = copy;
+    return copy;
+}
+
 static bool resolve_strings(settings *self) {
     ferry_options *options = &self->options;
     if (!unless_blank(options->backends) && !settings_variable(self, "FERRY_BACKENDS")) {
@@ -60,7 +70,8 @@ static bool resolve_strings(settings *self) {
     }
     const void *const *backends = (const void *const *)options->linked_backends;
     const void *const *operators = (const void *const *)options->custom_operators;
-    if (!copy_list(self->memory, &backends) || !copy_list(self->memory, &operators))
+    if (!copy_list(self->memory, &backends) || !copy_list(self->memory, &operators) ||
+        !copy_objects(self->memory, &options->backend_objects))
         return false;
     options->linked_backends = (const struct ferry_backend *const *)backends;
     options->custom_operators = (const ferry_custom_operator *const *)operators;
@@ -88,8 +99,12 @@ static ferry_status resolve_threads(settings *self, ferry_error *error) {
     if (*threads < -1 || *threads > FERRY_MAX_THREADS)
         return FAIL(error, FERRY_BAD_ARGUMENT, "%s is %d, but must be from 1 to %d", source,
                     *threads, FERRY_MAX_THREADS);
+    forks_hold(); /* a child would find the cores half counted */
+    self->cores = platform_count_cores();
+    forks_allow();
     if (*threads <= 0) {
-        int32_t cores = usable_cores();
+        const int32_t quota = platform_core_quota("");
+        const int32_t cores = self->cores.fast < quota ? self->cores.fast : quota;
         *threads = cores < MOST_DEFAULT_THREADS ? cores : MOST_DEFAULT_THREADS;
     }
     return FERRY_OK;
@@ -126,6 +141,10 @@ ferry_status settings_resolve(settings *result, pool *memory, const ferry_option
             log_write(result, FERRY_LOG_WARN,
                       "the package's setting \"%.200s\" is not KEY=value; skipping it",
                       model->settings[i].key);
+        else if (!*model->settings[i].key)
+            log_write(result, FERRY_LOG_WARN,
+                      "the package's config file \"%.200s\" is missing; skipping it",
+                      model->settings[i].value);
     return resolve_threads(result, error);
 }
 
@@ -140,7 +159,7 @@ void log_write_list(const settings *to, ferry_log_level level, const char *sourc
     if (to->options.log)
         to->options.log(to->options.log_user, level, line.message);
     else
-        fprintf(stderr, "ferry: %s: %s\n", level_names[level - FERRY_LOG_ERROR], line.message);
+        platform_log(level, level_names[level - FERRY_LOG_ERROR], line.message);
 }
 
 void log_write(const settings *to, ferry_log_level level, const char *format, ...) {

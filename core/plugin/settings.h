@@ -3,12 +3,14 @@
 #define FERRY_PLUGIN_SETTINGS_H
 
 #include "graph/model.h"
+#include "platform/cores.h"
 
 #include <stdarg.h>
 
 typedef struct settings {
     ferry_options options; /* strings are trimmed, and NULL if unset */
     bool onert_backends;   /* the list came under onert's name, so unknown names are skipped */
+    platform_cores cores;
     const ferry_model *model;
     pool *memory;
 } settings;

@@ -28,6 +28,8 @@ static double score(const kernel_call *call, const operand *k, const operand *ma
     line column = params->adjoint_x ? (line){k, matrix_at(k, w) + key, keys}
                                     : (line){k, matrix_at(k, w) + key * depth, 1};
     double scaled = params->alpha * dot(row, column, depth);
+    if (params->cell_clip > 0)
+        scaled = params->cell_clip * tanh(scaled);
     if (!mask->tensor)
         return scaled;
     size_t place = index_broadcast(&mask->shape, w);

@@ -1,4 +1,5 @@
 /* Functions of several elements, with broadcasting. Plain integers wrap when they overflow. */
+#include "base/strings.h"
 #include "reference/kernels.h"
 #include "reference/rescale.h"
 #include "reference/walk.h"
@@ -57,9 +58,10 @@ static uint64_t integer_quotient(ferry_operator_type type, int64_t a, int64_t b)
     return type == FERRY_OP_FLOOR_DIV ? quotient : (uint64_t)a - quotient * (uint64_t)b;
 }
 
-static uint64_t integer_function(ferry_operator_type type, int64_t a, int64_t b) {
+static uint64_t integer_function(ferry_operator_type type, int64_t a, int64_t b, bool is_uint64) {
     uint64_t left = (uint64_t)a;
     uint64_t right = (uint64_t)b;
+    bool is_greater = is_uint64 ? left > right : a > b;
     switch (type) {
     case FERRY_OP_ADD:
     case FERRY_OP_STABLEHLO_ADD:
@@ -72,13 +74,17 @@ static uint64_t integer_function(ferry_operator_type type, int64_t a, int64_t b)
     case FERRY_OP_MAXIMUM:
     case FERRY_OP_STABLEHLO_MAXIMUM:
     case FERRY_OP_LOGICAL_OR:
-        return a > b ? left : right;
+        return is_greater ? left : right;
     case FERRY_OP_MINIMUM:
     case FERRY_OP_STABLEHLO_MINIMUM:
     case FERRY_OP_LOGICAL_AND:
-        return a < b ? left : right;
+        return is_greater ? right : left;
     case FERRY_OP_SQUARED_DIFFERENCE:
         return (left - right) * (left - right);
+    case FERRY_OP_STABLEHLO_AND:
+        return left & right;
+    case FERRY_OP_STABLEHLO_SHIFT_LEFT:
+        return right < 64 ? left << right : 0;
     case FERRY_OP_BITWISE_XOR:
         return left ^ right;
     case FERRY_OP_POW:
@@ -101,7 +107,8 @@ static ferry_status run_integers(const kernel_call *call, const operand *a, cons
         if (type == FERRY_OP_POW && right < 0)
             return FAIL(call->error, FERRY_BAD_DATA, "an integer is raised to the power %lld",
                         (long long)right);
-        set_integer(&call->y, w.index, (int64_t)integer_function(type, left, right));
+        set_integer(&call->y, w.index,
+                    (int64_t)integer_function(type, left, right, a->kind == KIND_UINT64));
         set_integer(&call->y, w.index, clamp_integer(get_integer(&call->y, w.index), low, high));
     }
     return FERRY_OK;
@@ -140,6 +147,17 @@ static void run_reals(const kernel_call *call, const operand *a, const operand *
     }
 }
 
+static void multiply_complex(const kernel_call *call, const operand *a, const operand *b) {
+    operand p = operand_parts(a), q = operand_parts(b), y = operand_parts(&call->y);
+    WALK_UNLESS (w, &call->y.shape, call->cancel) {
+        size_t i = 2 * index_broadcast(&a->shape, &w), j = 2 * index_broadcast(&b->shape, &w);
+        double left[] = {get_real(&p, i), get_real(&p, i + 1)};
+        double right[] = {get_real(&q, j), get_real(&q, j + 1)};
+        set_real(&y, 2 * w.index, left[0] * right[0] - left[1] * right[1]);
+        set_real(&y, 2 * w.index + 1, left[0] * right[1] + left[1] * right[0]);
+    }
+}
+
 ferry_status reference_binary(const kernel_call *call) {
     const operand *a = &call->x;
     operand b = call_input(call, 1);
@@ -149,6 +167,8 @@ ferry_status reference_binary(const kernel_call *call) {
         add_quantized(call, a, &b);
     else if (is_quantized(a) && call->type == FERRY_OP_MUL)
         multiply_quantized(call, a, &b);
+    else if (a->kind == KIND_COMPLEX)
+        multiply_complex(call, a, &b);
     else
         run_reals(call, a, &b);
     return FERRY_OK;
@@ -194,6 +214,11 @@ ferry_status reference_compare(const kernel_call *call) {
     WALK_UNLESS (w, &call->y.shape, call->cancel) {
         size_t i = index_broadcast(&a->shape, &w);
         size_t j = index_broadcast(&b.shape, &w);
+        if (a->type == FERRY_STRING) {
+            int order = string_compare(get_string(a, i), get_string(&b, j));
+            set_integer(&call->y, w.index, holds(call->type, false, order == 0, false));
+            continue;
+        }
         bool less = is_integral(a) ? get_integer(a, i) < get_integer(&b, j)
                                    : get_real(a, i) < get_real(&b, j);
         bool greater = is_integral(a) ? get_integer(a, i) > get_integer(&b, j)

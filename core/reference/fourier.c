@@ -96,9 +96,9 @@ ferry_status reference_rfft(const kernel_call *call) {
 }
 
 ferry_status reference_complex_part(const kernel_call *call) {
-    const float *pairs = call->x.data;
+    operand parts = operand_parts(&call->x);
     for (size_t i = 0; i < call->x.count && goes_on(call); i++) {
-        double real = pairs[2 * i], imaginary = pairs[2 * i + 1];
+        double real = get_real(&parts, 2 * i), imaginary = get_real(&parts, 2 * i + 1);
         set_real(&call->y, i,
                  call->type == FERRY_OP_REAL   ? real
                  : call->type == FERRY_OP_IMAG ? imaginary

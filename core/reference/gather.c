@@ -149,7 +149,10 @@ ferry_status reference_hashtable_lookup(const kernel_call *call) {
         if (row < keys.count)
             copy_elements(&call->y, i * width, &call->x, row * width, width);
         for (size_t column = 0; row == keys.count && column < width && goes_on(call); column++)
-            set_real(&call->y, i * width + column, 0);
+            if (call->y.type == FERRY_STRING)
+                ((ferry_string *)call->y.data)[i * width + column] = (ferry_string){"", 0};
+            else
+                set_real(&call->y, i * width + column, 0);
     }
     return FERRY_OK;
 }

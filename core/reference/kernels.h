@@ -14,6 +14,7 @@ typedef struct kernel_call {
     operand y; /* the first output; not every output is empty */
     ferry_error *error;
     const ferry_cancel_flag *cancel;
+    void *state; /* a random_stream or a hash_table, for an operator that has one */
 } kernel_call;
 
 /* Part of the condition of every loop that a small file can make long. Once false it stays so. */
@@ -77,6 +78,20 @@ reference_kernel reference_gather, reference_gather_nd, reference_scatter_nd,
 reference_scratch scatter_scratch_bytes;
 /* scatter.c */
 reference_kernel reference_window_gather, reference_window_scatter, reference_segments;
+double combine_reals(ferry_combiner how, double a, double b);
+int64_t combine_integers(ferry_combiner how, ferry_type type, int64_t a, int64_t b);
+/* spaced.c */
+reference_kernel reference_spaced_pad, reference_reduce_window;
+/* random.c */
+reference_kernel reference_random, reference_multinomial, reference_random_bits;
+reference_scratch multinomial_scratch_bytes;
+/* hash_table.c */
+reference_kernel reference_table_import, reference_table_find, reference_table_size;
+/* text.c */
+reference_kernel reference_unique, reference_skip_gram, reference_lsh_projection,
+    reference_sparse_lookup;
+reference_scratch unique_scratch_bytes, skip_gram_scratch_bytes, lsh_scratch_bytes,
+    sparse_lookup_scratch_bytes;
 /* patterns.c */
 reference_kernel reference_reverse_sequence, reference_diagonal, reference_dilate;
 /* steps.c */
@@ -88,7 +103,8 @@ reference_scratch suppression_scratch_bytes;
 reference_kernel reference_conv_3d;
 reference_scratch conv_3d_scratch_bytes;
 /* lstm.c and recurrent.c */
-reference_kernel reference_lstm, reference_rnn, reference_svdf, reference_gru;
+reference_kernel reference_lstm, reference_rnn, reference_svdf, reference_gru,
+    reference_bidirectional;
 reference_scratch recurrent_scratch_bytes;
 
 #endif

@@ -8,7 +8,7 @@ typedef struct lstm {
     const kernel_call *call;
     operand output_state, cell_state;
     size_t cells, outputs;
-    float *input, *output, *cell;
+    float *input, *auxiliary, *output, *cell;
     float *gates[GATE_COUNT];
 } lstm;
 
@@ -39,6 +39,8 @@ static void compute_gate(const lstm *m, lstm_gate gate) {
     for (size_t i = 0; i < m->cells; i++)
         values[i] = (float)(vector_value(call, lstm_peephole(gate), i) * m->cell[i]);
     add_matrix_product(call, LSTM_INPUT_WEIGHTS + index, m->input, values);
+    if (m->auxiliary)
+        add_matrix_product(call, LSTM_AUXILIARY_WEIGHTS + index, m->auxiliary, values);
     add_matrix_product(call, LSTM_RECURRENT_WEIGHTS + index, m->output, values);
     if (call_input(call, LSTM_NORMS + index).tensor)
         normalize_gate(m, gate);
@@ -95,15 +97,16 @@ static void update_output(const lstm *m) {
         m->output[i] = clip(m->output[i], call->params->projection_clip);
 }
 
-ferry_status reference_lstm(const kernel_call *call) {
-    sequence s = sequence_of(call);
+void run_lstm(const kernel_call *call, sequence s) {
+    operand auxiliary = call_input(call, LSTM_AUXILIARY_INPUT);
     lstm m = {.call = call,
               .output_state = call_input(call, LSTM_OUTPUT_STATE),
               .cell_state = call_input(call, LSTM_CELL_STATE),
-              .outputs = length_of(&call->y, -1),
+              .auxiliary = auxiliary.tensor ? scratch_row(call, GATE_COUNT + 3) : NULL,
               .input = scratch_row(call, GATE_COUNT),
               .output = scratch_row(call, GATE_COUNT + 1),
               .cell = scratch_row(call, GATE_COUNT + 2)};
+    m.outputs = m.output_state.count / s.batches;
     m.cells = m.cell_state.count / s.batches;
     for (size_t gate = 0; gate < GATE_COUNT; gate++)
         m.gates[gate] = scratch_row(call, gate);
@@ -113,12 +116,18 @@ ferry_status reference_lstm(const kernel_call *call) {
         for (size_t time = 0; time < s.times && goes_on(call); time++) {
             size_t row = sequence_row(&s, batch, time);
             load_row(m.input, &call->x, row, s.width);
+            if (m.auxiliary)
+                load_row(m.auxiliary, &auxiliary, row, length_of(&auxiliary, -1));
             update_cell(&m, batch);
             update_output(&m);
-            store_row(&call->y, row, m.output, m.outputs);
+            store_result(call, &s, row, m.output, m.outputs);
             store_row(&m.output_state, batch, m.output, m.outputs);
             load_row(m.output, &m.output_state, batch, m.outputs);
         }
     }
+}
+
+ferry_status reference_lstm(const kernel_call *call) {
+    run_lstm(call, sequence_of(call));
     return FERRY_OK;
 }

@@ -49,8 +49,21 @@ int64_t to_integer(double value) {
     return value >= 0x1p63 ? INT64_MAX : value <= -0x1p63 ? INT64_MIN : (int64_t)value;
 }
 
+/* The last element also clears what is left of its byte. */
+static void set_packed(const operand *y, size_t index, uint32_t value, uint32_t bits) {
+    uint8_t *byte = (uint8_t *)y->data + index / (8 / bits);
+    uint32_t shift = (uint32_t)(index % (8 / bits)) * bits, mask = (1U << bits) - 1;
+    uint32_t cleared = (index + 1 == y->count ? 0xFFU : mask) << shift;
+    *byte = (uint8_t)((*byte & ~cleared) | (value & mask) << shift);
+}
+
 void set_integer(const operand *y, size_t index, int64_t value) {
-    switch (ferry_type_bits(y->type)) {
+    size_t bits = ferry_type_bits(y->type);
+    switch (bits) {
+    case 2:
+    case 4:
+        set_packed(y, index, (uint32_t)value, (uint32_t)bits);
+        break;
     case 8:
         ((uint8_t *)y->data)[index] = y->type == FERRY_BOOL ? value != 0 : (uint8_t)value;
         break;
@@ -84,10 +97,20 @@ void set_real(const operand *y, size_t index, double value) {
         ((uint16_t *)y->data)[index] = half_from_float((float)value);
     else if (y->type == FERRY_COMPLEX64)
         memcpy((float *)y->data + 2 * index, (float[]){(float)value, 0}, 2 * sizeof(float));
+    else if (y->type == FERRY_COMPLEX128)
+        memcpy((double *)y->data + 2 * index, (double[]){value, 0}, 2 * sizeof(double));
+    else if (y->type == FERRY_BFLOAT16)
+        ((uint16_t *)y->data)[index] = bfloat_from_float((float)value);
+    else if (y->type == FERRY_UINT64)
+        ((uint64_t *)y->data)[index] = value >= 0x1p64 ? UINT64_MAX
+                                       : value > 0     ? (uint64_t)value
+                                                       : 0;
     else if (y->type == FERRY_BOOL)
         set_integer(y, index, value != 0);
     else
-        set_saturated(y, index, is_quantized(y) ? steps_of(y, value) + y->zero_point : value);
+        set_saturated(y, index,
+                      y->kind & (KIND_QUANTIZED | KIND_INT4) ? steps_of(y, value) + y->zero_point
+                                                             : value);
 }
 
 void set_steps(const operand *y, size_t index, int64_t steps, ferry_activation activation) {
@@ -100,9 +123,20 @@ void set_steps(const operand *y, size_t index, int64_t steps, ferry_activation a
     set_saturated(y, index, value + y->zero_point);
 }
 
+static void copy_packed(const operand *y, size_t to, const operand *x, size_t from, size_t count) {
+    size_t share = x->type == FERRY_INT2 ? 4 : 2;
+    size_t whole = to % share || from % share ? 0 : count / share;
+    if (whole)
+        memmove((char *)y->data + to / share, (const char *)x->data + from / share, whole);
+    for (size_t i = whole * share; i < count; i++)
+        set_integer(y, to + i, get_integer(x, from + i));
+}
+
 void copy_elements(const operand *y, size_t to, const operand *x, size_t from, size_t count) {
     size_t bytes = ferry_type_bits(x->type) / 8;
-    if (count > 0)
+    if (bytes == 0)
+        copy_packed(y, to, x, from, count);
+    else if (count > 0)
         memmove((char *)y->data + to * bytes, (const char *)x->data + from * bytes, count * bytes);
 }
 

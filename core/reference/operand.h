@@ -26,12 +26,20 @@ operand operand_channel(const operand *whole, size_t channel);
 /* The channel of an element; 0 if the tensor has one scale. */
 size_t operand_channel_of(const operand *whole, size_t index);
 
+/* Complex values as twice as many real ones. */
+static inline operand operand_parts(const operand *x) {
+    operand parts = *x;
+    parts.type = type_of_parts(x->type);
+    parts.count *= 2;
+    return parts;
+}
+
 static inline bool is_quantized(const operand *x) {
     return x->kind == KIND_QUANTIZED;
 }
 
 static inline bool is_integral(const operand *x) {
-    return x->kind == KIND_INTEGER || x->kind == KIND_BOOL;
+    return x->kind & (KIND_INTEGER | KIND_BOOL | KIND_UINT64);
 }
 
 static inline size_t length_of(const operand *x, int32_t axis) {
@@ -40,6 +48,10 @@ static inline size_t length_of(const operand *x, int32_t axis) {
 
 static inline int64_t get_integer(const operand *x, size_t index) {
     return element_integer(x->type, x->data, index);
+}
+
+static inline ferry_string get_string(const operand *x, size_t index) {
+    return ((const ferry_string *)x->data)[index];
 }
 
 /* The stored value less the zero point. A block's scale is applied here too. */

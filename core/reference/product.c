@@ -58,11 +58,40 @@ void round_to_8_bits(float *to, const float *from, size_t count, size_t step) {
     }
 }
 
+/* Each group gets a symmetric grid, unless one grid for the whole row is finer in the mean square.
+ */
+static void round_by_groups(float *to, const float *from, size_t count) {
+    double low = 0;
+    double high = 0;
+    double squares = 0;
+    for (size_t first = 0; first < count; first += ROUNDED_GROUP) {
+        double largest = 0;
+        for (size_t i = first; i < first + ROUNDED_GROUP; i++) {
+            low = minimum(low, from[i]);
+            high = maximum(high, from[i]);
+            largest = maximum(largest, fabsf(from[i]));
+        }
+        float scale = (float)largest / 127;
+        float inverse = 1 / scale;
+        squares += (double)scale * scale * ROUNDED_GROUP;
+        for (size_t i = first; i < first + ROUNDED_GROUP; i++)
+            to[i] = isfinite(inverse) ? rintf(from[i] * inverse) * scale : from[i];
+    }
+    double whole = (high - low) / 255;
+    if (!isfinite(whole) || squares > whole * whole * (double)count)
+        round_to_8_bits(to, from, count, 1);
+}
+
+static bool has_grouped_input(const ferry_operands *operands) {
+    return operands->op->type == FERRY_OP_FULLY_CONNECTED && operands->op->params.mode == 1 &&
+           operands->inputs[1]->shape.dims[1] % ROUNDED_GROUP == 0;
+}
+
 static bool is_dynamic_range(const ferry_operands *operands) {
     const ferry_tensor *x = operands->inputs[operator_find(operands->op->type)->data_input];
     const ferry_tensor *weights = operands->inputs[1];
-    return x->type == FERRY_FLOAT32 && weights->type != FERRY_FLOAT32 && !weights->blocks &&
-           !operands->op->params.weight_only;
+    return x->type == FERRY_FLOAT32 && weights->type != FERRY_FLOAT32 &&
+           (!weights->blocks || has_grouped_input(operands)) && !operands->op->params.weight_only;
 }
 
 size_t product_scratch_bytes(const ferry_operands *operands) {
@@ -82,9 +111,13 @@ void product_round_input(product *p, size_t count, size_t step) {
         return;
     const float *from = p->x.data;
     float *to = p->x.data = p->call->operands->scratch;
-    for (size_t block = 0; block < p->x.count; block += count * step)
-        for (size_t first = block; first < block + step; first++)
+    const bool by_groups = has_grouped_input(p->call->operands);
+    for (size_t block = 0; block < p->x.count; block += count * step) {
+        if (by_groups)
+            round_by_groups(to + block, from + block, count);
+        for (size_t first = block; !by_groups && first < block + step; first++)
             round_to_8_bits(to + first, from + first, count, step);
+    }
 }
 
 void product_store(const product *p, const operand *weights, size_t channel, size_t index,

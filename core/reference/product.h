@@ -20,6 +20,9 @@ operand weights_input(const kernel_call *call, int32_t position, bool meets_floa
  * grid spans a NaN or an infinity, so one of those makes all of them NaN. */
 void round_to_8_bits(float *to, const float *from, size_t count, size_t step);
 
+/* How many of its inputs share a grid, where FULLY_CONNECTED has `mode` 1. */
+enum { ROUNDED_GROUP = 64 };
+
 typedef struct product {
     const kernel_call *call;
     operand x, weights, bias;

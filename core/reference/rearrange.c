@@ -170,8 +170,8 @@ static void append_part(const kernel_call *call, size_t to, const operand *part,
                         size_t count) {
     const operand *y = &call->y;
     ferry_activation activation = call->params->activation;
-    bool rescales = is_quantized(part) && is_quantized(y) && y->tensor->quantization.count == 1 &&
-                    part->scale > 0 && y->scale > 0 &&
+    bool rescales = tensor_has_scales(part->tensor) && tensor_has_scales(y->tensor) &&
+                    y->tensor->quantization.count == 1 && part->scale > 0 && y->scale > 0 &&
                     (part->scale != y->scale || part->zero_point != y->zero_point);
     if (!rescales && activation == FERRY_ACTIVATION_NONE) {
         copy_elements(y, to, part, from, count);

@@ -1,4 +1,5 @@
-/* The plain RNN, SVDF and the GRU. */
+/* The plain RNN, bidirectional layers, SVDF and the GRU. */
+#include "graph/directions.h"
 #include "reference/sequence.h"
 
 static void load_bias(const kernel_call *call, int32_t position, float *sums, size_t count) {
@@ -6,10 +7,10 @@ static void load_bias(const kernel_call *call, int32_t position, float *sums, si
         sums[i] = (float)vector_value(call, position, i);
 }
 
-ferry_status reference_rnn(const kernel_call *call) {
-    sequence s = sequence_of(call);
+static void run_rnn(const kernel_call *call, sequence s) {
     operand state = call_input(call, RNN_STATE);
-    size_t units = length_of(&call->y, -1);
+    operand auxiliary = call_input(call, RNN_AUXILIARY_INPUT);
+    size_t units = state.count / s.batches;
     float *input = scratch_row(call, 0);
     float *hidden = scratch_row(call, 1);
     float *sums = scratch_row(call, 2);
@@ -20,12 +21,40 @@ ferry_status reference_rnn(const kernel_call *call) {
             load_row(input, &call->x, row, s.width);
             load_bias(call, RNN_BIAS, sums, units);
             add_matrix_product(call, RNN_WEIGHTS, input, sums);
+            if (auxiliary.tensor) {
+                load_row(input, &auxiliary, row, length_of(&auxiliary, -1));
+                add_matrix_product(call, RNN_AUXILIARY_WEIGHTS, input, sums);
+            }
             add_matrix_product(call, RNN_RECURRENT_WEIGHTS, hidden, sums);
             for (size_t i = 0; i < units; i++)
                 hidden[i] = (float)activate(sums[i], call->params->activation);
-            store_row(&call->y, row, hidden, units);
+            store_result(call, &s, row, hidden, units);
         }
         store_row(&state, batch, hidden, units);
+    }
+}
+
+ferry_status reference_rnn(const kernel_call *call) {
+    run_rnn(call, sequence_of(call));
+    return FERRY_OK;
+}
+
+ferry_status reference_bidirectional(const kernel_call *call) {
+    bool is_lstm = call->type == FERRY_OP_BIDIRECTIONAL_SEQUENCE_LSTM;
+    bool merges = call->params->merge_outputs;
+    size_t filled = 0;
+    for (int32_t side = 0; side < 2; side++) {
+        direction one;
+        direction_take(&one, call->operands, side);
+        kernel_call part = *call;
+        part.operands = &one.operands;
+        part.x = call_input(&part, 0);
+        part.y = operand_output(call->operands, side && !merges);
+        sequence s = sequence_of(&part);
+        s.is_backward = side;
+        s.output_before = merges ? filled : 0;
+        (is_lstm ? run_lstm : run_rnn)(&part, s);
+        filled = call_input(&part, is_lstm ? LSTM_OUTPUT_STATE : RNN_STATE).count / s.batches;
     }
     return FERRY_OK;
 }

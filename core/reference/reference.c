@@ -1,6 +1,7 @@
 #include "reference/reference.h"
 
 #include "base/memory.h"
+#include "graph/kept.h"
 #include "graph/operator_table.h"
 #include "reference/kernels.h"
 
@@ -9,7 +10,11 @@ typedef struct kernel_row {
     reference_scratch *scratch_bytes;
 } kernel_row;
 
-#define KERNEL(type, ...) [FERRY_OP_##type - FIRST_OPERATOR_TYPE] = {__VA_ARGS__}
+/* A row gives the type, its kernel, and if that needs scratch, the function that measures it. */
+#define KERNEL(type, ...) KERNEL_ROW(FERRY_OP_##type, __VA_ARGS__, NULL, )
+#define KERNEL_ROW(type, run, scratch_bytes, ...)                                                  \
+    [(type)-FIRST_OPERATOR_TYPE] = {FERRY_KEEPS(type) ? (run) : NULL,                              \
+                                    FERRY_KEEPS(type) ? (scratch_bytes) : NULL}
 
 /* Elementwise operators and reshapes that are not listed are found by their traits. */
 static const kernel_row kernels[] = {
@@ -115,6 +120,25 @@ static const kernel_row kernels[] = {
     KERNEL(EMBEDDING_LOOKUP, reference_embedding_lookup),
     KERNEL(HASHTABLE_LOOKUP, reference_hashtable_lookup),
 
+    KERNEL(STABLEHLO_PAD, reference_spaced_pad),
+    KERNEL(REDUCE_WINDOW, reference_reduce_window),
+    KERNEL(STABLEHLO_REDUCE_WINDOW, reference_reduce_window),
+
+    KERNEL(UNIQUE, reference_unique, unique_scratch_bytes),
+    KERNEL(SKIP_GRAM, reference_skip_gram, skip_gram_scratch_bytes),
+    KERNEL(LSH_PROJECTION, reference_lsh_projection, lsh_scratch_bytes),
+    KERNEL(EMBEDDING_LOOKUP_SPARSE, reference_sparse_lookup, sparse_lookup_scratch_bytes),
+    KERNEL(HASHTABLE_IMPORT, reference_table_import),
+    KERNEL(HASHTABLE_FIND, reference_table_find),
+    KERNEL(HASHTABLE_SIZE, reference_table_size),
+
+    KERNEL(RANDOM_UNIFORM, reference_random),
+    KERNEL(RANDOM_STANDARD_NORMAL, reference_random),
+    KERNEL(MULTINOMIAL, reference_multinomial, multinomial_scratch_bytes),
+    KERNEL(STABLEHLO_RNG_BIT_GENERATOR, reference_random_bits),
+
+    KERNEL(BIDIRECTIONAL_SEQUENCE_LSTM, reference_bidirectional, recurrent_scratch_bytes),
+    KERNEL(BIDIRECTIONAL_SEQUENCE_RNN, reference_bidirectional, recurrent_scratch_bytes),
     KERNEL(LSTM, reference_lstm, recurrent_scratch_bytes),
     KERNEL(UNIDIRECTIONAL_SEQUENCE_LSTM, reference_lstm, recurrent_scratch_bytes),
     KERNEL(RNN, reference_rnn, recurrent_scratch_bytes),
@@ -150,11 +174,20 @@ static bool has_results(const ferry_operands *operands) {
 }
 
 ferry_status reference_run(const ferry_operands *operands, ferry_error *error) {
+    if (operator_is(operands->op->type, OPERATOR_STATEFUL | OPERATOR_ENDS_STAGE))
+        return FAIL(error, FERRY_UNSUPPORTED, "only a session can run it");
+    return reference_run_with(operands, NULL, error);
+}
+
+ferry_status reference_run_with(const ferry_operands *operands, void *state, ferry_error *error) {
     const ferry_operator *op = operands->op;
     kernel_row kernel = find_kernel(op->type);
+    if (!kernel.run && FERRY_IS_CUT_DOWN)
+        return FAIL(error, FERRY_UNSUPPORTED, "%s has no kernel. " CUT_DOWN_ADVICE,
+                    ferry_operator_name(op->type));
     if (!kernel.run)
         return FAIL(error, FERRY_UNSUPPORTED, "it has no reference kernel");
-    if (!has_results(operands))
+    if (!has_results(operands) && !(state && op->output_count == 0))
         return FERRY_OK;
     return kernel.run(
         &(kernel_call){.operands = operands,
@@ -162,7 +195,8 @@ ferry_status reference_run(const ferry_operands *operands, ferry_error *error) {
                        .params = &op->params,
                        .geometry = &op->geometry,
                        .x = operand_input(operands, operator_find(op->type)->data_input),
-                       .y = operand_output(operands, 0),
+                       .y = op->output_count ? operand_output(operands, 0) : (operand){0},
                        .error = error,
-                       .cancel = operands->cancel});
+                       .cancel = operands->cancel,
+                       .state = state});
 }

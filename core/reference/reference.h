@@ -12,5 +12,9 @@ double reference_work(const ferry_operands *operands);
 /* Allocates nothing. Tensors may be empty. Fails only on data, such as an index out of range. Once
  * the operands are cancelled it returns FERRY_OK with the outputs undone. */
 ferry_status reference_run(const ferry_operands *operands, ferry_error *error);
+/* The same for any operator. A stateful one is given its random_stream or hash_table. Of those that
+ * end a stage, HASHTABLE_IMPORT allocates, UNIQUE shortens its first output, and the strings of
+ * SKIP_GRAM lie in its scratch memory. */
+ferry_status reference_run_with(const ferry_operands *operands, void *state, ferry_error *error);
 
 #endif

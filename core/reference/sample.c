@@ -24,7 +24,7 @@ static span window_span(const kernel_call *call, const walk *w, int32_t axis, in
 static void store_average(const kernel_call *call, size_t index, double sum, int64_t count) {
     const operand *x = &call->x;
     const operand *y = &call->y;
-    if (is_quantized(x) && x->scale == y->scale && x->zero_point == y->zero_point) {
+    if (x->kind != KIND_FLOAT && x->scale == y->scale && x->zero_point == y->zero_point) {
         int64_t stored = divide_rounding((int64_t)sum + count * x->zero_point, count);
         set_steps(y, index, stored - y->zero_point, call->params->activation);
     } else {
@@ -84,7 +84,7 @@ static double exact_place(const kernel_call *call, const walk *w, int32_t axis) 
 
 static neighbours neighbours_of(const kernel_call *call, const walk *w, int32_t axis) {
     float half = call->params->half_pixel_centers ? 0.5F : 0;
-    double place = is_quantized(&call->x)
+    double place = call->x.kind != KIND_FLOAT
                        ? exact_place(call, w, axis)
                        : ((float)w->at[axis] + half) * resize_ratio(call, axis) - half;
     return (neighbours){clamp_to_image(call, axis, floor(place)),
@@ -100,9 +100,9 @@ ferry_status reference_resize_bilinear(const kernel_call *call) {
     WALK_UNLESS (w, &call->y.shape, call->cancel) {
         neighbours rows = neighbours_of(call, &w, 1);
         neighbours columns = neighbours_of(call, &w, 2);
-        set_real(&call->y, w.index,
-                 blend_in_row(&call->x, &w, rows.low, columns) * (1 - rows.share) +
-                     blend_in_row(&call->x, &w, rows.high, columns) * rows.share);
+        double blend = blend_in_row(&call->x, &w, rows.low, columns) * (1 - rows.share) +
+                       blend_in_row(&call->x, &w, rows.high, columns) * rows.share;
+        set_real(&call->y, w.index, is_integral(&call->y) ? round(blend) : blend);
     }
     return FERRY_OK;
 }

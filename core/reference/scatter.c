@@ -4,13 +4,13 @@
 
 #include <float.h>
 
-static double combine_reals(ferry_combiner how, double a, double b) {
+double combine_reals(ferry_combiner how, double a, double b) {
     if (how == FERRY_COMBINE_ADD || how == FERRY_COMBINE_MULTIPLY)
         return how == FERRY_COMBINE_ADD ? a + b : a * b;
     return how == FERRY_COMBINE_MAXIMUM ? maximum(a, b) : minimum(a, b);
 }
 
-static int64_t combine_integers(ferry_combiner how, ferry_type type, int64_t a, int64_t b) {
+int64_t combine_integers(ferry_combiner how, ferry_type type, int64_t a, int64_t b) {
     uint64_t left = (uint64_t)a;
     uint64_t right = (uint64_t)b;
     if (how == FERRY_COMBINE_ADD || how == FERRY_COMBINE_MULTIPLY)

@@ -39,6 +39,13 @@ void store_row(const operand *to, size_t row, const float *from, size_t width) {
         set_real(to, row * width + i, from[i]);
 }
 
+void store_result(const kernel_call *call, const sequence *s, size_t row, const float *from,
+                  size_t width) {
+    size_t first = row * length_of(&call->y, -1) + s->output_before;
+    for (size_t i = 0; i < width; i++)
+        set_real(&call->y, first + i, from[i]);
+}
+
 double vector_value(const kernel_call *call, int32_t position, size_t index) {
     operand vector = weights_input(call, position, !is_quantized(&call->x));
     if (!vector.tensor)

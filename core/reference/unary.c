@@ -86,6 +86,8 @@ ferry_status reference_unary(const kernel_call *call) {
     for (size_t i = 0; i < x->count && goes_on(call); i++) {
         if (is_integral(x))
             set_integer(&call->y, i, (int64_t)integer_function(call->type, get_integer(x, i)));
+        else if (x->type == FERRY_FLOAT64)
+            set_real(&call->y, i, real_function(call, get_real(x, i)));
         else
             set_real(&call->y, i, real_function(call, (float)get_real(x, i)));
     }
@@ -125,17 +127,33 @@ static bool holds_floats(const operand *x) {
     return x->kind & (KIND_FLOAT | KIND_RARE_FLOAT | KIND_COMPLEX);
 }
 
+/* Whole layers of weights come this way. Returns how many elements it has done. */
+static size_t widen_int2(const operand *x, const operand *y) {
+    const uint8_t *from = x->data;
+    uint8_t *to = y->data;
+    for (size_t i = 0; i < x->count / 4 * 2; i++) {
+        uint32_t pair = from[i / 2] >> (i % 2 * 4), spread = (pair & 3U) | (pair & 12U) << 2U;
+        to[i] = (uint8_t)(spread | (spread & 0x22U) * 6);
+    }
+    return x->count / 4 * 4;
+}
+
 /* Scales are ignored. A float that does not fit an integer saturates; an integer wraps. A complex
  * value gives its real part. */
 ferry_status reference_cast(const kernel_call *call) {
     const operand *x = &call->x;
     operand y = call->y;
-    if (is_quantized(&y))
+    if (y.kind & (KIND_QUANTIZED | KIND_INT4))
         y.kind = KIND_INTEGER;
-    for (size_t i = 0; i < x->count && goes_on(call); i++) {
-        if (x->kind == KIND_COMPLEX && y.kind == KIND_COMPLEX)
-            copy_elements(&y, i, x, i, 1);
-        else if (holds_floats(x) || holds_floats(&y))
+    size_t first = x->type == FERRY_INT2 && y.type == FERRY_INT4 ? widen_int2(x, &y) : 0;
+    if (x->kind == KIND_COMPLEX && y.kind == KIND_COMPLEX) {
+        operand from = operand_parts(x), to = operand_parts(&y);
+        for (size_t i = 0; i < from.count && goes_on(call); i++)
+            set_real(&to, i, get_real(&from, i));
+        return FERRY_OK;
+    }
+    for (size_t i = first; i < x->count && goes_on(call); i++) {
+        if (holds_floats(x) || holds_floats(&y))
             set_real(&y, i, element_number(x->type, x->data, i));
         else
             set_integer(&y, i, get_integer(x, i));

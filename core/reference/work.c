@@ -36,7 +36,7 @@ static double recurrent_terms(const ferry_operands *operands) {
 static double terms_of(const ferry_operands *operands) {
     const ferry_operator *op = operands->op;
     const ferry_tensor *x = operands->inputs[operator_find(op->type)->data_input];
-    const ferry_tensor *y = operands->outputs[0];
+    const ferry_tensor *y = op->output_count ? operands->outputs[0] : x;
     double results = elements_of(y);
     switch (op->type) {
     case FERRY_OP_CONV_2D:
@@ -48,6 +48,15 @@ static double terms_of(const ferry_operands *operands) {
     case FERRY_OP_NON_MAX_SUPPRESSION_V4:
     case FERRY_OP_NON_MAX_SUPPRESSION_V5:
         return elements_of(x) * fmin(results, last_length(x, 2));
+    case FERRY_OP_REDUCE_WINDOW:
+    case FERRY_OP_STABLEHLO_REDUCE_WINDOW:
+        for (int32_t axis = 0; axis < x->shape.rank; axis++)
+            results *= op->geometry.extent[axis];
+        return results;
+    case FERRY_OP_LSH_PROJECTION:
+        return elements_of(x) * elements_of(operands->inputs[1]);
+    case FERRY_OP_EMBEDDING_LOOKUP_SPARSE:
+        return elements_of(operands->inputs[0]) * elements_of(x) / fmax(x->shape.dims[0], 1);
     case FERRY_OP_BUCKETIZE:
         return results * log2((double)op->custom_option_bytes + 2);
     case FERRY_OP_FULLY_CONNECTED:
@@ -80,6 +89,8 @@ static double terms_of(const ferry_operands *operands) {
     case FERRY_OP_UNIDIRECTIONAL_SEQUENCE_RNN:
     case FERRY_OP_SVDF:
     case FERRY_OP_GRU:
+    case FERRY_OP_BIDIRECTIONAL_SEQUENCE_LSTM:
+    case FERRY_OP_BIDIRECTIONAL_SEQUENCE_RNN:
         return recurrent_terms(operands);
     default:
         return 0;

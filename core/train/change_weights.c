@@ -5,6 +5,7 @@
 /* All of a session that follows from which weights it trains. */
 typedef struct arrangement {
     trainable_model trainable;
+    ferry_model *unrolled;
     weight_set weights;
     pins pins;
     const ferry_graph **graphs;
@@ -12,23 +13,17 @@ typedef struct arrangement {
     frame **frames;
 } arrangement;
 
-#define SWAP(a, b)                                                                                 \
-    do {                                                                                           \
-        __typeof__(a) held = (a);                                                                  \
-        (a) = (b);                                                                                 \
-        (b) = held;                                                                                \
-    } while (0)
-
 static void exchange(ferry_session *self, arrangement *other) {
     executor *engine = &self->executor;
     program *shared = &engine->program;
     SWAP(self->trainable, other->trainable);
+    SWAP(self->unrolled, other->unrolled);
     SWAP(shared->weights, other->weights);
     SWAP(shared->pins, other->pins);
     SWAP(shared->graphs, other->graphs);
     SWAP(shared->uses, other->uses);
     SWAP(engine->frames, other->frames);
-    shared->model = self->trainable.model;
+    shared->model = self->unrolled ? self->unrolled : self->trainable.model;
     self->graph = (shared->graphs ? shared->graphs : shared->model->graphs)[shared->subgraph];
     self->frame = engine->frames ? engine->frames[shared->subgraph] : NULL;
 }
@@ -64,7 +59,7 @@ ferry_status session_change_weights(ferry_session *self, trainable_model *wanted
     for (int32_t i = 0; i < wanted->weight_count; i++)
         items[i] =
             (weight){.id = wanted->weights[i], .declared = graph->tensors[wanted->weights[i]]};
-    arrangement other = {*wanted, shared->weights};
+    arrangement other = {*wanted, NULL, shared->weights};
     other.weights.items = items;
     other.weights.count = wanted->weight_count;
 
@@ -89,7 +84,10 @@ ferry_status session_change_weights(ferry_session *self, trainable_model *wanted
         self->outputs[i].direct = outputs[i].direct;
     }
     give_up(self, &other);
+    ferry_model_destroy(other.unrolled);
     self->retired_model = other.trainable.model;
+    self->calibration = (calibration){0};
+    self->sum_factor = 0;
     wanted->model = NULL;
     return FERRY_OK;
 }

@@ -1,5 +1,6 @@
 /* Checkpoints. docs/formats.md describes the file: a header, what the run was trained with, each
- * weight's values and slots as little-endian float32, and a checksum of all that. */
+ * weight's values and slots as little-endian float32, perhaps the best epoch's values, and a
+ * checksum. */
 #include "train/training.h"
 
 #include "base/draft.h"
@@ -28,6 +29,12 @@ typedef struct header {
     float split;
     uint32_t began_as_version_1;
     uint64_t note_bytes;
+    double lora_alpha; /* 0 without adapters */
+    uint64_t losses;   /* a hash of the outputs' losses; 0 if all have `loss` */
+    uint64_t best_epoch, judged_epoch;
+    double best_score;
+    uint32_t monitor;
+    uint32_t has_best_weights; /* they follow the others */
 } header;
 
 /* Followed by the means and the deviations, or by the labels with zeros up to a whole word. */
@@ -37,7 +44,7 @@ typedef struct stored_note {
     uint32_t words;
 } stored_note;
 
-_Static_assert(offsetof(header, loss) == 88 && sizeof(header) == 112 &&
+_Static_assert(offsetof(header, loss) == 88 && sizeof(header) == 160 &&
                    __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the header is written as it lies in memory");
 
@@ -92,10 +99,23 @@ static size_t write_notes(const ferry_session *session, uint8_t *out) {
 static ferry_status take_fingerprint(ferry_session *session, ferry_error *error) {
     if (session->fingerprint)
         return FERRY_OK;
-    uint64_t fingerprint = ferry_model_fingerprint(session->model);
+    /* A decoder may go on at another length. */
+    const ferry_model *model = session->model;
+    bool adapts_parent = model->stands_for_parent && session->executor.program.training.lora_rank;
+    uint64_t fingerprint = ferry_model_fingerprint(adapts_parent ? model->parent : model);
     FERRY_TRY(model_check_files(session->model, error));
     session->fingerprint = fingerprint;
     return FERRY_OK;
+}
+
+static uint64_t hash_losses(const ferry_session *session) {
+    uint64_t hash = 0;
+    for (int32_t i = 0; i < session->graph->output_count; i++) {
+        const int32_t pair[] = {i, (int32_t)session_loss(session, i)->loss};
+        if (session_loss(session, i)->loss != session->executor.program.training.loss)
+            hash = hash_bytes(hash, pair, sizeof pair);
+    }
+    return hash;
 }
 
 static header header_of(const ferry_session *session) {
@@ -110,7 +130,9 @@ static header header_of(const ferry_session *session) {
                    .classes = shared->training.classes,
                    .split = session->split,
                    .began_as_version_1 = session->retired_model != NULL,
-                   .note_bytes = write_notes(session, NULL)};
+                   .note_bytes = write_notes(session, NULL),
+                   .lora_alpha = session->trainable.adapters.alpha,
+                   .losses = hash_losses(session)};
     memcpy(made.magic, CHECKPOINT_MAGIC, MAGIC_BYTES);
     return made;
 }
@@ -152,17 +174,47 @@ static ferry_status check_values(const trainable_model *trainable, const header 
     return FERRY_OK;
 }
 
+static void note_best(const ferry_session *session, header *head) {
+    const best_epoch *best = &session->best;
+    if (best->is_restored && !session_has_best_restored(session))
+        return;
+    head->best_epoch = best->epoch;
+    head->judged_epoch = best->judged;
+    head->best_score = best->score;
+    head->monitor = best->monitor;
+    head->has_best_weights = best->epoch && best->weights.data;
+}
+
+/* A run goes on from its last weights, also where the session has been given the best. */
+static void write_best(const ferry_session *session, float *values, uint32_t part_count) {
+    const trainable_model *trainable = &session->trainable;
+    const float *kept = session->best.weights.data;
+    float *best = values + weight_bytes(trainable, part_count) / sizeof *values;
+    for (int32_t i = 0; i < trainable->weight_count; i++) {
+        size_t count = ferry_tensor_elements(weight_tensor(trainable, i));
+        memcpy(best, session->best.is_restored ? values : kept, count * sizeof *best);
+        if (session->best.is_restored)
+            memcpy(values, kept, count * sizeof *values);
+        values += count * part_count;
+        kept += count;
+        best += count;
+    }
+}
+
 ferry_status ferry_session_save_checkpoint(ferry_session *session, const char *path,
                                            const ferry_progress *progress, ferry_error *error) {
     FERRY_TRY(require_training(session, error));
     FERRY_TRY(session_check_output(session, path, OUTPUT_CHECKPOINT, error));
     FERRY_TRY(take_fingerprint(session, error));
     header head = header_of(session);
-    if (progress)
+    if (progress) {
         head.progress = *progress;
+        note_best(session, &head);
+    }
     head.progress.step = session->step;
     size_t front = sizeof head + (size_t)head.note_bytes;
-    uint64_t bytes = front + weight_bytes(&session->trainable, head.part_count);
+    uint64_t bytes =
+        front + weight_bytes(&session->trainable, head.part_count + head.has_best_weights);
     uint8_t *start =
         bytes < SIZE_MAX / 2 ? memory_allocate(&session->allocator, (size_t)bytes) : NULL;
     if (!start)
@@ -172,6 +224,8 @@ ferry_status ferry_session_save_checkpoint(ferry_session *session, const char *p
     ferry_status status = session_enter_context(session, error);
     if (status == FERRY_OK)
         status = context_leave(session->context, transfer(session, values, true, error));
+    if (status == FERRY_OK && head.has_best_weights)
+        write_best(session, values, head.part_count);
     if (status == FERRY_OK)
         status = check_values(&session->trainable, &head, values, error);
     if (status == FERRY_OK) {
@@ -265,10 +319,19 @@ static ferry_status check_settings(const header *found, const header *wanted, fe
     if (found->version > 1 && found->loss != wanted->loss)
         return FAIL(error, FERRY_BAD_DATA, "the checkpoint's loss is %s, not %s", loss_text(found),
                     loss_text(wanted));
+    if (found->losses != wanted->losses)
+        return FAIL(error, FERRY_BAD_DATA, "the checkpoint has other losses for its outputs");
     if (found->optimizer != wanted->optimizer || found->part_count != wanted->part_count)
         return FAIL(error, FERRY_BAD_DATA, "the checkpoint's optimizer is %s%s, not %s%s",
                     optimizer_of(found)->title, momentum_text(found), optimizer_of(wanted)->title,
                     momentum_text(wanted));
+    if (found->lora_alpha != wanted->lora_alpha)
+        return found->lora_alpha != 0
+                   ? FAIL(error, FERRY_BAD_DATA,
+                          "the checkpoint trains adapters with alpha %g: choose the same rank and "
+                          "alpha",
+                          found->lora_alpha)
+                   : FAIL(error, FERRY_BAD_DATA, "the checkpoint trains no adapters");
     return check_same_split(found->split, wanted->split, error);
 }
 
@@ -338,9 +401,31 @@ static ferry_status find_weights(const ferry_session *session, const checkpoint 
                     "the checkpoint trains other weights (%u, against %d here): choose the same "
                     "trainable layers and classes",
                     found->head.weight_count, session->trainable.weight_count);
-    if (found->values.bytes != weight_bytes(match, found->head.part_count))
+    const header *head = &found->head,
+                 values_only = {.optimizer = head->optimizer, .part_count = 1};
+    if (head->has_best_weights > 1 ||
+        found->values.bytes != weight_bytes(match, head->part_count + head->has_best_weights))
         return refuse_size(error);
-    return check_values(match, &found->head, found->values.data, error);
+    const float *values = found->values.data;
+    if (head->has_best_weights)
+        FERRY_TRY(check_values(match, &values_only,
+                               values + weight_bytes(match, head->part_count) / sizeof *values,
+                               error));
+    return check_values(match, head, values, error);
+}
+
+static ferry_status read_best(const ferry_session *session, const checkpoint *found,
+                              best_epoch *best, ferry_error *error) {
+    const header *head = &found->head;
+    if (head->best_epoch > head->judged_epoch || head->judged_epoch > head->progress.epoch ||
+        isnan(head->best_score) || (head->has_best_weights && !head->best_epoch))
+        return FAIL(error, FERRY_BAD_DATA, "the checkpoint is damaged: its best epoch is wrong");
+    *best = (best_epoch){head->best_epoch, head->judged_epoch, head->best_score, head->monitor};
+    size_t bytes = found->values.bytes / (head->part_count + 1);
+    const value stored = {.data = (char *)found->values.data + found->values.bytes - bytes,
+                          .bytes = bytes};
+    return head->has_best_weights ? value_copy(&best->weights, &session->allocator, &stored, error)
+                                  : FERRY_OK;
 }
 
 static ferry_status restore(ferry_session *session, const checkpoint *found, ferry_error *error) {
@@ -351,11 +436,21 @@ static ferry_status restore(ferry_session *session, const checkpoint *found, fer
     FERRY_TRY(read_notes(session, found->notes, &notes, error));
     trainable_model other = {0};
     ferry_status status = find_weights(session, found, &other, error);
+    best_epoch best = {0};
+    if (status == FERRY_OK)
+        status = read_best(session, found, &best, error);
     if (status == FERRY_OK && other.model)
         status = session_change_weights(session, &other, error);
     ferry_model_destroy(other.model);
-    FERRY_TRY(status);
-    FERRY_TRY(transfer(session, (float *)found->values.data, false, error));
+    if (status == FERRY_OK)
+        status = transfer(session, (float *)found->values.data, false, error);
+    if (status != FERRY_OK) {
+        value_release(&best.weights, &session->allocator);
+        return status;
+    }
+    session_forget_best(session);
+    session->best = best;
+    session->sum_factor = 0;
     session->notes = notes;
     session->step = found->head.progress.step;
     session->split_is_resumed = found->head.split >= 0;

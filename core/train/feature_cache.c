@@ -2,6 +2,7 @@
 #include "train/fit.h"
 
 #include "base/size.h"
+#include "platform/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,8 @@ enum { MOST_BYTES_IN_MEMORY = 64 << 20 };
 /* Writable bytes that the system may page out. NULL, with a warning, if there are none. */
 static uint8_t *map_temporary_file(const settings *chosen, size_t bytes) {
     const char *folder = settings_variable(chosen, "TMPDIR");
+    if (!folder && access("/tmp", W_OK) != 0) /* as in an Android app */
+        folder = chosen->options.cache_folder;
     const char *action = "make";
     char path[PATH_MAX];
     void *pages = MAP_FAILED;
@@ -26,7 +29,7 @@ static uint8_t *map_temporary_file(const settings *chosen, size_t bytes) {
     if (descriptor >= 0) {
         unlink(path);
         /* Reserving the space now turns a full disk into an error, instead of a later SIGBUS. */
-        failure = posix_fallocate(descriptor, 0, (off_t)bytes);
+        failure = platform_reserve(descriptor, (off_t)bytes);
         action = failure ? "reserve" : "map";
         if (!failure) {
             pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
@@ -88,11 +91,14 @@ ferry_status fit_cache_features(fit_run *run) {
         pool_aligned(&run->memory, size_times((size_t)run->report.batch, run->feature_bytes));
     if (!run->features)
         return FAIL_NO_MEMORY(run->error);
-    FERRY_TRY(cache_dataset(run, &run->data));
+    if (!run->pictures)
+        FERRY_TRY(cache_dataset(run, &run->data));
     return cache_dataset(run, &run->validation_data);
 }
 
 void fit_release_features(fit_data *data) {
     if (data->mapped_bytes)
         munmap(data->features, data->mapped_bytes);
+    data->features = NULL;
+    data->mapped_bytes = 0;
 }

@@ -1,6 +1,7 @@
 /* Which samples a run takes, in what order, and their way into the session. */
 #include "train/fit.h"
 
+#include "base/random.h"
 #include "base/size.h"
 
 #include <math.h>
@@ -8,14 +9,6 @@
 #include <string.h>
 
 enum { DEFAULT_BATCH = 32 };
-
-/* SplitMix64. A checkpoint stores only a seed, so this sequence must never change. */
-static uint64_t next_random(uint64_t *state) {
-    uint64_t bits = *state += 0x9e3779b97f4a7c15U;
-    bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;
-    return bits ^ (bits >> 31U);
-}
 
 static void shuffle(uint32_t *samples, size_t count, uint64_t seed) {
     for (size_t i = count; i > 1; i--) {
@@ -57,11 +50,7 @@ void fit_order_epoch(const fit_run *run, uint32_t *order) {
         shuffle(order, run->training_set.count, next_random(&state) + place->epoch);
 }
 
-static int32_t column_count(const fit_run *run) {
-    return run->session->graph->input_count + run->session->graph->output_count;
-}
-
-static const ferry_column *column_at(const fit_run *run, const fit_data *data, int32_t index) {
+const ferry_column *fit_column(const fit_run *run, const fit_data *data, int32_t index) {
     static const ferry_column none;
     int32_t inputs = run->session->graph->input_count;
     if (index < inputs)
@@ -82,15 +71,15 @@ static ferry_status check_dataset(const fit_run *run, const fit_data *data, cons
             "the %s data has %d inputs and %d targets, but the model %d inputs and %d outputs",
             role, given->input_count, given->target_count, inputs,
             run->session->graph->output_count);
-    for (int32_t i = 0; i < column_count(run); i++) {
-        const ferry_column *column = column_at(run, data, i);
+    for (int32_t i = 0; i < fit_column_count(run); i++) {
+        const ferry_column *column = fit_column(run, data, i);
         const char *side = i < inputs ? "input" : "target";
         int32_t index = i < inputs ? i : i - inputs;
         if (column->sample_bytes && !column->data && !given->read)
             return FAIL(run->error, FERRY_BAD_ARGUMENT,
                         "%s %d of the %s data has no array, and there is no function to read it",
                         side, index, role);
-        if (!column->sample_bytes != !column_at(run, &run->data, i)->sample_bytes)
+        if (!column->sample_bytes != !fit_column(run, &run->data, i)->sample_bytes)
             return FAIL(run->error, FERRY_BAD_DATA,
                         "%s %d must be in both the training and the validation data, or in neither",
                         side, index);
@@ -128,13 +117,13 @@ static ferry_status allocate_batch(fit_run *run) {
     run->report.batch = most < (size_t)wanted ? (int32_t)most : wanted;
     FERRY_TRY(session_set_batch(run->session, run->report.batch, run->error));
     FERRY_TRY(ferry_session_prepare(run->session, run->error));
-    run->buffers = POOL_NEW(&run->memory, void *, 2 * column_count(run));
+    run->buffers = POOL_NEW(&run->memory, void *, 2 * fit_column_count(run));
     if (!run->buffers)
         return FAIL_NO_MEMORY(run->error);
-    run->unfilled = run->buffers + column_count(run);
-    for (int32_t i = 0; i < column_count(run); i++) {
-        size_t bytes = column_at(run, &run->data, i)->sample_bytes;
-        size_t other = column_at(run, run->validation_set.data, i)->sample_bytes;
+    run->unfilled = run->buffers + fit_column_count(run);
+    for (int32_t i = 0; i < fit_column_count(run); i++) {
+        size_t bytes = fit_column(run, &run->data, i)->sample_bytes;
+        size_t other = fit_column(run, run->validation_set.data, i)->sample_bytes;
         run->buffers[i] = pool_aligned(
             &run->memory, size_times(bytes > other ? bytes : other, (size_t)run->report.batch));
         if (!run->buffers[i])
@@ -164,12 +153,12 @@ static void gather(void *batch, const void *all, size_t bytes, const uint32_t *s
         memcpy((char *)batch + i * bytes, (const char *)all + samples[i] * bytes, bytes);
 }
 
-static ferry_status read_batch(fit_run *run, const fit_data *data, const uint32_t *samples,
-                               size_t count) {
+ferry_status fit_read_batch(fit_run *run, const fit_data *data, const uint32_t *samples,
+                            size_t count, bool with_inputs) {
     int32_t inputs = run->session->graph->input_count;
-    for (int32_t i = 0; i < column_count(run); i++) {
-        const ferry_column *column = column_at(run, data, i);
-        bool is_needed = column->sample_bytes && (i >= inputs || !data->features);
+    for (int32_t i = 0; i < fit_column_count(run); i++) {
+        const ferry_column *column = fit_column(run, data, i);
+        bool is_needed = column->sample_bytes && (i >= inputs || with_inputs);
         run->unfilled[i] = is_needed && !column->data ? run->buffers[i] : NULL;
         if (is_needed && column->data)
             gather(run->buffers[i], column->data, column->sample_bytes, samples, count);
@@ -189,10 +178,10 @@ ferry_status fit_load_batch(fit_run *run, const fit_selection *from, size_t firs
     size_t count = fit_batch_length(run, from, first);
     int32_t inputs = session->graph->input_count;
     FERRY_TRY(session_check_cancelled(session, run->error));
-    FERRY_TRY(read_batch(run, data, samples, count));
+    FERRY_TRY(fit_read_batch(run, data, samples, count, !data->features));
     FERRY_TRY(session_set_batch(session, (int32_t)count, run->error));
-    for (int32_t i = 0; i < column_count(run); i++) {
-        const ferry_column *column = column_at(run, data, i);
+    for (int32_t i = 0; i < fit_column_count(run); i++) {
+        const ferry_column *column = fit_column(run, data, i);
         size_t bytes = count * column->sample_bytes;
         if (i < inputs)
             FERRY_TRY(ferry_session_set_input(session, i, run->buffers[i], bytes, run->error));

@@ -12,12 +12,6 @@ typedef struct reach {
     int32_t barrier;
 } reach;
 
-bool is_recurrent(ferry_operator_type type) {
-    return type == FERRY_OP_LSTM || type == FERRY_OP_UNIDIRECTIONAL_SEQUENCE_LSTM ||
-           type == FERRY_OP_RNN || type == FERRY_OP_UNIDIRECTIONAL_SEQUENCE_RNN ||
-           type == FERRY_OP_GRU || type == FERRY_OP_SVDF;
-}
-
 static bool lacks_derivative(ferry_operator_type type) {
     const operator_info *info = operator_find(type);
     return info && info->lacks_derivative;
@@ -29,7 +23,7 @@ static bool decomposition_stops(const preparation *p, const ferry_operator *comp
     const ferry_graph *body = p->builder->model->parent->graphs[composite->params.subgraphs[0]];
     for (int32_t i = 0; i < body->operator_count; i++) {
         ferry_operator_type type = body->operators[i]->type;
-        bool is_opaque = type == FERRY_OP_CUSTOM || operator_body_count(type) > 0;
+        bool is_opaque = type == FERRY_OP_CUSTOM || operator_body_count(body->operators[i]) > 0;
         if (is_recurrent(type) || (is_opaque && (kinds & BARRIER_POSSIBLE)) ||
             (lacks_derivative(type) && (kinds & BARRIER_NO_DERIVATIVE)))
             return true;
@@ -37,15 +31,28 @@ static bool decomposition_stops(const preparation *p, const ferry_operator *comp
     return false;
 }
 
+static bool body_lacks_derivative(const preparation *p, const ferry_operator *op) {
+    for (int32_t k = first_trained_body(op); k < operator_body_count(op); k++) {
+        const ferry_graph *body = p->builder->model->parent->graphs[operator_body(op, k)];
+        for (int32_t i = 0; i < body->operator_count; i++)
+            if (lacks_derivative(body->operators[i]->type))
+                return true;
+    }
+    return false;
+}
+
 static bool stops(const preparation *p, const ferry_operator *op, uint32_t kinds) {
+    if (p->operators[op->index].can_unroll)
+        return (kinds & BARRIER_NO_DERIVATIVE) && body_lacks_derivative(p, op);
     if (is_recurrent(op->type))
         return true;
-    if (op->type == FERRY_OP_STABLEHLO_COMPOSITE && decomposition_stops(p, op, kinds))
+    if (operator_is_call(op->type) && decomposition_stops(p, op, kinds))
         return true;
     if (op->type == FERRY_OP_CUSTOM)
         return kinds & BARRIER_POSSIBLE;
     const ferry_tensor *output = op->output_count ? p->graph->tensors[op->outputs[0]] : NULL;
-    if (output && op->type == FERRY_OP_CAST && output->type != FERRY_FLOAT32)
+    if (output && op->type == FERRY_OP_CAST && output->type != FERRY_FLOAT32 &&
+        !type_is_half(output->type))
         return kinds & BARRIER_NO_DERIVATIVE;
     if (output && tensor_has_scales(output) && (kinds & BARRIER_QUANTIZED) &&
         !operator_moves_input(op->type, 0) && !operator_moves_input(op->type, 1))
@@ -56,11 +63,13 @@ static bool stops(const preparation *p, const ferry_operator *op, uint32_t kinds
 /* No derivative goes from a stage into an earlier one, not even past its tail. */
 static bool ends_stage(const preparation *p, const ferry_operator *op, uint32_t kinds) {
     const operator_info *info = operator_find(op->type);
+    if (p->passed || p->operators[op->index].can_unroll)
+        return false;
     for (int32_t i = 0; info && (kinds & BARRIER_POSSIBLE) && i < op->input_count && i < 32; i++)
         if (info->value_inputs >> (uint32_t)i & 1U && op->inputs[i] != FERRY_NO_TENSOR &&
             !p->tensors[op->inputs[i]].is_fixed)
             return true;
-    return info && (info->traits & OPERATOR_CONTROL);
+    return info && (info->traits & (OPERATOR_CONTROL | OPERATOR_ENDS_STAGE));
 }
 
 static void merge(reach *into, reach more) {
@@ -82,7 +91,8 @@ int32_t *find_barriers(preparation *p, uint32_t kinds) {
         const ferry_operator *op = graph->operators[index];
         reach found = {0};
         for (int32_t i = 0; i < op->output_count; i++)
-            if (holds_reals(graph->tensors[op->outputs[i]]))
+            if (holds_reals(graph->tensors[op->outputs[i]]) ||
+                tensor_kind(graph->tensors[op->outputs[i]]) == KIND_COMPLEX)
                 merge(&found, reaches[op->outputs[i]]);
         tail = tail == NO_BARRIER && ends_stage(p, op, kinds) ? index : tail;
         if (tail != NO_BARRIER || stops(p, op, kinds))

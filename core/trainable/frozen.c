@@ -11,17 +11,7 @@ static bool multiplies_by_weights(const ferry_graph *body) {
     for (int32_t i = 0; i < body->operator_count; i++) {
         const ferry_operator *op = body->operators[i];
         if (bias_position(op) || op->type == FERRY_OP_BATCH_MATMUL || is_recurrent(op->type) ||
-            op->type == FERRY_OP_WHILE || op->type == FERRY_OP_IF)
-            return true;
-    }
-    return false;
-}
-
-/* A decomposition also multiplies its inputs by each other, as attention does. */
-static bool holds_filter(const ferry_graph *body) {
-    for (int32_t i = 0; i < body->operator_count; i++) {
-        int32_t filter = ferry_operator_input(body->operators[i], 1);
-        if (bias_position(body->operators[i]) && filter >= 0 && body->tensors[filter]->data)
+            operator_is(op->type, OPERATOR_CONTROL))
             return true;
     }
     return false;
@@ -29,12 +19,14 @@ static bool holds_filter(const ferry_graph *body) {
 
 static bool has_inner_weights(const preparation *p, const ferry_operator *op) {
     const ferry_model *model = p->builder->model->parent;
-    if (op->type == FERRY_OP_STABLEHLO_COMPOSITE)
-        return holds_filter(model->graphs[op->params.subgraphs[0]]);
-    if (op->type != FERRY_OP_WHILE && op->type != FERRY_OP_IF)
-        return is_recurrent(op->type);
-    return multiplies_by_weights(model->graphs[op->params.subgraphs[0]]) ||
-           multiplies_by_weights(model->graphs[op->params.subgraphs[1]]);
+    if (p->operators[op->index].trains_inside)
+        return false;
+    if (operator_is_call(op->type))
+        return holds_weights(model, op);
+    for (int32_t k = 0; operator_is(op->type, OPERATOR_CONTROL) && k < operator_body_count(op); k++)
+        if (multiplies_by_weights(model->graphs[operator_body(op, k)]))
+            return true;
+    return is_recurrent(op->type);
 }
 
 /* Converters put a module's whole path in a name, so names differ at their ends. */
@@ -61,7 +53,7 @@ static void append_operator(const preparation *p, const ferry_operator *op, ferr
 static void describe_inner_weights(const preparation *p, ferry_error *text) {
     int32_t count = 0;
     for (int32_t i = 0; i < p->graph->operator_count; i++) {
-        if (!has_inner_weights(p, p->graph->operators[i]) || count++ > 0)
+        if (p->adapters.base || !has_inner_weights(p, p->graph->operators[i]) || count++ > 0)
             continue;
         begin_clause(text);
         error_append(text, "the own weights of ");
@@ -70,9 +62,10 @@ static void describe_inner_weights(const preparation *p, ferry_error *text) {
     if (count > 1)
         error_append(text, " and of %d more", count - 1);
     if (count > 0)
-        error_append(
-            text,
-            ", since recurrent operators, loops, branches and composites cannot be trained yet");
+        error_append(text,
+                     ", since a recurrent operator, a loop, a branch or a composite trains only "
+                     "if it computes in float, has a bound, holds no custom operator or state, "
+                     "and is reached by a derivative");
 }
 
 static const char *const role_names[] = {[ROLE_UNKNOWN] = "constant",
@@ -147,6 +140,10 @@ ferry_status describe_frozen(preparation *p) {
     int32_t causes = 0;
     while (causes < LISTED_CAUSES && describe_next_cause(p, &text))
         causes++;
+    for (int32_t i = 0; i < p->builder->model->parent->graph_count; i++)
+        while (p->bodies[i].prepared && causes < LISTED_CAUSES &&
+               describe_next_cause(p->bodies[i].prepared, &text))
+            causes++;
     if (causes == LISTED_CAUSES && describe_next_cause(p, &(ferry_error){0}))
         error_append(&text, "; and others");
     if (text.message[0]) {

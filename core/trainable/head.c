@@ -1,4 +1,5 @@
 /* A fresh last layer for another number of classes. */
+#include "base/random.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
 #include "trainable/old_classes.h"
@@ -11,14 +12,6 @@ typedef struct head_change {
     int32_t old_classes, classes;
     bool *follows; /* by tensor id: it has the classes along its last axis */
 } head_change;
-
-/* SplitMix64, scaled to [-1, 1). */
-static float next_uniform(uint64_t *state) {
-    uint64_t bits = *state += 0x9E3779B97F4A7C15U;
-    bits = (bits ^ bits >> 30U) * 0xBF58476D1CE4E5B9U;
-    bits = (bits ^ bits >> 27U) * 0x94D049BB133111EBU;
-    return (float)((bits ^ bits >> 31U) >> 40U) * 0x1p-23F - 1;
-}
 
 static int32_t last_length(const ferry_tensor *tensor) {
     return tensor->shape.rank > 0 ? tensor->shape.dims[tensor->shape.rank - 1] : 1;
@@ -146,7 +139,7 @@ static void follow_head(head_change *change, model_operator *op) {
 
 ferry_status replace_head(preparation *p, model_operator *head, int32_t classes, uint64_t seed) {
     ferry_builder *builder = p->builder;
-    if (head->op.type == FERRY_OP_DEPTHWISE_CONV_2D || !p->operators[p->last_layer].trains_bias)
+    if (filter_output_axis(&head->op) != 0 || !p->operators[p->last_layer].trains_bias)
         return refuse(p, &head->op,
                       "it is the last layer, but its number of outputs cannot change");
     int32_t known = builder->graph->tensors.count;

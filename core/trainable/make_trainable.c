@@ -1,6 +1,7 @@
 /* Rewrites the operators in order. Those that no weight affects stay as they are, quantised or
  * not. The others read float weights directly, and compute in float. */
 #include "graph/elements.h"
+#include "graph/grouped_weights.h"
 #include "graph/operator_table.h"
 #include "trainable/preparation.h"
 
@@ -28,6 +29,11 @@ static int32_t float_constant(preparation *p, int32_t source) {
     return note->as_float;
 }
 
+/* What becomes float32 after a trained layer. */
+static bool is_narrow(const ferry_tensor *tensor) {
+    return tensor_has_scales(tensor) || type_is_half(tensor->type);
+}
+
 static int32_t float_activation(preparation *p, int32_t id) {
     tensor_note *note = &p->tensors[id];
     if (note->as_float != FERRY_NO_TENSOR)
@@ -39,7 +45,9 @@ static int32_t float_activation(preparation *p, int32_t id) {
     builder_had_memory(p->builder, real.name);
     note->as_float = builder_adopt_tensor(p->builder, &real);
     ferry_builder_operator(p->builder, &(ferry_operator){.size = sizeof(ferry_operator),
-                                                         .type = FERRY_OP_DEQUANTIZE,
+                                                         .type = tensor->type == FERRY_BFLOAT16
+                                                                     ? FERRY_OP_CAST
+                                                                     : FERRY_OP_DEQUANTIZE,
                                                          .input_count = 1,
                                                          .output_count = 1,
                                                          .inputs = &id,
@@ -88,16 +96,21 @@ static bool trains_copy(const preparation *p, const ferry_operator *op, int32_t 
     return position < NOTED_INPUTS && p->operators[op->index].inputs[position].is_picked;
 }
 
+static int32_t add_copy(preparation *p, int32_t source, int32_t number) {
+    const ferry_tensor *old = p->graph->tensors[source];
+    const char *name = pool_format(&p->builder->model->memory, "%s/%d", old->name, number);
+    int32_t copy = add_float_constant(p, name, old->shape, real_values(p, old));
+    add_weight(p, copy);
+    return copy;
+}
+
 static int32_t own_copy(preparation *p, const ferry_operator *op, int32_t position) {
     input_note *use = &p->operators[op->index].inputs[position];
     int32_t source = input_source(p, op, position);
     for (const input_note *made = p->tensors[source].copies; made; made = made->next_copy)
         if (made->tie == use->tie)
             return made->copy;
-    const ferry_tensor *old = p->graph->tensors[source];
-    const char *name = pool_format(&p->builder->model->memory, "%s/%d", old->name, op->index);
-    use->copy = add_float_constant(p, name, old->shape, real_values(p, old));
-    add_weight(p, use->copy);
+    use->copy = add_copy(p, source, op->index);
     if (use->tie != TIED_TO_NONE) {
         use->next_copy = p->tensors[source].copies;
         p->tensors[source].copies = use;
@@ -113,6 +126,20 @@ static int32_t frozen_weights(preparation *p, int32_t id) {
     return weights->blocks && !weights->blocks->zero_points ? id : float_activation(p, id);
 }
 
+/* A large dynamic-range layer whose filter is frozen goes on multiplying integers. */
+static bool stays_dynamic_range(preparation *p, const ferry_operator *op) {
+    if (op->type != FERRY_OP_FULLY_CONNECTED || op->input_count < 2 || op->inputs[0] < 0 ||
+        op->inputs[1] < 0 || trains_copy(p, op, 1) || p->tensors[op->inputs[1]].is_picked)
+        return false;
+    const ferry_tensor *filter = p->graph->tensors[op->inputs[1]];
+    bool meet = false;
+    if (p->graph->tensors[op->inputs[0]]->type == FERRY_FLOAT32 && filter->data &&
+        !weights_meet_groups(p->graph, filter, &p->builder->model->memory, &p->layer_weights,
+                             &meet))
+        builder_had_memory(p->builder, false);
+    return meet;
+}
+
 static int32_t float_input(preparation *p, const ferry_operator *op, int32_t position) {
     const operator_note *note = &p->operators[op->index];
     int32_t id = ferry_operator_input(op, position);
@@ -121,23 +148,26 @@ static int32_t float_input(preparation *p, const ferry_operator *op, int32_t pos
         (note->trains_bias ||
          (source != FERRY_NO_TENSOR && p->graph->tensors[id]->type != FERRY_FLOAT32)))
         return note->trains_bias ? trained_bias(p, op) : own_bias(p, op);
-    if (id == FERRY_NO_TENSOR)
+    if (id == FERRY_NO_TENSOR || (position == 1 && stays_dynamic_range(p, op)))
         return id;
     if (trains_copy(p, op, position))
         return own_copy(p, op, position);
     if (source != FERRY_NO_TENSOR && p->tensors[source].is_picked)
         return float_constant(p, source);
-    if (source != FERRY_NO_TENSOR && tensor_has_scales(p->graph->tensors[id]))
+    if (note->trains_inside && is_cell_weight(p, op, position))
+        return add_copy(p, source, op->index * 100 + position);
+    if (source != FERRY_NO_TENSOR && is_narrow(p->graph->tensors[id]))
         return source == id ? frozen_weights(p, id) : float_constant(p, source);
     if (p->tensors[id].is_affected)
         return p->tensors[id].as_float;
-    return tensor_has_scales(p->graph->tensors[id]) ? float_activation(p, id) : id;
+    return is_narrow(p->graph->tensors[id]) ? float_activation(p, id) : id;
 }
 
 static bool is_affected(const preparation *p, const ferry_operator *op) {
     if (op->output_count == 1 && p->tensors[op->outputs[0]].source != FERRY_NO_TENSOR)
         return false;
-    bool affected = p->operators[op->index].trains_bias;
+    const operator_note *note = &p->operators[op->index];
+    bool affected = note->trains_bias || note->adapter || note->trains_inside;
     for (int32_t i = 0; i < op->input_count && !affected; i++) {
         int32_t source = input_source(p, op, i);
         affected = source != FERRY_NO_TENSOR
@@ -147,22 +177,53 @@ static bool is_affected(const preparation *p, const ferry_operator *op) {
     return affected;
 }
 
-static bool touches_quantized(const preparation *p, const ferry_operator *op) {
+static bool touches_narrow(const preparation *p, const ferry_operator *op) {
     bool touches = false;
     for (int32_t i = 0; i < op->input_count; i++)
-        touches |=
-            op->inputs[i] != FERRY_NO_TENSOR && tensor_has_scales(p->graph->tensors[op->inputs[i]]);
+        touches |= op->inputs[i] != FERRY_NO_TENSOR && is_narrow(p->graph->tensors[op->inputs[i]]);
+    for (int32_t i = 0; i < op->output_count; i++)
+        touches |= is_narrow(p->graph->tensors[op->outputs[i]]);
+    return touches;
+}
+
+/* Also through the DEQUANTIZE of weights. */
+static bool touches_scales(const preparation *p, const ferry_operator *op) {
+    bool touches = false;
+    for (int32_t i = 0; i < op->input_count; i++) {
+        int32_t source = input_source(p, op, i), id = source < 0 ? op->inputs[i] : source;
+        touches |= id != FERRY_NO_TENSOR && tensor_has_scales(p->graph->tensors[id]);
+    }
     for (int32_t i = 0; i < op->output_count; i++)
         touches |= tensor_has_scales(p->graph->tensors[op->outputs[i]]);
     return touches;
 }
 
+static void attach_adapter(preparation *p, const model_operator *layer, const adapter *taken) {
+    const graph_draft *draft = p->builder->graph;
+    const int32_t first = draft->operators.count;
+    bool is_integer = tensor_has_scales(p->graph->tensors[layer->op.outputs[0]]);
+    adapter_attach(p->builder, p->adapters.constants[taken - p->adapters.items], taken->scale);
+    for (int32_t i = first; is_integer && i < draft->operators.count; i++) {
+        model_operator *part = draft->operators.items[i];
+        part->is_adapter =
+            ferry_builder_get(p->builder, part->op.outputs[0])->type == FERRY_FLOAT32;
+        part->was = part->is_adapter ? layer->was : NULL;
+    }
+}
+
 static bool has_float_form(const preparation *p, const ferry_operator *op) {
     const operator_info *info = operator_find(op->type);
+    if (p->operators[op->index].can_unroll && is_recurrent(op->type))
+        return true;
     for (int32_t i = 0; i < op->input_count; i++)
         if (op->inputs[i] != FERRY_NO_TENSOR && p->graph->tensors[op->inputs[i]]->is_variable)
             return false;
-    return info && info->shape_rule && op->type != FERRY_OP_CAST;
+    /* A CAST ignores scales. */
+    if (op->type == FERRY_OP_CAST)
+        return op->input_count == 1 && op->output_count == 1 && op->inputs[0] != FERRY_NO_TENSOR &&
+               !tensor_has_scales(p->graph->tensors[op->inputs[0]]) &&
+               !tensor_has_scales(p->graph->tensors[op->outputs[0]]);
+    return info && info->shape_rule && op->type != FERRY_OP_BITCAST;
 }
 
 /* Converters drop a ReLU where the output's range does the same. */
@@ -184,7 +245,7 @@ static void make_outputs_float(preparation *p, const ferry_operator *op) {
         p->tensors[id].is_affected = !(info && (info->traits & OPERATOR_SHAPE_ONLY));
         p->tensors[id].as_float = id;
         ferry_tensor *output =
-            tensor_has_scales(p->graph->tensors[id]) ? builder_change_tensor(p->builder, id) : NULL;
+            is_narrow(p->graph->tensors[id]) ? builder_change_tensor(p->builder, id) : NULL;
         if (output) {
             output->type = FERRY_FLOAT32;
             output->quantization = (ferry_quantization){0};
@@ -194,15 +255,16 @@ static void make_outputs_float(preparation *p, const ferry_operator *op) {
 
 static ferry_status rewrite_operator(preparation *p, model_operator *edited) {
     const ferry_operator *op = p->graph->operators[edited->op.index];
-    bool was_quantized = touches_quantized(p, op);
-    if (was_quantized && !has_float_form(p, op)) {
-        error_write(p->error, FERRY_UNSUPPORTED,
-                    "it follows a trained layer, but is quantised and cannot become float");
+    bool was_narrow = touches_narrow(p, op);
+    if (was_narrow && !has_float_form(p, op)) {
+        error_write(
+            p->error, FERRY_UNSUPPORTED,
+            "it follows a trained layer, but is quantised or 16-bit, and cannot become float32");
         error_name_operator(p->error, op, p->graph->tensors);
         return FERRY_UNSUPPORTED;
     }
     bool only_rescales = op->type == FERRY_OP_QUANTIZE || op->type == FERRY_OP_DEQUANTIZE;
-    if (was_quantized && only_rescales && op->input_count == 1 && op->output_count == 1) {
+    if (was_narrow && only_rescales && op->input_count == 1 && op->output_count == 1) {
         int32_t input = float_input(p, op, 0);
         p->tensors[op->outputs[0]].is_affected = true;
         p->tensors[op->outputs[0]].as_float = input;
@@ -215,12 +277,17 @@ static ferry_status rewrite_operator(preparation *p, model_operator *edited) {
             builder_set_input(p->builder, edited, i, input);
     }
     make_outputs_float(p, op);
-    if (was_quantized && op->output_count > 0) {
+    if (was_narrow && op->output_count > 0) {
         restore_activation(p, &edited->op);
-        edited->op.params.asymmetric_inputs = false;
+        edited->op.params.asymmetric_inputs &= stays_dynamic_range(p, op);
+        if (type_is_half(op->params.out_type))
+            edited->op.params.out_type = FERRY_FLOAT32;
         edited->origin.table = 0;
     }
     BUILDER_PUSH(p->builder, p->builder->graph->operators, edited);
+    edited->was = touches_scales(p, op) ? op : NULL;
+    if (p->operators[op->index].adapter)
+        attach_adapter(p, edited, p->operators[op->index].adapter);
     return p->error->status;
 }
 

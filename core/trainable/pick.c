@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "graph/elements.h"
 #include "graph/operator_table.h"
+#include "graph/recurrent.h"
 #include "trainable/preparation.h"
 #include "trainable/values.h"
 
@@ -11,7 +12,7 @@
 enum { LISTED_NAMES = 6 };
 
 static bool can_train_bias(const preparation *p, const ferry_operator *op) {
-    return ferry_operator_input(op, bias_position(op)) == FERRY_NO_TENSOR ||
+    return (ferry_operator_input(op, bias_position(op)) == FERRY_NO_TENSOR && !p->adds_no_biases) ||
            input_source(p, op, bias_position(op)) != FERRY_NO_TENSOR;
 }
 
@@ -46,6 +47,53 @@ static ferry_status require_layer(preparation *p) {
                                      "with a constant filter to train");
 }
 
+/* ---- Recurrent operators, loops and branches ---- */
+
+bool is_cell_weight(const preparation *p, const ferry_operator *op, int32_t position) {
+    int32_t source = input_source(p, op, position);
+    return is_recurrent(op->type) && position > 0 && source != FERRY_NO_TENSOR &&
+           p->graph->tensors[source]->shape.rank <= 2 &&
+           !(op->type == FERRY_OP_GRU && position == GRU_STATE);
+}
+
+static ferry_status pick_all(preparation *p);
+
+/* Gates whose equal biases were merged get one each, when the operator is rewritten. */
+static ferry_status pick_inside(preparation *p, const ferry_operator *op) {
+    for (int32_t k = 0; p->operators[op->index].can_unroll && k < op->input_count; k++) {
+        if (!is_cell_weight(p, op, k))
+            continue;
+        tensor_note *source = &p->tensors[input_source(p, op, k)];
+        source->is_picked |= count_distinct(p->graph->tensors[input_source(p, op, k)]) > 1 ||
+                             (source->readers == 1 && p->tensors[op->inputs[k]].readers == 1);
+        p->operators[op->index].trains_inside = true;
+    }
+    for (int32_t k = 0; k < operator_body_count(op); k++) {
+        preparation *body = body_of(p, op, k);
+        if (body && !has_picked(body))
+            FERRY_TRY(pick_all(body));
+    }
+    return FERRY_OK;
+}
+
+/* A cell adds the products of its input and of its state, and the two have one bias. */
+static void share_biases(preparation *p, const ferry_operator *sum) {
+    int32_t without = -1;
+    for (int32_t k = 0; sum->type == FERRY_OP_ADD && sum->input_count == 2 && k < 2; k++) {
+        const tensor_note *term = &p->tensors[sum->inputs[k]];
+        if (term->producer < 0 || term->readers > 1 || !p->operators[term->producer].trains_bias)
+            return;
+        const ferry_operator *layer = p->graph->operators[term->producer];
+        if (layer->params.activation != FERRY_ACTIVATION_NONE)
+            return;
+        int32_t bias = input_source(p, layer, bias_position(layer));
+        if (bias == FERRY_NO_TENSOR || is_filled_with(p->graph->tensors[bias], 0))
+            without = term->producer;
+    }
+    if (without >= 0)
+        p->operators[without].trains_bias = false;
+}
+
 /* ---- all ---- */
 
 static bool is_float_layer(const preparation *p, int32_t index) {
@@ -74,7 +122,8 @@ static ferry_status note_barriers(preparation *p, int32_t **of_layers) {
         const ferry_operator *op = p->graph->operators[i];
         if (p->operators[i].is_layer && spares && !is_float_layer(p, i))
             (*of_layers)[i] = i;
-        int32_t barrier = p->operators[i].is_layer ? (*of_layers)[i] : of_others[i];
+        bool has_filters = p->operators[i].is_layer || p->operators[i].can_unroll;
+        int32_t barrier = has_filters ? (*of_layers)[i] : of_others[i];
         for (int32_t k = 0; k < NOTED_INPUTS; k++) {
             int32_t source = input_source(p, op, k);
             p->operators[i].inputs[k].barrier = barrier;
@@ -109,6 +158,12 @@ static ferry_status pick_all(preparation *p) {
         bool has_other_bias = note->unfused_bias && note->unfused_bias->barrier == NO_BARRIER;
         if (note->is_layer && barriers[i] == NO_BARRIER && !has_other_bias)
             note->trains_bias = can_train_bias(p, p->graph->operators[i]);
+    }
+    for (int32_t i = 0; i < p->graph->operator_count; i++) {
+        if (p->passed)
+            share_biases(p, p->graph->operators[i]);
+        if (barriers[i] == NO_BARRIER)
+            FERRY_TRY(pick_inside(p, p->graph->operators[i]));
     }
     return FERRY_OK;
 }
@@ -156,6 +211,10 @@ static ferry_status pick_operators(preparation *p, span item, span *rest) {
                         SPAN_ARGUMENTS(item), p->graph->operator_count);
         if (p->operators[index].is_layer) {
             pick_layer(p, index);
+            picked = true;
+        } else if (p->operators[index].can_unroll && !p->adapters.base &&
+                   !moves_blocks(p->graph->operators[index]->type)) {
+            FERRY_TRY(pick_inside(p, p->graph->operators[index]));
             picked = true;
         }
     } while (next_number(rest, &item));
@@ -223,9 +282,15 @@ static bool pick_match(preparation *p, const ferry_operator *op, int32_t positio
 
 static bool pick_matches(preparation *p, search how) {
     bool matched = false;
-    for (int32_t i = 0; i < p->graph->operator_count; i++)
-        for (int32_t position = 0; position < p->graph->operators[i]->input_count; position++)
-            matched |= pick_match(p, p->graph->operators[i], position, how);
+    for (int32_t i = 0; i < p->graph->operator_count; i++) {
+        const ferry_operator *op = p->graph->operators[i];
+        for (int32_t position = 0; position < op->input_count; position++)
+            matched |= pick_match(p, op, position, how);
+        for (int32_t k = 0; k < operator_body_count(op); k++) {
+            preparation *body = body_of(p, op, k);
+            matched |= body && find_roles(body) == FERRY_OK && pick_matches(body, how);
+        }
+    }
     return matched;
 }
 
@@ -247,6 +312,8 @@ static ferry_status pick_pattern(preparation *p, span term) {
     const char *pattern = pool_text(&p->builder->model->memory, term.start, term.length);
     if (!pattern)
         return FAIL_NO_MEMORY(p->error);
+    if (p->adapters.base)
+        return pick_sites_by_name(p, pattern);
     FERRY_TRY(find_roles(p));
     for (uint32_t attempt = 0; attempt < 4; attempt++)
         if (pick_matches(p, (search){pattern, attempt & 2U, attempt & 1U}))
@@ -257,6 +324,8 @@ static ferry_status pick_pattern(preparation *p, span term) {
 static ferry_status pick_term(preparation *p, span term, span *rest) {
     span keyword = {""}, number = {""};
     span_split(term, ":", &keyword, &number);
+    if (span_is(term, "all") && p->adapters.base)
+        return pick_all_sites(p);
     if (span_is(term, "all"))
         return p->as_version_1 ? pick_all_layers(p) : pick_all(p);
     if (span_is(keyword, "last"))
@@ -264,19 +333,20 @@ static ferry_status pick_term(preparation *p, span term, span *rest) {
     return span_is(keyword, "operators") ? pick_operators(p, number, rest) : pick_pattern(p, term);
 }
 
-static bool has_picked(const preparation *p) {
+bool has_picked(const preparation *p) {
     bool picked = false;
     for (int32_t id = 0; id < p->graph->tensor_count; id++)
         picked |= p->tensors[id].is_picked;
     for (int32_t i = 0; i < p->graph->operator_count; i++)
         for (int32_t k = 0; k < NOTED_INPUTS; k++)
-            picked |= p->operators[i].trains_bias || p->operators[i].inputs[k].is_picked;
+            picked |= p->operators[i].trains_bias || p->operators[i].trains_inside ||
+                      p->operators[i].inputs[k].is_picked;
     return picked;
 }
 
 ferry_status pick_weights(preparation *p, const char *trainable, bool with_last_layer) {
     span rest = span_of(trainable);
-    if (rest.length == 0 && (!with_last_layer || p->as_version_1))
+    if (rest.length == 0 && (!with_last_layer || p->as_version_1 || p->adapters.base))
         rest = span_of("all");
     bool has_terms = rest.length == 0, has_all = false;
     if (with_last_layer) {
@@ -289,9 +359,10 @@ ferry_status pick_weights(preparation *p, const char *trainable, bool with_last_
     }
     if (!has_terms)
         return refuse_pattern(p, ",");
+    note_picked_bodies(p);
     if (has_all && !p->as_version_1)
         FERRY_TRY(describe_frozen(p));
-    if (has_picked(p))
+    if (has_picked(p) || (p->adapters.base && !p->frozen))
         return FERRY_OK;
     if (p->frozen)
         return FAIL(p->error, FERRY_UNSUPPORTED, "nothing can be trained: %s", p->frozen);

@@ -3,7 +3,7 @@
 #define FERRY_TRAINABLE_PREPARATION_H
 
 #include "base/error.h"
-#include "builder/builder.h"
+#include "trainable/prepare.h"
 
 /* What an operator uses a constant for. */
 typedef enum constant_role {
@@ -20,7 +20,7 @@ typedef enum constant_role {
     ROLE_SLOPE,
 } constant_role;
 
-enum { NOTED_INPUTS = 4 };
+enum { NOTED_INPUTS = 5 };
 enum { TIED_TO_ALL = -1, TIED_TO_NONE = -2 };
 enum { NO_BARRIER = -1, LEADS_NOWHERE = -2 };
 
@@ -51,10 +51,20 @@ typedef struct tensor_note {
 typedef struct operator_note {
     bool is_layer; /* a convolution or fully connected operator with a constant filter */
     bool trains_bias;
+    bool can_unroll;          /* a loop, a branch, a composite or a recurrent operator */
+    bool trains_inside;       /* of such a one: some of its own weights are picked */
     int32_t bias;             /* the weight, once a layer that trains it is rewritten */
     input_note *unfused_bias; /* of a layer whose bias a later ADD holds */
+    adapter *adapter;         /* that it could take; after start_adapters(), that it takes */
     input_note inputs[NOTED_INPUTS];
 } operator_note;
+
+/* For each subgraph. */
+typedef struct body_note {
+    struct preparation *prepared; /* NULL unless its weights can train */
+    int32_t callers;
+    bool is_closed, is_made;
+} body_note;
 
 typedef struct preparation {
     const ferry_graph *graph; /* as given */
@@ -63,15 +73,25 @@ typedef struct preparation {
     /* For a run that began with a version 1 checkpoint: "all" means only the layers, a pattern
      * takes any constant, and a new head keeps the old activation. */
     bool as_version_1;
+    bool adds_no_biases;
     tensor_note *tensors;
     operator_note *operators;
-    int32_t last_layer; /* -1 if there is none */
+    int32_t last_layer;     /* -1 if there is none */
+    uint64_t layer_weights; /* for weights_meet_groups() */
     bool has_roles;
     id_list weights;
     const char *frozen;
     bool dropped_activation;
+    adapter_set adapters;
+    int32_t subgraph;
+    body_note *bodies;
+    /* Only of a body, by input: the caller's constant that it is, or FERRY_NO_TENSOR. */
+    const int32_t *passed;
+    unrolling unrolled;
 } preparation;
 
+/* False without memory. */
+bool take_notes(preparation *p);
 /* 0 for an operator that is not a convolution or fully connected. */
 int32_t bias_position(const ferry_operator *op);
 /* The constant behind an input; or FERRY_NO_TENSOR. */
@@ -88,21 +108,43 @@ int32_t add_float_constant(preparation *p, const char *name, ferry_shape shape,
 /* Sets each input's role and tie. */
 ferry_status find_roles(preparation *p);
 
-/* Recurrent operators, loops and branches are always barriers. These are the other kinds. */
+/* Sets can_unroll, and starts a preparation for each body that can train. */
+ferry_status find_bodies(preparation *p);
+/* NULL if that one cannot. */
+preparation *body_of(const preparation *p, const ferry_operator *op, int32_t position);
+/* Past a loop's condition. */
+int32_t first_trained_body(const ferry_operator *op);
+/* Whether a composite's decomposition has a layer or a loop of its own. */
+bool holds_weights(const ferry_model *model, const ferry_operator *call);
+/* Tells each operator what was picked in its bodies. */
+void note_picked_bodies(preparation *p);
+/* After make_trainable(): the same for the bodies that a derivative reaches. Sets `unrolled`. */
+ferry_status make_bodies_trainable(preparation *p, bool has_batches);
+
+/* Recurrent operators, loops and branches that cannot be unrolled are always barriers. These are
+ * the other kinds. */
 enum {
     BARRIER_NO_DERIVATIVE = 1,
     BARRIER_POSSIBLE = 2, /* a custom operator, or a shape that depends on data */
     BARRIER_QUANTIZED = 4,
 };
-bool is_recurrent(ferry_operator_type type);
 /* By operator: one that stops the derivative on its way there, NO_BARRIER or LEADS_NOWHERE. NULL
  * without memory. */
 int32_t *find_barriers(preparation *p, uint32_t kinds);
 /* Sets `frozen`, if "all" has left out any weights. */
 ferry_status describe_frozen(preparation *p);
 
+/* For a run with adapters. */
+ferry_status find_adapter_sites(preparation *p, const ferry_training *settings);
+ferry_status pick_all_sites(preparation *p);
+ferry_status pick_sites_by_name(preparation *p, const char *pattern);
+
+bool has_picked(const preparation *p);
+bool is_cell_weight(const preparation *p, const ferry_operator *op, int32_t position);
 /* Sets is_picked and trains_bias from ferry_training's `trainable`. */
 ferry_status pick_weights(preparation *p, const char *trainable, bool with_last_layer);
+/* Makes adapters for the picked layers, and freezes all of those but a new head. */
+ferry_status start_adapters(preparation *p, const ferry_training *settings);
 /* Makes the weights, and turns all that depends on them into float. */
 ferry_status make_trainable(preparation *p);
 /* Takes out the activations behind the head, but for the softmax or sigmoid that `loss` scores. */

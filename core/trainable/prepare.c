@@ -5,10 +5,10 @@
 #include "trainable/values.h"
 
 int32_t bias_position(const ferry_operator *op) {
-    if (op->type == FERRY_OP_TRANSPOSE_CONV)
+    if (op->type == FERRY_OP_TRANSPOSE_CONV || op->type == FERRY_OP_CONV_3D_TRANSPOSE)
         return 3;
     bool is_layer = op->type == FERRY_OP_CONV_2D || op->type == FERRY_OP_DEPTHWISE_CONV_2D ||
-                    op->type == FERRY_OP_FULLY_CONNECTED;
+                    op->type == FERRY_OP_CONV_3D || op->type == FERRY_OP_FULLY_CONNECTED;
     return is_layer ? 2 : 0;
 }
 
@@ -19,7 +19,9 @@ int32_t input_source(const preparation *p, const ferry_operator *op, int32_t pos
 }
 
 int32_t filter_output_axis(const ferry_operator *op) {
-    return op->type == FERRY_OP_DEPTHWISE_CONV_2D ? 3 : 0;
+    if (op->type == FERRY_OP_CONV_3D)
+        return 4;
+    return op->type == FERRY_OP_DEPTHWISE_CONV_2D || op->type == FERRY_OP_CONV_3D_TRANSPOSE ? 3 : 0;
 }
 
 /* Converters also merge the equal biases of separate layers, such as zeros. */
@@ -49,8 +51,11 @@ static bool is_layer(const preparation *p, const ferry_operator *op) {
         ferry_operator_input(op, operator_find(op->type)->data_input) == FERRY_NO_TENSOR)
         return false;
     int32_t filter = input_source(p, op, 1);
-    return filter != FERRY_NO_TENSOR && ferry_tensor_elements(p->graph->tensors[filter]) > 0 &&
-           p->graph->tensors[filter]->shape.rank == (op->type == FERRY_OP_FULLY_CONNECTED ? 2 : 4);
+    bool is_3d = op->type == FERRY_OP_CONV_3D || op->type == FERRY_OP_CONV_3D_TRANSPOSE;
+    return filter != FERRY_NO_TENSOR && !(is_3d && p->as_version_1) &&
+           ferry_tensor_elements(p->graph->tensors[filter]) > 0 &&
+           p->graph->tensors[filter]->shape.rank ==
+               (op->type == FERRY_OP_FULLY_CONNECTED ? 2 : 4 + is_3d);
 }
 
 static bool is_fixed(const preparation *p, const ferry_operator *op) {
@@ -63,14 +68,25 @@ static bool is_fixed(const preparation *p, const ferry_operator *op) {
     return true;
 }
 
-static void take_notes(preparation *p) {
+/* Any other constant is left to its operator, which refuses it. */
+static bool may_be_weights(const ferry_tensor *tensor) {
+    return tensor->data && tensor->type != FERRY_STRING && tensor->type != FERRY_RESOURCE;
+}
+
+bool take_notes(preparation *p) {
     const ferry_graph *graph = p->graph;
+    p->tensors = BUILDER_NEW(p->builder, tensor_note, graph->tensor_count);
+    p->operators = BUILDER_NEW(p->builder, operator_note, graph->operator_count);
+    p->last_layer = -1;
+    if (!p->tensors || !p->operators)
+        return false;
     for (int32_t id = 0; id < graph->tensor_count; id++)
-        p->tensors[id] = (tensor_note){.source = graph->tensors[id]->data ? id : FERRY_NO_TENSOR,
-                                       .producer = -1,
-                                       .as_float = FERRY_NO_TENSOR,
-                                       .barrier = NO_BARRIER,
-                                       .is_fixed = graph->tensors[id]->data};
+        p->tensors[id] =
+            (tensor_note){.source = may_be_weights(graph->tensors[id]) ? id : FERRY_NO_TENSOR,
+                          .producer = -1,
+                          .as_float = FERRY_NO_TENSOR,
+                          .barrier = NO_BARRIER,
+                          .is_fixed = graph->tensors[id]->data};
     for (int32_t i = 0; i < graph->output_count; i++)
         p->tensors[graph->outputs[i]].readers++;
     for (int32_t i = 0; i < graph->operator_count; i++) {
@@ -78,7 +94,8 @@ static void take_notes(preparation *p) {
         for (int32_t k = 0; k < op->input_count; k++)
             if (op->inputs[k] != FERRY_NO_TENSOR)
                 p->tensors[op->inputs[k]].readers++;
-        bool has_fixed_outputs = is_fixed(p, op);
+        bool has_fixed_outputs =
+            is_fixed(p, op) && !operator_is(op->type, OPERATOR_STATEFUL | OPERATOR_ENDS_STAGE);
         for (int32_t k = 0; k < op->output_count; k++) {
             p->tensors[op->outputs[k]].producer = i;
             p->tensors[op->outputs[k]].is_fixed = has_fixed_outputs;
@@ -91,6 +108,7 @@ static void take_notes(preparation *p) {
         p->operators[i].is_layer = is_layer(p, op);
         p->last_layer = p->operators[i].is_layer ? i : p->last_layer;
     }
+    return true;
 }
 
 ferry_status training_refuse_variables(ferry_error *error) {
@@ -120,10 +138,6 @@ static ferry_status check_readable(preparation *p) {
 }
 
 static ferry_status edit(preparation *p, const ferry_training *settings) {
-    p->tensors = BUILDER_NEW(p->builder, tensor_note, p->graph->tensor_count);
-    p->operators = BUILDER_NEW(p->builder, operator_note, p->graph->operator_count);
-    if (!p->tensors || !p->operators || !builder_ok(p->builder))
-        return p->error->status;
     if (settings->classes < 0)
         return FAIL(p->error, FERRY_BAD_ARGUMENT, "a new head cannot have %d classes",
                     settings->classes);
@@ -131,11 +145,19 @@ static ferry_status edit(preparation *p, const ferry_training *settings) {
         if (p->graph->operators[i]->type == FERRY_OP_VAR_HANDLE)
             return training_refuse_variables(p->error);
     FERRY_TRY(check_readable(p));
-    take_notes(p);
+    if (!take_notes(p))
+        return FERRY_NO_MEMORY;
+    FERRY_TRY(find_bodies(p));
+    bool has_adapters = settings->lora_rank != 0 || settings->lora_alpha != 0;
+    if (has_adapters)
+        FERRY_TRY(find_adapter_sites(p, settings));
     FERRY_TRY(pick_weights(p, settings->trainable, settings->classes > 0));
+    if (has_adapters)
+        FERRY_TRY(start_adapters(p, settings));
     model_operator *head =
         settings->classes ? p->builder->graph->operators.items[p->last_layer] : NULL;
     FERRY_TRY(make_trainable(p));
+    FERRY_TRY(make_bodies_trainable(p, settings->batch > 1));
     if (head && !p->as_version_1)
         FERRY_TRY(make_head_linear(p, head, settings->loss));
     return head ? replace_head(p, head, settings->classes, settings->seed) : FERRY_OK;
@@ -150,7 +172,8 @@ static ferry_status prepare(const ferry_model *model, int32_t subgraph,
     preparation p = {.graph = ferry_model_graph(model, subgraph),
                      .builder = builder,
                      .as_version_1 = as_version_1,
-                     .last_layer = -1};
+                     .adds_no_biases = settings->adds_no_biases,
+                     .subgraph = subgraph};
     if (builder_ok(builder)) {
         p.error = &builder->error;
         edit(&p, settings);
@@ -161,6 +184,9 @@ static ferry_status prepare(const ferry_model *model, int32_t subgraph,
     result->old_operators = settings->classes ? p.last_layer : p.graph->operator_count;
     result->frozen = p.frozen;
     result->dropped_activation = p.dropped_activation;
+    result->adapters = p.adapters;
+    result->unrolled = p.unrolled;
+    result->unrolled.lifts = settings->batch > 0 && settings->batch < LARGE_BATCH;
     return FERRY_OK;
 }
 

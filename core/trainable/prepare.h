@@ -1,8 +1,19 @@
-/* Turning an inference model into one whose chosen weights can be trained, and saving it. */
+/* Turning an inference model into one whose chosen weights can be trained. */
 #ifndef FERRY_TRAINABLE_PREPARE_H
 #define FERRY_TRAINABLE_PREPARE_H
 
-#include "graph/model.h"
+#include "adapter/attach.h"
+#include "unroll/unroll.h"
+
+/* The adapters that train; zeroed without any. */
+typedef struct adapter_set {
+    const ferry_model *base; /* the model that they are exported with */
+    site_list sites;
+    /* By site: its adapter as it starts, and that one's first constant in the trained subgraph. */
+    adapter *items;
+    int32_t *constants;
+    double alpha;
+} adapter_set;
 
 /* An edited model that computes the same, a new head aside. Each weight is a float32 constant of
  * `subgraph` that operators read directly; each trained layer has a bias of its own; quantised
@@ -16,9 +27,12 @@ typedef struct trainable_model {
     const char *frozen;      /* which weights "all" had to leave out, and why; or NULL */
     int32_t old_operators;   /* how many of the given ones come before a new head; or all */
     bool dropped_activation; /* to make a new head linear */
+    adapter_set adapters;    /* their constants are the first weights, in the order of their ids */
+    unrolling unrolled;      /* the operators that a session must unroll, and their weights */
 } trainable_model;
 
-/* Uses `trainable`, `classes`, `seed` and `loss` of the settings. Fails if they pick nothing. */
+/* Uses `trainable`, `classes`, `seed`, `loss` and the adapters' settings. Fails if they pick
+ * nothing. */
 ferry_status training_prepare(const ferry_model *model, int32_t subgraph,
                               const ferry_training *settings, trainable_model *result,
                               ferry_error *error);
@@ -27,9 +41,9 @@ ferry_status training_prepare_as_version_1(const ferry_model *model, int32_t sub
                                            const ferry_training *settings, trainable_model *result,
                                            ferry_error *error);
 
-/* Saves the model with `values[i]` in place of weight i, and with these notes. */
-ferry_status training_export(const trainable_model *trainable, const float *const *values,
-                             const port_note *notes, const char *path, ferry_error *error);
+/* Whether only adapters train, and no range of integers depends on them. An export then keeps the
+ * file's own operators, and gives the adapters to every signature. */
+bool fits_base_model(const trainable_model *trainable);
 
 /* The failure for a graph that uses resource variables. */
 ferry_status training_refuse_variables(ferry_error *error);

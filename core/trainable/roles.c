@@ -265,7 +265,7 @@ static flow moved_flow(const survey *s, const ferry_operator *op) {
 }
 
 static flow lookup_flow(const survey *s, const ferry_operator *op) {
-    operand table = operand_of(s, op, op->type == FERRY_OP_EMBEDDING_LOOKUP);
+    operand table = operand_of(s, op, operator_find(op->type)->data_input);
     if (!table.constant)
         return moved_flow(s, op);
     bool is_learned = table.constant->shape.rank >= 2 && give_array_role(table, ROLE_TABLE);
@@ -311,7 +311,9 @@ static flow follow(const survey *s, const ferry_operator *op) {
     switch (is_composite_norm(op) ? FERRY_OP_RMS_NORM : op->type) {
     case FERRY_OP_GATHER:
     case FERRY_OP_GATHER_ND:
+    case FERRY_OP_STABLEHLO_GATHER:
     case FERRY_OP_EMBEDDING_LOOKUP:
+    case FERRY_OP_EMBEDDING_LOOKUP_SPARSE:
         return lookup_flow(s, op);
     case FERRY_OP_BATCH_TO_SPACE_ND:
         return operand_of(s, op, 0).flow;

@@ -7,6 +7,7 @@
  * told apart by their anchor: the nearest distinctive filter that their operator comes after. */
 #include "trainable/signatures.h"
 
+#include "graph/operator_table.h"
 #include "trainable/preparation.h"
 
 #include <string.h>
@@ -203,8 +204,8 @@ static void mark_with_bodies(const ferry_model *model, int32_t subgraph, bool *m
     const ferry_graph *graph = model->graphs[subgraph];
     for (int32_t i = 0; i < graph->operator_count; i++) {
         const ferry_operator *op = graph->operators[i];
-        for (int k = 0; k < 2 && (op->type == FERRY_OP_IF || op->type == FERRY_OP_WHILE); k++)
-            mark_with_bodies(model, op->params.subgraphs[k], marks);
+        for (int k = 0; operator_is(op->type, OPERATOR_CONTROL) && k < operator_body_count(op); k++)
+            mark_with_bodies(model, operator_body(op, k), marks);
     }
 }
 
@@ -214,9 +215,9 @@ static bool spread_over_calls(const ferry_model *model, const bool *is_own, bool
     for (int32_t g = 0; g < model->graph_count; g++)
         for (int32_t i = 0; !is_own[g] && i < model->graphs[g]->operator_count; i++) {
             const ferry_operator *op = model->graphs[g]->operators[i];
-            bool has_bodies = op->type == FERRY_OP_IF || op->type == FERRY_OP_WHILE;
-            for (int k = 0; has_bodies && k < 2; k++) {
-                int32_t body = op->params.subgraphs[k];
+            bool has_bodies = operator_is(op->type, OPERATOR_CONTROL);
+            for (int k = 0; has_bodies && k < operator_body_count(op); k++) {
+                int32_t body = operator_body(op, k);
                 if (!is_own[body] && stays[body] != stays[g])
                     stays[body] = stays[g] = has_spread = true;
             }
@@ -260,7 +261,7 @@ ferry_status describe_untrained_signatures(const trainable_model *trainable, fer
     enum { LISTED_SIGNATURES = 4 };
     const ferry_model *original = trainable->model->parent;
     *text = (ferry_error){0};
-    if (original->signature_count < 2)
+    if (original->signature_count < 2 || fits_base_model(trainable))
         return FERRY_OK;
     ferry_builder *builder = builder_edit(trainable->model);
     ferry_builder_select_subgraph(builder, trainable->subgraph);

@@ -1,5 +1,5 @@
 /* A whole Ferry backend for an imaginary accelerator that has its own memory and wants NCHW.
- * docs/plugins.md explains each part. */
+ * docs/plugin-kernels.md explains each part. */
 #include <ferry/backend.h>
 
 #include <math.h>

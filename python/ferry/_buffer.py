@@ -2,10 +2,10 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from typing_extensions import Self, Unpack
 
 from ferry._handle import Array, Handle, convert, shape_of
 from ferry._library import Error, Options, Status, buffer_of, call, library, make_options, text

@@ -2,10 +2,11 @@
 
 import ctypes
 import weakref
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from typing_extensions import Self
 
 from ferry import _structs as structs
 from ferry._library import Error, Status

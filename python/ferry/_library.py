@@ -21,6 +21,7 @@ for _name, _result in {
     "ferry_version": c_char_p,
     "ferry_operator_name": c_char_p,
     "ferry_type_name": c_char_p,
+    "ferry_model_graph": POINTER(structs.Graph),
     "ferry_model_signature": POINTER(structs.Signature),
     "ferry_session_input": POINTER(structs.Tensor),
     "ferry_session_output": POINTER(structs.Tensor),
@@ -28,6 +29,11 @@ for _name, _result in {
     "ferry_session_labels": c_char_p,
     "ferry_loss_describe": POINTER(structs.LossInfo),
     "ferry_optimizer_describe": POINTER(structs.OptimizerInfo),
+    "ferry_session_loss": POINTER(structs.OutputLoss),
+    "ferry_session_class_scores": POINTER(structs.ClassScore),
+    "ferry_table_text": c_char_p,
+    "ferry_table_name": c_char_p,
+    "ferry_table_holds_numbers": ctypes.c_bool,
     "ferry_session_output_data": c_void_p,
 }.items():
     getattr(library, _name).restype = _result
@@ -60,10 +66,12 @@ def text(raw: bytes) -> str:
     return raw.decode(errors="backslashreplace")
 
 
-def call(name: str, *arguments: Any) -> None:
-    """Calls a function whose last parameter is a ferry_error."""
+def call(function: Any, *arguments: Any) -> None:
+    """Calls a function, or libferry's of that name, whose last parameter is a ferry_error."""
+    if isinstance(function, str):
+        function = getattr(library, function)
     error = structs.Error()
-    status = getattr(library, name)(*arguments, ctypes.byref(error))
+    status = function(*arguments, ctypes.byref(error))
     if status:
         raise Error(text(error.message), Status(status))
 
@@ -86,6 +94,7 @@ class Options(TypedDict, total=False):
     plugin_files: PathLike
     memory_limit: int
     cache_folder: PathLike
+    weight_cache_bytes: int
     trace_file: PathLike
     context: "Context"
 

@@ -2,7 +2,9 @@
 
 import ctypes
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
+
+from typing_extensions import Unpack
 
 from ferry import _structs as structs
 from ferry._library import Options, call, library, make_options, text

@@ -8,10 +8,11 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack, overload
+from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Unpack
 
 from ferry._buffer import Buffer, check_writable
 from ferry._handle import Array, Handle, convert, shape_of
@@ -27,6 +28,7 @@ from ferry._library import (
     text,
 )
 from ferry._reports import Plan, TimedPlacement, read_plan, tune
+from ferry._strings import pack_strings, read_strings
 
 # One array, a tuple with one for each input or output, or a mapping by name.
 Arrays = ArrayLike | tuple[ArrayLike | None, ...] | Mapping[str, ArrayLike]
@@ -46,20 +48,32 @@ class Tensor:
     open_axes: tuple[int, ...]
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
+    is_bfloat16: bool = False  # which NumPy lacks, so its arrays are float32
 
 
 def describe(pointer: Any) -> Tensor:
     tensor = pointer.contents
     shape = tuple(tensor.shape.dims[: tensor.shape.rank])
     scaling = tensor.quantization
+    kind = text(library.ferry_type_name(tensor.type))
+    if kind in ("int2", "int4", "uint4"):
+        raise Error(f"{text(tensor.name)!r} is {kind}, which NumPy lacks", Status.UNSUPPORTED)
     return Tensor(
         text(tensor.name),
-        np.dtype(text(library.ferry_type_name(tensor.type))),
+        np.dtype({"bfloat16": "float32", "string": "object"}.get(kind, kind)),
         shape,
         tuple(axis for axis in range(len(shape)) if tensor.open_axes >> axis & 1),
         tuple(scaling.scales[: scaling.count]),
         tuple(scaling.zero_points[: scaling.count]),
+        kind == "bfloat16",
     )
+
+
+def bfloat16_bits(values: Array) -> Array:
+    """Ties are rounded to even."""
+    bits = values.view(np.uint32).astype(np.uint64)
+    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(values), 0x7FC0, rounded).astype(np.uint16)
 
 
 def check_not_real(tensor: Tensor, given: Array) -> None:
@@ -88,9 +102,16 @@ def lacks_batch(array: Array, declared: Tensor) -> bool:
 def convert_input(tensor: Tensor, values: ArrayLike | None) -> Array:
     if values is None:
         raise Error(f"input {tensor.name!r} is missing")
+    if tensor.dtype.kind == "O":
+        packed = pack_strings(values, f"input {tensor.name!r}")
+        return packed[np.newaxis] if lacks_batch(packed, tensor) else packed
     given = np.asarray(values)
+    if given.dtype.name == "bfloat16":  # from ml_dtypes
+        given = given.astype(np.float32)
     check_not_real(tensor, given)
     array = convert(given, tensor.dtype, f"input {tensor.name!r}")
+    if tensor.is_bfloat16:
+        array = bfloat16_bits(array)
     return array[np.newaxis] if lacks_batch(array, tensor) else array
 
 
@@ -131,6 +152,14 @@ class Model(Handle):
             text(library.ferry_model_signature(self._handle, i).contents.key) for i in range(count)
         ]
 
+    def adapt(self, path: PathLike) -> "Model":
+        """This model with the LoRA adapters of a PEFT file or folder. The two share weights."""
+        pointer = ctypes.c_void_p()
+        call("ferry_model_adapt", self._handle, os.fsencode(path), ctypes.byref(pointer))
+        adapted = Model.__new__(Model)
+        adapted._own(pointer, library.ferry_model_destroy, self)
+        return adapted
+
     def save(self, path: PathLike) -> None:
         """Writes circle if the path ends in .circle, and tflite otherwise."""
         call("ferry_model_save", self._handle, os.fsencode(path))
@@ -150,7 +179,10 @@ class Session(Handle):
         call(
             create, model._handle, ctypes.byref(make_options(options)), *rest, ctypes.byref(pointer)
         )
-        self._own(pointer, library.ferry_session_destroy, model)
+        self._adopt(pointer, model)
+
+    def _adopt(self, pointer: ctypes.c_void_p, needed: object) -> None:
+        self._own(pointer, library.ferry_session_destroy, needed)
         self._lent: dict[tuple[str, int], Array | Buffer] = {}
         self._locks: dict[int, AbstractContextManager[bool]] = {}
         self._declared = self.inputs
@@ -193,16 +225,27 @@ class Session(Handle):
         )
         return (tuple(mean[:count]), tuple(std[:count])) if count else None
 
+    def _find(self, kind: str, name: str) -> int:
+        index = getattr(library, f"ferry_session_find_{kind}")(self._handle, name.encode())
+        if index < 0:
+            names = ", ".join(repr(tensor.name) for tensor in self._tensors(kind))
+            raise Error(f"there is no {kind} {name!r}; there are {names}")
+        return index
+
+    def find_input(self, name: str) -> int:
+        """The position of the input with this name in the signature, or with this tensor name."""
+        return self._find("input", name)
+
+    def find_output(self, name: str) -> int:
+        """The same for an output, and so its position in what run() returns."""
+        return self._find("output", name)
+
     def _by_position(self, kind: str, arrays: object) -> Sequence[Any]:
         count = getattr(library, f"ferry_session_{kind}_count")(self._handle)
         if isinstance(arrays, Mapping):
             placed: list[Any] = [None] * count
             for name, array in arrays.items():
-                index = getattr(library, f"ferry_session_find_{kind}")(self._handle, name.encode())
-                if index < 0:
-                    names = ", ".join(repr(tensor.name) for tensor in self._tensors(kind))
-                    raise Error(f"there is no {kind} {name!r}; there are {names}")
-                placed[index] = array
+                placed[self._find(kind, name)] = array
             return placed
         listed = arrays if isinstance(arrays, tuple) else (arrays,)
         if len(listed) != count:
@@ -239,10 +282,16 @@ class Session(Handle):
             self._lent["output", index] = place
 
     def _result(self, index: int, tensor: Tensor, place: Destination | None) -> Destination:
+        if tensor.dtype.kind == "O":
+            return read_strings(
+                library.ferry_session_output_data(self._handle, index), tensor.shape
+            )
         if place is None:
-            result = np.empty(tensor.shape, tensor.dtype)
+            result = np.empty(tensor.shape, np.uint16 if tensor.is_bfloat16 else tensor.dtype)
             data = library.ferry_session_output_data(self._handle, index)
             ctypes.memmove(result.ctypes.data, data, result.nbytes)
+            if tensor.is_bfloat16:
+                return np.asarray(result.astype(np.uint32) << np.uint32(16)).view(np.float32)
             return result
         if tensor.shape not in (place.shape, (1, *place.shape)):
             raise Error(
@@ -287,7 +336,7 @@ class Session(Handle):
 
     @exclusive
     def reset_state(self) -> None:
-        """Puts recurrent state back to zero."""
+        """Puts recurrent state, variables and seeded random numbers back to their start."""
         call("ferry_session_reset_state", self._handle)
 
     def cancel(self) -> None:

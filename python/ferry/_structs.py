@@ -39,6 +39,15 @@ class Quantization(Structure):
     )
 
 
+class Blocks(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("shape", Shape),
+        ("scale_type zero_point_type", c_int32),
+        ("scales zero_points", c_void_p),
+    )
+
+
 class Tensor(Structure):
     _fields_ = _fields(
         ("size", c_size_t),
@@ -48,11 +57,29 @@ class Tensor(Structure):
         ("open_axes", c_uint32),
         ("is_variable", c_bool),
         ("quantization", Quantization),
+        ("data", c_void_p),
+        ("blocks", POINTER(Blocks)),
+    )
+
+
+class Graph(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("tensor_count operator_count input_count output_count", c_int32),
+        ("tensors", POINTER(POINTER(Tensor))),
+        ("operators", c_void_p),
+        ("inputs outputs", POINTER(c_int32)),
     )
 
 
 class Signature(Structure):
-    _fields_ = _fields(("size", c_size_t), ("key", c_char_p))
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("key", c_char_p),
+        ("subgraph", c_int32),
+        ("input_names output_names", POINTER(c_char_p)),
+    )
 
 
 class Options(Structure):
@@ -70,6 +97,7 @@ class Options(Structure):
         ("trace_file", c_char_p),
         ("ignore_environment check_backends", c_bool),
         ("context", c_void_p),
+        ("weight_cache_bytes", c_size_t),
     )
 
 
@@ -82,7 +110,31 @@ class Training(Structure):
         ("trainable", c_char_p),
         ("classes", c_int32),
         ("seed", c_uint64),
+        ("epochs", c_int32),
+        ("lora_alpha", c_double),
+        ("lora_rank", c_int32),
+        ("weight_decay", c_float),
+        ("ignores_label", c_bool),
+        ("ignored_label", c_int32),
+        ("activation_bytes", c_uint64),
+        ("clip_norm", c_float),
     )
+
+
+class OutputLoss(Structure):
+    _fields_ = _fields(
+        ("size", c_size_t),
+        ("loss", c_int32),
+        ("weight huber_delta label_smoothing", c_float),
+        ("class_weights", POINTER(c_float)),
+        ("class_count", c_int32),
+        ("ignores_label", c_bool),
+        ("ignored_label", c_int32),
+    )
+
+
+class ClassScore(Structure):
+    _fields_ = _fields(("count right", c_uint64))
 
 
 class LossInfo(Structure):
@@ -124,6 +176,10 @@ class FitReport(Structure):
         ("progress", Progress),
         ("epochs", c_uint64),
         ("done step_loss loss seconds validation_loss validation_accuracy", c_double),
+        ("compared_samples", c_uint64),
+        ("scores", c_double * 4),
+        ("best_epoch", c_uint64),
+        ("stopped_early", c_bool),
     )
 
 
@@ -143,6 +199,16 @@ class Fit(Structure):
         ("checkpoint_every", c_int32),
         ("resume", POINTER(Progress)),
         ("report", Reporter),
+        ("user", c_void_p),
+        ("loss_only skips_calibration", c_bool),
+        ("accumulation warmup_steps", c_int32),
+        ("balances_classes", c_bool),
+        ("patience", c_int32),
+        ("min_delta", c_float),
+        ("monitor", c_int32),
+        ("restores_best", c_bool),
+        ("flip crop_padding", c_int32),
+        ("plot", c_char_p),
     )
 
 

@@ -2,24 +2,28 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Unpack
 
-from ferry import _fit
+from ferry import _data, _fit, _losses
 from ferry import _structs as structs
 from ferry._buffer import Buffer
 from ferry._fit import FLOAT32, INT32, Batch, Epoch
 from ferry._handle import Array, convert
-from ferry._library import Error, Options, PathLike, Status, buffer_of, call, library, text
+from ferry._library import Error, Options, PathLike, Status, buffer_of, call, library
+from ferry._losses import FOR_CLASSES, FOR_VALUES, Loss, Losses
 from ferry._session import Arrays, Model, Session, exclusive
 
-FOR_CLASSES = 2
 REMEMBERED_SHAPES = 64
 
 Shape = tuple[int, ...]
+Samples = Arrays | _data.Pictures
+# For each weight in order, an array or its name and an array; or for some of them, by name.
+Values = Sequence[ArrayLike | tuple[str, ArrayLike]] | Mapping[str, ArrayLike]
 
 
 def target_fits(given: Shape, wanted: Shape) -> bool:
@@ -30,32 +34,27 @@ def target_fits(given: Shape, wanted: Shape) -> bool:
     return samples_agree and [n for n in given if n != 1] == [n for n in wanted if n != 1]
 
 
-def _find(kind: str, name: str) -> tuple[int, Any]:
-    """The number and the description of the library's loss or optimizer of that name."""
-    known: list[str] = []
-    while pointer := getattr(library, f"ferry_{kind}_describe")(len(known) + 1):
-        known.append(text(pointer.contents.name))
-        if known[-1] == name:
-            return len(known), pointer.contents
-    raise Error(f"the {kind} is one of {', '.join(map(repr, known))}, not {name!r}")
-
-
 class Trainer(Session):
     """Trains its own copy of a model's weights; run() predicts with them, at any batch size.
 
     `trainable` has terms split by commas: "all", "last:N" or name patterns. `classes` replaces the
     last layer by a linear one. By default all weights train, or with `classes` only that layer.
+    With a rank for `lora`, low-rank adapters train in place of the layers that are picked.
     `labels`, `mean` and `std` describe the first output and input in exports and checkpoints.
     """
 
     def __init__(
         self,
         model: Model | PathLike | bytes,
-        loss: str,
+        loss: Losses,
         optimizer: str = "sgd",
         *,
         learning_rate: float | None = None,
         momentum: float = 0,
+        weight_decay: float = 0,
+        clip_norm: float = 0,
+        lora: int = 0,
+        lora_alpha: float = 0,
         trainable: str | None = None,
         classes: int = 0,
         seed: int = 0,
@@ -64,22 +63,32 @@ class Trainer(Session):
         std: ArrayLike | None = None,
         **options: Unpack[Options],
     ) -> None:
-        loss_number, loss_info = _find("loss", loss)
         training = structs.Training(
             ctypes.sizeof(structs.Training),
-            loss_number,
-            _find("optimizer", optimizer)[0],
+            _losses.main_loss(loss),
+            _losses.find("optimizer", optimizer)[0],
             momentum=momentum,
+            weight_decay=weight_decay,
+            clip_norm=clip_norm,
+            lora_rank=lora,
+            lora_alpha=lora_alpha,
             trainable=None if trainable is None else trainable.encode(),
             classes=classes,
             seed=seed,
         )
         self.history: list[Epoch] = []
+        self.quantization: _fit.Quantization | None = None
         self._is_fitting = False
-        self._takes_classes = loss_info.kind == FOR_CLASSES
+        self.best_epoch: int | None = None
+        self._csv_columns: list[str] = []
         self._fitting_shapes: set[tuple[object, ...]] = set()
         self._shuffle_seed = seed
-        self._open("ferry_session_create_for_training", model, options, ctypes.byref(training))
+        self._create(model, options, ctypes.byref(training))
+        if not isinstance(loss, str):
+            each = (loss,) * len(self.outputs) if isinstance(loss, Loss) else loss
+            for index, given in enumerate(self._by_position("output", each)):
+                if given is not None:
+                    self.set_loss(given, index)
         if learning_rate is not None:
             self.set_learning_rate(learning_rate)
         if labels is not None:
@@ -89,6 +98,18 @@ class Trainer(Session):
             self.set_normalization(
                 stored[0] if mean is None else mean, stored[1] if std is None else std
             )
+
+    def _create(self, model: Model | PathLike | bytes, options: Options, training: Any) -> None:
+        self._open("ferry_session_create_for_training", model, options, training)
+
+    @exclusive
+    def set_loss(self, loss: str | Loss, index: int = 0) -> None:
+        """Changes how one output is scored."""
+        call("ferry_session_set_loss", self._handle, index, ctypes.byref(_losses.struct_of(loss)))
+
+    def _loss_kind(self, index: int) -> int:
+        loss = library.ferry_session_loss(self._handle, index).contents.loss
+        return int(library.ferry_loss_describe(loss).contents.kind)
 
     @exclusive
     def set_labels(self, names: Sequence[str], index: int = 0) -> None:
@@ -155,13 +176,14 @@ class Trainer(Session):
         converted = {}
         for index, given in enumerate(self._by_position("output", targets)):
             if given is not None:
-                classes = self._takes_classes and np.asarray(given).dtype.kind in "iu"
+                is_integer = np.asarray(given).dtype.kind in "iu"
+                classes = is_integer and self._loss_kind(index) == FOR_CLASSES
                 dtype = np.dtype("int32" if classes else "float32")
                 converted[index] = convert(given, dtype, f"target {index}")
         return converted
 
     @exclusive
-    def _loss_of(self, function: str, inputs: Arrays, targets: Arrays) -> float:
+    def _loss_of(self, function: str, inputs: Arrays, targets: Arrays, *more: Any) -> float:
         arrays, converted = self._converted_inputs(inputs), self._converted_targets(targets)
         self._set_inputs(arrays)
         for index, array in converted.items():
@@ -170,7 +192,7 @@ class Trainer(Session):
             self._lent["target", index] = array
         self._check_shapes(arrays, converted)
         loss = ctypes.c_float()
-        call(function, self._handle, ctypes.byref(loss))
+        call(function, self._handle, *more, ctypes.byref(loss))
         return loss.value
 
     def step(self, inputs: Arrays, targets: Arrays) -> float:
@@ -181,13 +203,86 @@ class Trainer(Session):
         """Gives one batch's loss, and changes nothing."""
         return self._loss_of("ferry_session_evaluate", inputs, targets)
 
+    def compute_gradients(self, inputs: Arrays, targets: Arrays, scale: float = 1) -> float:
+        """Adds `scale` times one batch's gradients to `gradients`, and gives its loss."""
+        function = "ferry_session_compute_gradients"
+        return self._loss_of(function, inputs, targets, ctypes.c_float(scale))
+
+    @exclusive
+    def apply_gradients(self, gradients: Values | None = None) -> None:
+        """Clips `gradients`, or else the trainer's own, takes a step, and clears them."""
+        if gradients is not None:
+            self._write("gradient", gradients)
+        call("ferry_session_apply_gradients", self._handle)
+
+    @exclusive
+    def clear_gradients(self) -> None:
+        library.ferry_session_clear_gradients(self._handle)
+
+    def _numbered(self, names: list[str], places: Array) -> Array:
+        """The first output's targets, by its labels. Without any, the names become those."""
+        shape, known = self.outputs[0].shape, self.labels()
+        units = shape[-1] if len(shape) > 1 else 1
+        if known is None:
+            if len(names) != max(units, 2):
+                raise Error(
+                    f"the data has {len(names)} classes, and the model {max(units, 2)}; give the "
+                    "trainer `classes` for a new head, or `labels`",
+                    Status.BAD_DATA,
+                )
+            self.set_labels(known := names[-units:])
+        if len(known) == 1:  # it names what the unit says yes to
+            known = [next((n for n in names if n.lower() != known[0].lower()), ""), *known]
+        classes = np.array(_data.number_classes(names, known), np.int32)[places]
+        is_one_hot = units > 1 and self._loss_kind(0) != FOR_CLASSES
+        return (classes[:, None] == np.arange(units)).astype(np.float32) if is_one_hot else classes
+
+    @exclusive
+    def read_folder(self, path: PathLike) -> tuple[_data.Pictures, Array]:
+        """The inputs and targets for fit(), from a folder of pictures for each class.
+
+        Pillow decodes them batch by batch, and they are scaled by the trainer's mean and std.
+        """
+        names, paths, places = _data.scan_folders(path)
+        pictures = _data.Pictures(paths, self.inputs[0], self.normalization())
+        return pictures, self._numbered(names, places)
+
+    @exclusive
+    def read_csv(
+        self, path: PathLike, target: _data.Columns, drop: _data.Columns = ()
+    ) -> tuple[Array, Array]:
+        """The inputs and targets for fit(). Every column is an input but `target` and `drop`."""
+        tensor, shape = self.inputs[0], self.outputs[0].shape[1:]
+        with _data.Table(path) as table:
+            wanted = table.find(target)
+            rest = sorted({*range(table.width)} - {*wanted, *table.find(drop)})
+            if len(rest) != np.prod(tensor.shape[1:]):
+                raise Error(
+                    f"{len(rest)} columns are left for input {tensor.name!r}, whose samples have "
+                    f"the shape {tensor.shape[1:]}",
+                    Status.BAD_DATA,
+                )
+            if table.name(0) is not None:  # a later file may have them in another order
+                names = [table.name(column) or "" for column in rest]
+                self._csv_columns = self._csv_columns or names
+                rest = rest if names == self._csv_columns else table.find(self._csv_columns)
+            inputs = _data.as_stored(table.numbers(rest).reshape(-1, *tensor.shape[1:]), tensor)
+            kind = self._loss_kind(0)
+            if kind != FOR_VALUES and len(wanted) == 1 and not table.holds_numbers(wanted[0]):
+                return inputs, self._numbered(*table.classes(wanted[0]))
+            values = table.numbers(wanted)
+        if len(wanted) == np.prod(shape):
+            return inputs, values.reshape(-1, *shape)
+        is_index = kind == FOR_CLASSES
+        return inputs, convert(values, np.dtype("int32"), "a class") if is_index else values
+
     def _dataset(
-        self, inputs: Arrays, targets: Arrays, batch: int, guard: _fit.Guard
+        self, inputs: Samples, targets: Arrays, batch: int, guard: _fit.Guard
     ) -> tuple[structs.Dataset, list[Shape]]:
         """Checks the arrays, and also gives the shapes of a sample's inputs."""
         sides: list[list[Any]] = [
             [
-                None if array is None else np.asarray(array)
+                array if array is None or isinstance(array, _data.Pictures) else np.asarray(array)
                 for array in self._by_position(kind, given)
             ]
             for kind, given in (("input", inputs), ("output", targets))
@@ -221,20 +316,12 @@ class Trainer(Session):
     @exclusive
     def fit(
         self,
-        inputs: Arrays,
+        inputs: Samples,
         targets: Arrays,
         *,
         batch: int = 32,
-        epochs: int | None = None,
-        shuffle: bool = True,
-        validation: tuple[Arrays, Arrays] | None = None,
-        validation_split: float = 0,
-        schedule: Literal["constant", "cosine"] = "constant",
-        feature_cache: bool = True,
-        checkpoint: PathLike | None = None,
-        checkpoint_every: int = 0,
-        resume: PathLike | None = None,
-        on_epoch: Callable[[Epoch], object] | None = None,
+        validation: tuple[Samples, Arrays] | None = None,
+        **how: Unpack[_fit.Loop],
     ) -> list[float]:
         """Trains on samples along the first axis, and gives each epoch's mean loss.
 
@@ -243,37 +330,26 @@ class Trainer(Session):
         returning True. `checkpoint` is saved after each epoch and when the run is stopped. With
         `resume`, the run goes on from such a file, and `epochs` counts those that it has done.
         """
-        if schedule not in _fit.SCHEDULES:
-            raise Error(f"the schedule is one of {list(_fit.SCHEDULES)}, not {schedule!r}")
-        if max(epochs or 0, abs(checkpoint_every)) >= 2**31:
-            raise Error("epochs and checkpoint_every must be below 2**31")
         guard = _fit.Guard(self.cancel)
         data, shapes = self._dataset(inputs, targets, batch, guard)
-        plan = structs.Fit(
-            ctypes.sizeof(structs.Fit),
-            ctypes.pointer(data),
-            validation_split=validation_split,
-            batch=min(batch, 2**31 - 1),
-            epochs=0 if epochs is None else epochs if epochs > 0 else _fit.NO_EPOCHS,
-            schedule=_fit.SCHEDULES[schedule],
-            seed=self._shuffle_seed,
-            in_order=not shuffle,
-            feature_cache=0 if feature_cache else _fit.FEATURES_NOT_CACHED,
-            checkpoint=None if checkpoint is None else os.fsencode(checkpoint),
-            checkpoint_every=checkpoint_every,
-        )
-        if validation is not None:
-            held, held_shapes = self._dataset(*validation, batch, guard)
-            if held_shapes != shapes:
-                raise Error(
-                    f"validation samples have the shapes {held_shapes}, not {shapes}",
-                    Status.BAD_DATA,
-                )
-            plan.validation = ctypes.pointer(held)
+        if validation is None:
+            return self._loop(ctypes.pointer(data), None, guard, batch, **how)
+        held, held_shapes = self._dataset(*validation, batch, guard)
+        if held_shapes != shapes:
+            raise Error(
+                f"validation samples have the shapes {held_shapes}, not {shapes}", Status.BAD_DATA
+            )
+        return self._loop(ctypes.pointer(data), ctypes.pointer(held), guard, batch, **how)
+
+    def _loop(
+        self, data: Any, validation: Any, guard: _fit.Guard, batch: int, **how: Unpack[_fit.Loop]
+    ) -> list[float]:
+        plan, resume = _fit.plan_of(how, batch), how.get("resume")
+        plan.data, plan.validation, plan.seed = data, validation, self._shuffle_seed
         if resume is not None:
             plan.resume = ctypes.pointer(structs.Progress())
             call("ferry_session_load_checkpoint", self._handle, os.fsencode(resume), plan.resume)
-        return self._run(plan, guard, on_epoch)
+        return self._run(plan, guard, how.get("on_epoch"))
 
     def _run(
         self, plan: structs.Fit, guard: _fit.Guard, on_epoch: Callable[[Epoch], object] | None
@@ -304,6 +380,8 @@ class Trainer(Session):
                 raise
         finally:
             self._is_fitting = False
+            self.quantization = _fit.quantization_of(end)
+            self.best_epoch = end.best_epoch or None
             self._shuffle_seed += len(history)  # so that the next call takes other orders
         if guard.exception:
             raise guard.exception
@@ -318,19 +396,77 @@ class Trainer(Session):
             raise Error("a trainer cannot be closed from inside its own fit()")
         super().close()
 
+    @exclusive
+    def class_accuracy(self, index: int = 0) -> list[float | None]:
+        """For each class of an output, in the last validation; None for one without samples."""
+        count = ctypes.c_int32()
+        scores = library.ferry_session_class_scores(self._handle, index, ctypes.byref(count))
+        listed = (scores[i] for i in range(count.value))
+        return [score.right / score.count if score.count else None for score in listed]
+
+    def _read(self, what: str) -> list[tuple[str, Array]]:
+        named = [(t.name, np.empty(t.shape, np.float32)) for t in self._tensors("weight")]
+        for index, (_, array) in enumerate(named):
+            call(f"ferry_session_read_{what}", self._handle, index, *buffer_of(array))
+        return named
+
+    def _write(self, what: str, values: Values) -> None:
+        """Checks them all before it writes any."""
+        tensors = self._tensors("weight")
+        names = [tensor.name for tensor in tensors]
+        if isinstance(values, Mapping):
+            if strays := [name for name in values if names.count(name) != 1]:
+                raise Error(f"{strays[0]!r} is not the name of just one weight")
+            placed = {names.index(name): array for name, array in values.items()}
+        elif len(values) != len(tensors):
+            raise Error(f"there are {len(tensors)} weights, but {len(values)} arrays were given")
+        else:
+            pairs = (isinstance(v, tuple) and isinstance(v[0], str) for v in values)
+            listed: list[Any] = list(values)
+            placed = {i: listed[i][1] if is_pair else listed[i] for i, is_pair in enumerate(pairs)}
+        arrays = {i: convert(v, np.dtype("float32"), f"a {what}") for i, v in placed.items()}
+        for index, array in arrays.items():
+            named = f"the {what} for {names[index]!r}"
+            if array.shape != tensors[index].shape:
+                wanted = tensors[index].shape
+                raise Error(f"{named} has the shape {array.shape}, not {wanted}", Status.BAD_DATA)
+            if not np.isfinite(array).all():
+                raise Error(f"{named} holds a NaN or an infinity", Status.NOT_FINITE)
+        for index, array in arrays.items():
+            call(f"ferry_session_write_{what}", self._handle, index, *buffer_of(array))
+
     @property
     @exclusive
     def weights(self) -> list[tuple[str, Array]]:
         """The name and a copy of each weight that is being trained."""
-        named = [(t.name, np.empty(t.shape, np.float32)) for t in self._tensors("weight")]
-        for index, (_, array) in enumerate(named):
-            call("ferry_session_read_weight", self._handle, index, *buffer_of(array))
-        return named
+        return self._read("weight")
+
+    @property
+    @exclusive
+    def gradients(self) -> list[tuple[str, Array]]:
+        """The same for their gradients, as compute_gradients() has added them up."""
+        return self._read("gradient")
 
     @exclusive
-    def export(self, path: PathLike) -> None:
-        """Saves the model with the current weights, as a file that LiteRT opens."""
-        call("ferry_session_export", self._handle, os.fsencode(path))
+    def set_weights(self, weights: Values) -> None:
+        """Leaves the optimizer's state as it is."""
+        self._write("weight", weights)
+
+    @exclusive
+    def export(self, path: PathLike, *, as_float: bool = False) -> None:
+        """Saves the model with the current weights, as a file that LiteRT opens.
+
+        Quantised layers are quantised again, unless `as_float`. Integer activations get the ranges
+        that fit() found at its end, and `quantization` has its scores; after step(), they are
+        float until a fit() of no epochs.
+        """
+        function = "ferry_session_export_float" if as_float else "ferry_session_export"
+        call(function, self._handle, os.fsencode(path))
+
+    @exclusive
+    def export_adapter(self, path: PathLike) -> None:
+        """Saves only the adapters: as a .safetensors file, or in a folder that PEFT opens."""
+        call("ferry_session_export_adapter", self._handle, os.fsencode(path))
 
     @exclusive
     def save_checkpoint(self, path: PathLike) -> None:

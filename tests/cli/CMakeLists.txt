@@ -1,5 +1,7 @@
 if(TARGET ferry_cli)
-  ferry_add_tests(cli ferry_cli_parts PkgConfig::PICTURES)
+  ferry_add_tests(cli ferry_cli_parts PkgConfig::PICTURES
+                  $<TARGET_NAME_IF_EXISTS:text_attending_toy>)
+  target_compile_definitions(test_cli PRIVATE FERRY_HAS_TEXT=$<TARGET_EXISTS:ferry_text>)
   add_dependencies(test_cli ferry_cli example_make_cnn example_classify example_personalise mock_plugin)
 endif()
 

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-static const char *const commands[] = {"run",  "train", "bench",    "plan",
-                                       "tune", "info",  "backends", "conform"};
+static const char *const commands[] = {"run",  "train",    "bench",   "plan",   "tune",
+                                       "info", "backends", "conform", "compile"};
 
 TEST_LOOP(each_command_has_help_with_an_example, COUNT_OF(commands)) {
     char line[64], example[64];

@@ -48,7 +48,7 @@ static const char *const refused[][2] = {
     {"{'descr': '<f4', 'fortran_order': False, 'shape': (3, 2), }", "[3, 2] does not fit"},
     {"{'descr': '<i4', 'fortran_order': False, 'shape': (2, 3), }", "int32 does not fit"},
     {"{'descr': '|O', 'fortran_order': False, 'shape': (2, 3), }", "pickled"},
-    {"{'descr': '<c16', 'fortran_order': False, 'shape': (3,), }", "complex"},
+    {"{'descr': '<c32', 'fortran_order': False, 'shape': (3,), }", "complex"},
     {"{'descr': [('a', '<f4')], 'fortran_order': False, 'shape': (6,), }", "records"},
     {"{'descr': '<f4', 'fortran_order': False, 'shape': (-6,), }", "'shape'"},
     {"{'descr': '<f4', 'shape': (6,), }", "'fortran_order'"},

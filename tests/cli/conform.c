@@ -58,6 +58,46 @@ TEST_LOOP(each_fault_is_found, sizeof faults / sizeof *faults) {
     free(line);
 }
 
+#define CONFORM_CARELESS                                                                           \
+    WITH_FAULTY "FERRY_CACHE= FERRY_LOG=error ferry conform careless --operators MUL,SUB"
+
+TEST(a_compiling_backend_without_faults_conforms) {
+    EXPECT(CONFORM_CARELESS, 0, "careless passed");
+    EXPECT("FERRY_CACHE= ferry conform pretend --cases 4 --types float32", 0, "pretend passed");
+}
+
+static const struct {
+    const char *name, *finding;
+} oversights[] = {
+    {"claims_more", "did not keep a claim: backend careless failed: it has no such kernel"},
+    {"promises_backward", "does not train after all"},
+    {"one_node_only", "the partition is too long"},
+    {"blames_a_node", "the partition is too long"},
+    {"cannot_choose", "the graph is too much"},
+    {"opens_twice", "the device is busy"},
+    {"ends_quietly", "it ended the process"},
+    {"drops_output", "any step writes"},
+    {"first_output_only", "side by side, in run 1, output 1"},
+    {"skips_tapped_output", "both results wanted, in run 1, output 0"},
+    {"runs_once", "in run 2"},
+    {"counts_in_16_bits", "on a large tensor"},
+    {"key_without_weights", "differs only in two weights"},
+    {"key_of_first_weights", "differs only in two weights"},
+    {"key_without_scale", "differs only in a scale"},
+    {"key_without_activation", "differs only in an activation"},
+    {"one_program", "beside a model"},
+    {"keeps_ids", "with other tensor ids"},
+    {"loads_half", "with other tensor ids"},
+    {"keeps_constant_address", "weights that the host computes"},
+};
+
+TEST_LOOP(each_oversight_of_a_compiling_backend_is_found, sizeof oversights / sizeof *oversights) {
+    char *line = format_string(CONFORM_CARELESS " --backend-option careless.fault=%s",
+                               oversights[iteration].name);
+    EXPECT(line, 1, oversights[iteration].finding);
+    free(line);
+}
+
 TEST(a_failing_case_is_saved_so_that_it_can_be_run_again) {
     EXPECT(CONFORM_FAULTY " --types float32 --backend-option faulty.fault=edge -o found", 1,
            "FAILED found/NEG_float32_");

@@ -100,6 +100,14 @@ TEST(the_log_of_a_stopped_run_stays_with_its_checkpoint) {
            0, "");
 }
 
+TEST(resuming_keeps_the_long_lines_that_many_classes_give_a_log) {
+    save_files();
+    EXPECT(TRAIN KEPT "--classes 200 --epochs 2 && mv log whole && rm c && " TRAIN KEPT
+                      "--classes 200 --epochs 1 && " TRAIN KEPT
+                      "--classes 200 --epochs 2 --resume c && cmp log whole",
+           0, "");
+}
+
 TEST(resuming_with_another_split_or_loss_is_refused) {
     save_files();
     EXPECT(TRAIN KEPT, 0, "");

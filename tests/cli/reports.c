@@ -90,6 +90,12 @@ TEST(backends_says_why_one_is_not_available) {
     json_decref(list);
 }
 
+TEST(backends_lists_the_devices_and_marks_the_chosen_one) {
+    EXPECT("ferry backends", 0, "* pretend.device=0  npu  first pretend NPU");
+    EXPECT("ferry backends --backend-option pretend.device=1", 0, "* pretend.device=1");
+    EXPECT("ferry backends --json", 0, "\"name\": \"second pretend NPU\"");
+}
+
 TEST(a_training_plan_needs_no_data) {
     save_classifier("m.tflite", FERRY_SHAPE(1, 4), 3);
     const char *plan =

@@ -37,7 +37,8 @@ typedef struct offer {
 } offer;
 
 static offer plain_offer(void) {
-    return (offer){.loss.type = FERRY_LOSS_MSE, .apply.optimizer = FERRY_OPTIMIZER_SGD};
+    return (offer){.loss = {.type = FERRY_LOSS_MSE, .row_weights = FERRY_NO_TENSOR, .weight = 1},
+                   .apply.optimizer = FERRY_OPTIMIZER_SGD};
 }
 
 static bool is_offered(offer *o, int32_t abi_minor) {
@@ -85,6 +86,11 @@ TEST_LOOP(exactly_the_released_enumerators_are_offered, COUNT_OF(members)) {
 TEST(no_later_member_is_offered) {
     offer o = plain_offer();
     ck_assert(is_offered(&o, 0));
+    o.loss.weight = 2;
+    ck_assert(!is_offered(&o, 0));
+    o = plain_offer();
+    o.loss.label_smoothing = 0.1F;
+    ck_assert(!is_offered(&o, 0));
     for (size_t i = 0; i < COUNT_OF(o.tensors); i++) {
         o = plain_offer();
         o.tensors[i].blocks = &(ferry_blocks){0};

@@ -1,19 +1,23 @@
 #include "compile/offsets.h"
 #include "support/graphs.h"
 
-static arena_size plan_and_check(interval *intervals, int32_t count) {
+static arena_size plan_in_blocks(interval *intervals, int32_t count, uint64_t block) {
     pool scratch = {.allocator = allocator_or_default(NULL)};
     arena_size size = {0};
-    ck_assert(offsets_plan(&scratch, intervals, count, &size));
+    ck_assert(offsets_plan(&scratch, intervals, count, block, &size));
     pool_release(&scratch);
     int faults = 0;
     for (const interval *a = intervals; a < intervals + count; a++) {
-        faults += a->offset + a->bytes > size.bytes;
+        faults += a->offset + a->bytes > size.bytes || a->offset % block + a->bytes > block;
         for (const interval *b = a + 1; b < intervals + count && b->first <= a->last; b++)
             faults += a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
     }
     ck_assert_int_eq(faults, 0);
     return size;
+}
+
+static arena_size plan_and_check(interval *intervals, int32_t count) {
+    return plan_in_blocks(intervals, count, UINT64_MAX);
 }
 
 static interval *random_intervals(uint64_t seed, int32_t count, int32_t longest) {
@@ -24,6 +28,16 @@ static interval *random_intervals(uint64_t seed, int32_t count, int32_t longest)
         intervals[i] = (interval){i, i + length, 64 * (size_t)random_between(&random, 1, 500)};
     }
     return intervals;
+}
+
+TEST_LOOP(no_tensor_lies_across_two_blocks, 2) {
+    /* The second has so many overlaps that it is planned by size classes. */
+    const int32_t count = iteration ? 4000 : 300;
+    const uint64_t block = 64 * 510ULL;
+    arena_size size =
+        plan_in_blocks(random_intervals(1, count, iteration ? 9000 : 40), count, block);
+    ck_assert_uint_gt(size.bytes, 2 * block);
+    ck_assert_uint_lt(size.bytes, 3 * size.peak_live_bytes);
 }
 
 TEST(a_small_file_cannot_fold_itself_into_much_memory) {

@@ -83,9 +83,12 @@ TEST(a_profile_counts_every_turn_of_a_loop) {
     enum { TURNS = 10, RUNS = 3 };
     int64_t counter = TURNS;
     ferry_session *session = open_fibonacci("cpu", &counter);
-    ferry_session_profile(session, true);
-    for (int run = 0; run < RUNS; run++)
+    for (int run = 0; run < RUNS; run++) {
+        ferry_session_resume_profile(session);
         ASSERT_OK(ferry_session_run(session, &test_error));
+        ferry_session_profile(session, false);
+        ASSERT_OK(ferry_session_run(session, &test_error));
+    }
     const ferry_plan_report *report = session_report(session);
     const int times[] = {RUNS, RUNS * (TURNS + 1), RUNS * TURNS}; /* graph, condition, body */
     unsigned seen = 0;
@@ -215,6 +218,83 @@ TEST(an_app_s_custom_operator_decides_its_output_s_shape_from_data) {
     ASSERT_FAILS(ferry_session_run(session, &test_error), FERRY_BAD_DATA,
                  "operator 1 (Filter): too many");
     ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
+/* With `asked` as a constant, or else as the second input. The image is read again afterwards. */
+static ferry_model *upsampler(ferry_padding padding, bool is_first, const int32_t *asked) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    test_random random = {1};
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 4, 4, 3));
+    int32_t shape = asked ? ferry_builder_integers(b, asked, 4)
+                          : ferry_builder_input(b, "shape", FERRY_INT32, FERRY_SHAPE(4));
+    int32_t image = is_first ? x : add_unary(b, FERRY_OP_NEG, x);
+    int32_t filter = random_constant(b, &random, "filter", FERRY_SHAPE(5, 3, 3, 3), 1);
+    int32_t y = declare(b, FERRY_FLOAT32, FERRY_SHAPE(1, 1, 1, 5));
+    add_operator(b,
+                 (ferry_operator){.type = FERRY_OP_TRANSPOSE_CONV,
+                                  .params = {.padding = padding, .stride_h = 2, .stride_w = 2}},
+                 FERRY_LIST(shape, filter, image), &y, 1);
+    ferry_builder_output(b, add_unary(b, FERRY_OP_SQUARE, image));
+    return finish_model(b, is_first ? y : add_unary(b, FERRY_OP_RELU, y));
+}
+
+TEST_LOOP(a_transposed_convolution_is_placed_once_its_shape_is_known, 12) {
+    static const char *const backends[] = {"cpu", "builtin", "opencl;cpu"};
+    const bool is_first = iteration & 1, is_same = iteration & 2;
+    const ferry_padding padding = is_same ? FERRY_PADDING_SAME : FERRY_PADDING_VALID;
+    SKIP_UNLESS(iteration < 8 || has_opencl(), "there is no OpenCL device");
+    ferry_model *model = upsampler(padding, is_first, NULL);
+    ferry_options options = test_options(backends[iteration / 4]), plain = test_options("builtin");
+    options.op_backend = iteration < 4 ? "TRANSPOSE_CONV=cpu" : NULL;
+    ferry_session *session = open_session(model, &options);
+    for (int32_t turn = 0; turn < 5; turn++) {
+        const int32_t asked[] = {1, 7 + turn % 2, 8 - turn / 2 % 2, 5};
+        ferry_model *fixed = upsampler(padding, is_first, asked);
+        ferry_session *expected = open_session(fixed, &plain);
+        set_random_inputs(expected, (uint64_t)turn), set_random_inputs(session, (uint64_t)turn);
+        ASSERT_OK(ferry_session_set_input(session, 1, asked, sizeof asked, &test_error));
+        ASSERT_OK(ferry_session_run(expected, &test_error));
+        ASSERT_OK(ferry_session_run(session, &test_error));
+        expect_same_outputs(session, expected, 1e-5);
+        ferry_session_destroy(expected);
+        ferry_model_destroy(fixed);
+    }
+    const ferry_plan_report *report = session_report(session);
+    ck_assert_int_eq(report->operator_count, is_first ? 2 : 4);
+    if (iteration < 4)
+        ck_assert_str_eq(report->operators[!is_first]->kernel, "output_shape+conv_transposed");
+    ASSERT_OK(ferry_session_set_input(session, 1, (int32_t[]){1, 8, 8, 6}, 16, &test_error));
+    ASSERT_FAILS(ferry_session_run(session, &test_error), FERRY_BAD_DATA, "has 6 channels");
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
+TEST_LOOP(builtin_runs_a_late_transposed_convolution_that_no_backend_takes, 2) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    test_random random = {1};
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 4, 4, 3));
+    int32_t shape = ferry_builder_input(b, "shape", FERRY_INT32, FERRY_SHAPE(4));
+    int32_t filter = random_constant(b, &random, "filter", FERRY_SHAPE(5, 3, 3, 3), 1);
+    int32_t y = declare(b, FERRY_FLOAT32, FERRY_SHAPE(1, 8, 8, 5));
+    add_operator(
+        b,
+        (ferry_operator){.type = FERRY_OP_TRANSPOSE_CONV,
+                         .params = {.padding = FERRY_PADDING_SAME, .stride_h = 2, .stride_w = 2}},
+        FERRY_LIST(shape, filter, x), &y, 1);
+    ferry_model *model = finish_model(b, y);
+    ferry_options options = test_options("example"), plain = test_options("cpu");
+    options.op_backend = iteration ? "all=example" : NULL;
+    ferry_session *sessions[] = {open_session(model, &options), open_session(model, &plain)};
+    for (int i = 0; i < 2; i++) {
+        set_random_inputs(sessions[i], 1);
+        ASSERT_OK(
+            ferry_session_set_input(sessions[i], 1, (int32_t[]){1, 7, 8, 5}, 16, &test_error));
+        ASSERT_OK(ferry_session_run(sessions[i], &test_error));
+    }
+    expect_same_outputs(sessions[0], sessions[1], 1e-5);
+    ferry_session_destroy(sessions[0]);
+    ferry_session_destroy(sessions[1]);
     ferry_model_destroy(model);
 }
 

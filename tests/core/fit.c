@@ -206,7 +206,7 @@ TEST_LOOP(fitting_and_tuning_survive_each_failed_allocation, 2) {
 
 TEST(every_listed_loss_trains_with_every_listed_optimizer) {
     ck_assert(!ferry_loss_describe(0) && !ferry_optimizer_describe(0));
-    for (ferry_loss loss = 1; ferry_loss_describe(loss); loss++)
+    for (ferry_loss loss = 1; loss < FERRY_LOSS_CUSTOM; loss++)
         for (ferry_optimizer optimizer = 1; ferry_optimizer_describe(optimizer); optimizer++) {
             ferry_model *model = small_classifier(1);
             ferry_options options = test_options("cpu");

@@ -7,8 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* qemu 7.2 and ThreadSanitizer abort if the child of a process with threads starts one. */
-#if defined(IS_EMULATED) || defined(__SANITIZE_THREAD__)
+/* qemu 7.2 and ThreadSanitizer abort if the child of a process with threads starts one.
+ * AddressSanitizer's own locks stay held in the child if a starting thread had them. */
+#if defined(IS_EMULATED) || defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
 enum { THREADS = 1 };
 #else
 enum { THREADS = 2 };

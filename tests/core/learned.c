@@ -231,25 +231,24 @@ static int32_t recurrent_layer(net *n, int32_t x) {
                                FERRY_LIST(x, from_input, from_state, bias, state), NULL);
 }
 
-TEST(what_cannot_be_trained_yet_is_named_as_frozen) {
+TEST(a_recurrent_operator_and_the_table_in_front_of_it_are_learned) {
     net n = begin();
     int32_t x = recurrent_layer(&n, look_up(&n, learned(&n, "table", FERRY_SHAPE(WORDS, WIDTH))));
     ferry_model *model =
         finish_model(n.b, layer(&n, x, learned(&n, "filter", FERRY_SHAPE(2, WIDTH))));
-    expect_choice(model, "all", "filter bias", "frozen: the own weights of operator 2 (RNN");
-    expect_choice(model, "all", "filter bias", "table \"table\", since no derivative passes");
+    expect_choice(model, "all", "table cell/input cell/state cell/bias filter bias", "");
     expect_choice(model, "last:1", "filter bias", "");
     ferry_model_destroy(model);
 }
 
 TEST(a_model_with_only_frozen_weights_is_refused) {
     net n = begin();
-    int32_t x = recurrent_layer(&n, look_up(&n, learned(&n, "table", FERRY_SHAPE(WORDS, WIDTH))));
-    ferry_model *model = finish_model(n.b, x);
+    int32_t x = look_up(&n, learned(&n, "table", FERRY_SHAPE(WORDS, WIDTH)));
+    ferry_model *model = finish_model(n.b, add_unary(n.b, FERRY_OP_FLOOR, x));
     ferry_session *session = NULL;
     ASSERT_FAILS(ferry_session_create_for_training(
                      model, NULL, &FERRY_TRAINING(.loss = FERRY_LOSS_MSE), &session, &test_error),
-                 FERRY_UNSUPPORTED, "RNN");
+                 FERRY_UNSUPPORTED, "FLOOR");
     ferry_model_destroy(model);
 }
 
@@ -360,7 +359,7 @@ TEST(the_one_slope_of_a_prelu_operator_trains) {
 
 /* Version 1 has a shorter header. The session must have no labels or scaling. */
 static const char *save_as_version_1(ferry_session *session) {
-    enum { VERSION_AT = 8, OLD_HEADER = 88, NEW_HEADER = 112 };
+    enum { VERSION_AT = 8, OLD_HEADER = 88, NEW_HEADER = 160 };
     file_mapping file;
     ASSERT_OK(ferry_session_save_checkpoint(session, test_path("new"), NULL, &test_error));
     ASSERT_OK(file_map(test_path("new"), &file, &test_error));

@@ -59,7 +59,8 @@ TEST(the_caller_alone_is_given_the_workers_ranges) {
     enum { WORKERS = 3 };
     pool memory = {.allocator = allocator_or_default(NULL)};
     thread_pool *threads = NULL;
-    ASSERT_OK(thread_pool_start(&memory, WORKERS, &threads, &test_error));
+    ASSERT_OK(
+        thread_pool_start(&memory, WORKERS, (platform_cores){WORKERS}, &threads, &test_error));
     range ranges[2][WORKERS] = {0};
     for (int alone = 0; alone < 2; alone++) {
         thread_pool_set_alone(threads, alone);

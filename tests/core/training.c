@@ -221,3 +221,28 @@ TEST(a_foreign_or_damaged_checkpoint_is_refused_with_the_cause) {
               fclose(file) == 0);
     expect_refusal(session, path, "damaged");
 }
+
+TEST_LOOP(a_constant_that_holds_no_numbers_is_not_taken_for_weights, 2) {
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 2));
+    const ferry_string texts[4] = {{"a", 1}, {"b", 1}, {"c", 1}, {"d", 1}};
+    int32_t odd = iteration ? ferry_builder_constant(b, "", FERRY_STRING, FERRY_SHAPE(2, 2), texts)
+                            : ferry_builder_constant(b, "", FERRY_RESOURCE, FERRY_SHAPE(2, 2),
+                                                     (int32_t[4]){0});
+    int32_t w = ferry_builder_tensor(
+        b, &(ferry_tensor){.size = sizeof(ferry_tensor), .name = "w", .shape = {2, {2, 2}}});
+    ferry_builder_operator(b, &(ferry_operator){.size = sizeof(ferry_operator),
+                                                .type = FERRY_OP_DEQUANTIZE,
+                                                .input_count = 1,
+                                                .output_count = 1,
+                                                .inputs = &odd,
+                                                .outputs = &w});
+    test_random random = {1};
+    x = add_dense(b, &random, add_binary(b, FERRY_OP_FULLY_CONNECTED, x, w), 2);
+    ferry_model *model = finish_model(b, x);
+    ferry_options options = test_options("cpu");
+    ferry_session *session = NULL;
+    ASSERT_FAILS(ferry_session_create_for_training(model, &options, &ADAM(), &session, &test_error),
+                 FERRY_UNSUPPORTED, iteration ? "DEQUANTIZE" : "resource");
+    ferry_model_destroy(model);
+}

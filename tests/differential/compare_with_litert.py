@@ -24,7 +24,7 @@ KERNEL_SETS = {
     "optimised": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
     "xnnpack": OpResolverType.AUTO,
 }
-FORWARD_TYPES = "float32,int8,uint8,int16,dynamic,int4,int32,int64,bool"
+FORWARD_TYPES = "float32,int8,uint8,int16,dynamic,int4,int32,int64,bool,float16,int2"
 
 
 # Where Ferry follows the operator's definition and LiteRT does not, by the start of a case's name.
@@ -34,6 +34,8 @@ SETTLED = {
     "EQUAL_int16": "LiteRT rescales first, and takes close values for equal",
     "NOT_EQUAL_int16": "LiteRT rescales first, and takes close values for equal",
     "EXP_int16": "LiteRT interpolates in a table",
+    "MATRIX_DIAG_float16": "LiteRT moves every type that it does not know as float32",
+    "MATRIX_SET_DIAG_float16": "LiteRT moves every type that it does not know as float32",
     "MATRIX_DIAG_int8": "LiteRT fills with a stored 0, whatever the zero point",
     "MATRIX_DIAG_uint8": "LiteRT fills with a stored 0, whatever the zero point",
     "NEG_int8": "LiteRT negates the stored value, whatever the scales and zero points",
@@ -58,10 +60,11 @@ def difference(ours: np.ndarray, theirs: np.ndarray, quantised: bool, kind: str)
         ours, theirs = (values.reshape(-1).view(np.float32) for values in (ours, theirs))
     gap = np.abs(ours.astype(np.float64) - theirs.astype(np.float64))
     size = float(np.nan_to_num(gap, nan=np.inf).max(initial=0))
-    if ours.dtype != np.float32:
+    if ours.dtype.kind != "f":
         return Difference(size, int(quantised))
     largest = float(np.abs(ours).max(initial=1))
-    return Difference(size / largest, 3e-2 if kind in ("dynamic", "int4") else 1e-4)
+    allowed = 1e-4 + (2**-8 if ours.dtype == np.float16 else 0)  # XNNPACK may round each step
+    return Difference(size / largest, 3e-2 if kind in ("dynamic", "int4", "int2") else allowed)
 
 
 def run_litert(case: Path, kernel_set: str, results: Connection) -> None:

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Builds the example backend, and the one in docs/plugins.md, as a vendor would: outside the tree,
-# against an installed Ferry. Both must pass `ferry conform`.
+# Builds the example backends, and the one in docs/plugins.md, as a vendor would: outside the tree,
+# against an installed Ferry. All must pass `ferry conform`.
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=$1
@@ -18,6 +18,11 @@ cmake -S example -B example/build -DCMAKE_PREFIX_PATH="$work/ferry" >/dev/null
 cmake --build example/build >/dev/null
 FERRY_PLUGIN_PATH=example/build/plugins.d ferry conform example --cases 4 >example.log
 grep '^CONV_2D' example.log
+
+cp -R "$root/examples/pretend_npu" npu
+cmake -S npu -B npu/build -DCMAKE_PREFIX_PATH="$work/ferry" >/dev/null
+cmake --build npu/build >/dev/null
+FERRY_PLUGIN_PATH=npu/build/plugins.d ferry conform pretend --cases 4 --operators CONV_2D
 
 first_block() {
     awk -v fence="\`\`\`$1" '$0 == fence { inside = 1; next } inside && /^```/ { exit } inside' \

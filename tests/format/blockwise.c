@@ -74,7 +74,7 @@ TEST_LOOP(a_blockwise_table_gives_its_rows, COUNT_OF(variants)) {
 TEST(blocks_are_refused_where_their_scales_would_be_lost) {
     ferry_model *model = dense_model(variants, false);
     file_piece bytes;
-    ASSERT_FAILS(try_saving(model, true, &bytes), FERRY_UNSUPPORTED, "only tflite");
+    ASSERT_FAILS(try_saving(model, true, &bytes), FERRY_UNSUPPORTED, "only to tflite");
     ferry_model_destroy(model);
 
     ferry_builder *b = ferry_builder_create(NULL);

@@ -57,6 +57,7 @@ TEST_LOOP(a_stored_sum_of_losses_becomes_the_mean_with_the_same_updates, 2) {
     ferry_model *model = open_bytes(model_with("CIRCLE_TRAINING", entry, true));
     const ferry_training *stored = ferry_model_training(model);
     ck_assert_int_eq(stored->batch, 8);
+    ck_assert(stored->was_sum);
     ck_assert_float_eq(stored->learning_rate, iteration ? 0.25F : 2);
     ck_assert_float_eq(stored->epsilon, iteration ? 0.0625F : 0);
     ferry_model_destroy(model);

@@ -70,13 +70,20 @@ TEST(a_manifest_may_have_comments_and_trailing_commas) {
     expect_result(model, 1.1F, -2.2F);
 }
 
+TEST(a_manifest_may_have_null_lists_repeated_keys_and_words_after_it) {
+    ferry_model *model = NULL;
+    ASSERT_OK(open_package("{\"configs\": null, \"models\": [\"absent.tflite\"], " MODELS "} end",
+                           "", scaling(3, false, false), false, &model));
+    expect_result(model, 3, -6);
+}
+
 static void count_skips(void *user, ferry_log_level level, const char *message) {
     *(int *)user += level == FERRY_LOG_WARN && strstr(message, "package's");
 }
 
-TEST(a_packages_stray_lines_and_pins_to_missing_backends_are_skipped) {
+TEST(a_packages_stray_lines_missing_configs_and_pins_to_missing_backends_are_skipped) {
     ferry_model *model = NULL;
-    ASSERT_OK(open_package("{\"configs\": [\"a.cfg\"], " MODELS "}",
+    ASSERT_OK(open_package("{\"configs\": [\"a.cfg\", \"absent.cfg\"], " MODELS "}",
                            "[net]\nOP_BACKEND_ALLOPS=builtin\nOP_BACKEND_MAP=0=trix\n"
                            "OP_BACKEND_BinaryArithmetic=trix\nOP_BACKEND_ALLOPS",
                            scaling(3, false, false), false, &model));
@@ -86,7 +93,7 @@ TEST(a_packages_stray_lines_and_pins_to_missing_backends_are_skipped) {
     options.log_user = &skips;
     options.log_level = FERRY_LOG_WARN;
     ferry_session *session = open_session(model, &options);
-    ck_assert_int_eq(skips, 4);
+    ck_assert_int_eq(skips, 5);
     ck_assert_str_eq(session_report(session)->operators[0]->backend, "builtin");
     ferry_session_destroy(session);
     options.op_backend = "0=trix";
@@ -149,7 +156,7 @@ TEST_LOOP(a_bad_package_is_refused_with_its_cause, 2) {
         {"{}", "no \"models\""},
         {"{\n" MODELS ",,}", "line 2"},
         {"/* a\n */ {\"models\": [,]}", "line 2"},
-        {"{" MODELS "} /* open", "not valid JSON"},
+        {"{" MODELS " /* open }", "not valid JSON"},
         {"{\"major-version\": 2, " MODELS "}", "major-version"},
         {"{\"model-types\": [\"tvn\"], " MODELS "}", "\"tvn\""},
         {"{" PORTS LINK("1:0", "0:0:0") "}", "model:subgraph:position"},

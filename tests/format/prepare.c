@@ -1,5 +1,5 @@
-#include "trainable/prepare.h"
 #include "format/files.h"
+#include "trainable/export.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -90,6 +90,25 @@ TEST(the_setting_picks_weights_and_changes_no_result) {
     ferry_model_destroy(model);
 }
 
+TEST_LOOP(sixteen_bit_layers_are_trained_in_float32, 2) {
+    ferry_type type = iteration ? FERRY_BFLOAT16 : FERRY_FLOAT16;
+    const uint16_t one = iteration ? 0x3F80 : 0x3C00, two = 0x4000;
+    ferry_builder *b = ferry_builder_create(NULL);
+    int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(1, 2));
+    int32_t filter =
+        ferry_builder_constant(b, "w", type, FERRY_SHAPE(1, 2), (uint16_t[]){one, two});
+    x = ferry_builder_apply(b, FERRY_OP_CAST, FERRY_LIST(x), FERRY_PARAMS(.out_type = type));
+    x = ferry_builder_apply(b, FERRY_OP_CAST, FERRY_LIST(dense(b, x, filter, FERRY_NO_TENSOR)),
+                            FERRY_PARAMS(.out_type = FERRY_FLOAT32));
+    x = ferry_builder_apply(b, FERRY_OP_CAST, FERRY_LIST(x), FERRY_PARAMS(.out_type = type));
+    ferry_model *model = finish_model(b, x);
+    trainable_model trainable = prepared(model, FERRY_TRAINING(.trainable = "all"));
+    ck_assert_int_eq(weight_of(trainable, 0)->type, FERRY_FLOAT32);
+    ck_assert_float_eq(*run_once(trainable.model, input), -1.5F);
+    ferry_model_destroy(trainable.model);
+    ferry_model_destroy(model);
+}
+
 TEST(a_setting_that_picks_nothing_is_refused) {
     const char *const cases[][2] = {{"last:0", "from 1"},           {"last:two", "\"two\""},
                                     {"last:-1", "from 1"},          {"lats:2", "\"head/kernel\""},
@@ -115,7 +134,7 @@ static ferry_status export_numbered(trainable_model trainable, const char *path)
             numbers[k] = (float)(i + 1);
         values[i] = numbers;
     }
-    return training_export(&trainable, values, trainable.model->notes, path, &test_error);
+    return training_export(&trainable, values, NULL, trainable.model->notes, path, &test_error);
 }
 
 TEST_LOOP(an_export_has_the_new_values_and_the_old_signature, 2) {

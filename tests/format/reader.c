@@ -32,6 +32,29 @@ TEST(constants_stay_in_the_callers_memory) {
     expect_small(model);
 }
 
+TEST(an_input_that_is_marked_as_a_variable_is_a_plain_input) {
+    raw_model *raw = small();
+    flat_set(&raw->tensors[RAW_X], TENSOR_IS_VARIABLE, 1, 1);
+    expect_small(open_bytes(tflite(raw)));
+}
+
+TEST(a_sum_of_quantised_values_that_is_declared_as_a_float_with_a_scale_is_quantised) {
+    raw_model *raw = raw_begin(2, 2, weights);
+    flat_fields scale = {0};
+    flat_set_ref(&scale, QUANTIZATION_SCALES,
+                 flat_write_vector(&raw->out, weights, 1, sizeof(float)));
+    const flat_ref quantization = flat_write_table(&raw->out, &scale);
+    flat_set_ref(&raw->tensors[RAW_X], TENSOR_QUANTIZATION, quantization);
+    flat_set_ref(&raw->tensors[RAW_Y], TENSOR_QUANTIZATION, quantization);
+    flat_set(&raw->tensors[RAW_X], TENSOR_TYPE, 1, FERRY_INT8);
+    flat_set(&raw->code, CODE_BYTE, 1, FERRY_OP_ADD);
+    flat_set(&raw->op, OPERATOR_OPTIONS_TYPE, 1, 11);
+    flat_set_ref(&raw->op, OPERATOR_INPUTS, raw_integers(raw, FERRY_LIST(RAW_X, RAW_X)));
+    ferry_model *model = open_bytes(tflite(raw));
+    ck_assert_mem_eq(run_once(model, (int8_t[]){3, -5}), ((int8_t[]){6, -10}), 2);
+    ferry_model_destroy(model);
+}
+
 TEST(a_descriptor_is_read_from_any_offset) {
     file_piece bytes = tflite(small());
     file_piece whole =
@@ -101,7 +124,7 @@ TEST(unknown_values_are_refused_by_name) {
     ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_UNSUPPORTED, "version 4");
     raw = small();
     flat_set(&raw->tensors[RAW_W], TENSOR_EXTERNAL_BUFFER, 4, 256);
-    ASSERT_FAILS(try_session(tflite(raw)), FERRY_UNSUPPORTED, "another file");
+    ASSERT_FAILS(try_bytes(tflite(raw)), FERRY_BAD_MODEL, "external buffer 256");
     raw = small();
     flat_fields quantization = {0};
     flat_set(&quantization, QUANTIZATION_DETAILS_TYPE, 1, 3);
@@ -327,8 +350,8 @@ TEST(slots_that_differ_between_the_formats_are_told_apart) {
     flat_set(&raw->tensors[RAW_W], TENSOR_CIRCLE_COMPRESSION, 1, 1);
     ASSERT_FAILS(try_session(raw_finish(raw, "CIR0")), FERRY_UNSUPPORTED, "compression_type");
     raw = small();
-    flat_set(&raw->tensors[RAW_W], TENSOR_TYPE, 1, (uint8_t)-2);
-    ASSERT_FAILS(try_session(raw_finish(raw, "CIR0")), FERRY_UNSUPPORTED, "ggml q4_0");
+    flat_set(&raw->tensors[RAW_W], TENSOR_TYPE, 1, (uint8_t)-6);
+    ASSERT_FAILS(try_session(raw_finish(raw, "CIR0")), FERRY_UNSUPPORTED, "mxfp4");
 }
 
 TEST(shuffled_weights_are_put_in_order) {

@@ -1,5 +1,6 @@
 #include "trainable/signatures.h"
 #include "format/files.h"
+#include "trainable/export.h"
 
 #include <string.h>
 
@@ -60,7 +61,8 @@ TEST_LOOP(an_export_gives_trained_weights_to_the_signatures_that_share_them, 3) 
     const float *values[] = {learned[0], learned[1], learned[2], learned[3]};
     for (int i = 0; i < 4; i++)
         random_floats(&random, learned[i], COUNT_OF(learned[i]), -1, 1);
-    ASSERT_OK(training_export(&trainable, values, NULL, test_path("out.tflite"), &test_error));
+    ASSERT_OK(
+        training_export(&trainable, values, NULL, NULL, test_path("out.tflite"), &test_error));
 
     ferry_model *after = open_bytes(file_bytes(test_path("out.tflite")));
     const char *const kept[] = {NULL, "decode", "other"};

@@ -13,7 +13,8 @@ static const float weights[] = {1, 2, 3, 4, 5, 6};
 static ferry_model *single_operator(ferry_operator op) {
     ferry_builder *b = ferry_builder_create(NULL);
     int32_t x = ferry_builder_input(b, "x", FERRY_FLOAT32, FERRY_SHAPE(-1, 3));
-    int32_t y = ferry_builder_tensor(b, &(ferry_tensor){.size = sizeof(ferry_tensor), .name = "y"});
+    int32_t y = ferry_builder_tensor(
+        b, &(ferry_tensor){.size = sizeof(ferry_tensor), .name = "y", .type = op.params.out_type});
     op.size = sizeof op;
     op.inputs = &x;
     op.outputs = &y;
@@ -29,21 +30,25 @@ TEST(every_operators_options_survive_a_file) {
     for (int32_t type = FERRY_OP_ROPE; type < 256; type++) {
         if (!operator_find(type) || !operator_find(type)->shape_rule)
             continue;
-        ferry_operator op = {.type = type};
+        ferry_operator op = {
+            .type = type, .params.out_type = type == FERRY_OP_UNIQUE ? FERRY_INT64 : FERRY_FLOAT32};
         const option_table *layout = option_table_find(type);
         for (int32_t slot = 0; layout && slot < MOST_OPTIONS; slot++) {
             const option_field *field = &layout->fields[slot];
             void *member = (char *)&op.params + field->offset;
             if (field->kind == OPTION_WORD || field->kind == OPTION_FACTOR ||
-                field->kind == OPTION_LONG)
+                field->kind == OPTION_LONG || field->kind == OPTION_WIDE)
                 *(int32_t *)member = random_between(&random, 2, 1000);
             else if (field->kind == OPTION_FLAG ||
                      (field->kind == OPTION_ENUM && field->highest < INT8_MAX))
                 *(uint8_t *)member = 1;
             else if (field->kind == OPTION_DIMS || field->kind == OPTION_LONG_DIMS)
                 *(ferry_shape *)member = FERRY_SHAPE(4 + slot, -1);
+            else if (field->kind == OPTION_PAIRS)
+                op.params.low_padding = FERRY_SHAPE(1, -2),
+                op.params.high_padding = FERRY_SHAPE(3, 4);
         }
-        if (type == FERRY_OP_STABLEHLO_SCATTER) {
+        if (operator_has_combiner(type)) {
             op.params.subgraphs[0] = 0;
             op.params.mode = FERRY_COMBINE_OTHER;
         }
@@ -57,7 +62,7 @@ TEST(every_operators_options_survive_a_file) {
             ck_assert_mem_eq(&after->params, &before,
                              offsetof(ferry_params, asymmetric_inputs) + 1);
             ck_assert_mem_eq(&after->params.stride_d, &before.stride_d,
-                             offsetof(ferry_params, indexed_axes) + sizeof(ferry_shape) -
+                             offsetof(ferry_params, all_ngrams) + 1 -
                                  offsetof(ferry_params, stride_d));
             ck_assert_uint_eq(ferry_model_fingerprint(model), fingerprint);
         }

@@ -41,6 +41,12 @@ static float as_float(uint8_t value) {
     return value < 224 ? ldexpf(1.3F, value % 32 - 20) : edges[value % COUNT_OF(edges)];
 }
 
+/* Strings are addresses, which only an app could get wrong. */
+static void fill_strings(ferry_string *strings, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        strings[i] = (ferry_string){&" a bb  a c"[i % 3], 8 - i % 9};
+}
+
 /* A constant's old bytes are repeated to fill its new size. */
 static void *refill(ferry_builder *b, ferry_tensor *tensor, size_t old_bytes) {
     if (!tensor->data || shape_check(&tensor->shape, &b->error) != FERRY_OK)
@@ -54,7 +60,9 @@ static void *refill(ferry_builder *b, ferry_tensor *tensor, size_t old_bytes) {
     for (size_t i = 0; data && old_bytes && i < bytes; i++)
         data[i] = ((const uint8_t *)tensor->data)[i % old_bytes];
     tensor->data = data;
-    return data;
+    if (data && tensor->type == FERRY_STRING)
+        fill_strings((void *)data, ferry_tensor_elements(tensor));
+    return tensor->type == FERRY_STRING ? NULL : data;
 }
 
 static void edit_values(ferry_builder *b, ferry_tensor *tensor, edit e) {
@@ -95,8 +103,8 @@ static void edit_tensor(ferry_builder *b, edit e) {
             shape->dims[axis] = 1;
         shape->rank = e.value % (FERRY_MAX_RANK + 1);
     }
-    if (e.kind == 2 && ferry_type_bits(e.value % 18))
-        tensor->type = e.value % 18;
+    if (e.kind == 2 && ferry_type_bits(e.value % (FERRY_UINT4 + 1)))
+        tensor->type = e.value % (FERRY_UINT4 + 1);
     if (e.kind <= 2 && shape_check(shape, &b->error) == FERRY_OK)
         refill(b, tensor, old_bytes);
     if (e.kind == 3)
@@ -127,14 +135,15 @@ static void edit_lengths(ferry_builder *b, edit e) {
 static void edit_option(ferry_operator *op, edit e) {
     const option_table *layout = option_table_find(op->type);
     const option_field *field = layout ? &layout->fields[e.place % MOST_OPTIONS] : NULL;
-    if (!field || field->kind == OPTION_SKIPPED || field->kind == OPTION_ZERO)
+    if (!field || field->kind == OPTION_SKIPPED || field->kind == OPTION_ZERO ||
+        field->kind == OPTION_LIST)
         return;
     void *member = (char *)&op->params + field->offset;
-    if (field->kind == OPTION_FLAG)
+    if (field->kind == OPTION_FLAG || field->kind == OPTION_TRUE)
         *(bool *)member = e.value & 1U;
     else if (field->kind == OPTION_DIMS)
         op->params.dims = (ferry_shape){e.place / 64, {as_integer(e.value), -1, 1}};
-    else if (field->kind == OPTION_LONG_DIMS)
+    else if (field->kind == OPTION_LONG_DIMS || field->kind == OPTION_PAIRS)
         *(ferry_shape *)member = (ferry_shape){e.place / 64, {as_integer(e.value), 1, 2}};
     else if (field->kind == OPTION_ENUM)
         *(int32_t *)member = e.value % (field->highest + 1);
@@ -205,6 +214,8 @@ static void *make_input(const ferry_tensor *tensor, uint8_t choice) {
                    : (int64_t[2]){choice < 128 ? (int64_t)(i % 2 + 1)
                                                : as_integer((uint8_t)(choice + i))},
                width);
+    if (data && tensor->type == FERRY_STRING)
+        fill_strings((void *)data, ferry_tensor_elements(tensor));
     return data;
 }
 

@@ -1,4 +1,5 @@
 /* Any bytes as a model. What opens is edited and written, and what is written must open. */
+#include "ferry/decoder.h"
 #include "format/writer.h"
 #include "seeds.h"
 #include "trainable/prepare.h"
@@ -37,6 +38,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     ferry_model_fingerprint(model);
     write_and_reopen(model, false);
     write_and_reopen(model, true);
+    for (int32_t i = 0; i < model->signature_count && i < 2; i++) {
+        ferry_model *wide = NULL;
+        ferry_decoder_widen(model,
+                            &FERRY_WIDENING(.signature = model->signatures[i]->key, .tokens = 3,
+                                            .whole = bytes / 4 % 2),
+                            &wide, &error);
+        ferry_model_destroy(wide);
+    }
     const char *const choices[] = {"all", "last:1", "*"};
     trainable_model trainable;
     ferry_training settings =

@@ -1,5 +1,5 @@
-/* Any text as a backend list, as pins, as backend options, as a placement file or as a manifest.
- * The first byte says which. */
+/* Any text as a backend list, as pins, as backend options, as a placement file, as a manifest or as
+ * a delegate's options. The first byte says which. */
 #include "ferry/inspect.h"
 #include "fixtures.h"
 #include "plugin/manifest.h"
@@ -14,6 +14,16 @@ static void read_manifest(const char *path) {
     pool_release(&memory);
 }
 
+/* The options are split before the library is looked for. */
+static ferry_options with_delegate(const char *text) {
+    setenv("FERRY_DELEGATE_OPTIONS", text, 1);
+    ferry_options options = seed_options();
+    options.ignore_environment = false;
+    options.backends = "delegate";
+    options.backend_options = "delegate.library=/dev/null";
+    return options;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     static ferry_model *model;
     char text[4096];
@@ -21,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     if (bytes == 0)
         return 0;
     ferry_options options = seed_options();
-    int kind = data[0] % 5;
+    int kind = data[0] % 6;
     int length = kind != 3 ? 0
                            : snprintf(text, sizeof text, "[model]\nfingerprint=%016" PRIx64 "\n",
                                       ferry_model_fingerprint(model));
@@ -34,6 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     }
     if (kind == 3)
         options.placement_file = memory_file(text, strlen(text));
+    else if (kind == 5)
+        options = with_delegate(text);
     else
         *targets[kind] = text;
     ferry_session *session = NULL;

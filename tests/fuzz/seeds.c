@@ -1,5 +1,6 @@
 /* A recipe is a list of operators split by '|', each a name and its inputs:
  *   x, b, n  an input of that shape: real, bool or int32
+ *   t, u     the same, of strings or uint64
  *   w, c, v  weights, a bias or a variable of that shape
  *   i, p, s  an int32 vector, matrix of pairs or scalar with those values
  *   ^, <, -  the last result, the one before it, and an absent input */
@@ -11,7 +12,8 @@
 #include <string.h>
 
 #define GATES(shape) " w" shape " w" shape " w" shape " w" shape
-#define LSTM_INPUTS GATES("3,4") GATES("3,3") " - - - c3 c3 c3 c3 - - v2,3 v2,3"
+#define DIRECTION GATES("3,4") GATES("3,3") " - - - c3 c3 c3 c3 - -"
+#define LSTM_INPUTS DIRECTION " v2,3 v2,3"
 
 static const char *const recipes[] = {
     "PAD x1,6,7,4 p0,0,1,1,1,1,0,0|CONV_2D ^ w8,3,3,4 c8|CONV_2D ^ w8,1,1,8 c8|ADD ^ <|RELU6 ^",
@@ -64,6 +66,15 @@ static const char *const recipes[] = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM x2,5,4" LSTM_INPUTS,
     "RNN x2,4 w3,4 w3,3 c3 v2,3",
     "UNIDIRECTIONAL_SEQUENCE_RNN x2,5,4 w3,4 w3,3 c3 v2,3",
+    ("BIDIRECTIONAL_SEQUENCE_LSTM x2,5,4" DIRECTION DIRECTION
+     " v2,3 v2,3 v2,3 v2,3 x2,5,2" GATES("3,2") GATES("3,2")),
+    "BIDIRECTIONAL_SEQUENCE_RNN x2,5,4 w3,4 w3,3 c3 v2,3 w2,1 w2,2 c2 v2,2 x2,5,1 - -",
+    "STABLEHLO_PAD x3,4 w|STABLEHLO_REDUCE_WINDOW ^ c|REDUCE_WINDOW ^ c i2,1 i1,2 i1,1",
+    "STABLEHLO_AND n3 n3|STABLEHLO_SHIFT_LEFT ^ n3|UNIQUE ^|LSH_PROJECTION x2,3 ^",
+    "RANDOM_UNIFORM i2,3|RANDOM_STANDARD_NORMAL i3|ADD ^ <|MULTINOMIAL ^ s2",
+    "STABLEHLO_RNG_BIT_GENERATOR u2",
+    "EMBEDDING_LOOKUP_SPARSE n3 n3,2 i3,3 w3 w5,4",
+    "GATHER t2,3 i1|SLICE ^ i0,1 i1,1|SKIP_GRAM ^|TILE ^ i2|UNIQUE ^|EQUAL ^ t1",
     "SVDF x2,4 w3,4 w3,5 c3 v2,15",
     "GRU x5,1,4 w9,3 c9 w9,4 c9 w1,3",
 };
@@ -77,7 +88,7 @@ static const struct {
     {FERRY_FLOAT32, FERRY_INT8, FERRY_FLOAT32},    {FERRY_FLOAT32, FERRY_INT4, FERRY_FLOAT32},
 };
 
-enum { FORMS = COUNT_OF(forms), MOST_VALUES = 4096, MOST_INPUTS = 24 };
+enum { FORMS = COUNT_OF(forms), MOST_VALUES = 4096, MOST_INPUTS = 48 };
 
 static int32_t add_real(ferry_builder *b, char kind, ferry_type type, ferry_shape shape) {
     static float values[MOST_VALUES];
@@ -109,6 +120,9 @@ static int32_t add_operand(ferry_builder *b, char *word, int32_t form, const int
     case '^':
     case '<':
         return results[kind == '<'];
+    case 't':
+    case 'u':
+        return ferry_builder_input(b, "t", kind == 't' ? FERRY_STRING : FERRY_UINT64, list);
     case 'b':
     case 'n':
         return ferry_builder_input(b, "n", kind == 'b' ? FERRY_BOOL : FERRY_INT32, list);
@@ -141,11 +155,33 @@ static ferry_params row_params(ferry_builder *b, ferry_operator_type type) {
     return params;
 }
 
+static ferry_params window_params(ferry_builder *b, ferry_operator_type type) {
+    ferry_params params = *FERRY_PARAMS(.dims = {2, {2, 2}}, .low_padding = {2, {1, -1}},
+                                        .spacing = {2, {1, 2}}, .mode = FERRY_COMBINE_ADD);
+    if (type == FERRY_OP_STABLEHLO_REDUCE_WINDOW) {
+        params.subgraphs[0] = ferry_builder_add_subgraph(b, "combiner");
+        int32_t old = ferry_builder_input(b, "old", FERRY_FLOAT32, FERRY_SCALAR);
+        int32_t next = ferry_builder_input(b, "next", FERRY_FLOAT32, FERRY_SCALAR);
+        ferry_builder_output(b, ferry_builder_apply(b, FERRY_OP_ADD, FERRY_LIST(old, next), NULL));
+        ferry_builder_select_subgraph(b, 0);
+    }
+    return params;
+}
+
 static ferry_params params_for(ferry_builder *b, ferry_operator_type type) {
     switch (type) {
     case FERRY_OP_STABLEHLO_GATHER:
     case FERRY_OP_STABLEHLO_SCATTER:
         return row_params(b, type);
+    case FERRY_OP_STABLEHLO_PAD:
+    case FERRY_OP_STABLEHLO_REDUCE_WINDOW:
+        return window_params(b, type);
+    case FERRY_OP_REDUCE_WINDOW:
+    case FERRY_OP_LSH_PROJECTION:
+    case FERRY_OP_STABLEHLO_RNG_BIT_GENERATOR:
+    case FERRY_OP_SKIP_GRAM:
+        return *FERRY_PARAMS(.mode = 1, .count = 2, .dims = {1, {5}}, .out_type = FERRY_INT32,
+                             .all_ngrams = true);
     case FERRY_OP_FAKE_QUANT:
         return *FERRY_PARAMS(.alpha = -1, .beta = 1, .count = 8);
     case FERRY_OP_REVERSE_SEQUENCE:
@@ -157,7 +193,7 @@ static ferry_params params_for(ferry_builder *b, ferry_operator_type type) {
 }
 
 static void follow_recipe(ferry_builder *b, const char *recipe, int32_t form) {
-    char text[256];
+    char text[512];
     snprintf(text, sizeof text, "%s", recipe);
     int32_t results[2] = {0};
     for (char *steps = text; steps;) {
@@ -224,6 +260,41 @@ static void make_delay(ferry_builder *b) {
     exchange(b, ferry_builder_integers(b, FERRY_LIST(7)), false);
 }
 
+/* A table is filled and read, and its answer chooses a branch. */
+static void make_table(ferry_builder *b) {
+    ferry_tensor like = {.size = sizeof like, .name = "", .type = FERRY_RESOURCE};
+    int32_t handle = ferry_builder_tensor(b, &like);
+    add_plain(b, (ferry_operator){.type = FERRY_OP_HASHTABLE,
+                                  .output_count = 1,
+                                  .outputs = &handle,
+                                  .params = {.key_type = FERRY_STRING, .out_type = FERRY_INT64}});
+    int32_t entries[] = {
+        handle,
+        ferry_builder_constant(b, "", FERRY_STRING, FERRY_SHAPE(2),
+                               (ferry_string[]){{"a", 1}, {"", 0}}),
+        ferry_builder_constant(b, "", FERRY_INT64, FERRY_SHAPE(2), (int64_t[]){1, 0})};
+    add_plain(b, (ferry_operator){
+                     .type = FERRY_OP_HASHTABLE_IMPORT, .input_count = 3, .inputs = entries});
+    int32_t size = ferry_builder_apply(b, FERRY_OP_HASHTABLE_SIZE, &handle, 1,
+                                       FERRY_PARAMS(.out_type = FERRY_INT64));
+    int32_t key = ferry_builder_input(b, "key", FERRY_STRING, FERRY_SHAPE(1));
+    int32_t found =
+        ferry_builder_apply(b, FERRY_OP_HASHTABLE_FIND, FERRY_LIST(handle, key, size), NULL);
+    int32_t index =
+        ferry_builder_apply(b, FERRY_OP_CAST, &found, 1, FERRY_PARAMS(.out_type = FERRY_INT32));
+    int32_t output = ferry_builder_tensor(b, ferry_builder_get(b, index));
+    add_plain(b, (ferry_operator){.type = FERRY_OP_STABLEHLO_CASE,
+                                  .input_count = 2,
+                                  .inputs = (int32_t[]){index, index},
+                                  .output_count = 1,
+                                  .outputs = &output,
+                                  .custom_options = (const uint8_t *)(int32_t[]){1, 1},
+                                  .custom_option_bytes = 2 * sizeof(int32_t)});
+    ferry_builder_output(b, output);
+    ferry_builder_add_subgraph(b, "branch");
+    follow_recipe(b, "NEG n1", 0);
+}
+
 /* while (n < 9) n = true ? n + 2 : -n, with the negation in a composite */
 static void make_loop(ferry_builder *b) {
     add_control(b, FERRY_OP_WHILE,
@@ -244,7 +315,7 @@ static void make_loop(ferry_builder *b) {
 }
 
 int32_t seed_count(void) {
-    return COUNT_OF(recipes) * FORMS + 2;
+    return COUNT_OF(recipes) * FORMS + 3;
 }
 
 ferry_model *seed_model(int32_t index) {
@@ -255,6 +326,8 @@ ferry_model *seed_model(int32_t index) {
         index % 2 ? "\14\0\0\0M001\4\0\4\0\4\0\0" : "\14\0\0\0CTR0\4\0\4\0\4\0\0", 16);
     if (index < (int32_t)COUNT_OF(recipes) * FORMS)
         follow_recipe(b, recipes[index / FORMS], index % FORMS);
+    else if (index < seed_count() - 2)
+        make_table(b);
     else if (index < seed_count() - 1)
         make_delay(b);
     else

@@ -33,6 +33,25 @@ static const struct {
     {"settings", PIECE("\3subgraph=0\r\n[devices]\nmock=a ; b\n[operators]\n0-1=cpu\n")},
     {"settings", PIECE("\3[operators]\n0 = builtin\n1-2=cpu\n")},
     {"settings", PIECE("\4[backend]\nname=a\nlibrary=b\npriority=1\naliases=c,d\n[options]\ne=f")},
+    {"settings", PIECE("\5backends: a,b ;level=2\n\36c:")},
+    {"weights", PIECE("\0\0\0\1\0")},
+    {"labels", PIECE("\2\0\0\0\20\0\0\0\21\0\0\0\23\0\0\0abc")},
+    {"adapter", PIECE("{'__metadata__':{'config':'{\\'lora_alpha\\':2}'},"
+                      "'layer_0.lora_A.weight':{'dtype':'F16','shape':[1,2],'data_offsets':[0,4]},"
+                      "'layer_0.lora_B.weight':{'dtype':'F32','shape':[2,1],'data_offsets':[6,14]}}"
+                      "\n12345678901234")},
+    {"adapter", PIECE("a.W/b.M_m/b.Layer_0/torch.Linear_q;;a.W/b.M_m/torch.Conv_k;1")},
+    {"sound", PIECE("RIFF\54\0\0\0WAVEfmt "
+                    "\20\0\0\0\1\0\2\0\100\37\0\0\0\175\0\0\4\0\20\0data\10\0\0\0stuvwxyz")},
+    {"sound", PIECE("fLaC\200\0\0\42\0\20\0\20\0\0\0\0\0\0\1\364\0\360\0\0\0\20\0\0\0\0\0\0\0\0\0\0"
+                    "\0\0\0\0\0\0\377\370d\10\0\17\316\0\22\64\342\76")},
+    {"array",
+     PIECE("PK\3\4\24\0\0\0\0\0\0\0!\0\376<\255\247>\0\0\0>\0\0\0\5\0\0\0x.npy\223NUMPY\1\0003\0{'"
+           "descr':'|u1','fortran_order':False,'shape':(1,)}\12aPK\1\2\24\3\24\0\0\0\0\0\0\0!"
+           "\0\376<\255\247>\0\0\0>\0\0\0\5\0\0\0\0\0\0\0\0\0\0\0\200\1\0\0\0\0x."
+           "npyPK\5\6\0\0\0\0\1\0\1\0003\0\0\0a\0\0\0\0\0")},
+    {"table", PIECE("Title;;\r\n\r\n;a;\"b\"\r\n0;1,5;yes\r\n1;-2e3;no\r\n")},
+    {"table", PIECE("\377\3761\0\t\0002\0\n\0")},
     {"labels", PIECE("ant\r\n\nb\303\251e\n")},
     {"picture",
      PIECE("\211PNG\15\12\32\12\0\0\0\15IHDR\0\0\0\2\0\0\0\1\10\4\0\0\0^+\267\1\0\0\0\32eXIfMM\0*"

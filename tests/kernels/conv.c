@@ -23,10 +23,10 @@ KERNEL_CHECK(activation_store, 1) {
     record_sink(&sink, rows);
 }
 
-KERNEL_CHECK(depthwise, 5) {
-    static const char *const names[] = {"3x3", "3x3/2", "5x5", "5x5/2", "any"};
+KERNEL_CHECK(depthwise, 6) {
+    static const char *const names[] = {"3x3", "3x3/2", "5x5", "5x5/2", "7x7", "any"};
     t->label = names[t->variant];
-    const bool square = t->variant < 4;
+    const bool square = t->variant < 5;
     cpu_depthwise_strip s = {.lines = pick_size(t, 1, CPU_DEPTHWISE_LINES), .low = -2, .high = 3};
     cpu_axis *x = &s.across;
     x->taps = square ? 3 + (size_t)t->variant / 2 * 2 : pick_size(t, 1, 7);
@@ -51,7 +51,8 @@ KERNEL_CHECK(depthwise, 5) {
     s.bias = flip_coin(t) ? random_input(t, s.channels, -1, 1) : NULL;
     s.output = random_output(t, s.lines * s.output_line_step);
     const cpu_depthwise_kernels *kernels = t->cpu.f32.depthwise;
-    RUN((square ? kernels->square[t->variant / 2][t->variant % 2] : kernels->any)(&s));
+    cpu_depthwise_kernel *other = square ? kernels->seven : kernels->any;
+    RUN((t->variant < 4 ? kernels->square[t->variant / 2][t->variant % 2] : other)(&s));
     record_floats(s.output, s.lines * s.output_line_step, ROUNDING);
 }
 
@@ -83,7 +84,7 @@ static cpu_tile_source random_tile(trial *t, const winograd *w, bool has_outlier
 KERNEL_CHECK(winograd_filter, 2) {
     winograd w = begin_winograd(t);
     float *planes = random_output(t, w.points * w.step);
-    RUN(w.transforms->filter(planes, w.step));
+    RUN(w.transforms->filter(planes, w.step, planes, w.step, w.step));
     record_floats(planes, w.points * w.step, ROUNDING);
 }
 
@@ -119,7 +120,7 @@ KERNEL_CHECK(outlier_recompute, 2) {
     size_t lines = pick_size(t, 1, w.side), pixels = pick_size(t, 1, w.side),
            depth = pick_size(t, 1, 16);
     cpu_inexact_tile tile = {w.transforms, w.side, .weight_plane = depth * w.step,
-                             .weight_row = w.step};
+                             .weight_row = w.step, .has_taps = flip_coin(t)};
     tile.source =
         (cpu_tile_source){random_input(t, w.points * depth, -1, 1), w.side + 2, w.side + 2, depth};
     tile.outliers = (cpu_tile_outliers){pick(t, 1, 0xFFFF), UINT64_MAX};

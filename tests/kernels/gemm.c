@@ -3,7 +3,10 @@
 #include "cpu/gemm/sparse.h"
 #include "kernels/trial.h"
 
-static const char *const type_names[CPU_FACTOR_TYPES] = {"f32", "bf16"};
+/* float16 has kernels of another form, which gemm_halves.c checks. */
+enum { TYPES = CPU_F16 };
+
+static const char *const type_names[TYPES] = {"f32", "bf16"};
 
 static uint16_t round_to_bf16(float value) {
     uint32_t bits;
@@ -27,7 +30,7 @@ static cpu_factor factor_at(cpu_factor_type type, const float *values, size_t in
     values += index * values_per_factor(type) * step;
     if (type == CPU_F32)
         return (cpu_factor){*values};
-    return (cpu_factor){.bf16 = {round_to_bf16(values[0]), round_to_bf16(values[step])}};
+    return (cpu_factor){.halves = {round_to_bf16(values[0]), round_to_bf16(values[step])}};
 }
 
 static cpu_factor *to_factors(cpu_factor_type type, const float *values, size_t count) {
@@ -113,7 +116,7 @@ static void multiply_from(const product *p, const cpu_factor *packed, size_t col
     record_sink(&p->sink, p->left.rows);
 }
 
-KERNEL_CHECK(gemm_multiply, CPU_FACTOR_TYPES) {
+KERNEL_CHECK(gemm_multiply, TYPES) {
     const cpu_gemm_kernels *kernels = kernels_of_variant(t);
     if (!kernels)
         return;
@@ -124,7 +127,7 @@ KERNEL_CHECK(gemm_multiply, CPU_FACTOR_TYPES) {
     multiply_from(&p, pack_panels(&p.packing, p.right), 0);
 }
 
-KERNEL_CHECK(gemm_multiply_pairs, CPU_FACTOR_TYPES) {
+KERNEL_CHECK(gemm_multiply_pairs, TYPES) {
     const cpu_gemm_kernels *kernels = kernels_of_variant(t);
     if (!kernels || !(t->is_reference || kernels->multiply_pairs[0]))
         return;
@@ -196,7 +199,7 @@ KERNEL_CHECK(gemm_series, 1) {
     record_floats(results, s.count * s.rows * columns, ROUNDING);
 }
 
-KERNEL_CHECK(gemm_pack, CPU_FACTOR_TYPES) {
+KERNEL_CHECK(gemm_pack, TYPES) {
     const cpu_gemm_kernels *kernels = kernels_of_variant(t);
     if (!kernels)
         return;
@@ -221,12 +224,12 @@ KERNEL_CHECK(gemm_narrow_bf16, 1) {
     if (kernels)
         RUN(kernels->narrow(from, step, rows, count, to));
     for (size_t i = 0; !kernels && i < rows * count; i++)
-        to[i / count * factors + i % count / 2].bf16[i % count % 2] =
+        to[i / count * factors + i % count / 2].halves[i % count % 2] =
             round_to_bf16(from[i / count * step + i % count]);
     record_bytes(to, rows * factors * sizeof *to);
 }
 
-KERNEL_CHECK(one_row_list, CPU_FACTOR_TYPES) {
+KERNEL_CHECK(one_row_list, TYPES) {
     const cpu_gemm_kernels *kernels = kernels_of_variant(t);
     if (!kernels)
         return;
@@ -240,7 +243,7 @@ KERNEL_CHECK(one_row_list, CPU_FACTOR_TYPES) {
     record_bytes(positions, count * sizeof *positions);
 }
 
-KERNEL_CHECK(one_row_multiply, CPU_FACTOR_TYPES) {
+KERNEL_CHECK(one_row_multiply, TYPES) {
     const cpu_gemm_kernels *kernels = kernels_of_variant(t);
     if (!kernels)
         return;

@@ -1,4 +1,4 @@
-#include "cpu/layers/attention.h"
+#include "cpu/layers/attention_kernels.h"
 #include "cpu/layers/copy.h"
 #include "cpu/layers/fourier.h"
 #include "cpu/layers/tile.h"
@@ -6,6 +6,8 @@
 #include "cpu/quant/values.h"
 #include "ferry/graph.h"
 #include "kernels/trial.h"
+
+#include <float.h>
 
 #define NAME(name, ...) [CPU_##name] = #name,
 
@@ -20,7 +22,8 @@ KERNEL_CHECK(tile_function, CPU_FUNCTION_COUNT) {
         cpu_activation_bounds(flip_coin(t) ? FERRY_ACTIVATION_RELU6 : FERRY_ACTIVATION_NONE);
     const bool whole_numbers = pick(t, 0, 3) == 0; /* for zeros and ties */
     for (int i = 0; i < 3; i++) {
-        size_t step = function >= CPU_SOFTMAX ? i == 0 : pick_size(t, 0, 3) > 0;
+        size_t step = function >= CPU_SOFTMAX ? i == 0 || function == CPU_STANDARDIZE
+                                              : pick_size(t, 0, 3) > 0;
         size_t length = step ? tile.columns : 1;
         float *values = random_input(t, tile.rows * length, -3, 3);
         for (size_t at = 0; whole_numbers && at < tile.rows * length; at++)
@@ -99,32 +102,94 @@ KERNEL_CHECK(blend, 2) {
     record_floats(out, count * channels, t->variant ? 0 : ROUNDING);
 }
 
-KERNEL_CHECK(attention_softmax, 1) {
-    cpu_scores s = {.keys = pick_size(t, 1, 64), .mask_step = 1, .scale = 3, .beta = 1.5F};
-    s.columns = MOST_LANES * pick_size(t, 1, 4);
-    s.data = random_output(t, s.keys * s.columns);
-    s.mask_per_key = flip_coin(t);
-    s.mask =
-        pick(t, 0, 2) ? random_input(t, s.keys * (s.mask_per_key ? 1 : s.columns), -9, 0) : NULL;
-    s.selects = flip_coin(t);
-    s.hidden = s.mask ? s.mask[0] : 0;
-    s.fill = -2;
-    float *factors = random_output(t, s.columns);
-    RUN(t->cpu.f32.attention->softmax(&s, factors));
-    record_floats(s.data, s.keys * s.columns, ROUNDING);
-    record_floats(factors, s.columns, ROUNDING);
+KERNEL_CHECK(moments, 1) {
+    size_t pixels = pick_size(t, 1, 32), channels = pick_size(t, 1, 64);
+    const float *in = random_input(t, pixels * channels, -0.5F, 0.5F);
+    float *out = random_output(t, 2 * channels);
+    RUN(t->cpu.f32.window->moments(pixels, channels, in, out, out + channels));
+    record_floats(out, 2 * channels, ROUNDING);
 }
 
-KERNEL_CHECK(attention_vector, 2) {
-    t->label = t->variant ? "vector_times" : "times_vector";
-    size_t rows = pick_size(t, 1, 128), columns = pick_size(t, 1, 128);
-    const float *matrix = random_input(t, rows * columns, -1, 1);
-    const float *vector = random_input(t, t->variant ? rows : columns, -1, 1);
-    float *to = random_output(t, t->variant ? columns : rows);
+KERNEL_CHECK(standardize, 1) {
+    size_t pixels = pick_size(t, 1, 32), channels = pick_size(t, 1, 64);
+    const float *in = random_input(t, pixels * channels, -1, 1);
+    const float *rows = random_input(t, 3 * channels, -1, 1);
+    cpu_channel_affine affine = {rows, rows + channels, rows + 2 * channels, {-1, 1.5F}};
+    float *out = random_output(t, pixels * channels);
+    RUN(t->cpu.f32.window->standardize(&affine, pixels, channels, out, in));
+    record_floats(out, pixels * channels, ROUNDING);
+}
+
+static cpu_lines random_lines(trial *t, size_t count, size_t length) {
+    size_t step = length + pick_size(t, 0, 9);
+    return (cpu_lines){random_input(t, (count - 1) * step + length, -1, 1), count, length, step};
+}
+
+/* One chunk of keys and then another, since a panel's layout depends on the instruction set. */
+KERNEL_CHECK(attention_block, 1) {
+    enum { QUERIES = CPU_WIDEST_BLOCK, LONGEST = 96 };
+    static float panel[QUERIES * LONGEST], scores[QUERIES * LONGEST], results[QUERIES * LONGEST];
     const cpu_attention_kernels *kernels = t->cpu.f32.attention;
-    RUN((t->variant ? kernels->vector_times : kernels->times_vector)(to, matrix, vector, rows,
-                                                                     columns));
-    record_floats(to, t->variant ? columns : rows, ROUNDING);
+    const cpu_panel_kernels *panels = t->cpu.products[CPU_F32].attention;
+    const size_t count = pick_size(t, 1, QUERIES), keys = pick_size(t, 1, LONGEST);
+    const size_t depth = pick_size(t, 1, 64), width = pick_size(t, 1, 64);
+    const bool turned_keys = flip_coin(t), turned_values = flip_coin(t);
+    const float *queries = random_input(t, count * depth, -1, 1);
+    float *outputs = random_output(t, count * width);
+    cpu_lines k[2], v[2];
+    for (size_t i = 0; i < 2; i++) {
+        k[i] = turned_keys ? random_lines(t, depth, keys) : random_lines(t, keys, depth);
+        v[i] = turned_values ? random_lines(t, keys, width) : random_lines(t, width, keys);
+    }
+    for (size_t first = 0; first < count; first += panels->widest) {
+        size_t taken = cpu_min(count - first, panels->widest);
+        size_t columns = cpu_round_up(taken, kernels->lanes);
+        const float *from[QUERIES];
+        float *to[QUERIES];
+        cpu_running_softmax softmax = {0};
+        for (size_t i = 0; i < columns; i++) {
+            from[i] = queries + (first + cpu_min(i, taken - 1)) * depth;
+            to[i] = outputs + (first + cpu_min(i, taken - 1)) * width;
+            softmax.largest[i] = -FLT_MAX;
+        }
+        kernels->gather(panel, from, columns, depth, 0.25F, false);
+        kernels->gather(panel, from, columns, depth, 0.25F, true);
+        for (size_t i = 0; i < 2; i++) {
+            RUN(panels->multiply(
+                &(cpu_panel_product){k[i], turned_keys, panel, scores, columns, NULL, v[i]}));
+            panels->weigh(scores, keys, columns, 1.5F, &softmax);
+            panels->multiply(&(cpu_panel_product){v[i], turned_values, scores, results, columns,
+                                                  i ? softmax.kept : NULL});
+        }
+        kernels->scatter(to, taken, results, columns, width, softmax.total);
+    }
+    record_floats(outputs, count * width, ROUNDING);
+}
+
+KERNEL_CHECK(attention_rows, 2) {
+    t->label = t->variant ? "add_lines" : "dot_lines";
+    size_t lines = pick_size(t, 1, 128), length = pick_size(t, 1, 128);
+    size_t count = pick_size(t, 1, CPU_FEW_QUERIES), results = t->variant ? length : lines;
+    cpu_lines matrix = random_lines(t, lines, length);
+    const float *vectors = random_input(t, count * (lines + length - results), -1, 1);
+    float *outputs = random_output(t, count * results);
+    const float *from[CPU_FEW_QUERIES];
+    float *to[CPU_FEW_QUERIES];
+    for (size_t i = 0; i < count; i++)
+        from[i] = vectors + i * (lines + length - results), to[i] = outputs + i * results;
+    const cpu_attention_kernels *kernels = t->cpu.f32.attention;
+    RUN((t->variant ? kernels->add_lines : kernels->dot_lines)(to, from, count, matrix, count % 2));
+    record_floats(outputs, count * results, ROUNDING);
+}
+
+KERNEL_CHECK(attention_weigh_row, 1) {
+    size_t keys = pick_size(t, 1, 128);
+    float *scores = random_output(t, keys), *found = random_output(t, 3);
+    const cpu_attention_kernels *kernels = t->cpu.f32.attention;
+    found[2] = kernels->largest_magnitude(random_lines(t, 3, keys));
+    RUN(found[0] = kernels->weigh_row(scores, keys, 1.5F, &found[1]));
+    record_floats(scores, keys, ROUNDING);
+    record_floats(found, 3, ROUNDING);
 }
 
 KERNEL_CHECK(attention_rotate, 1) {

@@ -49,22 +49,32 @@ KERNEL_CHECK(train_add_scaled, 1) {
     record_floats(to, count, ROUNDING);
 }
 
-KERNEL_CHECK(train_loss, 4) {
-    enum { SQUARED, CATEGORICAL, SPARSE, BINARY };
-    static const char *const names[] = {"squared_error", "cross_entropy",
-                                        "cross_entropy of a label", "binary_cross_entropy"};
+KERNEL_CHECK(train_loss, 7) {
+    enum { SPARSE = 2, PRODUCT = 6 };
+    static const char *const names[] = {"squared_error",
+                                        "cross_entropy",
+                                        "cross_entropy of a label",
+                                        "binary_cross_entropy",
+                                        "absolute_error",
+                                        "huber",
+                                        "product"};
     t->label = names[t->variant];
     train_loss_row row = {.count = pick_size(t, 1, 256), .share = 0.25F, .logit_scale = 2};
+    row.delta = 1.5F;
+    row.smoothing = flip_coin(t) ? 0.125F : 0;
     row.prediction = random_input(t, row.count, -4, 4);
+    if (t->variant == PRODUCT) /* terms of both signs would cancel */
+        row.prediction = random_input(t, row.count, 0, 4);
     row.target = t->variant == SPARSE ? NULL : random_input(t, row.count, 0, 1);
     row.label = pick(t, 0, row.count - 1);
     float *derivative = random_output(t, row.count), loss = 0;
     row.derivative = pick(t, 0, 3) ? derivative : NULL;
     row.accumulate = flip_coin(t);
     const train_descent_kernels *k = t->train.descent;
-    RUN(loss = (t->variant == SQUARED  ? k->squared_error
-                : t->variant == BINARY ? k->binary_cross_entropy
-                                       : k->cross_entropy)(&row));
+    float (*const kernels[])(const train_loss_row *) = {
+        k->squared_error,  k->cross_entropy, k->cross_entropy, k->binary_cross_entropy,
+        k->absolute_error, k->huber,         k->product};
+    RUN(loss = kernels[t->variant](&row));
     record_floats(&loss, 1, ROUNDING);
     record_floats(derivative, row.count, ROUNDING);
 }

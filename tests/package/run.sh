@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs and trains a model from outside the checkout, in each way that an app can get Ferry.
-# It needs the release build, git, and dpkg-dev and file for the .deb. FetchContent gets HEAD.
+# It needs the release build, and dpkg-dev and file for the .deb. Its two further builds lie beside
+# that one and take the given CMake options, so that a compiler cache serves them all.
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
@@ -21,11 +22,12 @@ expect_training() {
 }
 
 with_cmake() {
-    name=$1
+    folder=$1
     shift
-    quietly cmake -S app -B "build-$name" "$@"
-    quietly cmake --build "build-$name" --target app --parallel "$(nproc)"
-    expect_training "$name" "build-$name/app"
+    rm -rf "$folder"
+    quietly cmake -S app -B "$folder" "$@"
+    quietly cmake --build "$folder" --target app --parallel "$(nproc)"
+    expect_training "${folder##*/}" "$folder/app"
 }
 
 with_pkg_config() {
@@ -33,6 +35,13 @@ with_pkg_config() {
     cc app/app.c -o "app-$1" $(PKG_CONFIG_PATH=$2/lib/pkgconfig pkg-config --cflags --libs ferry) \
         -Wl,-rpath,"$2/lib"
     expect_training "$1" "./app-$1"
+}
+
+with_text() {
+    # shellcheck disable=SC2046
+    cc "$root/tests/package/chat.c" -o chat -Wl,-rpath,"$1/lib" \
+        $(PKG_CONFIG_PATH=$1/lib/pkgconfig pkg-config --cflags --libs ferry-text)
+    [ "$(env -i ./chat 1.litertlm)" = "naïve" ] || { echo "$1: the app cannot chat" && exit 1; }
 }
 
 expect_only_public_symbols() {
@@ -43,10 +52,12 @@ expect_only_public_symbols() {
 
 quietly cmake --install "$root/build" --prefix "$work/installed"
 mv installed moved
-with_cmake moved-tree -DCMAKE_PREFIX_PATH="$work/moved"
+with_cmake moved-package -DCMAKE_PREFIX_PATH="$work/moved"
 with_pkg_config pkg-config "$work/moved"
+"$root/build/tests/write_toys" .
+with_text "$work/moved"
 env -i moved/bin/ferry backends --json | grep "$work/moved/lib" >/dev/null
-for library in moved/lib/libferry.so moved/lib/ferry/plugins.d/*.so; do
+for library in moved/lib/libferry.so moved/lib/libferry_text.so moved/lib/ferry/plugins.d/*.so; do
     expect_only_public_symbols -D "$library"
 done
 
@@ -55,11 +66,12 @@ dpkg-deb --extract deb/ferry_*.deb unpacked
 test -f unpacked/usr/share/man/man1/ferry.1
 with_cmake deb -DCMAKE_PREFIX_PATH="$work/unpacked/usr"
 
-quietly cmake -S "$root" --preset static -B static -DFERRY_TOOLS=OFF
-quietly cmake --build static --parallel "$(nproc)"
-quietly cmake --install static --prefix "$work/static-tree"
-expect_only_public_symbols static-tree/lib/libferry.a
+quietly cmake -S "$root" --preset static -DFERRY_TOOLS=OFF "$@"
+quietly cmake --build "$root/build-static" --parallel "$(nproc)"
+quietly cmake --install "$root/build-static" --prefix "$work/static-tree"
+expect_only_public_symbols static-tree/lib/libferry.a static-tree/lib/libferry_text.a
+with_text "$work/static-tree"
 with_cmake static -DCMAKE_PREFIX_PATH="$work/static-tree"
 with_pkg_config static-pkg-config "$work/static-tree"
 
-with_cmake git -DFERRY_URL="file://$root" -DFERRY_TAG="$(git -C "$root" rev-parse HEAD)"
+with_cmake "$root/build-subproject" -DFERRY_SOURCE="$root" -DCMAKE_BUILD_TYPE=Release "$@"

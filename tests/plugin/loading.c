@@ -97,6 +97,12 @@ TEST_LOOP(an_old_plugins_custom_operator_meets_no_later_type, 2) {
         ASSERT_OK(status);
 }
 
+TEST(a_step_that_asks_for_no_scratch_memory_still_gets_an_address) {
+    ferry_options options = with_manifest(MANIFEST);
+    options.backend_options = "mock.slow=SOFTMAX";
+    expect_runs_on(&options, "mock");
+}
+
 TEST_LOOP(a_backend_that_fails_to_prepare_is_replaced_by_the_next, 5) {
     static const char *const cases[][2] = {{"mock.fault=generate", "does not build"},
                                            {"mock.fault=bind", "the driver said no"},

@@ -39,3 +39,14 @@ def test_complex_values_keep_both_parts(tmp_path):
     np.testing.assert_array_equal(session.run(real, values.astype(complex))[0], values.imag)
     with pytest.raises(ferry.Error, match="cannot hold"):
         session.run(values, values)
+
+
+def test_bfloat16_comes_and_goes_as_float32(tmp_path):
+    case = ["--operators", "ROUND", "--types", "bfloat16", "--cases", "1", "--save-all"]
+    subprocess.run([BUILD / "bin/ferry", "conform", "builtin", *case, "-o", tmp_path], check=True)
+    session = ferry.Session(tmp_path / "ROUND_bfloat16_0/model.tflite")
+    (tensor,) = session.inputs
+    for given, rounded in [(257, 256), (259, 260), (-1.75, -2), (np.nan, np.nan)]:
+        (result,) = session.run(np.full(tensor.shape, given))
+        assert result.dtype == np.float32
+        np.testing.assert_array_equal(result, np.full(tensor.shape, rounded))

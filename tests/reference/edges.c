@@ -11,8 +11,8 @@ TEST(every_operator_with_a_shape_rule_has_a_kernel) {
         const operator_info *info = operator_find((ferry_operator_type)type);
         ferry_operator op = {.type = (ferry_operator_type)type};
         if (info && info->shape_rule) {
-            ck_assert_msg(reference_run(&(ferry_operands){.op = &op}, NULL) == FERRY_OK, "%s",
-                          info->name);
+            ck_assert_msg(reference_run_with(&(ferry_operands){.op = &op}, NULL, NULL) == FERRY_OK,
+                          "%s", info->name);
             covered++;
         }
     }

@@ -43,8 +43,7 @@ TEST(a_fused_step_lists_the_files_operators) {
     ferry_model_destroy(model);
 }
 
-/* A dilated convolution, a swish and a norm, which train has no derivative for as a whole. A
- * factor of 1 in the first two keeps their parts `apart`. */
+/* A dilated convolution, a swish and a norm. A factor of 1 in each keeps its parts `apart`. */
 static ferry_model *trainable_model(int seed, bool apart) {
     graph storage = begin_graph(seed), *g = &storage;
     int32_t channels = seed % 2 ? 3 : 16, top = seed % 3 * 2;
@@ -56,7 +55,7 @@ static ferry_model *trainable_model(int seed, bool apart) {
              weights(g, FERRY_SHAPE(5, 3, 3, channels)));
     x = OP(BATCH_TO_SPACE_ND, x, INTS(2, 2), PAIRS(0, 1, 0, 0));
     x = OP(MUL, x, OP(LOGISTIC, apart ? OP(MUL, x, number(g, 1)) : x));
-    int32_t squares = MEAN(OP(SQUARE, x), 3);
+    int32_t squares = MEAN(OP(SQUARE, apart ? OP(MUL, x, number(g, 1)) : x), 3);
     return finish_model(g->builder, OP(MUL, x, OP(RSQRT, OP(ADD, squares, number(g, 0.1F)))));
 }
 
@@ -72,7 +71,7 @@ TEST_LOOP(fused_operators_train_as_their_parts_do, 6) {
         set_random_targets(sessions[i], 2);
         ASSERT_OK(ferry_session_train_step(sessions[i], NULL, &test_error));
     }
-    ck_assert_str_eq(fusions_of(sessions[0]), "- CONV_2D SWISH -");
+    ck_assert_str_eq(fusions_of(sessions[0]), "- CONV_2D SWISH RMS_NORM");
     ck_assert_str_eq(fusions_of(sessions[1]), "-");
     expect_same_weights(sessions[0], sessions[1], 1e-5);
     ferry_session_destroy(sessions[0]);

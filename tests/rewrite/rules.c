@@ -185,6 +185,35 @@ TEST(group_norm_with_channels_first) {
     expect_fusions(g, OP(ADD, scaled, RESHAPE(shift, 2, 6, 1, 1)), "GROUP_NORM");
 }
 
+/* The image is square, so that the last two times its axes can come back in another order. */
+TEST_LOOP(group_norm_takes_the_transposes_around_it, 6) {
+    GRAPH;
+    int32_t groups = (int32_t[]){2, 1, 6}[iteration % 3];
+    int32_t x = OP(TRANSPOSE, input(g, FERRY_SHAPE(2, 6, 6, 6)),
+                   iteration == 4 ? INTS(0, 3, 2, 1) : INTS(0, 3, 1, 2));
+    if (iteration == 3)
+        ferry_builder_output(g->builder, x);
+    int32_t rows = RESHAPE(x, 2, groups, -1), centered = OP(SUB, rows, MEAN(rows, 2));
+    int32_t y = OP(MUL, centered, inverse_deviation(g, MEAN(OP(MUL, centered, centered), 2)));
+    y = OP(MUL, RESHAPE(y, 2, 6, 6, 6), weights(g, FERRY_SHAPE(6, 1, 1)));
+    y = WITH(ADD, FERRY_PARAMS(.activation = (ferry_activation)(iteration % 2)), y,
+             weights(g, FERRY_SHAPE(6, 1, 1)));
+    expect_fusions(g, OP(TRANSPOSE, y, iteration == 5 ? INTS(0, 3, 2, 1) : INTS(0, 2, 3, 1)),
+                   iteration < 3    ? "GROUP_NORM"
+                   : iteration == 3 ? "- GROUP_NORM"
+                                    : "- GROUP_NORM -");
+}
+
+TEST_LOOP(group_norm_takes_the_transposes_around_it_and_its_activation, 2) {
+    GRAPH;
+    int32_t x = OP(TRANSPOSE, input(g, FERRY_SHAPE(2, 1, 30, 6)), INTS(0, 3, 1, 2));
+    int32_t centered = OP(SUB, x, MEAN(x, 2, 3));
+    int32_t y = OP(MUL, centered, inverse_deviation(g, MEAN(OP(MUL, centered, centered), 2, 3)));
+    y = RESHAPE(y, 2, 6, 30);
+    y = iteration ? WITH(LEAKY_RELU, FERRY_PARAMS(.alpha = 0.3F), y) : OP(GELU, y);
+    expect_fusions(g, OP(TRANSPOSE, RESHAPE(y, 2, 6, 1, 30), INTS(0, 2, 3, 1)), "GROUP_NORM");
+}
+
 /* Keras repeats the heads before it moves them to the front. */
 TEST_LOOP(attention_reads_shared_heads_once, 3) {
     GRAPH;
@@ -211,6 +240,40 @@ TEST_LOOP(attention_follows_reshapes, 2) {
     int32_t blend = RESHAPE(OP(SOFTMAX, scores), 4, 6, 11);
     expect_fusions(g, OP(BATCH_MATMUL, blend, input(g, FERRY_SHAPE(4, 11, 5))),
                    "DOT_PRODUCT_ATTENTION");
+}
+
+/* Two layers share the copies, which are floats, or truth values by way of floats. The last two
+ * times the copies differ, or are interleaved. */
+TEST_LOOP(attention_reads_a_repeated_mask_once, 4) {
+    GRAPH;
+    bool selects = iteration == 1;
+    int32_t x = input(g, FERRY_SHAPE(2, 3, 10, 8)), k = input(g, FERRY_SHAPE(2, 3, 8, 11));
+    int32_t v = input(g, FERRY_SHAPE(2, 3, 11, 8));
+    int32_t mask = ferry_builder_input(g->builder, "mask", selects ? FERRY_BOOL : FERRY_FLOAT32,
+                                       FERRY_SHAPE(2, 1, 5, 11));
+    mask = selects ? WITH(CAST, FERRY_PARAMS(.out_type = FERRY_FLOAT32), mask) : mask;
+    int32_t other = iteration == 2 ? input(g, FERRY_SHAPE(2, 1, 5, 11)) : mask;
+    mask = WITH(CONCATENATION, FERRY_PARAMS(.axis = iteration == 3 ? 3 : 1), mask, other);
+    mask = RESHAPE(selects ? OP(NOT_EQUAL, mask, number(g, 0)) : mask, 2, 1, 10, 11);
+    for (int layer = 0; layer < 2; layer++) {
+        int32_t scores = OP(BATCH_MATMUL, x, k);
+        scores = selects ? OP(SELECT_V2, mask, scores, number(g, -1e4F)) : OP(ADD, scores, mask);
+        x = OP(BATCH_MATMUL, OP(SOFTMAX, scores), v);
+    }
+    expect_fusions(g, x, iteration < 2 ? "DOT_PRODUCT_ATTENTION" : "- DOT_PRODUCT_ATTENTION");
+}
+
+/* The second time there is no mask. The third, it comes before the cap, and so stays outside. */
+TEST_LOOP(attention_takes_a_cap, 3) {
+    GRAPH;
+    int32_t q = input(g, FERRY_SHAPE(3, 6, 8)), k = input(g, FERRY_SHAPE(3, 8, 11));
+    int32_t mask = input(g, FERRY_SHAPE(6, 11));
+    int32_t scores = OP(MUL, OP(BATCH_MATMUL, q, k), number(g, 0.7F));
+    scores = iteration == 2 ? OP(ADD, scores, mask) : scores;
+    scores = OP(MUL, OP(TANH, scores), number(g, 4));
+    scores = iteration == 0 ? OP(ADD, scores, mask) : scores;
+    expect_fusions(g, OP(BATCH_MATMUL, OP(SOFTMAX, scores), input(g, FERRY_SHAPE(3, 11, 5))),
+                   iteration < 2 ? "DOT_PRODUCT_ATTENTION" : "-");
 }
 
 /* The second time, the heads share their queries. */

@@ -78,6 +78,13 @@ ferry_status open_operator(ferry_operator op, literals inputs, literals outputs,
     return status;
 }
 
+static void expect_strings(const ferry_string *got, const ferry_string *expected, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        ck_assert_uint_eq(got[i].bytes, expected[i].bytes);
+        ck_assert_mem_eq(got[i].data, expected[i].data, got[i].bytes);
+    }
+}
+
 void expect_run(ferry_session *session, literals expected) {
     ASSERT_OK(ferry_session_run(session, &test_error));
     for (int32_t i = 0; i < expected.count; i++) {
@@ -87,6 +94,8 @@ void expect_run(ferry_session *session, literals expected) {
         ck_assert_msg(ferry_shape_equal(&output->shape, &answer->shape), "output %d's shape", i);
         if (output->type == FERRY_FLOAT32 || output->type == FERRY_COMPLEX64)
             ASSERT_CLOSE(values, answer->values, ferry_tensor_bytes(output) / sizeof(float), 1e-5);
+        else if (output->type == FERRY_STRING)
+            expect_strings(values, answer->values, ferry_tensor_elements(output));
         else if (ferry_tensor_elements(output) > 0)
             ck_assert_mem_eq(values, answer->values, ferry_tensor_bytes(output));
     }

@@ -98,6 +98,7 @@ void random_floats(test_random *random, float *values, size_t count, float low, 
 }
 
 void *test_allocate(size_t bytes) {
+    test_memory.allocator = allocator_or_default(NULL); /* also outside any test */
     void *memory = pool_aligned(&test_memory, bytes);
     if (!memory)
         ck_abort_msg("no memory for %zu bytes", bytes);
@@ -132,7 +133,8 @@ int count_entries(const char *folder) {
     return count;
 }
 
-int main(void) {
+/* Weak, so that a program which only writes the tests' models can have its own. */
+__attribute__((weak)) int main(void) {
     /* Keeps compiled OpenCL programs out of the user's own cache. */
     setenv("FERRY_CACHE", FERRY_BUILD_FOLDER "/cache", 0);
     skips = mmap(NULL, sizeof *skips, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

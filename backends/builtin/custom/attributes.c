@@ -2,10 +2,12 @@
 
 #include "base/error.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { FLEX_INT = 1, FLEX_UINT, FLEX_FLOAT, FLEX_KEY, FLEX_STRING, FLEX_MAP = 9, FLEX_BOOL = 26 };
 enum { FLEX_INDIRECT = 5 }; /* added to the type of a number that is stored elsewhere */
+enum { FLEX_VECTOR = 10 };  /* and added to a number's type, a vector of only that type */
 
 /* Positions are from the start of the options. One that is out of bounds reads as zero. */
 typedef struct flex_value {
@@ -86,8 +88,7 @@ static flex_value find(const ferry_operator *op, const char *key) {
     return (flex_value){0};
 }
 
-double attribute_number(const ferry_operator *op, const char *key, double if_absent) {
-    flex_value value = find(op, key);
+static double number_of(const ferry_operator *op, flex_value value, double if_absent) {
     if (value.type >= FLEX_INT + FLEX_INDIRECT && value.type <= FLEX_FLOAT + FLEX_INDIRECT)
         value = (flex_value){follow(op, value.at, value.width), value.inner_width,
                              value.type - FLEX_INDIRECT, 0};
@@ -98,13 +99,36 @@ double attribute_number(const ferry_operator *op, const char *key, double if_abs
     } number = {read_bits(op, value.at, value.width)};
     if (value.type == FLEX_UINT || value.type == FLEX_BOOL)
         return (double)number.bits;
-    if (value.type == FLEX_INT) {
+    if (value.type == FLEX_INT && value.width) {
         uint64_t sign = UINT64_C(1) << (8 * value.width - 1);
         return (double)(int64_t)((number.bits ^ sign) - sign);
     }
     if (value.type == FLEX_FLOAT && value.width >= 4)
         return value.width == 4 ? number.narrow : number.wide;
     return if_absent;
+}
+
+double attribute_number(const ferry_operator *op, const char *key, double if_absent) {
+    return number_of(op, find(op, key), if_absent);
+}
+
+/* A vector is preceded by its length, and unless it has one type, followed by a type for each. */
+number_list attribute_list(const ferry_operator *op, const char *key) {
+    flex_value value = find(op, key);
+    uint64_t at = follow(op, value.at, value.width), width = value.inner_width;
+    uint64_t count = read_bits(op, at - width, width);
+    if (value.type < FLEX_VECTOR || value.type > FLEX_VECTOR + FLEX_FLOAT ||
+        count > op->custom_option_bytes || !fits(op, at, count * width))
+        return (number_list){0};
+    return (number_list){op, (size_t)count, (size_t)at, value.inner_width,
+                         value.type - FLEX_VECTOR};
+}
+
+double list_number(const number_list *list, size_t index) {
+    uint64_t at = list->at + index * list->width, types = list->at + list->count * list->width;
+    flex_value value = {at, list->width, list->type, 0};
+    return number_of(list->op,
+                     list->type ? value : value_at(list->op, at, list->width, types + index), NAN);
 }
 
 const char *attribute_text(const ferry_operator *op, const char *key, const char *if_absent) {

@@ -2,8 +2,8 @@
 
 #include "ferry/graph.h"
 
-ferry_status expect_arity(const ferry_operands *operands, int32_t inputs, int32_t min_outputs,
-                          int32_t max_outputs, ferry_error *error) {
+ferry_status expect_tensors(const ferry_operands *operands, int32_t inputs, int32_t min_outputs,
+                            int32_t max_outputs, ferry_error *error) {
     const ferry_operator *op = operands->op;
     EXPECT(op->input_count == inputs, "it has %d inputs, but takes %d", op->input_count, inputs);
     EXPECT(op->output_count >= min_outputs && op->output_count <= max_outputs,
@@ -13,7 +13,25 @@ ferry_status expect_arity(const ferry_operands *operands, int32_t inputs, int32_
         EXPECT(operands->inputs[i], "input %d is missing", i);
     for (int32_t i = 0; i < op->output_count; i++)
         EXPECT(operands->outputs[i], "output %d is missing", i);
-    return attributes_check(op, error);
+    return FERRY_OK;
+}
+
+ferry_status expect_arity(const ferry_operands *operands, int32_t inputs, int32_t min_outputs,
+                          int32_t max_outputs, ferry_error *error) {
+    FERRY_TRY(expect_tensors(operands, inputs, min_outputs, max_outputs, error));
+    return attributes_check(operands->op, error);
+}
+
+ferry_status expect_rank(const ferry_tensor *tensor, int32_t rank, ferry_error *error) {
+    EXPECT(tensor->shape.rank == rank, "\"%s\" has rank %d, but must have rank %d", tensor->name,
+           tensor->shape.rank, rank);
+    return FERRY_OK;
+}
+
+ferry_status expect_shape(const ferry_tensor *tensor, ferry_shape shape, ferry_error *error) {
+    EXPECT(ferry_shape_equal(&tensor->shape, &shape), "\"%s\" has the shape %s, but must have %s",
+           tensor->name, shape_text(&tensor->shape).text, shape_text(&shape).text);
+    return FERRY_OK;
 }
 
 ferry_status expect_type(const ferry_tensor *tensor, ferry_type type, ferry_error *error) {

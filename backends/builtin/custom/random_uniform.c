@@ -1,20 +1,6 @@
 /* StatelessRandomUniform, with TensorFlow's numbers: Philox 4x32-10 under a scrambled seed. */
 #include "builtin/custom/custom.h"
-
-typedef struct philox_block {
-    uint32_t words[4];
-} philox_block;
-
-static philox_block philox(philox_block block, uint32_t key_low, uint32_t key_high) {
-    for (int round = 0; round < 10; round++, key_low += 0x9E3779B9U, key_high += 0xBB67AE85U) {
-        uint64_t first = (uint64_t)block.words[0] * 0xD2511F53U;
-        uint64_t second = (uint64_t)block.words[2] * 0xCD9E8D57U;
-        block =
-            (philox_block){{(uint32_t)(second >> 32U) ^ block.words[1] ^ key_low, (uint32_t)second,
-                            (uint32_t)(first >> 32U) ^ block.words[3] ^ key_high, (uint32_t)first}};
-    }
-    return block;
-}
+#include "reference/random.h"
 
 static ferry_status infer(void *user, const ferry_operands *operands, size_t *scratch_bytes,
                           ferry_error *error) {

@@ -92,13 +92,13 @@ SIMD_INLINE vec vec_log(vec x) {
 
 /* Far into the lower tail, the relative error grows to 5e-6. */
 SIMD_INLINE vec vec_logistic(vec x) {
-    return 1 / vec_exp2_plus(vec_min(vec_splat(128), x * -LOG2_E), 1);
+    return vec_divide_roughly(vec_splat(1), vec_exp2_plus(vec_min(vec_splat(128), x * -LOG2_E), 1));
 }
 
 /* An odd function x P(x^2) / Q(x^2), which is constant beyond `limit`. */
 SIMD_INLINE vec vec_odd_rational(vec x, float limit, const float *p, const float *q, int count) {
     x = vec_clamp(x, vec_splat(-limit), vec_splat(limit));
-    return x * vec_polynomial(x * x, p, count) / vec_polynomial(x * x, q, count);
+    return vec_divide_roughly(x * vec_polynomial(x * x, p, count), vec_polynomial(x * x, q, count));
 }
 
 SIMD_INLINE vec vec_tanh(vec x) {
@@ -128,7 +128,7 @@ SIMD_INLINE vec vec_hard_swish(vec x) {
 SIMD_INLINE vec vec_normal_cdf(vec x) {
     static const float series[] = {0.0361947045F, -0.15937762F,  0.210117131F, -0.0571661294F,
                                    0.130415767F,  0.0993473455F, 0.120845497F, 0.119623266F};
-    vec t = 1 / vec_fma(vec_abs(x), vec_splat(0.3F), vec_splat(1));
+    vec t = vec_divide_roughly(vec_splat(1), vec_fma(vec_abs(x), vec_splat(0.3F), vec_splat(1)));
     vec tail = vec_polynomial(t, series, 8) * t * vec_exp_nonpositive(x * x * -0.5F);
     return vec_select(vec_less(x, vec_zero()), tail, 1 - tail);
 }
@@ -139,6 +139,79 @@ SIMD_INLINE vec vec_gelu_floor(vec x) {
 }
 
 /* Within 3e-7 |x|, so the lower tail has few correct digits, and ends at zero. */
+#if VEC_LANES == 16
+/* Here one instruction reads a table of 32. It is max(x, 0) - |x| cdf(-|x|), and that tail is a
+ * cubic in the distance from the nearest multiple of 1 / 5.875, fitted at Chebyshev's points. */
+SIMD_INLINE vec vec_gelu(vec x) {
+    static const float cubics[4][32] = {
+        {0.000326894573F,  0.000313403085F,  0.000273250684F,  0.000212571176F,
+         0.000139456373F,  6.30171708e-05F,  -8.180039e-06F,   -6.74069452e-05F,
+         -0.000110558147F, -0.0001363388F,   -0.00014591802F,  -0.000142220451F,
+         -0.000129074717F, -0.000110419147F, -8.97034697e-05F, -6.95454946e-05F,
+         -5.16308974e-05F, -3.67969151e-05F, -2.52224017e-05F, -1.66518457e-05F,
+         -1.06007219e-05F, -6.51336222e-06F, -3.86544025e-06F, -2.21711525e-06F,
+         -1.22970641e-06F, -6.59830164e-07F, -3.42646757e-07F, -1.72261565e-07F,
+         -8.38653307e-08F, -3.9549267e-08F,  -1.80697821e-08F, 0},
+        {4.16876475e-07F, 0.000967802072F, 0.00185338431F,  0.00258605857F,
+         0.00311595574F,  0.00341938622F,  0.00349952327F,  0.00338273356F,
+         0.00311174849F,  0.00273737544F,  0.0023104779F,   0.00187558657F,
+         0.00146690127F,  0.00110680424F,  0.000806484255F, 0.000567978772F,
+         0.000386871252F, 0.000254996121F, 0.000162715121F, 0.000100557008F,
+         6.02039036e-05F, 3.49286966e-05F, 1.96420478e-05F, 1.07084215e-05F,
+         5.66076278e-06F, 2.90203275e-06F, 1.44300145e-06F, 6.96018503e-07F,
+         3.25695055e-07F, 1.47869869e-07F, 6.51424372e-08F, 0},
+        {-0.0679051131F,   -0.0669284463F,   -0.0640821308F,   -0.0596047193F,
+         -0.053856954F,    -0.0472737886F,   -0.0403103419F,   -0.0333910435F,
+         -0.0268695857F,   -0.0210043564F,   -0.0159505326F,   -0.0117668016F,
+         -0.00843255315F,  -0.00587052712F,  -0.00397020113F,  -0.00260834629F,
+         -0.00166469754F,  -0.00103210239F,  -0.000621623592F, -0.000363705156F,
+         -0.000206722965F, -0.000114141927F, -6.12236036e-05F, -3.19014034e-05F,
+         -1.61479657e-05F, -7.9404108e-06F,  -3.79302082e-06F, -1.76012918e-06F,
+         -7.93452443e-07F, -3.47467562e-07F, -1.47817062e-07F, 0},
+        {0.5F,
+         0.432421446F,
+         0.366768152F,
+         0.304802299F,
+         0.247983024F,
+         0.197367102F,
+         0.153561831F,
+         0.116730869F,
+         0.0866460204F,
+         0.0627717525F,
+         0.0443657227F,
+         0.030579742F,
+         0.020548312F,
+         0.0134568531F,
+         0.00858655293F,
+         0.00533700222F,
+         0.00323061482F,
+         0.00190413604F,
+         0.00109259645F,
+         0.000610242249F,
+         0.000331713818F,
+         0.000175463894F,
+         9.03075488e-05F,
+         4.521956e-05F,
+         2.20268594e-05F,
+         1.043673e-05F,
+         4.80979816e-06F,
+         2.15579598e-06F,
+         9.39674408e-07F,
+         3.98298766e-07F,
+         1.64163779e-07F,
+         0}};
+    const vec pieces = vec_splat(5.875F), shifter = vec_splat(0x1.8p23F);
+    vec size = vec_min(vec_abs(x), vec_splat(31 / 5.875F));
+    vec shifted = vec_fma(size, pieces, shifter), rest = vec_fma(size, pieces, shifter - shifted);
+    vec terms[4];
+    SIMD_UNROLL
+    for (int i = 0; i < 4; i++)
+        terms[i] =
+            _mm512_permutex2var_ps(vec_load(cubics[i]), (__m512i)shifted, vec_load(cubics[i] + 16));
+    vec tail = vec_fma(vec_fma(vec_fma(terms[0], rest, terms[1]), rest, terms[2]), rest, terms[3]);
+    return vec_fma(-size, tail, vec_max(vec_zero(), x));
+}
+#else
 SIMD_INLINE vec vec_gelu(vec x) {
     static const float p[] = {2.27491341e-08F, 6.35213155e-06F, 0.000168828585F,
                               0.00467727799F,  0.0338529386F,   0.398942232F};
@@ -147,6 +220,7 @@ SIMD_INLINE vec vec_gelu(vec x) {
     vec gelu = x * (vec_odd_rational(x, 5.5F, p, q, 6) + 0.5F);
     return vec_select(vec_less(x, vec_splat(-5.2F)), vec_zero(), gelu);
 }
+#endif
 
 /* x (1 + tanh u) / 2 is x logistic(2 u), with u = sqrt(2 / pi) (x + 0.044715 x^3). */
 SIMD_INLINE vec vec_gelu_tanh(vec x) {

@@ -1,11 +1,10 @@
-/* Vectors on 64-bit Arm. Include simd.h instead. */
+/* Vectors on Arm. Include simd.h instead. */
 #ifndef FERRY_COMMON_SIMD_NEON_H
 #define FERRY_COMMON_SIMD_NEON_H
 
 #include <arm_neon.h>
 
 #define VEC_LANES 4
-#define VEC_REGISTERS 32
 #define VEC_EXTREMES_KEEP_NAN
 
 typedef float32x4_t vec;
@@ -38,10 +37,6 @@ SIMD_INLINE void vec_store_partial(float *to, vec v, size_t count) {
         vst1q_lane_f32(to + 2, v, 2);
 }
 
-SIMD_INLINE vec vec_fma(vec a, vec b, vec c) {
-    return vfmaq_f32(c, a, b);
-}
-
 SIMD_INLINE vmask vec_less(vec a, vec b) {
     return vcltq_f32(a, b);
 }
@@ -66,44 +61,12 @@ SIMD_INLINE vec vec_max(vec a, vec b) {
     return vmaxq_f32(a, b);
 }
 
-SIMD_INLINE vec vec_sqrt(vec v) {
-    return vsqrtq_f32(v);
-}
-
-SIMD_INLINE vec vec_floor(vec v) {
-    return vrndmq_f32(v);
-}
-
-SIMD_INLINE vec vec_ceil(vec v) {
-    return vrndpq_f32(v);
-}
-
-SIMD_INLINE vec vec_round(vec v) {
-    return vrndnq_f32(v);
-}
-
-SIMD_INLINE ivec vec_round_to_int(vec v) {
-    return vcvtnq_s32_f32(v);
-}
-
 SIMD_INLINE ivec ivec_min(ivec a, ivec b) {
     return vminq_s32(a, b);
 }
 
 SIMD_INLINE ivec ivec_max(ivec a, ivec b) {
     return vmaxq_s32(a, b);
-}
-
-SIMD_INLINE float vec_sum(vec v) {
-    return vaddvq_f32(v);
-}
-
-SIMD_INLINE bool vec_sums_reach_zero(const vec v[4]) {
-    return vminvq_f32(vpaddq_f32(vpaddq_f32(v[0], v[1]), vpaddq_f32(v[2], v[3]))) >= 0;
-}
-
-SIMD_INLINE float vec_largest(vec v) {
-    return vmaxvq_f32(v);
 }
 
 SIMD_INLINE void vec_transpose(vec rows[VEC_LANES]) {
@@ -114,5 +77,11 @@ SIMD_INLINE void vec_transpose(vec rows[VEC_LANES]) {
         rows[i + 2] = vcombine_f32(vget_high_f32(top.val[i]), vget_high_f32(bottom.val[i]));
     }
 }
+
+#ifdef __aarch64__
+#include "common/simd/neon_64.h"
+#else
+#include "common/simd/neon_32.h"
+#endif
 
 #endif

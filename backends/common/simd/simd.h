@@ -7,7 +7,7 @@
  *   vec_splat(x)
  *   vec_load_partial(p, n), vec_store_partial(p, v, n)   the first n <= VEC_LANES lanes; the others
  *                                load as zero, and no memory is touched for them
- *   vec_fma(a, b, c)             a * b + c
+ *   vec_fma(a, b, c)             a * b + c, rounded once or twice
  *   vec_min(a, b), vec_max(a, b) NaN if b is; unspecified if only a is
  *   vec_sqrt, vec_floor, vec_ceil, vec_round (ties to even)
  *   vec_less, vec_less_equal, vec_equal, vec_select(mask, if_set, if_clear)
@@ -41,7 +41,7 @@
 #include "common/simd/avx512.h"
 #elif defined(__AVX2__)
 #include "common/simd/avx2.h"
-#elif defined(__aarch64__)
+#elif defined(__ARM_NEON)
 #include "common/simd/neon.h"
 #else
 #include "common/simd/portable.h"
@@ -56,6 +56,13 @@
 #define SIMD_KEEP_IN_REGISTER(v) __asm__("" : "+v"(v))
 #else
 #define SIMD_KEEP_IN_REGISTER(v) (void)(v)
+#endif
+/* Little Arm cores run in order, so there a long formula takes this many vectors side by side. */
+#ifdef FERRY_COMMON_SIMD_NEON_64_H
+#define VEC_ABREAST 4
+#else
+#define VEC_ABREAST 1
+#define vec_fma_in_order vec_fma
 #endif
 #define SIMD_KEEP_SCALAR(x) __asm__ volatile("" : "+r"(x))
 /* Makes the compiler store what lies at a pointer, and read it again when it is next needed. */
@@ -112,6 +119,27 @@ SIMD_INLINE vec vec_from_int(ivec v) {
 SIMD_INLINE ivec vec_truncate_to_int(vec v) {
     return __builtin_convertvector(v, ivec);
 }
+
+/* Maps VEC_ABREAST vectors, which lie `step` floats apart, by a formula in `x`. */
+#define VEC_MAP_ABREAST(to, from, step, x, formula)                                                \
+    do {                                                                                           \
+        vec abreast[VEC_ABREAST];                                                                  \
+        SIMD_UNROLL                                                                                \
+        for (size_t nth = 0; nth < VEC_ABREAST; nth++) {                                           \
+            const vec x = vec_load((from) + nth * (step));                                         \
+            abreast[nth] = (formula);                                                              \
+        }                                                                                          \
+        SIMD_UNROLL                                                                                \
+        for (size_t nth = 0; nth < VEC_ABREAST; nth++)                                             \
+            vec_store((to) + nth * (step), abreast[nth]);                                          \
+    } while (0)
+
+#ifndef VEC_HAS_NO_DIVISION
+/* a / b within a few units in the last place, where 1 / b is not subnormal. */
+SIMD_INLINE vec vec_divide_roughly(vec a, vec b) {
+    return a / b;
+}
+#endif
 
 SIMD_INLINE float vec_smallest(vec v) {
     return -vec_largest(-v);

@@ -32,13 +32,7 @@ SIMD_INLINE vec vec_splat_half(uint16_t half) {
     return _mm256_cvtph_ps(_mm_set1_epi16((int16_t)half));
 }
 
-#elif defined(__aarch64__) && !defined(CPU_PORTABLE) && !defined(CPU_EMULATED)
-
-SIMD_INLINE ivec ivec_load_int8(const void *from) {
-    int32_t bytes;
-    memcpy(&bytes, from, sizeof bytes);
-    return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(bytes)))));
-}
+#elif defined(FERRY_COMMON_SIMD_NEON_64_H)
 
 SIMD_INLINE vec vec_load_halves(const void *from) {
     return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
@@ -50,13 +44,6 @@ SIMD_INLINE vec vec_splat_half(uint16_t half) {
 
 #else
 
-SIMD_INLINE ivec ivec_load_int8(const void *from) {
-    ivec v = {0};
-    for (int i = 0; i < VEC_LANES; i++)
-        v[i] = (int32_t)((const int8_t *)from)[i];
-    return v;
-}
-
 /* Without subnormal floats, which are flushed while kernels run. */
 SIMD_INLINE vec vec_from_halves(ivec halves) {
     ivec magnitude = halves & 0x7FFF, is_small = magnitude < 0x400;
@@ -67,16 +54,35 @@ SIMD_INLINE vec vec_from_halves(ivec halves) {
 }
 
 SIMD_INLINE vec vec_load_halves(const void *from) {
+#ifdef FERRY_COMMON_SIMD_NEON_H
+    return vec_from_halves((ivec)vmovl_u16(vld1_u16(from)));
+#else
     ivec halves = {0};
     for (int i = 0; i < VEC_LANES; i++)
         halves[i] = ((const uint16_t *)from)[i];
     return vec_from_halves(halves);
+#endif
 }
 
 SIMD_INLINE vec vec_splat_half(uint16_t half) {
     return vec_from_halves(ivec_splat(half));
 }
 
+#endif
+
+#if defined(FERRY_COMMON_SIMD_NEON_H)
+SIMD_INLINE ivec ivec_load_int8(const void *from) {
+    int32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(bytes)))));
+}
+#elif defined(FERRY_COMMON_SIMD_PORTABLE_H) || defined(CPU_EMULATED)
+SIMD_INLINE ivec ivec_load_int8(const void *from) {
+    ivec v = {0};
+    for (int i = 0; i < VEC_LANES; i++)
+        v[i] = (int32_t)((const int8_t *)from)[i];
+    return v;
+}
 #endif
 
 /* Two in a byte, the first in the low half. Each lane shifts its own to the top of a word. */

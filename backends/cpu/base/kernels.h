@@ -4,15 +4,16 @@
 
 #include "common/targets.h"
 
-/* What a float product rounds its factors to. The sums are float32. */
-typedef enum cpu_factor_type { CPU_F32, CPU_BF16, CPU_FACTOR_TYPES } cpu_factor_type;
+/* What a float product rounds its factors to. */
+typedef enum cpu_factor_type { CPU_F32, CPU_BF16, CPU_F16, CPU_FACTOR_TYPES } cpu_factor_type;
 
 typedef struct cpu_kernels {
     /* All NULL for a type that the processor cannot multiply. */
     struct {
         const struct cpu_gemm_kernels *gemm;
-        const struct cpu_one_row_kernels *one_row;
-        const struct cpu_sparse_kernels *sparse; /* NULL where skipping zeros does not pay */
+        const struct cpu_one_row_kernels *one_row; /* NULL for float16 */
+        const struct cpu_sparse_kernels *sparse;   /* NULL where skipping zeros does not pay */
+        const struct cpu_panel_kernels *attention; /* NULL for float16 */
     } products[CPU_FACTOR_TYPES];
     struct {
         const struct cpu_activation_kernels *activation;
@@ -33,6 +34,8 @@ typedef struct cpu_kernels {
     struct {
         const struct quant_value_kernels *values;
         const struct quant_dynamic_kernels *dynamic;
+        const struct quant_streamed_kernels *streamed;
+        const struct quant_derivative_kernels *derivative;
     } quantized;
     const struct cpu_copy_kernels *copy;
 } cpu_kernels;

@@ -1,5 +1,6 @@
 /* Asks the processor for its features and its cache. */
 #include "cpu/base/isa.h"
+#include "platform/instructions.h"
 
 #include <unistd.h>
 
@@ -8,7 +9,6 @@ enum { GUESSED_CACHE_BYTES = 256 * 1024 };
 #if defined(__x86_64__)
 
 #include <cpuid.h>
-#include <sys/syscall.h>
 
 typedef struct cpuid_leaf {
     unsigned eax, ebx, ecx, edx;
@@ -30,15 +30,13 @@ static bool has_avx512(void) {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
 
-/* Linux lends the tile registers only to a process that has asked for them. */
 static bool has_amx(void) {
-    enum { REQUEST_STATE = 0x1023, TILE_DATA = 18 };
     const unsigned bf16_tile_int8 = 1U << 22 | 1U << 24 | 1U << 25;
-    return (read_leaf(7, 0).edx & bf16_tile_int8) == bf16_tile_int8 &&
-           syscall(SYS_arch_prctl, REQUEST_STATE, TILE_DATA) == 0;
+    return (read_leaf(7, 0).edx & bf16_tile_int8) == bf16_tile_int8 && platform_request_tiles();
 }
 
 cpu_features ferry_cpu_detect_features(cpu_features wanted) {
+    wanted &= CPU_BUILT;
     if (!has_avx2())
         return 0;
     cpu_features found = CPU_AVX2 | (read_leaf(7, 1).eax & 1U << 4 ? CPU_AVX_VNNI : 0);
@@ -63,15 +61,13 @@ size_t cpu_detect_cache_bytes(void) {
 
 #else
 
-#if defined(__aarch64__)
-#include <sys/auxv.h>
-
+#if defined(__aarch64__) || defined(__arm__)
 cpu_features ferry_cpu_detect_features(cpu_features wanted) {
-    enum { DOT_PRODUCT_BIT = 1 << 20, I8MM_BIT = 1 << 13 };
-    cpu_features found = CPU_NEON;
-    if (getauxval(AT_HWCAP) & DOT_PRODUCT_BIT)
-        found |= CPU_NEON_DOT | (getauxval(AT_HWCAP2) & I8MM_BIT ? CPU_NEON_I8MM : 0);
-    return found & wanted;
+    const platform_arm_features has = platform_detect_arm();
+    cpu_features found = (has.neon ? CPU_NEON : 0) | (has.float16 ? CPU_NEON_FP16 : 0);
+    if (has.dot_product)
+        found |= CPU_NEON_DOT | (has.i8mm ? CPU_NEON_I8MM : 0);
+    return found & wanted & CPU_BUILT;
 }
 #else
 cpu_features ferry_cpu_detect_features(cpu_features wanted) {

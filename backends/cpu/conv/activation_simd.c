@@ -26,7 +26,12 @@ SIMD_INLINE void activate_rows(cpu_activation activation, const cpu_sink *sink, 
     if (columns == step && !slopes)
         columns *= rows, rows = 1;
     for (float *row = sink->data; rows--; row += step) {
-        for (size_t i = 0; i < columns; i += VEC_LANES) {
+        size_t i = 0;
+        const size_t many = (size_t)VEC_ABREAST * VEC_LANES;
+        for (; VEC_ABREAST > 1 && !slopes && i + many <= columns; i += many)
+            VEC_MAP_ABREAST(row + i, row + i, VEC_LANES, x,
+                            activated(activation, x, vec_splat(slope)));
+        for (; i < columns; i += VEC_LANES) {
             vec x = vec_load_up_to(row + i, columns - i);
             vec by = slopes ? vec_load_up_to(slopes + i, columns - i) : vec_splat(slope);
             vec_store_up_to(row + i, activated(activation, x, by), columns - i);

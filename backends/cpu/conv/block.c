@@ -285,22 +285,27 @@ static void choose_kernel(const cpu_context *context, block *b) {
     enum { SHORTEST_PHASE = 6 };
     const cpu_depthwise_kernels *kernels = context->kernels->f32.depthwise;
     const cpu_axis *down = &b->middle.down, *across = &b->middle.across;
-    bool square = down->taps == across->taps && (down->taps == 3 || down->taps == 5) &&
-                  down->stride == across->stride && down->stride <= 2 &&
+    bool square = down->taps == across->taps &&
+                  (down->taps == 3 || down->taps == 5 || down->taps == 7) &&
+                  down->stride == across->stride && down->stride <= (down->taps < 7 ? 2 : 1) &&
                   down->dilation == across->dilation;
     if (across->dilation > 1)
         square &= across->stride == 1 &&
                   cpu_min(across->input, across->output) >= SHORTEST_PHASE * across->dilation;
     b->phases = square ? across->dilation : 1;
-    b->kernel = square ? kernels->square[down->taps == 5][down->stride - 1] : kernels->any;
+    b->kernel = !square           ? kernels->any
+                : down->taps == 7 ? kernels->seven
+                                  : kernels->square[down->taps == 5][down->stride - 1];
 }
 
 static ferry_status add_step(cpu_lowering *lowering, block *b) {
-    /* By head and by tail: none, float32, bfloat16. */
-    static const char names[3][3][32] = {
-        {"depthwise", "depthwise+gemm", "depthwise+gemm_bf16"},
-        {"conv+depthwise", "conv+depthwise+gemm", "conv+depthwise+gemm_bf16"},
-        {"conv_bf16+depthwise", "conv_bf16+depthwise+gemm", "conv_bf16+depthwise+gemm_bf16"}};
+    /* By head and by tail: none, float32, bfloat16, float16. */
+    static const char names[1 + CPU_FACTOR_TYPES][1 + CPU_FACTOR_TYPES][32] = {
+        {"depthwise", "depthwise+gemm", "depthwise+gemm_bf16", "depthwise+gemm_f16"},
+        {"conv+depthwise", "conv+depthwise+gemm", "conv+depthwise+gemm_bf16",
+         "conv+depthwise+gemm_f16"},
+        {"conv_bf16+depthwise", "conv_bf16+depthwise+gemm", "conv_bf16+depthwise+gemm_bf16"},
+        {"conv_f16+depthwise", "conv_f16+depthwise+gemm", "", "conv_f16+depthwise+gemm_f16"}};
     const char *name =
         names[b->has_head ? 1 + b->head.type : 0][b->has_tail ? 1 + b->tail.type : 0];
     size_t taps = b->middle.down.taps * b->middle.across.taps;
@@ -326,7 +331,9 @@ static ferry_status add_step(cpu_lowering *lowering, block *b) {
 ferry_status cpu_lower_block(cpu_lowering *lowering, const cpu_layer *layer) {
     const cpu_context *context = lowering->context;
     block made = {.middle = *layer};
-    if (layer->op->type != FERRY_OP_DEPTHWISE_CONV_2D && !find_middle(lowering, layer, &made))
+    const bool is_middle =
+        layer->op->type == FERRY_OP_DEPTHWISE_CONV_2D && !cpu_layer_spreads(layer);
+    if (!is_middle && !find_middle(lowering, layer, &made))
         return FERRY_OK;
     int32_t without_tail = lowering->node_count;
     made.has_tail = find_tail(lowering, &made);

@@ -4,7 +4,7 @@
 
 #include "cpu/conv/layer.h"
 
-enum { CPU_DEPTHWISE_LINES = 4, CPU_WIDEST_SQUARE = 5 };
+enum { CPU_DEPTHWISE_LINES = 4, CPU_WIDEST_SQUARE = 7 };
 
 /* Up to that many lines of output. Distances are in floats. */
 typedef struct cpu_depthwise_strip {
@@ -28,6 +28,7 @@ typedef struct cpu_depthwise_kernels {
     cpu_depthwise_kernel *any;
     /* For filters of 3 x 3 and 5 x 5, with strides of 1 and 2 on both axes and no dilation. */
     cpu_depthwise_kernel *square[2][2];
+    cpu_depthwise_kernel *seven; /* the same for 7 x 7, with a stride of 1 */
 } cpu_depthwise_kernels;
 
 #endif

@@ -3,8 +3,9 @@
  * works on tiles of a few neighbouring pixels. */
 #include "common/simd/simd.h"
 #include "cpu/conv/depthwise.h"
+#include "cpu/conv/depthwise_neon.h"
 
-enum { TILE = 8, WIDEST_FILTER = CPU_WIDEST_SQUARE, RUN = 3 };
+enum { TILE = 8, WIDEST_FILTER = 5, RUN = 3 };
 
 SIMD_INLINE vec load(bool partial, const float *from, size_t lanes) {
     return partial ? vec_load_partial(from, lanes) : vec_load(from);
@@ -38,7 +39,7 @@ static inline uint32_t columns_inside(ptrdiff_t first, size_t step, size_t count
 SIMD_INLINE void add_taps(int taps, int stride, bool partial, size_t lanes, uintptr_t pixel,
                           size_t pixel_bytes, uint32_t inside, const float *filter,
                           size_t filter_step, vec sums[TILE]) {
-    vec weights[WIDEST_FILTER];
+    vec weights[CPU_WIDEST_SQUARE];
     SIMD_UNROLL
     for (int tap = 0; tap < taps; tap++)
         weights[tap] = load(partial, filter + (size_t)tap * filter_step, lanes);
@@ -140,19 +141,24 @@ enum {
     MOST_ROWS = 2 * (LINES - 1) + WIDEST_FILTER
 };
 
+/* Arm has scalar registers enough for the rows, and no instruction that reads memory in passing. */
+#define HOLDS_ROWS (VEC_LANES == 4)
+
 /* A row in the padding is one vector of zeros, and its mask keeps every offset from moving it. */
 typedef struct row_source {
-    const float *start;
+    const char *start;
     size_t mask;
 } row_source;
 
 SIMD_INLINE void add_column(int side, int stride, int lines, int phase, const row_source *rows,
                             size_t offset, size_t lanes, const float *filter, vec sums[SUMS]) {
     vec column[MOST_ROWS];
-    SIMD_KEEP_SCALAR(rows);
+    if (!HOLDS_ROWS)
+        SIMD_KEEP_SCALAR(rows);
     SIMD_UNROLL
     for (int r = 0; r < (lines - 1) * stride + side; r++) {
-        column[r] = load(VEC_FREE_MASKS, rows[r].start + (offset & rows[r].mask), lanes);
+        column[r] =
+            load(VEC_FREE_MASKS, (const float *)(rows[r].start + (offset & rows[r].mask)), lanes);
         SIMD_KEEP_IN_REGISTER(column[r]);
     }
     SIMD_UNROLL
@@ -164,10 +170,12 @@ SIMD_INLINE void add_column(int side, int stride, int lines, int phase, const ro
             vec weight = vec_load(filter + (size_t)(y * side + x) * VEC_LANES);
             SIMD_KEEP_IN_REGISTER(weight);
             SIMD_UNROLL
-            for (int line = 0; line < LINES; line++)
+            for (int line = 0; line < LINES; line++) {
+                vec *sum = &sums[x / stride * LINES + line];
                 if (line < lines)
-                    sums[x / stride * LINES + line] =
-                        vec_fma(column[line * stride + y], weight, sums[x / stride * LINES + line]);
+                    *sum = stride == 1 ? vec_fma_in_order(column[line + y], weight, *sum)
+                                       : vec_fma(column[line * stride + y], weight, *sum);
+            }
         }
     }
 }
@@ -188,8 +196,8 @@ SIMD_INLINE void slide_vector(int side, int stride, int lines, const cpu_depthwi
     SIMD_UNROLL
     for (int i = 0; i < SUMS; i++)
         sums[i] = bias;
-    const size_t step = s->input_step, limit = s->across.input * step;
-    size_t offset = channel - s->across.before * step;
+    const size_t step = s->input_step * sizeof(float), limit = s->across.input * step;
+    size_t offset = channel * sizeof(float) - s->across.before * step;
     float *to = s->output + channel;
     for (ptrdiff_t x = 1 - begun; x < (ptrdiff_t)s->across.output; x++) {
         const float *weights = (const float *)filter;
@@ -223,7 +231,8 @@ SIMD_INLINE void slide(int side, int stride, int lines, const cpu_depthwise_stri
     for (int r = 0; r < (lines - 1) * stride + side; r++) {
         int line = r / stride < lines ? r / stride : lines - 1;
         const float *row = s->rows[line * side + r - line * stride];
-        rows[r] = row ? (row_source){row, SIZE_MAX} : (row_source){(const float *)&zeros, 0};
+        rows[r] =
+            row ? (row_source){(const char *)row, SIZE_MAX} : (row_source){(const char *)&zeros, 0};
     }
     for (size_t channel = 0; channel < s->channels; channel += VEC_LANES)
         slide_vector(side, stride, lines, s, rows,
@@ -231,6 +240,12 @@ SIMD_INLINE void slide(int side, int stride, int lines, const cpu_depthwise_stri
 }
 
 SIMD_INLINE void convolve_square(int side, int stride, const cpu_depthwise_strip *strip) {
+#ifdef DEPTHWISE_GLIDES
+    if (side == 3) {
+        can_glide(stride, strip) ? glide_strip(stride, strip) : convolve_any(strip);
+        return;
+    }
+#endif
     if (!VEC_FREE_MASKS && strip->channels < VEC_LANES)
         convolve_any(strip);
     else if (strip->lines == 4)
@@ -263,7 +278,15 @@ DEFINE_SQUARE(3, 2)
 DEFINE_SQUARE(5, 1)
 DEFINE_SQUARE(5, 2)
 
+static void convolve_7_by_1(const cpu_depthwise_strip *strip) {
+    if (strip->channels < VEC_LANES)
+        convolve_any(strip);
+    else
+        convolve_tiles(7, 1, false, strip);
+}
+
 CPU_TABLE(cpu_depthwise_kernels) = {
     .any = convolve_any,
     .square = {{convolve_3_by_1, convolve_3_by_2}, {convolve_5_by_1, convolve_5_by_2}},
+    .seven = convolve_7_by_1,
 };

@@ -12,7 +12,10 @@ typedef struct cpu_direct {
     bool pointwise;
     size_t pixel_factors;  /* the room of an input pixel, as the product reads it */
     size_t band_lines;     /* of output; if pointwise, each pixel is a line */
+    size_t band_pixels;    /* in each of them; fewer than all only if the image is one line */
     size_t scratch_floats; /* for one worker's band, or 0 if nothing is copied */
+    size_t scales_at;      /* in that scratch, for float16 */
+    size_t packed_offset;  /* in floats, if the packed filter holds several matrices */
 } cpu_direct;
 
 /* Its time in `narrow_type` as a share of that in float32, or 1 if it is to stay float32. */

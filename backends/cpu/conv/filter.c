@@ -58,6 +58,7 @@ ferry_status cpu_layer_pack(cpu_lowering *lowering, cpu_layer *layer, const cpu_
     size_t bytes = form->floats * sizeof(float);
     if (made.constant->data) {
         ferry_pack pack = {sizeof pack, form->tag, 1, &made.source, bytes, fill_once, &made};
+        pack.is_lasting = cpu_packs_last(lowering->context);
         return partition->add_packed(partition, &pack, &layer->filter);
     }
     packer *p = cpu_allocate(lowering, sizeof *p);

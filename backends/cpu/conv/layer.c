@@ -15,8 +15,32 @@ static cpu_axis window_axis(const cpu_lowering *lowering, const cpu_layer *layer
                      .taps = (size_t)cpu_tensor(lowering, layer->filter)->shape.dims[axis],
                      .stride = (size_t)(axis == 1 ? params->stride_h : params->stride_w),
                      .before = (size_t)layer->op->geometry.before[axis]};
-    made.dilation = made.taps > 1 && dilation > 1 ? (size_t)dilation : 1;
+    bool dilates = made.taps > 1 && layer->op->type != FERRY_OP_TRANSPOSE_CONV;
+    made.dilation = dilates && dilation > 1 ? (size_t)dilation : 1;
     return made;
+}
+
+/* Its filter is [deep, down, across, and the channels]. */
+static void measure_volume(const cpu_lowering *lowering, cpu_layer *layer) {
+    const ferry_operator *op = layer->op;
+    if (op->type == FERRY_OP_CONV_3D_TRANSPOSE)
+        layer->input = op->inputs[2], layer->bias = ferry_operator_input(op, 3);
+    const int32_t *input = cpu_tensor(lowering, layer->input)->shape.dims;
+    const int32_t *taps = cpu_tensor(lowering, layer->filter)->shape.dims;
+    const int32_t *output = cpu_tensor(lowering, layer->output)->shape.dims;
+    const ferry_params *params = &op->params;
+    const int32_t strides[] = {params->stride_d, params->stride_h, params->stride_w};
+    const int32_t dilations[] = {params->dilation_d, params->dilation_h, params->dilation_w};
+    cpu_axis *axes[] = {&layer->deep, &layer->down, &layer->across};
+    for (int i = 0; i < 3; i++)
+        *axes[i] = (cpu_axis){(size_t)input[i + 1],
+                              (size_t)output[i + 1],
+                              (size_t)taps[i],
+                              (size_t)strides[i],
+                              taps[i] > 1 ? (size_t)dilations[i] : 1,
+                              (size_t)op->geometry.before[i + 1]};
+    layer->batch = (size_t)output[0] * layer->deep.output;
+    layer->input_channels = (size_t)input[4];
 }
 
 static bool is_unit_axis(const cpu_axis *axis) {
@@ -30,6 +54,11 @@ static void measure(const cpu_lowering *lowering, cpu_layer *layer) {
     ferry_operator_type type = layer->op->type;
     layer->channels = (size_t)output->dims[output->rank - 1];
     layer->groups = 1;
+    layer->deep = (cpu_axis){1, 1, 1, 1, 1, 0};
+    if (type == FERRY_OP_CONV_3D || type == FERRY_OP_CONV_3D_TRANSPOSE) {
+        measure_volume(lowering, layer);
+        return;
+    }
     if (type == FERRY_OP_FULLY_CONNECTED || type == FERRY_OP_BATCH_MATMUL) {
         int32_t depth_axis = input->rank - 1 - layer->op->params.adjoint_x;
         layer->input_channels =
@@ -59,11 +88,12 @@ void cpu_layer_measure(const cpu_lowering *lowering, const ferry_operator *op, c
                          .low = -INFINITY,
                          .high = INFINITY,
                          .activations = lowering->context->kernels->f32.activation};
-    if (lowering->context->bf16 && cpu_tensor(lowering, layer->filter)->data)
-        layer->narrow_type = CPU_BF16;
+    if (cpu_tensor(lowering, layer->filter)->data && op->type != FERRY_OP_DEPTHWISE_CONV_2D)
+        layer->narrow_type = (cpu_factor_type)lowering->context->narrow_type;
     measure(lowering, layer);
     /* A single column is the same memory as a single line, along which the kernels are faster. */
-    if (is_unit_axis(&layer->across) && layer->op->type != FERRY_OP_TRANSPOSE_CONV) {
+    if (is_unit_axis(&layer->across) && op->type != FERRY_OP_TRANSPOSE_CONV &&
+        op->type != FERRY_OP_CONV_3D_TRANSPOSE) {
         layer->across = layer->down;
         layer->down = (cpu_axis){1, 1, 1, 1, 1, 0};
     }

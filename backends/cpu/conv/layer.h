@@ -21,11 +21,12 @@ static inline bool cpu_axis_is_padded(const cpu_axis *axis) {
 }
 
 /* output = activation(clamp(input * filter + bias + addend)). A matrix product is a layer with one
- * pixel in each image. */
+ * pixel in each image. In three dimensions, the images are the slices of the output along `deep`.
+ */
 typedef struct cpu_layer {
     const ferry_operator *op;
     size_t batch;
-    cpu_axis down, across;
+    cpu_axis deep, down, across;
     size_t input_channels, channels, groups;
     int32_t input, filter, bias, addend, slopes, output; /* tensors */
     size_t addend_step, addend_channels;
@@ -44,6 +45,14 @@ static inline bool cpu_layer_is_pointwise(const cpu_layer *layer) {
     const cpu_axis *down = &layer->down, *across = &layer->across;
     return down->taps * down->stride * across->taps * across->stride == 1 &&
            down->input == down->output && across->input == across->output;
+}
+
+/* Whether it is a depthwise layer that is computed as a convolution with a group for each input
+ * channel. Converters write a first layer on sound or on a grey picture so. */
+static inline bool cpu_layer_spreads(const cpu_layer *layer) {
+    enum { MANY_FILTERS = 32 };
+    return layer->op->type == FERRY_OP_DEPTHWISE_CONV_2D &&
+           layer->channels >= (layer->groups == 1 ? 2 : MANY_FILTERS * layer->groups);
 }
 
 /* Reads the tensors and the sizes of a layer. */
@@ -69,6 +78,11 @@ typedef struct cpu_filter_form {
     void (*fill)(const void *user, const float *filter, cpu_range units, float *packed);
     const void *user; /* lasts as long as the plan */
 } cpu_filter_form;
+
+/* oneDNN's forms depend on its version, which no tag names. */
+static inline bool cpu_packs_last(const cpu_context *context) {
+    return !context->onednn;
+}
 
 /* Replaces the layer's filter by one in that form: once for the model if it is a constant, and
  * otherwise by a step of its own. Call it when nothing more will be absorbed. */

@@ -39,21 +39,60 @@ size_t cpu_batches_find(const cpu_batches *batches, int operand, size_t result) 
     return found;
 }
 
+enum { BAND_ROWS = 96 };
+
 typedef struct matmul {
     cpu_layer layer;
     cpu_batches batches;
     cpu_packing packing;
     cpu_grid grid;
-    size_t scratch_floats; /* 0 if the right operand is packed already */
+    size_t right_floats; /* of a worker's scratch; 0 if the right operand is packed already */
+    size_t band_rows;    /* of the left operand, which are narrowed at a time; 0 for float32 */
+    size_t scratch_floats;
 } matmul;
 
 static void pack_right(const matmul *m, const float *right, size_t index, cpu_range columns,
                        float *packed) {
     const cpu_packing *packing = &m->packing;
-    cpu_matrix from = {right + index * packing->depth * packing->columns, packing->columns, 1};
+    const size_t depth = m->layer.input_channels;
+    cpu_matrix from = {right + index * depth * packing->columns, packing->columns, 1};
     if (m->batches.right_transposed)
-        from.row_step = 1, from.column_step = packing->depth;
-    cpu_pack(packing, from, columns, packed);
+        from.row_step = 1, from.column_step = depth;
+    if (!m->band_rows) {
+        cpu_pack(packing, from, columns, packed);
+        return;
+    }
+    for (size_t column = columns.begin; column < columns.end; column += packing->width) {
+        const cpu_range panel = {column, cpu_min(column + packing->width, columns.end)};
+        if (m->batches.right_transposed)
+            cpu_pack_narrow(packing, from.data, depth, panel, packed);
+        else
+            packing->kernels->narrow_down(from.data + column, from.row_step, depth,
+                                          panel.end - column,
+                                          (cpu_factor *)packed + column * packing->depth);
+    }
+}
+
+/* For `count` rows of a left matrix from `first` on, or for as many as one walk can cover. */
+static cpu_walk walk_left(const matmul *m, const float *left, size_t first, size_t count,
+                          float *scratch) {
+    const cpu_gemm_kernels *kernels = m->packing.kernels;
+    const size_t depth = m->layer.input_channels, factors = m->packing.depth;
+    const bool transposed = m->batches.left_transposed;
+    size_t column_step = m->batches.rows;
+    left += first * (transposed ? 1 : depth);
+    if (m->band_rows) {
+        cpu_factor *to = (cpu_factor *)scratch + m->right_floats;
+        count = cpu_min(count, m->band_rows);
+        if (transposed)
+            kernels->narrow_down(left, column_step, depth, count, to);
+        else
+            kernels->narrow(left, depth, count, depth, to);
+        left = &to->f32, column_step = cpu_round_up(count, kernels->lanes);
+    }
+    cpu_walk walk = cpu_walk_rows(left, count, transposed ? 1 : factors, factors);
+    walk.depth_step = transposed ? column_step : 1;
+    return walk;
 }
 
 static void fill_matrices(const void *user, const float *right, cpu_range units, float *packed) {
@@ -68,7 +107,7 @@ static void fill_matrices(const void *user, const float *right, cpu_range units,
 static void compute_rows(const matmul *m, const ferry_call *call, cpu_range rows, cpu_range columns,
                          float *scratch) {
     const cpu_batches *batches = &m->batches;
-    const size_t depth = m->packing.depth;
+    const size_t depth = m->layer.input_channels;
     const float *left = ferry_call_data(call, m->layer.input);
     const float *right = ferry_call_data(call, m->layer.filter);
     cpu_sink output = cpu_layer_output(&m->layer, call);
@@ -76,18 +115,15 @@ static void compute_rows(const matmul *m, const ferry_call *call, cpu_range rows
     for (size_t row = rows.begin; row < rows.end && !ferry_host_cancelled(call->host);) {
         size_t result = row / batches->rows, first = row % batches->rows;
         size_t index = cpu_batches_find(batches, 1, result);
-        if (scratch && index != in_scratch)
+        if (m->right_floats && index != in_scratch)
             pack_right(m, right, in_scratch = index, columns, scratch);
         cpu_walk walk =
-            cpu_walk_rows(left + cpu_batches_find(batches, 0, result) * batches->rows * depth,
-                          cpu_min(batches->rows - first, rows.end - row), depth, depth);
-        if (batches->left_transposed)
-            walk.row_step = 1, walk.depth_step = batches->rows;
-        walk.first_row = first;
+            walk_left(m, left + cpu_batches_find(batches, 0, result) * batches->rows * depth, first,
+                      cpu_min(batches->rows - first, rows.end - row), scratch);
         cpu_sink sink = cpu_sink_part(&output, row, 0, output.columns);
         cpu_multiply(&m->packing, &walk,
-                     scratch ? scratch : right + index * cpu_packed_floats(&m->packing), columns,
-                     &sink);
+                     m->right_floats ? scratch : right + index * cpu_packed_floats(&m->packing),
+                     columns, &sink);
         sink = cpu_sink_part(&output, row, columns.begin, columns.end - columns.begin);
         cpu_layer_activate(&m->layer, call, &sink, walk.rows, columns.begin);
         row += walk.rows;
@@ -97,9 +133,7 @@ static void compute_rows(const matmul *m, const ferry_call *call, cpu_range rows
 static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
     const cpu_job *job = user;
     const matmul *m = job->state;
-    float *scratch = NULL;
-    if (m->scratch_floats)
-        scratch = (float *)ferry_call_scratch(job->call) + (size_t)worker * m->scratch_floats;
+    float *scratch = (float *)ferry_call_scratch(job->call) + (size_t)worker * m->scratch_floats;
     for (size_t part = begin; part < end; part++)
         compute_rows(
             m, job->call, cpu_share(m->layer.batch, 1, part / m->grid.across, m->grid.down),
@@ -112,6 +146,13 @@ static ferry_status run(void *state, const ferry_call *call) {
     return cpu_run_parts(m, call, m->grid.down * m->grid.across, compute_parts);
 }
 
+/* Each value that is narrowed must take part in enough products to repay that. */
+static bool narrows(const cpu_context *context, const matmul *m) {
+    enum { FEWEST_TERMS = 16, FEWEST_COLUMNS = 24, FEWEST_ROWS = 12 };
+    return context->narrow_type == CPU_BF16 && m->layer.input_channels >= FEWEST_TERMS &&
+           m->layer.channels >= FEWEST_COLUMNS && m->batches.rows >= FEWEST_ROWS;
+}
+
 ferry_status cpu_lower_matmul(cpu_lowering *lowering, const cpu_layer *layer) {
     const cpu_context *context = lowering->context;
     matmul *m = cpu_allocate(lowering, sizeof *m);
@@ -119,7 +160,10 @@ ferry_status cpu_lower_matmul(cpu_lowering *lowering, const cpu_layer *layer) {
         return cpu_no_memory(lowering);
     m->layer = *layer;
     m->batches = cpu_batches_of(lowering, layer->op);
-    m->packing = cpu_packing_for(context, layer->input_channels, layer->channels);
+    const cpu_factor_type type = narrows(context, m) ? CPU_BF16 : CPU_F32;
+    m->packing = cpu_typed_packing(context, type, cpu_factor_count(type, layer->input_channels),
+                                   layer->channels);
+    m->band_rows = type == CPU_BF16 ? BAND_ROWS : 0;
     size_t floats = cpu_packed_floats(&m->packing), matrices = m->batches.right_count;
     size_t workers = cpu_workers_for(context, (double)layer->batch * (double)floats);
     m->grid = matrices >= workers && matrices > 1
@@ -129,18 +173,20 @@ ferry_status cpu_lower_matmul(cpu_lowering *lowering, const cpu_layer *layer) {
                                     layer->input_channels);
     if (cpu_tensor(lowering, layer->filter)->data) {
         char tag[64];
-        snprintf(tag, sizeof tag, "matrices %zu %zu %d", m->packing.kernels->lanes,
+        snprintf(tag, sizeof tag, "matrices %d %zu %zu %d", (int)type, m->packing.kernels->lanes,
                  m->packing.width, m->batches.right_transposed);
         cpu_filter_form form = {tag, matrices * floats, matrices * cpu_panel_count(&m->packing),
                                 fill_matrices, m};
         FERRY_TRY(cpu_layer_pack(lowering, &m->layer, &form));
     } else {
-        m->scratch_floats = cpu_whole_lines(floats);
+        m->right_floats = cpu_whole_lines(floats);
     }
-    return cpu_layers_add_step(lowering, (const cpu_layer *[]){&m->layer}, 1,
-                               (ferry_step){.kernel = "gemm_batched",
-                                            .scratch_bytes = m->grid.down * m->grid.across *
-                                                             m->scratch_floats * sizeof(float),
-                                            .state = m,
-                                            .run = run});
+    m->scratch_floats = m->right_floats + m->band_rows * m->packing.depth;
+    return cpu_layers_add_step(
+        lowering, (const cpu_layer *[]){&m->layer}, 1,
+        (ferry_step){.kernel = m->band_rows ? "gemm_batched_bf16" : "gemm_batched",
+                     .scratch_bytes =
+                         m->grid.down * m->grid.across * m->scratch_floats * sizeof(float),
+                     .state = m,
+                     .run = run});
 }

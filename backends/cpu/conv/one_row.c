@@ -8,6 +8,9 @@ typedef struct one_row {
     cpu_direct direct;
     const cpu_one_row_kernels *kernels;
     size_t parts, sums_at, narrowed_at, scratch_floats;
+    /* Weights that overflow the cache are read in each direction by turns, so that a run starts
+     * with what the one before left there. */
+    bool takes_turns, goes_back;
 } one_row;
 
 static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) {
@@ -29,7 +32,9 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     if (step->parts > 1)
         columns = (cpu_range){cpu_share(columns.end, packing->width, begin, step->parts).begin,
                               cpu_share(columns.end, packing->width, end - 1, step->parts).end};
-    for (size_t column = columns.begin; column < columns.end; column += packing->width) {
+    const size_t last = step->goes_back ? (columns.end - 1) / packing->width * packing->width : 0;
+    for (size_t at = columns.begin; at < columns.end; at += packing->width) {
+        const size_t column = step->goes_back ? last - (at - columns.begin) : at;
         size_t vectors = cpu_vectors_in(packing, cpu_min(packing->width, columns.end - column));
         step->kernels->multiply[vectors - 1](&row, packed + column * packing->depth, sums + column);
     }
@@ -40,7 +45,10 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
 }
 
 static ferry_status run(void *state, const ferry_call *call) {
-    return cpu_run_parts(state, call, ((one_row *)state)->parts, compute_parts);
+    one_row *step = state;
+    if (step->takes_turns)
+        step->goes_back = !step->goes_back;
+    return cpu_run_parts(step, call, step->parts, compute_parts);
 }
 
 ferry_status cpu_lower_one_row(cpu_lowering *lowering, const cpu_layer *layer) {
@@ -54,7 +62,11 @@ ferry_status cpu_lower_one_row(cpu_lowering *lowering, const cpu_layer *layer) {
     cpu_direct_plan(context, layer, &step->direct);
     static const char *const names[CPU_FACTOR_TYPES] = {"gemm_one_row", "gemm_one_row_bf16"};
     step->kernels = context->kernels->products[step->direct.type].one_row;
+    if (!step->kernels)
+        return FERRY_OK;
     step->parts = cpu_choose_grid(context, &step->direct.packing, 1, 1, 0).across;
+    step->takes_turns = cpu_packed_floats(&step->direct.packing) * sizeof(float) / step->parts >
+                        context->cache_bytes / 2;
     step->sums_at = cpu_whole_lines(layer->input_channels + 16);
     step->narrowed_at = step->sums_at + cpu_whole_lines(layer->channels);
     step->scratch_floats = step->narrowed_at + step->direct.scratch_floats;

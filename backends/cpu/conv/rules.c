@@ -1,4 +1,5 @@
 /* Which method computes a float layer. */
+#include "cpu/base/kept.h"
 #include "cpu/conv/methods.h"
 #include "cpu/conv/weight_only.h"
 
@@ -8,7 +9,15 @@ enum {
     TRANSPOSED = 1 << 2,
     DENSE = 1 << 3,
     MATMUL = 1 << 4,
+    VOLUME = 1 << 5,
+    KEPT_KINDS = CPU_KEEPS(CONV_2D) * CONV | CPU_KEEPS(DEPTHWISE_CONV_2D) * DEPTHWISE |
+                 (CPU_KEEPS(TRANSPOSE_CONV) | CPU_KEEPS(CONV_3D_TRANSPOSE)) * TRANSPOSED |
+                 CPU_KEEPS(FULLY_CONNECTED) * DENSE | CPU_KEEPS(BATCH_MATMUL) * MATMUL |
+                 CPU_KEEPS(CONV_3D) * VOLUME,
 };
+
+#define METHOD(provider, kinds, lower)                                                             \
+    { provider, kinds, (kinds)&KEPT_KINDS ? (lower) : NULL }
 
 /* In the order in which they are tried. A library's come into it only if it is preferred. */
 static const struct {
@@ -16,16 +25,18 @@ static const struct {
     unsigned kinds;
     cpu_method *lower;
 } methods[] = {
-    {CPU_PROVIDER_ONEDNN, CONV | DEPTHWISE, cpu_lower_onednn_conv},
-    {CPU_PROVIDER_ONEDNN, CONV | DENSE | MATMUL, cpu_lower_onednn_product},
-    {CPU_PROVIDER_OPENBLAS, CONV | DENSE | MATMUL, cpu_lower_openblas_product},
-    {CPU_PROVIDER_FERRY, CONV, cpu_lower_winograd},
-    {CPU_PROVIDER_FERRY, CONV | DEPTHWISE, cpu_lower_block},
-    {CPU_PROVIDER_FERRY, CONV | DENSE, cpu_lower_one_row},
-    {CPU_PROVIDER_FERRY, CONV | DENSE, cpu_lower_swapped},
-    {CPU_PROVIDER_FERRY, CONV | DENSE, cpu_lower_direct},
-    {CPU_PROVIDER_FERRY, TRANSPOSED, cpu_lower_transposed},
-    {CPU_PROVIDER_FERRY, MATMUL, cpu_lower_matmul},
+    METHOD(CPU_PROVIDER_ONEDNN, CONV | DEPTHWISE, cpu_lower_onednn_conv),
+    METHOD(CPU_PROVIDER_ONEDNN, CONV | DENSE | MATMUL, cpu_lower_onednn_product),
+    METHOD(CPU_PROVIDER_OPENBLAS, CONV | DENSE | MATMUL, cpu_lower_openblas_product),
+    METHOD(CPU_PROVIDER_FERRY, CONV, cpu_lower_winograd),
+    METHOD(CPU_PROVIDER_FERRY, CONV | DEPTHWISE,
+           CPU_KEEPS(DEPTHWISE_CONV_2D) ? cpu_lower_block : NULL),
+    METHOD(CPU_PROVIDER_FERRY, CONV | DENSE, cpu_lower_one_row),
+    METHOD(CPU_PROVIDER_FERRY, CONV | DENSE, cpu_lower_swapped),
+    METHOD(CPU_PROVIDER_FERRY, CONV | DEPTHWISE | DENSE, cpu_lower_direct),
+    METHOD(CPU_PROVIDER_FERRY, TRANSPOSED, cpu_lower_transposed),
+    METHOD(CPU_PROVIDER_FERRY, VOLUME, cpu_lower_volume),
+    METHOD(CPU_PROVIDER_FERRY, MATMUL, cpu_lower_matmul),
 };
 
 static unsigned kind_of(const cpu_layer *layer) {
@@ -35,7 +46,10 @@ static unsigned kind_of(const cpu_layer *layer) {
     case FERRY_OP_DEPTHWISE_CONV_2D:
         return DEPTHWISE;
     case FERRY_OP_TRANSPOSE_CONV:
+    case FERRY_OP_CONV_3D_TRANSPOSE:
         return TRANSPOSED;
+    case FERRY_OP_CONV_3D:
+        return VOLUME;
     case FERRY_OP_FULLY_CONNECTED:
         return DENSE;
     default:
@@ -59,20 +73,23 @@ static ferry_status lower(cpu_lowering *lowering) {
     for (size_t i = 0; i < sizeof methods / sizeof *methods; i++) {
         lowering->node_count = absorbed;
         bool allowed = methods[i].provider == provider || methods[i].provider == CPU_PROVIDER_FERRY;
-        if (allowed && (methods[i].kinds & kind_of(&layer)) && !lowering->done[lowering->nodes[0]])
+        if (allowed && methods[i].lower && (methods[i].kinds & kind_of(&layer)) &&
+            !lowering->done[lowering->nodes[0]])
             FERRY_TRY(methods[i].lower(lowering, &layer));
     }
     return FERRY_OK;
 }
 
 const cpu_rule cpu_conv_rules[] = {
-    {FERRY_OP_CONV_2D, NULL, cpu_lower_weight_only},
-    {FERRY_OP_FULLY_CONNECTED, NULL, cpu_lower_weight_only},
-    {FERRY_OP_BATCH_MATMUL, NULL, cpu_lower_weight_only},
-    {FERRY_OP_CONV_2D, NULL, lower},
-    {FERRY_OP_DEPTHWISE_CONV_2D, NULL, lower},
-    {FERRY_OP_FULLY_CONNECTED, NULL, lower},
-    {FERRY_OP_TRANSPOSE_CONV, NULL, lower},
-    {FERRY_OP_BATCH_MATMUL, NULL, lower},
+    CPU_RULE(CONV_2D, cpu_lower_weight_only),
+    CPU_RULE(FULLY_CONNECTED, cpu_lower_weight_only),
+    CPU_RULE(BATCH_MATMUL, cpu_lower_weight_only),
+    CPU_RULE(CONV_2D, lower),
+    CPU_RULE(DEPTHWISE_CONV_2D, lower),
+    CPU_RULE(FULLY_CONNECTED, lower),
+    CPU_RULE(TRANSPOSE_CONV, lower),
+    CPU_RULE(CONV_3D, lower),
+    CPU_RULE(CONV_3D_TRANSPOSE, lower),
+    CPU_RULE(BATCH_MATMUL, lower),
     {0},
 };

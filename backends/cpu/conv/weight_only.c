@@ -300,7 +300,10 @@ ferry_status cpu_add_weight_only_derivative(cpu_lowering *lowering, int32_t deri
     const ferry_operator *op = lowering->op;
     cpu_stored_matrix weights = {0};
     cpu_layer layer;
-    find_weights(op, lowering->partition->tensors, &weights);
+    const ferry_host *host = lowering->context->host;
+    if (!find_weights(op, lowering->partition->tensors, &weights))
+        return host->fail(host, FERRY_UNSUPPORTED,
+                          "no derivative passes weights that are stored so");
     cpu_layer_measure(lowering, op, &layer);
     size_t depth = layer.channels;
     layer.addend_step = layer.addend_channels = layer.channels = layer.input_channels;

@@ -9,6 +9,8 @@
 #include <math.h>
 #include <stdio.h>
 
+enum { MOST_SLICED_TILES = 64 };
+
 typedef struct winograd {
     cpu_layer layer;
     const cpu_winograd_transforms *transforms;
@@ -20,6 +22,9 @@ typedef struct winograd {
     size_t workers, cuts; /* each of the grid's ranges of tiles is so many pieces */
     size_t block_tiles, prefetch_rate;
     bool in_series; /* a block is one tile of the product */
+    /* If not 0, the weights are kept as they are, [depth][tap][column] in each panel, and a worker
+     * transforms this much of their depth at a time. */
+    size_t slice, slice_plane;
     size_t tile_step, input_plane, product_plane, scratch_floats;
 } winograd;
 
@@ -41,13 +46,23 @@ static void advance(const winograd *w, place *at) {
         at->y = 0, at->image++;
 }
 
-/* A worker's scratch holds a block's points, their products, and the outliers of each tile. */
+/* A worker's scratch holds a block's points, their products, any slice of transformed weights, and
+ * the outliers of each tile. */
 static float *products_in(const winograd *w, float *scratch) {
     return scratch + w->points * w->input_plane;
 }
 
+static float *slice_in(const winograd *w, float *scratch) {
+    return products_in(w, scratch) + w->points * w->product_plane;
+}
+
 static cpu_tile_outliers *outliers_in(const winograd *w, float *scratch) {
-    return (cpu_tile_outliers *)(products_in(w, scratch) + w->points * w->product_plane);
+    return (cpu_tile_outliers *)(slice_in(w, scratch) + w->points * w->slice_plane);
+}
+
+/* Where the panel that starts at a column lies in the packed filter. */
+static size_t panel_start(const winograd *w, size_t column) {
+    return column * w->packing.depth * (w->slice ? 9 : w->points);
 }
 
 static cpu_tile_source source_at(const winograd *w, const float *input, place at) {
@@ -80,9 +95,10 @@ static cpu_inexact_tile inexact_tile(const winograd *w, const ferry_call *call, 
                               .side = w->side,
                               .source = source_at(w, ferry_call_data(call, w->layer.input), at),
                               .outliers = outliers,
-                              .weights = packed + column * w->packing.depth * w->points,
-                              .weight_plane = w->packing.depth * step,
-                              .weight_row = step};
+                              .weights = packed + panel_start(w, column),
+                              .weight_plane = w->slice ? step : w->packing.depth * step,
+                              .weight_row = w->slice ? 9 * step : step,
+                              .has_taps = w->slice};
 }
 
 static void transform_outputs(const winograd *w, const ferry_call *call, cpu_range tiles,
@@ -133,6 +149,35 @@ static void multiply_points(const winograd *w, const float *points, size_t tiles
     }
 }
 
+/* The next slice's weights are fetched while this one's are multiplied. */
+static void multiply_slices(const winograd *w, size_t tiles, const float *taps, size_t vectors,
+                            float *scratch) {
+    const cpu_gemm_kernels *kernels = w->packing.kernels;
+    const size_t depth = w->packing.depth, step = vectors * kernels->lanes;
+    const size_t rate = cpu_prefetch_rate(9 * (double)kernels->lanes, (double)(w->points * tiles));
+    float *weights = slice_in(w, scratch);
+    cpu_lookahead queue;
+    for (size_t first = 0; first < depth; first += w->slice) {
+        const size_t count = cpu_min(w->slice, depth - first);
+        for (size_t k = 0; k < count; k++, taps += 9 * step)
+            w->transforms->filter(taps, step, weights + k * step, w->slice_plane, step);
+        cpu_walk left = cpu_walk_rows(scratch + first, tiles, w->tile_step, count);
+        cpu_panel right = {cpu_f32_factors(weights), step};
+        cpu_sink sink = cpu_sink_rows(products_in(w, scratch), step, step);
+        sink.lookahead = cpu_lookahead_begin(&queue, rate);
+        /* The last of these lie past the filter, so their end is only ever an integer. */
+        queue.ranges[queue.end++] =
+            (cpu_span){(uintptr_t)taps, (uintptr_t)taps + w->slice * 9 * step * sizeof(float)};
+        for (size_t point = 0; point < w->points; point++) {
+            cpu_sink term = cpu_sink_term(&sink, first == 0, true);
+            kernels->multiply[vectors - 1](&left, right, &term);
+            left.data += w->input_plane;
+            right.data += w->slice_plane;
+            sink.data += w->product_plane;
+        }
+    }
+}
+
 static void multiply_block(const winograd *w, const ferry_call *call, cpu_range tiles,
                            cpu_range channels, float *scratch, cpu_lookahead *lookahead) {
     const cpu_packing *packing = &w->packing;
@@ -141,8 +186,12 @@ static void multiply_block(const winograd *w, const ferry_call *call, cpu_range 
     for (size_t column = channels.begin; column < channels.end; column += packing->width) {
         cpu_range panel = {column, cpu_min(column + packing->width, channels.end)};
         size_t vectors = cpu_divide_up(panel.end - column, packing->kernels->lanes);
-        multiply_points(w, scratch, tiles.end - tiles.begin,
-                        packed + column * packing->depth * w->points, vectors, products, lookahead);
+        const float *weights = packed + panel_start(w, column);
+        if (w->slice)
+            multiply_slices(w, tiles.end - tiles.begin, weights, vectors, scratch);
+        else
+            multiply_points(w, scratch, tiles.end - tiles.begin, weights, vectors, products,
+                            lookahead);
         transform_outputs(w, call, tiles, panel, scratch, vectors * packing->kernels->lanes);
     }
 }
@@ -202,16 +251,44 @@ static void fill_panels(const void *user, const float *filter, cpu_range panels,
         size_t column = panel * packing->width;
         size_t count = cpu_min(packing->width, packing->columns - column);
         size_t step = cpu_round_up(count, packing->kernels->lanes);
-        float *to = packed + column * packing->depth * w->points;
-        packing->kernels->pack((cpu_matrix){filter + column * depth, 1, depth}, depth, count, to,
-                               step);
-        w->transforms->filter(to, packing->depth * step);
+        size_t plane = packing->depth * step;
+        float *to = packed + panel_start(w, column);
+        for (size_t tap = 0; tap < 9; tap++)
+            packing->kernels->pack(
+                (cpu_matrix){filter + column * depth + tap * packing->depth, 1, depth},
+                packing->depth, count, to + tap * (w->slice ? step : plane),
+                w->slice ? 9 * step : step);
+        if (!w->slice)
+            w->transforms->filter(to, plane, to, plane, plane);
     }
 }
 
 /* In multiplications, what it takes to bring each of so many weights to a core. */
 static double fetch_cost(const cpu_context *context, double weights) {
     return weights * sizeof(float) <= (double)context->cache_bytes / 4 ? 3 : 8;
+}
+
+static bool has_many_weights(const ferry_partition *partition) {
+    enum { MANY_BYTES = 8 << 20 };
+    size_t bytes = 0;
+    for (int32_t i = 0; i < partition->constant_count && bytes < MANY_BYTES; i++)
+        bytes += ferry_tensor_bytes(partition->tensors[partition->constants[i]]);
+    return bytes >= MANY_BYTES;
+}
+
+/* In a large model, transformed weights that meet few tiles take about as long to fetch from main
+ * memory as to make again. */
+static void plan_slices(const cpu_lowering *lowering, winograd *w) {
+    enum { WIDEST_PANEL = 32 };
+    const size_t cache_floats = lowering->context->cache_bytes / sizeof(float);
+    cpu_packing *packing = &w->packing;
+    if (w->tiles > MOST_SLICED_TILES || cpu_packed_floats(packing) <= cache_floats / w->points ||
+        !has_many_weights(lowering->partition))
+        return;
+    packing->width = cpu_min(packing->width, WIDEST_PANEL);
+    w->slice = cpu_round_up(cache_floats / 4 / (w->points * packing->width) + 1, 16);
+    w->slice = cpu_min(w->slice, packing->depth);
+    w->slice_plane = cpu_whole_lines(w->slice * packing->width) | 16;
 }
 
 /* Fills in the plan for tiles of a side, and estimates its cost in multiplications. */
@@ -228,8 +305,9 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
                     .points = (side + 2) * (side + 2),
                     .tiles_down = cpu_divide_up(layer->down.output, side),
                     .tiles_across = cpu_divide_up(layer->across.output, side)};
-    size_t lanes = w->packing.kernels->lanes, tile_rows = cpu_tile_rows(&w->packing);
     w->tiles = layer->batch * w->tiles_down * w->tiles_across;
+    plan_slices(lowering, w);
+    size_t lanes = w->packing.kernels->lanes, tile_rows = cpu_tile_rows(&w->packing);
     w->tile_step = cpu_round_up(layer->input_channels, lanes);
     cpu_packing whole = w->packing;
     whole.depth *= w->points;
@@ -240,6 +318,7 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
     size_t tile_bytes = w->points * (w->tile_step + w->packing.width) * sizeof(float);
     size_t own = cpu_divide_up(w->tiles, cpu_max(w->grid.down, 1));
     size_t most = cpu_max(context->cache_bytes / 2 / tile_bytes, 24);
+    most = w->slice ? MOST_SLICED_TILES : most;
     size_t blocks = cpu_max(1, (own + most / 2) / most);
     w->in_series = weights * sizeof(float) <= (double)context->cache_bytes / 4;
     w->block_tiles = w->in_series
@@ -248,7 +327,7 @@ static double plan(const cpu_lowering *lowering, const cpu_layer *layer, size_t 
     /* An odd number of cache lines keeps the planes from falling into the same sets. */
     w->input_plane = cpu_whole_lines(w->block_tiles * w->tile_step) | 16;
     w->product_plane = cpu_whole_lines(w->block_tiles * w->packing.width) | 16;
-    w->scratch_floats = w->points * (w->input_plane + w->product_plane) +
+    w->scratch_floats = w->points * (w->input_plane + w->product_plane + w->slice_plane) +
                         cpu_whole_lines(w->block_tiles * sizeof(cpu_tile_outliers) / sizeof(float));
     double channels = (double)(w->tile_step + cpu_round_up(layer->channels, lanes));
     bool constant = cpu_tensor(lowering, layer->filter)->data;
@@ -279,7 +358,7 @@ static bool suits(const cpu_context *context, const cpu_layer *layer) {
 
 ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) {
     /* Larger tiles also take more memory and round worse, so they must win clearly. */
-    const double margin = 0.85;
+    const double margin = 0.85, same_memory_margin = 0.97;
     if (!suits(lowering->context, layer))
         return FERRY_OK;
     winograd best = {0}, tried;
@@ -291,7 +370,7 @@ ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) 
                    ((double)cpu_layer_pixels(layer) + fetch_cost(lowering->context, weights));
     for (size_t side = 2; side <= 4; side += 2) {
         double cost = plan(lowering, layer, side, &tried);
-        if (cost < least * margin)
+        if (cost < least * (best.slice ? same_memory_margin : margin))
             least = cost, best = tried;
     }
     if (!best.side)
@@ -302,13 +381,13 @@ ferry_status cpu_lower_winograd(cpu_lowering *lowering, const cpu_layer *layer) 
     *w = best;
     cut_shares(lowering->context, w, least);
     weights = (double)(w->points * cpu_packed_floats(&w->packing));
-    if (w->grid.across == 1)
+    if (w->grid.across == 1 && !w->slice)
         w->prefetch_rate = cpu_streaming_rate(lowering->context, cpu_layer_traffic(layer), weights,
                                               weights * (double)w->tiles);
     char tag[96];
-    snprintf(tag, sizeof tag, "winograd %zu %zu %zu %zu", w->side, w->packing.kernels->lanes,
-             w->packing.width, w->packing.depth);
-    cpu_filter_form form = {tag, w->points * cpu_packed_floats(&w->packing),
+    snprintf(tag, sizeof tag, "winograd %zu %zu %zu %zu", w->slice ? 0 : w->side,
+             w->packing.kernels->lanes, w->packing.width, w->packing.depth);
+    cpu_filter_form form = {tag, (w->slice ? 9 : w->points) * cpu_packed_floats(&w->packing),
                             cpu_panel_count(&w->packing), fill_panels, w};
     FERRY_TRY(cpu_layer_pack(lowering, &w->layer, &form));
     return cpu_layers_add_step(

@@ -128,7 +128,7 @@ static tap_recipe recipe_of(size_t side, size_t tap) {
     return (tap_recipe){point, point, 0, tap == 0 && side == 4 ? 4 : 1};
 }
 
-/* Adds one tap's products to the inexact pixels of a line. The filter itself is not kept. */
+/* Adds one tap's products to the inexact pixels of a line. */
 static void add_tap(const cpu_inexact_tile *t, size_t line, size_t tap, size_t column,
                     vec sums[MOST_OUTPUTS]) {
     const size_t n = t->side + 2, y = line + tap / 3, shift = tap % 3;
@@ -140,7 +140,9 @@ static void add_tap(const cpu_inexact_tile *t, size_t line, size_t tap, size_t c
     for (size_t x = 0; x < MOST_OUTPUTS; x++)
         pixels[x] = cpu_tile_pixel(
             &t->source, y, shift + (wanted >> x & 1U ? x : (size_t)__builtin_ctzll(wanted)));
-    const tap_recipe down = recipe_of(t->side, tap / 3), across = recipe_of(t->side, shift);
+    const tap_recipe down =
+        t->has_taps ? (tap_recipe){tap, tap, 0, 1} : recipe_of(t->side, tap / 3);
+    const tap_recipe across = t->has_taps ? (tap_recipe){0, 0, 0, 1} : recipe_of(t->side, shift);
     const float *near = t->weights + column + across.first * n * t->weight_plane;
     const float *far = t->weights + column + across.second * n * t->weight_plane;
     const size_t first = down.first * t->weight_plane, second = down.second * t->weight_plane;

@@ -61,19 +61,20 @@ SIMD_INLINE void store(float *to, vec v, size_t lanes) {
         vec_store(to, v);
 }
 
-SIMD_INLINE void transform_filter(int m, float *planes, size_t plane) {
-    for (float *at = planes; at < planes + plane; at += VEC_LANES) {
+SIMD_INLINE void transform_filter(int m, const float *taps, size_t plane, float *points,
+                                  size_t point_step, size_t count) {
+    for (const float *at = taps; at < taps + count; at += VEC_LANES, points += VEC_LANES) {
         vec across[3][MOST], down[MOST];
         SIMD_UNROLL
         for (size_t y = 0; y < 3; y++)
             filter_points(m, vec_load(at + 3 * y * plane), vec_load(at + (3 * y + 1) * plane),
                           vec_load(at + (3 * y + 2) * plane), across[y]);
-        float *to = at;
+        float *to = points;
         SIMD_UNROLL
         for (int x = 0; x < m + 2; x++) {
             filter_points(m, across[0][x], across[1][x], across[2][x], down);
             SIMD_UNROLL
-            for (int y = 0; y < m + 2; y++, to += plane) {
+            for (int y = 0; y < m + 2; y++, to += point_step) {
                 SIMD_KEEP_SCALAR(to);
                 vec_store(to, down[y]);
             }
@@ -175,8 +176,9 @@ SIMD_INLINE void transform_output(int m, bool adds, const float *points, size_t 
 }
 
 #define DEFINE_TRANSFORMS(m)                                                                       \
-    static void filter_##m(float *planes, size_t plane) {                                          \
-        transform_filter(m, planes, plane);                                                        \
+    static void filter_##m(const float *taps, size_t tap_step, float *points, size_t point_step,   \
+                           size_t count) {                                                         \
+        transform_filter(m, taps, tap_step, points, point_step, count);                            \
     }                                                                                              \
     static void input_##m(const cpu_tile_source *t, float *points, size_t point_step) {            \
         if (t->top < t->height && t->top + (m) + 1 < t->height && t->left < t->width &&            \

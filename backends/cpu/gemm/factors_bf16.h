@@ -28,4 +28,12 @@ SIMD_INLINE factors factors_narrow(vec first, vec second) {
     return _mm512_cvtne2ps_pbh(second, first);
 }
 
+SIMD_INLINE factors factors_zip(vec first, vec second) {
+    typedef uint16_t halves __attribute__((vector_size(sizeof(vec))));
+    halves both = (halves)factors_narrow(first, second);
+    return (factors)__builtin_shufflevector(both, both, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6,
+                                            22, 7, 23, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29,
+                                            14, 30, 15, 31);
+}
+
 #endif

@@ -115,6 +115,8 @@ static void multiply_panels(const cpu_packing *packing, const cpu_walk *left,
         size_t vectors = cpu_vectors_in(packing, count), step = vectors * packing->kernels->lanes;
         cpu_panel panel = {packed + column * packing->depth + first_depth * step, step,
                            step * packing->depth};
+        if (left->scales)
+            panel.scales = &packed[cpu_packed_floats(packing) + column].f32;
         cpu_sink part = cpu_sink_part(sink, first_row, column, count);
         if (is_paired(packing, column))
             packing->kernels->multiply_pairs[cpu_vectors_in(packing, 2 * count) - 1](left, panel,
@@ -161,6 +163,19 @@ static void multiply_blocks(const cpu_packing *packing, const cpu_walk *left,
     }
 }
 
+cpu_sink cpu_sink_term(const cpu_sink *sink, bool is_first, bool is_last) {
+    cpu_sink term = *sink;
+    if (!is_first) {
+        term.bias = NULL;
+        term.addend = sink->data;
+        term.addend_step = sink->row_step;
+        term.addend_columns = sink->columns;
+    }
+    if (!is_last)
+        term.low = -INFINITY, term.high = INFINITY;
+    return term;
+}
+
 void cpu_multiply(const cpu_packing *packing, const cpu_walk *left, const void *packed,
                   cpu_range columns, const cpu_sink *sink) {
     size_t panel_bytes = packing->depth * packing->width * sizeof(float);
@@ -177,15 +192,7 @@ void cpu_multiply(const cpu_packing *packing, const cpu_walk *left, const void *
         cpu_walk slice = *left;
         slice.data += range.begin * (by_runs ? left->down_step : left->depth_step);
         *(by_runs ? &slice.runs_down : &slice.depth) = range.end - range.begin;
-        cpu_sink partial = *sink;
-        if (i > 0) {
-            partial.bias = NULL;
-            partial.addend = sink->data;
-            partial.addend_step = sink->row_step;
-            partial.addend_columns = sink->columns;
-        }
-        if (i + 1 < slices)
-            partial.low = -INFINITY, partial.high = INFINITY;
+        cpu_sink partial = cpu_sink_term(sink, i == 0, i + 1 == slices);
         multiply_blocks(packing, &slice, packed, range.begin * (packing->depth / count), columns,
                         &partial);
     }

@@ -16,7 +16,7 @@
  */
 typedef union cpu_factor {
     float f32;
-    uint16_t bf16[2];
+    uint16_t halves[2]; /* bfloat16 or float16 */
 } cpu_factor;
 
 static inline const cpu_factor *cpu_f32_factors(const float *values) {
@@ -37,6 +37,8 @@ typedef struct cpu_walk {
     size_t first_row;            /* where in the first line to start */
     size_t depth, depth_step;
     size_t runs_down, down_step, runs_across, across_step;
+    /* For float16: what a row's products are multiplied by. With lines, all rows have the first. */
+    const float *scales;
 } cpu_walk;
 
 static inline cpu_walk cpu_walk_rows(const void *data, size_t rows, size_t row_step, size_t depth) {
@@ -54,6 +56,7 @@ static inline cpu_walk cpu_walk_rows(const void *data, size_t rows, size_t row_s
 typedef struct cpu_panel {
     const cpu_factor *data;
     size_t step, ahead;
+    const float *scales; /* for float16: of its columns, in whole vectors */
 } cpu_panel;
 
 /* Many bare products of one tile each, too small to repay a call apiece. Their panels follow one
@@ -67,7 +70,20 @@ typedef struct cpu_series {
     cpu_lookahead *lookahead; /* or NULL */
 } cpu_series;
 
+/* Lines of pixels to round to float16. A pixel's channels become whole factors. */
+typedef struct cpu_scaled_lines {
+    const float *from;
+    cpu_factor *to;
+    size_t lines, from_step, to_step;
+    size_t pixels, channels;
+    const float *channel_scales;
+    float *scales;      /* gets those of a cpu_walk */
+    bool share_a_scale; /* if not, each line is one pixel */
+} cpu_scaled_lines;
+
 enum { CPU_WIDEST_PANEL = 4 };
+
+struct cpu_packing;
 
 typedef struct cpu_gemm_kernels {
     cpu_factor_type type;
@@ -81,9 +97,18 @@ typedef struct cpu_gemm_kernels {
     /* Copies `depth` rows of `columns`, filling each with zeros up to a whole vector. One of the
      * matrix's steps is 1. */
     void (*pack)(cpu_matrix from, size_t depth, size_t columns, float *panel, size_t step);
-    /* The narrower types have this instead of `series`. It rounds rows of `count` floats, and
+    /* bfloat16 has this instead of `series`. It rounds rows of `count` floats, and
      * stores one after another, each with a zero after it if `count` is odd. */
     void (*narrow)(const float *from, size_t row_step, size_t rows, size_t count, cpu_factor *to);
+    /* The same with a factor for each column of two rows, and so with a zero under an odd number of
+     * them. It stores whole vectors, in rows of `count` rounded up to such. */
+    void (*narrow_down)(const float *from, size_t row_step, size_t rows, size_t count,
+                        cpu_factor *to);
+    /* float16 has only `multiply` and these, which scale values into its range. The first packs a
+     * whole matrix that lies column by column, each being runs of `channels` floats. */
+    void (*pack_scaled)(const struct cpu_packing *packing, const float *from, size_t channels,
+                        float *packed);
+    void (*narrow_scaled)(const cpu_scaled_lines *lines);
 } cpu_gemm_kernels;
 
 /* How a matrix of `depth` rows is cut into panels. The panel that starts at a column lies
@@ -108,6 +133,12 @@ static inline cpu_packing cpu_packing_for(const cpu_context *context, size_t dep
 
 static inline size_t cpu_packed_floats(const cpu_packing *packing) {
     return packing->depth * cpu_round_up(packing->columns, packing->kernels->lanes);
+}
+
+/* In floats: where a float16 matrix has the scales of its channels. Those of its columns come
+ * before them, right after the panels. Both are filled up to whole vectors. */
+static inline size_t cpu_channel_scales_at(const cpu_packing *packing) {
+    return cpu_packed_floats(packing) + cpu_round_up(packing->columns, packing->kernels->lanes);
 }
 
 /* Columns that end halfway through a vector leave its other half idle. A paired panel fills it:
@@ -135,7 +166,10 @@ void cpu_pack(const cpu_packing *packing, cpu_matrix from, cpu_range columns, vo
 void cpu_multiply(const cpu_packing *packing, const cpu_walk *left, const void *packed,
                   cpu_range columns, const cpu_sink *sink);
 
-/* Packs one panel for a type narrower than float32, from a matrix that lies column by column. Each
+/* Where one of several products goes, whose sum is meant for `sink`. */
+cpu_sink cpu_sink_term(const cpu_sink *sink, bool is_first, bool is_last);
+
+/* Packs one panel for bfloat16, from a matrix that lies column by column. Each
  * column is runs of `run` floats, which are narrowed one by one. */
 void cpu_pack_narrow(const cpu_packing *packing, const float *from, size_t run, cpu_range panel,
                      void *packed);

@@ -1,6 +1,60 @@
 /* The matrix product's micro-kernels: one template, for each panel width and tile height, and for
  * each type of factor. */
+#include "common/simd/pipeline.h"
 #include "cpu/gemm/gemm_tile.h"
+
+#ifdef SIMD_PIPELINES
+/* Returns the weights after those of the run. */
+SIMD_INLINE const cpu_factor *add_run(int height, int vectors, bool fetches,
+                                      const cpu_factor *const starts[TALLEST],
+                                      const cpu_factor *weights, progress *at,
+                                      vec sums[TALLEST][CPU_WIDEST_PANEL]) {
+    pipeline p = pipeline_of_panel(weights, at->weight_step * sizeof *weights,
+                                   at->left->depth_step * sizeof *weights, at->left->depth);
+    p.rows.at = at->run * sizeof *weights;
+    SIMD_UNROLL
+    for (int r = 0; r < height; r++)
+        p.rows.starts[r] = (uintptr_t)starts[r];
+    p.fetches = fetches;
+    p.ahead = (cpu_fetcher){at->ahead, at->ahead_step};
+    pipeline_multiply(PIPELINE_FLOATS, height, vectors, &p, sums);
+    at->ahead = p.ahead.at;
+    return weights + at->run_floats;
+}
+#else
+SIMD_INLINE const cpu_factor *add_run(int height, int vectors, bool fetches,
+                                      const cpu_factor *const starts[TALLEST],
+                                      const cpu_factor *weights, progress *at,
+                                      vec sums[TALLEST][CPU_WIDEST_PANEL]) {
+    uintptr_t ahead = at->ahead;
+    const size_t depth_step = at->left->depth_step, step = at->weight_step;
+    const cpu_factor *end = weights + at->run_floats;
+    size_t k = at->run;
+    do {
+        factors w[WIDEST];
+        SIMD_UNROLL
+        for (int v = 0; v < vectors; v++)
+            w[v] = factors_load(weights + v * VEC_LANES);
+        if (fetches) {
+            cpu_fetch_line(ahead);
+            if (vectors * VEC_LANES > 32)
+                cpu_fetch_line(ahead + CPU_LINE_BYTES);
+            ahead += at->ahead_step;
+        }
+        SIMD_UNROLL
+        for (int r = 0; r < height; r++) {
+            factors x = factors_splat(starts[r] + k);
+            SIMD_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] = factors_add_products(w[v], x, sums[r][v]);
+        }
+        k += depth_step;
+        weights += step;
+    } while (weights != end);
+    at->ahead = ahead;
+    return weights;
+}
+#endif
 
 SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
     const cpu_factor *starts[TALLEST];
@@ -16,41 +70,15 @@ SIMD_INLINE void multiply_tile(int height, int vectors, progress *at) {
     const bool fetches = height > 2 && vectors > 1;
     look_ahead(height * vectors, fetches, at);
     find_rows(height, at, starts);
-    vec sums[TALLEST][WIDEST];
+    vec sums[TALLEST][CPU_WIDEST_PANEL];
     SIMD_UNROLL
     for (int i = 0; i < height * vectors; i++)
         sums[i / vectors][i % vectors] = at->bias[i % vectors];
-    at->run = at->down_run = 0;
-    at->runs_left_across = at->left->runs_across;
+    first_run(at);
     const cpu_factor *weights = at->weights;
     for (;;) {
         SIMD_FORGET(at);
-        uintptr_t ahead = at->ahead;
-        const size_t depth_step = at->left->depth_step, step = at->weight_step;
-        const cpu_factor *end = weights + at->run_floats;
-        size_t k = at->run;
-        do {
-            factors w[WIDEST];
-            SIMD_UNROLL
-            for (int v = 0; v < vectors; v++)
-                w[v] = factors_load(weights + v * VEC_LANES);
-            if (fetches) {
-                cpu_fetch_line(ahead);
-                if (vectors * VEC_LANES > 32)
-                    cpu_fetch_line(ahead + CPU_LINE_BYTES);
-                ahead += at->ahead_step;
-            }
-            SIMD_UNROLL
-            for (int r = 0; r < height; r++) {
-                factors x = factors_splat(starts[r] + k);
-                SIMD_UNROLL
-                for (int v = 0; v < vectors; v++)
-                    sums[r][v] = factors_add_products(w[v], x, sums[r][v]);
-            }
-            k += depth_step;
-            weights += step;
-        } while (weights != end);
-        at->ahead = ahead;
+        weights = add_run(height, vectors, fetches, starts, weights, at, sums);
         SIMD_FORGET(at);
         if (weights == at->weights_end)
             break;
@@ -77,7 +105,8 @@ SIMD_INLINE void multiply(int vectors, const cpu_walk *left, cpu_panel right,
 #if VEC_LANES == 16
 
 SIMD_INLINE void add_pairs(int halves, bool odd_end, const cpu_factor *const starts[TALLEST],
-                           size_t k, const cpu_factor *weights, vec pairs[TALLEST][WIDEST]) {
+                           size_t k, const cpu_factor *weights,
+                           vec pairs[TALLEST][CPU_WIDEST_PANEL]) {
     factors w[WIDEST];
     SIMD_UNROLL
     for (int h = 0; h < halves; h++)
@@ -102,12 +131,13 @@ SIMD_INLINE void multiply_pairs(int halves, const cpu_walk *left, cpu_panel righ
         SIMD_FORGET(&at);
         look_ahead(TALLEST * halves / 2, false, &at);
         find_rows(TALLEST, &at, starts);
-        vec sums[TALLEST][WIDEST];
+        vec sums[TALLEST][CPU_WIDEST_PANEL];
         SIMD_UNROLL
         for (int i = 0; i < TALLEST * WIDEST; i++)
             sums[i / WIDEST][i % WIDEST] = vec_zero();
         const cpu_factor *weights = at.weights;
-        size_t run = 0, runs = at.left->runs_down;
+        size_t run = 0, runs = at.left->runs_down * at.left->runs_across;
+        first_run(&at);
         do {
             size_t k = run, last = run + at.left->depth - 1;
             do
@@ -116,7 +146,12 @@ SIMD_INLINE void multiply_pairs(int halves, const cpu_walk *left, cpu_panel righ
             if (k == last)
                 add_pairs(halves, true, starts, k, weights, sums), weights += step;
             SIMD_FORGET(&at);
-            run += at.left->down_step;
+            if (at.left->runs_across == 1) {
+                run += at.left->down_step;
+            } else {
+                next_run(&at);
+                run = at.run;
+            }
         } while (--runs);
         SIMD_UNROLL
         for (int i = 0; i < TALLEST * vectors; i++) {
@@ -158,6 +193,17 @@ static void narrow(const float *from, size_t row_step, size_t rows, size_t count
     }
 }
 
+static void narrow_down(const float *from, size_t row_step, size_t rows, size_t count,
+                        cpu_factor *to) {
+    for (size_t row = 0; row < rows; row += 2) {
+        for (size_t i = 0; i < count; i += VEC_LANES, to += VEC_LANES) {
+            const float *upper = from + row * row_step + i;
+            vec lower = row + 1 < rows ? vec_load_up_to(upper + row_step, count - i) : vec_zero();
+            vec_store(&to->f32, (vec)factors_zip(vec_load_up_to(upper, count - i), lower));
+        }
+    }
+}
+
 #else
 
 SIMD_INLINE void multiply_series(int vectors, const cpu_series *series) {
@@ -169,7 +215,17 @@ SIMD_INLINE void multiply_series(int vectors, const cpu_series *series) {
     float *to = series->products;
     for (size_t k = 0; k < series->count * series->left_step;) {
         cpu_fetch_for(series->lookahead, (size_t)(height * vectors) * series->depth);
-        vec sums[TALLEST * WIDEST] = {0};
+        vec sums[TALLEST][CPU_WIDEST_PANEL] = {0};
+#ifdef SIMD_PIPELINES
+        pipeline p =
+            pipeline_of_panel(weights, vectors * sizeof(vec), sizeof(float), series->depth);
+        p.rows.at = k * sizeof(float);
+        SIMD_UNROLL
+        for (int r = 0; r < height; r++)
+            p.rows.starts[r] = (uintptr_t)starts[r];
+        pipeline_multiply(PIPELINE_FLOATS, height, vectors, &p, sums);
+        k += series->depth, weights += series->depth * vectors * VEC_LANES;
+#else
         size_t end = k + series->depth;
         do {
             vec w[WIDEST];
@@ -181,12 +237,13 @@ SIMD_INLINE void multiply_series(int vectors, const cpu_series *series) {
                 vec x = vec_splat(starts[r][k]);
                 SIMD_UNROLL
                 for (int v = 0; v < vectors; v++)
-                    sums[r * vectors + v] = vec_fma(w[v], x, sums[r * vectors + v]);
+                    sums[r][v] = vec_fma(w[v], x, sums[r][v]);
             }
         } while (++k != end);
+#endif
         SIMD_UNROLL
         for (int i = 0; i < height * vectors; i++)
-            vec_store(to + i * VEC_LANES, sums[i]);
+            vec_store(to + i * VEC_LANES, sums[i / vectors][i % vectors]);
         SIMD_FORGET(series);
         k += series->left_step - series->depth;
         to += series->product_step;
@@ -262,6 +319,7 @@ CPU_TABLE(cpu_gemm_kernels) = {
 #endif
 #if defined(FACTORS_ARE_NARROW)
     .narrow = narrow,
+    .narrow_down = narrow_down,
 #elif WIDEST == 4
     .series = {series_1, series_2, series_3, series_4},
 #else

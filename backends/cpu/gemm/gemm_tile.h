@@ -53,8 +53,8 @@ static __attribute__((noinline)) void store_ragged(const vec *sums, size_t rows,
     }
 }
 
-SIMD_INLINE void add_addend(int height, int vectors, vec sums[TALLEST][WIDEST], size_t rows,
-                            progress *at) {
+SIMD_INLINE void add_addend(int height, int vectors, vec sums[TALLEST][CPU_WIDEST_PANEL],
+                            size_t rows, progress *at) {
     const size_t step = at->sink->addend_step;
     const float *addend = at->addend;
     at->addend += rows * step;
@@ -70,7 +70,8 @@ SIMD_INLINE void add_addend(int height, int vectors, vec sums[TALLEST][WIDEST], 
     }
 }
 
-SIMD_INLINE void store_tile(int height, int vectors, vec sums[TALLEST][WIDEST], progress *at) {
+SIMD_INLINE void store_tile(int height, int vectors, vec sums[TALLEST][CPU_WIDEST_PANEL],
+                            progress *at) {
     const size_t rows = cpu_min((size_t)height, at->rows_left);
     at->rows_left -= rows;
     if (!VEC_FREE_MASKS && at->ragged) {
@@ -153,6 +154,11 @@ SIMD_INLINE void look_ahead(int multiplications, bool in_loop, progress *at) {
     } else {
         cpu_fetch_for(lookahead, turns * (size_t)multiplications);
     }
+}
+
+SIMD_INLINE void first_run(progress *at) {
+    at->run = at->down_run = 0;
+    at->runs_left_across = at->left->runs_across;
 }
 
 SIMD_INLINE void next_run(progress *at) {

@@ -32,18 +32,20 @@ SIMD_INLINE void add_term(int vectors, const cpu_sparse_row *row, size_t term,
         sums[v] = factors_add_products(x, factors_load(weights + v * VEC_LANES), sums[v]);
 }
 
-/* Several sets of sums hide the latency of an addition. */
+/* Several sets of sums hide the latency of an addition. In a deep panel each has a part to itself,
+ * as main memory serves a few streams faster than one. */
 SIMD_INLINE void multiply(int vectors, const cpu_sparse_row *row, const cpu_factor *panel,
                           float *to) {
-    enum { SETS = 4 };
+    enum { SETS = 4, SHORTEST_STREAM = 128 };
     vec sums[SETS][CPU_WIDEST_PANEL] = {0};
-    size_t term = 0;
-    for (; term + SETS <= row->count; term += SETS) {
+    const size_t turns = row->count / SETS;
+    const size_t apart = turns < SHORTEST_STREAM ? 1 : turns, step = apart == 1 ? SETS : 1;
+    for (size_t term = 0; term < turns * step; term += step) {
         SIMD_UNROLL
         for (size_t set = 0; set < SETS; set++)
-            add_term(vectors, row, term + set, panel, sums[set]);
+            add_term(vectors, row, term + set * apart, panel, sums[set]);
     }
-    for (; term < row->count; term++)
+    for (size_t term = turns * SETS; term < row->count; term++)
         add_term(vectors, row, term, panel, sums[0]);
     SIMD_UNROLL
     for (int v = 0; v < vectors; v++)

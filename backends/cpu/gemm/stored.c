@@ -6,8 +6,9 @@ static bool read_blocks(const ferry_tensor *tensor, cpu_stored_matrix *matrix) {
     matrix->row_step = matrix->columns / matrix->run;
     matrix->scales = blocks->scales;
     matrix->half_scales = blocks->scale_type == FERRY_FLOAT16;
-    return !blocks->zero_points && ferry_shape_elements(&blocks->shape) == matrix->run &&
-           matrix->run % 2 == 0 && matrix->columns % matrix->run == 0;
+    return !blocks->zero_points && blocks->scale_type != FERRY_BFLOAT16 &&
+           ferry_shape_elements(&blocks->shape) == matrix->run && matrix->run % 2 == 0 &&
+           matrix->columns % matrix->run == 0;
 }
 
 static bool read_scales(const ferry_tensor *tensor, cpu_stored_matrix *matrix) {

@@ -22,7 +22,7 @@ typedef struct cpu_context {
     size_t cache_bytes; /* of one core's second level */
     /* The rest is cpu's own. */
     const struct cpu_kernels *kernels;
-    bool bf16;                 /* products may round their factors to bfloat16 */
+    int narrow_type;           /* the cpu_factor_type that products may round their factors to */
     struct cpu_onednn *onednn; /* NULL until a layer uses it */
     struct cpu_openblas *openblas;
     char description[96];
@@ -41,6 +41,7 @@ typedef struct cpu_lowering {
     int32_t node_count;
     bool *done;                     /* by position: a step computes it, or it is deferred */
     struct cpu_deferral *deferrals; /* by position */
+    const struct cpu_mask_survey *mask_surveys; /* the latest of a list */
 } cpu_lowering;
 
 /* Zeroed memory that lasts as long as the plan. On NULL, return cpu_no_memory(). */
@@ -97,6 +98,8 @@ static inline cpu_provider cpu_preferred_provider(const cpu_context *context,
     return unserved && multiplications >= large ? CPU_PROVIDER_OPENBLAS : CPU_PROVIDER_FERRY;
 }
 
+struct cpu_attention;
+
 /* The functions are described where cpu declares them, under the prefix cpu_. */
 typedef struct cpu_interface {
     const char *version; /* stays first */
@@ -111,8 +114,12 @@ typedef struct cpu_interface {
     ferry_status (*add_step)(cpu_lowering *lowering, ferry_step step);
     ferry_status (*add_alias)(cpu_lowering *lowering, int32_t view, int32_t source);
     void (*absorb)(cpu_lowering *lowering, int32_t position);
-    ferry_status (*add_weight_only_derivative)(cpu_lowering *lowering, int32_t derivative,
-                                               int32_t result, bool accumulate);
+    /* cpu_add_weight_only_derivative(), or in integers for a large dynamic-range layer. */
+    ferry_status (*add_frozen_derivative)(cpu_lowering *lowering, int32_t derivative,
+                                          int32_t result, bool accumulate);
+    ferry_status (*describe_attention)(cpu_lowering *lowering, struct cpu_attention *a);
+    const float *(*mask_floats)(const struct cpu_attention *a, const void *row, cpu_range keys,
+                                float *room);
     ferry_status (*open_onednn)(cpu_context *context, const cpu_library **library);
     ferry_status (*open_openblas)(cpu_context *context, const cpu_library **library);
     const struct cpu_winograd_kernels *(*winograd_kernels)(const cpu_context *context);

@@ -13,8 +13,10 @@ typedef struct cpu_tile_source {
 } cpu_tile_source;
 
 typedef struct cpu_winograd_transforms {
-    /* In place, from 9 planes of `plane` floats, a multiple of the lanes, to one for each point. */
-    void (*filter)(float *planes, size_t plane);
+    /* From 9 runs of `count` floats, a multiple of the lanes, to one for each point. They may lie
+     * in the same place, with the same step. */
+    void (*filter)(const float *taps, size_t tap_step, float *points, size_t point_step,
+                   size_t count);
     void (*input)(const cpu_tile_source *tile, float *points, size_t point_step);
     /* The sink starts at the tile's corner, in an image of `width`. Its addend has all columns. */
     void (*output)(const float *points, size_t point_step, const cpu_sink *sink, size_t width,
@@ -54,6 +56,7 @@ typedef struct cpu_inexact_tile {
     cpu_tile_outliers outliers;
     const float *weights; /* transformed: a matrix for each point, with a row for each input */
     size_t weight_plane, weight_row;
+    bool has_taps; /* the weights are not transformed, and have a matrix for each tap */
 } cpu_inexact_tile;
 
 typedef struct cpu_outlier_kernels {

@@ -160,6 +160,26 @@ static ferry_status run_copies(void *state, const ferry_call *call) {
     return cpu_run_job(state, call, shares, copies->bytes / sizeof(float) / shares, copy_shares);
 }
 
+static ferry_status run_short_pieces(void *state, const ferry_call *call) {
+    const cpu_copies *copies = state;
+    for (const copy_nest *nest = copies->nests; nest < copies->nests + copies->count; nest++)
+        memmove((char *)ferry_call_data(call, nest->to) + nest->to_offset,
+                (const char *)ferry_call_data(call, nest->from) + nest->from_offset, nest->unit);
+    return FERRY_OK;
+}
+
+/* A streaming model moves its state in such pieces, and walking a nest takes longer than they do.
+ */
+static bool has_only_short_pieces(const cpu_copies *copies) {
+    enum { SHORT_BYTES = 16384 };
+    for (const copy_nest *nest = copies->nests; nest < copies->nests + copies->count; nest++)
+        if (nest->from < 0 || nest->rank > 2 || nest->axes[0].length * nest->axes[1].length > 1)
+            return false;
+    return copies->bytes <= SHORT_BYTES;
+}
+
 ferry_step cpu_copies_step(cpu_copies *copies, const char *kernel) {
-    return (ferry_step){.kernel = kernel, .state = copies, .run = run_copies};
+    return (ferry_step){.kernel = kernel,
+                        .state = copies,
+                        .run = has_only_short_pieces(copies) ? run_short_pieces : run_copies};
 }

@@ -13,6 +13,9 @@ typedef struct cpu_plane {
 
 typedef struct cpu_copy_kernels {
     void (*move)(const cpu_plane *plane, char *to, const char *from);
+    /* `type` is FERRY_FLOAT16 or FERRY_BFLOAT16. Ties are rounded to even. */
+    void (*widen)(ferry_type type, float *to, const uint16_t *from, size_t count);
+    void (*narrow)(ferry_type type, uint16_t *to, const float *from, size_t count);
 } cpu_copy_kernels;
 
 /* Copies a space from one tensor to another. Without `from`, the source is the step's constant. */

@@ -1,8 +1,10 @@
 /* Moves one plane of a strided copy, by the fastest means that its strides allow. */
 #include "common/simd/simd.h"
 #include "cpu/layers/copy.h"
+#include "cpu/layers/halves_simd.h"
 
 typedef uint8_t bytes16 __attribute__((vector_size(16)));
+typedef uint16_t halves8 __attribute__((vector_size(16)));
 
 /* Copies `unit` >= `piece` bytes in pieces of a constant size; the last may overlap. */
 SIMD_INLINE void move_pieces(cpu_plane p, char *to, const char *from, size_t piece, bool exact) {
@@ -99,6 +101,30 @@ SIMD_INLINE void transpose_bytes(const cpu_plane *p, char *to, const char *from)
         memcpy(to + i * p->to_row, &lines[i], sizeof *lines);
 }
 
+/* And three do so for eight lines of eight. */
+SIMD_INLINE void transpose_halves(const cpu_plane *p, char *to, const char *from) {
+    halves8 lines[8], mixed[8];
+    SIMD_UNROLL
+    for (int i = 0; i < 8; i++)
+        memcpy(&lines[i], from + i * p->from_column, sizeof *lines);
+    SIMD_UNROLL
+    for (int round = 0; round < 3; round++) {
+        SIMD_UNROLL
+        for (int i = 0; i < 4; i++) {
+            mixed[2 * i] =
+                __builtin_shufflevector(lines[i], lines[i + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+            mixed[2 * i + 1] =
+                __builtin_shufflevector(lines[i], lines[i + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+        }
+        SIMD_UNROLL
+        for (int i = 0; i < 8; i++)
+            lines[i] = mixed[i];
+    }
+    SIMD_UNROLL
+    for (int i = 0; i < 8; i++)
+        memcpy(to + i * p->to_row, &lines[i], sizeof *lines);
+}
+
 /* Goes through the plane in bands of columns, so that the lines of both sides stay in the cache.
  * The last squares overlap their neighbours. */
 SIMD_INLINE void transpose_squares(cpu_plane p, char *to, const char *from, size_t side,
@@ -112,6 +138,8 @@ SIMD_INLINE void transpose_squares(cpu_plane p, char *to, const char *from, size
                 const char *source = from + (ptrdiff_t)column * p.from_column + row * unit;
                 if (unit == 1)
                     transpose_bytes(&p, target, source);
+                else if (unit == 2)
+                    transpose_halves(&p, target, source);
                 else
                     transpose_words(&p, target, source);
             }
@@ -119,44 +147,65 @@ SIMD_INLINE void transpose_squares(cpu_plane p, char *to, const char *from, size
     }
 }
 
-/* Between three planes and pixels of three channels. The compiler vectorises the fixed count. */
+/* Between two or three planes and pixels of as many channels. The compiler vectorises the fixed
+ * count. */
 enum { PIXELS = 32 };
-#define DEFINE_PIXEL_MOVES(type)                                                                   \
-    static void interleave_##type(type to[restrict], const type *restrict a,                       \
-                                  const type *restrict b, const type *restrict c) {                \
-        for (size_t i = 0; i < PIXELS; i++)                                                        \
-            to[3 * i] = a[i], to[3 * i + 1] = b[i], to[3 * i + 2] = c[i];                          \
+#define DEFINE_PIXEL_MOVES(type, count)                                                            \
+    static void interleave_##count##_##type(type to[restrict], const type *restrict a,             \
+                                            const type *restrict b, const type *restrict c) {      \
+        for (size_t i = 0; i < PIXELS; i++) {                                                      \
+            to[(count)*i] = a[i], to[(count)*i + 1] = b[i];                                        \
+            if ((count) == 3)                                                                      \
+                to[3 * i + 2] = c[i];                                                              \
+        }                                                                                          \
     }                                                                                              \
-    static void separate_##type(type a[restrict], type b[restrict], type c[restrict],              \
-                                const type *restrict from) {                                       \
-        for (size_t i = 0; i < PIXELS; i++)                                                        \
-            a[i] = from[3 * i], b[i] = from[3 * i + 1], c[i] = from[3 * i + 2];                    \
+    static void separate_##count##_##type(type a[restrict], type b[restrict], type c[restrict],    \
+                                          const type *restrict from) {                             \
+        for (size_t i = 0; i < PIXELS; i++) {                                                      \
+            a[i] = from[(count)*i], b[i] = from[(count)*i + 1];                                    \
+            if ((count) == 3)                                                                      \
+                c[i] = from[3 * i + 2];                                                            \
+        }                                                                                          \
     }
 typedef uint32_t loose_word __attribute__((may_alias, aligned(1)));
-DEFINE_PIXEL_MOVES(uint8_t)
-DEFINE_PIXEL_MOVES(loose_word)
+DEFINE_PIXEL_MOVES(uint8_t, 2)
+DEFINE_PIXEL_MOVES(uint8_t, 3)
+DEFINE_PIXEL_MOVES(loose_word, 2)
+DEFINE_PIXEL_MOVES(loose_word, 3)
 
 static void interleave_pixels(cpu_plane p, char *to, const char *from) {
     for (size_t next = 0; next < p.rows; next += PIXELS) {
         size_t at = cpu_min(next, p.rows - PIXELS) * p.unit;
+        void *pixels = to + p.columns * at;
         const void *a = from + at, *b = from + at + p.from_column;
-        const void *c = from + at + 2 * p.from_column;
-        if (p.unit == 1)
-            interleave_uint8_t((void *)(to + 3 * at), a, b, c);
+        const void *c = p.columns == 3 ? from + at + 2 * p.from_column : NULL;
+        if (p.columns == 3)
+            p.unit == 1 ? interleave_3_uint8_t(pixels, a, b, c)
+                        : interleave_3_loose_word(pixels, a, b, c);
         else
-            interleave_loose_word((void *)(to + 3 * at), a, b, c);
+            p.unit == 1 ? interleave_2_uint8_t(pixels, a, b, c)
+                        : interleave_2_loose_word(pixels, a, b, c);
     }
 }
 
 static void separate_pixels(cpu_plane p, char *to, const char *from) {
     for (size_t next = 0; next < p.columns; next += PIXELS) {
         size_t at = cpu_min(next, p.columns - PIXELS) * p.unit;
-        void *a = to + at, *b = to + at + p.to_row, *c = to + at + 2 * p.to_row;
-        if (p.unit == 1)
-            separate_uint8_t(a, b, c, (const void *)(from + 3 * at));
+        const void *pixels = from + p.rows * at;
+        void *a = to + at, *b = to + at + p.to_row;
+        void *c = p.rows == 3 ? to + at + 2 * p.to_row : NULL;
+        if (p.rows == 3)
+            p.unit == 1 ? separate_3_uint8_t(a, b, c, pixels)
+                        : separate_3_loose_word(a, b, c, pixels);
         else
-            separate_loose_word(a, b, c, (const void *)(from + 3 * at));
+            p.unit == 1 ? separate_2_uint8_t(a, b, c, pixels)
+                        : separate_2_loose_word(a, b, c, pixels);
     }
+}
+
+static bool are_pixels(size_t channels, ptrdiff_t step, size_t count, size_t unit) {
+    return (channels == 2 || channels == 3) && step == (ptrdiff_t)(channels * unit) &&
+           count >= PIXELS;
 }
 
 static void move(const cpu_plane *plane, char *to, const char *from) {
@@ -171,12 +220,14 @@ static void move(const cpu_plane *plane, char *to, const char *from) {
         transpose_squares(p, to, from, VEC_LANES, 4);
     else if (transposes && unit == 1 && side >= 16)
         transpose_squares(p, to, from, 16, 1);
-    else if (transposes && p.columns == 3 && p.to_row == 3 * unit && p.rows >= PIXELS)
+    else if (dense && p.from_row == unit && unit == 2 && side >= 8)
+        transpose_squares(p, to, from, 8, 2);
+    else if (transposes && are_pixels(p.columns, p.to_row, p.rows, p.unit))
         interleave_pixels(p, to, from);
-    else if (transposes && p.rows == 3 && p.from_column == 3 * unit && p.columns >= PIXELS)
+    else if (transposes && are_pixels(p.rows, p.from_column, p.columns, p.unit))
         separate_pixels(p, to, from);
     else
         move_units(p, to, from);
 }
 
-CPU_TABLE(cpu_copy_kernels) = {.move = move};
+CPU_TABLE(cpu_copy_kernels) = {.move = move, .widen = widen, .narrow = narrow};

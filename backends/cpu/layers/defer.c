@@ -1,5 +1,6 @@
 #include "cpu/layers/defer.h"
 
+#include "cpu/layers/attention_kernels.h"
 #include "cpu/layers/copy.h"
 #include "cpu/layers/expression.h"
 
@@ -45,6 +46,13 @@ static void count_as_reader(const cpu_lowering *lowering, int32_t position, int3
     }
 }
 
+bool cpu_reads_views(const cpu_lowering *lowering, const ferry_operator *op) {
+    if (op->type != FERRY_OP_DOT_PRODUCT_ATTENTION)
+        return false;
+    const ferry_shape *result = &cpu_tensor(lowering, op->outputs[0])->shape;
+    return result->dims[result->rank - 2] > CPU_FEW_QUERIES;
+}
+
 ferry_status cpu_defer_begin(cpu_lowering *lowering) {
     const ferry_partition *partition = lowering->partition;
     lowering->deferrals =
@@ -56,7 +64,8 @@ ferry_status cpu_defer_begin(cpu_lowering *lowering) {
         if (node->kind != FERRY_NODE_FORWARD || node->differentiated)
             continue;
         lowering->deferrals[position].role = cpu_operator_role(lowering, node->op);
-        if (lowering->deferrals[position].role != CPU_ROLE_NONE)
+        if (lowering->deferrals[position].role != CPU_ROLE_NONE ||
+            cpu_reads_views(lowering, node->op))
             count_as_reader(lowering, position, 1);
     }
     return FERRY_OK;
@@ -73,6 +82,78 @@ const ferry_operator *cpu_deferred_operator(const cpu_lowering *lowering, int32_
     int32_t producer = producer_of(lowering, tensor);
     bool deferred = producer >= 0 && lowering->deferrals[producer].deferred;
     return deferred ? operator_at(lowering, producer) : NULL;
+}
+
+/* Whether it multiplies its first input by a constant number, which neither it nor a product with
+ * it can take far out of range. */
+static bool is_scaling(const cpu_lowering *lowering, const ferry_operator *op, float *factor) {
+    if (op->type != FERRY_OP_MUL || op->params.activation != FERRY_ACTIVATION_NONE)
+        return false;
+    const ferry_tensor *number = cpu_tensor(lowering, op->inputs[1]);
+    if (!number->data || ferry_tensor_elements(number) != 1)
+        return false;
+    const float value = *(const float *)number->data, product = *factor * value;
+    if (!(product >= 0x1p-10F && product <= 0x1p10F))
+        return false;
+    *factor = product;
+    return true;
+}
+
+bool cpu_deferred_view(const cpu_lowering *lowering, int32_t *tensor, cpu_view *view,
+                       float *factor) {
+    const cpu_view given = *view;
+    const int32_t start = *tensor;
+    cpu_composition result;
+    do {
+        float product = 1;
+        view->access = cpu_dense_access(&view->space);
+        result = cpu_compose(&view->space, &given, &view->access);
+        *tensor = start;
+        for (const ferry_operator *op;
+             result == CPU_COMPOSED && (op = cpu_deferred_operator(lowering, *tensor));
+             *tensor = op->inputs[0]) {
+            cpu_view move;
+            if (cpu_operator_view(lowering->partition, op, &move))
+                result = cpu_compose(&view->space, &move, &view->access);
+            else if (!factor || !is_scaling(lowering, op, &product))
+                break;
+        }
+        if (factor)
+            *factor = product;
+    } while (result == CPU_SPACE_SPLIT);
+    return result == CPU_COMPOSED;
+}
+
+static int32_t readers_inside(const cpu_lowering *lowering, int32_t tensor) {
+    int32_t readers = 0;
+    for (int32_t i = 0; i < lowering->node_count; i++)
+        readers += find_input(operator_at(lowering, lowering->nodes[i]), tensor) >= 0;
+    return readers;
+}
+
+void cpu_absorb_deferred(cpu_lowering *lowering, const int32_t *reads, int32_t count) {
+    const int32_t first = lowering->node_count;
+    if (lowering->partition->nodes[lowering->nodes[0]]->differentiated)
+        return;
+    for (int32_t i = 0; i < count; i++) {
+        int32_t tensor = ferry_operator_input(lowering->op, i);
+        for (const ferry_operator *op;
+             (op = cpu_deferred_operator(lowering, tensor)) && lowering->node_count < CPU_MAX_FUSED;
+             tensor = op->inputs[0]) {
+            const int32_t position = producer_of(lowering, tensor);
+            bool is_wanted =
+                readers_inside(lowering, tensor) != lowering->deferrals[position].readers_left;
+            for (int32_t j = 0; j < count; j++)
+                is_wanted |= reads[j] == tensor;
+            if (is_wanted)
+                break;
+            lowering->deferrals[position].deferred = false;
+            cpu_absorb(lowering, position);
+        }
+    }
+    count_as_reader(lowering, lowering->nodes[0], -1);
+    for (int32_t i = first; i < lowering->node_count; i++)
+        count_as_reader(lowering, lowering->nodes[i], -1);
 }
 
 /* The deferred nodes that the current one depends on, the latest first. */
@@ -111,11 +192,9 @@ static int32_t absorb_ancestors(cpu_lowering *lowering) {
     int32_t excess = find_ancestors(lowering, &found);
     lowering->node_count = 1;
     for (int32_t i = 0; i < found.count && excess == FERRY_NO_TENSOR; i++) {
-        int32_t position = found.positions[i], readers = 0;
+        int32_t position = found.positions[i];
         int32_t tensor = operator_at(lowering, position)->outputs[0];
-        for (int32_t j = 0; j < lowering->node_count; j++)
-            readers += find_input(operator_at(lowering, lowering->nodes[j]), tensor) >= 0;
-        if (readers == lowering->deferrals[position].readers_left)
+        if (readers_inside(lowering, tensor) == lowering->deferrals[position].readers_left)
             cpu_absorb(lowering, position);
         else if (lowering->deferrals[position].role != CPU_ROLE_MOVE)
             return tensor;

@@ -57,12 +57,15 @@
     X(GATE, 2, 5, (a * vec_logistic(b)))                                                           \
     X(MULTIPLY_ADD, 3, 1, vec_clamp(vec_fma(a, b, c), low, high))
 
-/* A name, and a formula in the int64 a, b and c. The result wraps to its type. */
+/* A name, and a formula in the integers a, b and c. The result wraps to its type. */
 #define CPU_INTEGER_OPERATORS(X)                                                                   \
     X(CAST, a)                                                                                     \
     X(ADD, (uint64_t)a + (uint64_t)b)                                                              \
     X(SUB, (uint64_t)a - (uint64_t)b)                                                              \
     X(MUL, (uint64_t)a *(uint64_t)b)                                                               \
+    X(DIV, divide(a, b, sizeof a).quotient)                                                        \
+    X(FLOOR_DIV, divide_down(a, b, sizeof a).quotient)                                             \
+    X(FLOOR_MOD, divide_down(a, b, sizeof a).rest)                                                 \
     X(BITWISE_XOR, a ^ b)                                                                          \
     X(MAXIMUM, a > b ? a : b)                                                                      \
     X(MINIMUM, a < b ? a : b)                                                                      \
@@ -72,7 +75,7 @@
     X(LESS_EQUAL, a <= b)                                                                          \
     X(GREATER, a > b)                                                                              \
     X(GREATER_EQUAL, a >= b)                                                                       \
-    X(SELECT, choose(a, b, c))                                                                     \
-    X(SELECT_V2, choose(a, b, c))
+    X(SELECT, CHOOSE(a, b, c))                                                                     \
+    X(SELECT_V2, CHOOSE(a, b, c))
 
 #endif

@@ -156,7 +156,7 @@ static void evaluate_tiles(void *user, size_t begin, size_t end, int32_t worker)
     const cpu_job *job = user;
     const evaluation *e = job->state;
     size_t floats = (size_t)e->slot_count * slot_floats(e);
-    float *scratch = floats ? cpu_worker_scratch(job->call, floats, worker) : NULL;
+    float *scratch = cpu_worker_scratch(job->call, floats, worker);
     int32_t rows = e->space.rank - 2, columns = rows + 1;
     tile_place place = {0};
     if (begin > 0)
@@ -316,7 +316,7 @@ static const char *kernel_name(const cpu_expression *expression) {
         cpu_function function = expression->terms[i].function;
         if (function == CPU_SOFTMAX || function == CPU_LOG_SOFTMAX)
             return "softmax";
-        if (function >= CPU_ROW_SUM)
+        if (function >= CPU_STANDARDIZE)
             name = "normalize_rows";
     }
     return name;

@@ -10,7 +10,8 @@ typedef struct expression_builder {
     const cpu_lowering *lowering;
     cpu_expression *expression;
     bool space_split;
-    int32_t obstacle; /* the tensor that could not be expressed */
+    bool has_short_rows; /* because of a move, which a copy then does faster than a tile */
+    int32_t obstacle;    /* the tensor that could not be expressed */
     int32_t visit_count;
     struct {
         int32_t tensor, term;
@@ -142,13 +143,11 @@ static int32_t express_reduction(expression_builder *builder, const ferry_operat
     return add_term(builder, &term);
 }
 
-static int32_t express_rms_norm(expression_builder *builder, const ferry_operator *op,
-                                const cpu_access *access, int32_t rows, int32_t mean_square) {
+/* Applies a norm's gamma and beta. */
+static int32_t express_affine(expression_builder *builder, const ferry_operator *op,
+                              const cpu_access *access, int32_t result) {
     size_t length = cpu_row_length(builder->lowering, op);
     size_t elements = ferry_tensor_elements(cpu_tensor(builder->lowering, op->inputs[0]));
-    cpu_term scale = plain_term(CPU_RSQRT, 1, mean_square, mean_square, true);
-    scale.alpha = op->params.epsilon;
-    int32_t result = apply(builder, CPU_MUL, 2, rows, add_term(builder, &scale), false);
     for (int32_t position = 1; position <= 2; position++) {
         int32_t vector = ferry_operator_input(op, position);
         if (vector < 0)
@@ -159,15 +158,6 @@ static int32_t express_rms_norm(expression_builder *builder, const ferry_operato
                        express_view(builder, vector, each_row, *access), false);
     }
     return result;
-}
-
-static int32_t express_layer_norm(expression_builder *builder, const ferry_operator *op,
-                                  const cpu_access *access, int32_t rows, int32_t mean) {
-    cpu_term variance = plain_term(CPU_ROW_DEVIATIONS, 2, rows, mean, true);
-    variance.alpha = cpu_operator_term(builder->lowering, op).alpha;
-    int32_t mean_square = add_term(builder, &variance);
-    return express_rms_norm(builder, op, access, apply(builder, CPU_SUB, 2, rows, mean, false),
-                            mean_square);
 }
 
 static int32_t express_row_operator(expression_builder *builder, const ferry_operator *op,
@@ -186,9 +176,13 @@ static int32_t express_row_operator(expression_builder *builder, const ferry_ope
     term.per_row = term.function >= CPU_ROW_SUM;
     int32_t result = add_term(builder, &term);
     if (op->type == FERRY_OP_LAYER_NORM)
-        return express_layer_norm(builder, op, &access, input, result);
-    if (op->type == FERRY_OP_RMS_NORM)
-        return express_rms_norm(builder, op, &access, input, result);
+        return express_affine(builder, op, &access, result);
+    if (op->type == FERRY_OP_RMS_NORM) {
+        cpu_term scale = plain_term(CPU_RSQRT, 1, result, result, true);
+        scale.alpha = op->params.epsilon;
+        return express_affine(builder, op, &access,
+                              apply(builder, CPU_MUL, 2, input, add_term(builder, &scale), false));
+    }
     if (op->type != FERRY_OP_L2_NORMALIZATION)
         return result;
     cpu_term norm = plain_term(CPU_SQRT, 1, result, result, true);
@@ -196,16 +190,34 @@ static int32_t express_row_operator(expression_builder *builder, const ferry_ope
     return apply(builder, CPU_DIV, 2, input, add_term(builder, &norm), false);
 }
 
+static int32_t express_move(expression_builder *builder, const ferry_operator *op, cpu_view view,
+                            cpu_access access) {
+    enum { SHORT_ROW = 8, MANY_POINTS = 2048 };
+    const cpu_space *space = &builder->expression->space;
+    const bool had_long_rows = space->dims[last_axis(builder)] >= SHORT_ROW;
+    cpu_view_simplify(&view);
+    if (compose(builder, &view, &access))
+        return express(builder, op->inputs[0], &access);
+    builder->has_short_rows |= had_long_rows && space->dims[last_axis(builder)] < SHORT_ROW &&
+                               cpu_space_points(space) >= MANY_POINTS;
+    return CPU_NO_TERM;
+}
+
 static int32_t express_operator(expression_builder *builder, const ferry_operator *op,
                                 const cpu_access *access) {
+    const cpu_lowering *lowering = builder->lowering;
     cpu_view view;
-    if (cpu_operator_view(builder->lowering->partition, op, &view))
-        return express_view(builder, op->inputs[0], view, *access);
+    const bool moves = cpu_operator_view(lowering->partition, op, &view);
+    if (builder->has_short_rows &&
+        moves != (cpu_operator_role(lowering, lowering->op) == CPU_ROLE_MOVE))
+        return CPU_NO_TERM;
+    if (moves)
+        return express_move(builder, op, view, *access);
     /* Under such a broadcast it would be computed again and again. */
     for (int32_t axis = 0; axis < last_axis(builder); axis++)
         if (repeats_along(builder, access, axis))
             return CPU_NO_TERM;
-    switch (cpu_operator_role(builder->lowering, op)) {
+    switch (cpu_operator_role(lowering, op)) {
     case CPU_ROLE_REDUCTION:
         return express_reduction(builder, op, *access);
     case CPU_ROLE_ROWS:
@@ -250,6 +262,7 @@ int32_t cpu_expression_build(const cpu_lowering *lowering, cpu_expression *expre
     int32_t result;
     builder.lowering = lowering;
     builder.expression = expression;
+    builder.has_short_rows = false;
     expression->space = (cpu_space){1, {ferry_tensor_elements(cpu_output(lowering, 0))}};
     do {
         builder.space_split = false;

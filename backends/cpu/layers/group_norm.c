@@ -1,9 +1,10 @@
 /* GROUP_NORM; INSTANCE_NORM, which has a group for each channel; and the LAYER_NORM that is no
  * expression, whose rows are planes of one channel. */
+#include "cpu/conv/layer.h"
 #include "cpu/layers/tile.h"
 #include "cpu/layers/window.h"
 
-enum { CHANNEL_BLOCK = 32, PIXEL_BLOCK = 32 };
+enum { CHANNEL_BLOCK = 32, CACHED_FLOATS = 4096, FEWEST_PIXELS = 64 };
 
 typedef struct group_norm {
     const cpu_tile_kernels *tiles;
@@ -11,105 +12,153 @@ typedef struct group_norm {
     const ferry_operator *op;
     size_t samples, pixels, channels;
     size_t group; /* its channels */
-    size_t span;  /* the channels of a task: one group, or several that fit a block */
-    bool channels_last, channel_gamma, channel_beta;
+    bool channel_gamma, channel_beta;
+    /* With the channels last: what follows the norm, and the blocks of pixels in each sample. */
+    cpu_layer after;
+    size_t blocks;
 } group_norm;
 
-/* Some channels of one sample. */
+/* For some channels of one group. */
+static void find_affine(const group_norm *n, const ferry_call *call, cpu_range channels,
+                        double variance, float *factors, float *shifts) {
+    const float *gamma = ferry_call_data(call, ferry_operator_input(n->op, 1));
+    const float *beta = ferry_call_data(call, ferry_operator_input(n->op, 2));
+    const double factor = 1 / sqrt(variance + n->op->params.epsilon);
+    for (size_t c = channels.begin; c < channels.end; c++) {
+        *factors++ = (float)((gamma ? gamma[c * n->channel_gamma] : 1) * factor);
+        *shifts++ = beta ? beta[c * n->channel_beta] : 0;
+    }
+}
+
+/* ---- Channels last: workers share the pixels, as they do in the layers on either side ---- */
+
+/* A sample's scratch has a row of means and one of squares for each block, and then three rows for
+ * its cpu_channel_affine. */
+static size_t scratch_rows(const group_norm *n) {
+    return 2 * n->blocks + 3;
+}
+
+static float *scratch_row(const group_norm *n, const ferry_call *call, size_t sample, size_t row) {
+    return (float *)ferry_call_scratch(call) + (sample * scratch_rows(n) + row) * n->channels;
+}
+
+static size_t block_pixels(const group_norm *n) {
+    return cpu_max(CACHED_FLOATS / n->channels, FEWEST_PIXELS);
+}
+
+static size_t pixels_in(const group_norm *n, size_t block) {
+    return cpu_min(block_pixels(n), n->pixels - block * block_pixels(n));
+}
+
+static size_t block_start(const group_norm *n, size_t sample, size_t block) {
+    return (sample * n->pixels + block * block_pixels(n)) * n->channels;
+}
+
+static void measure_blocks(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const cpu_job *job = user;
+    const group_norm *n = job->state;
+    const float *in = ferry_call_data(job->call, n->op->inputs[0]);
+    for (size_t index = begin; index < end; index++) {
+        size_t sample = index / n->blocks, block = index % n->blocks;
+        float *means = scratch_row(n, job->call, sample, 2 * block);
+        n->windows->moments(pixels_in(n, block), n->channels, in + block_start(n, sample, block),
+                            means, means + n->channels);
+    }
+}
+
+/* Adds up the blocks' moments in double, about the first of their means. */
+static void join_groups(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const cpu_job *job = user;
+    const group_norm *n = job->state;
+    const size_t groups = n->channels / n->group, channels = n->channels;
+    const double whole = (double)block_pixels(n), last = (double)pixels_in(n, n->blocks - 1);
+    for (size_t index = begin; index < end; index++) {
+        const size_t first = index % groups * n->group;
+        float *row = scratch_row(n, job->call, index / groups, 0) + first;
+        const double origin = row[0], count = (double)(n->pixels * n->group);
+        double sum = 0, squares = 0;
+        for (size_t block = 0; block < n->blocks; block++, row += 2 * channels) {
+            for (size_t c = 0; c < n->group; c++) {
+                double distance = row[c] - origin;
+                double total = distance * (block + 1 < n->blocks ? whole : last);
+                sum += total;
+                squares += row[channels + c] + total * distance;
+            }
+        }
+        for (size_t c = 0; c < n->group; c++)
+            row[c] = (float)(origin + sum / count);
+        find_affine(n, job->call, (cpu_range){first, first + n->group},
+                    (squares - sum * sum / count) / count, row + channels, row + 2 * channels);
+    }
+}
+
+static void standardize_blocks(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const cpu_job *job = user;
+    const group_norm *n = job->state;
+    const float *in = ferry_call_data(job->call, n->op->inputs[0]);
+    float *out = ferry_call_data(job->call, n->after.output);
+    /* The blocks that were measured last are still in the cache. */
+    for (size_t index = end; index-- > begin;) {
+        size_t sample = index / n->blocks, block = index % n->blocks;
+        size_t start = block_start(n, sample, block), pixels = pixels_in(n, block);
+        const float *means = scratch_row(n, job->call, sample, 2 * n->blocks);
+        cpu_channel_affine affine = {
+            means, means + n->channels, means + 2 * n->channels, {n->after.low, n->after.high}};
+        n->windows->standardize(&affine, pixels, n->channels, out + start, in + start);
+        cpu_sink done = cpu_sink_rows(out + start, n->channels, n->channels);
+        cpu_layer_activate(&n->after, job->call, &done, pixels, 0);
+    }
+}
+
+static ferry_status run_by_pixels(void *state, const ferry_call *call) {
+    const group_norm *n = state;
+    const size_t blocks = n->samples * n->blocks, cost = pixels_in(n, 0) * n->channels * 2;
+    cpu_run_job(n, call, blocks, cost, measure_blocks);
+    cpu_run_job(n, call, n->samples * n->channels / n->group, n->blocks * n->group * 8,
+                join_groups);
+    return cpu_run_job(n, call, blocks, cost, standardize_blocks);
+}
+
+static void plan_pixels(cpu_lowering *lowering, group_norm *n, ferry_step *step) {
+    const cpu_axis unit = {1, 1, 1, 1, 1, 0};
+    n->after = (cpu_layer){.op = n->op,
+                           .batch = n->samples * n->pixels,
+                           .down = unit,
+                           .across = unit,
+                           .channels = n->channels,
+                           .addend = FERRY_NO_TENSOR,
+                           .slopes = FERRY_NO_TENSOR,
+                           .output = n->op->outputs[0],
+                           .low = -INFINITY,
+                           .high = INFINITY,
+                           .activations = lowering->context->kernels->f32.activation};
+    cpu_layer_fuse(lowering, &n->after, false);
+    n->blocks = cpu_divide_up(n->pixels, block_pixels(n));
+    step->scratch_bytes = n->samples * scratch_rows(n) * n->channels * sizeof(float);
+    step->reusable_reads = n->after.slopes < 0;
+    step->run = run_by_pixels;
+}
+
+/* ---- Channels first: workers share the groups ---- */
+
+/* One group of one sample. */
 typedef struct task {
     const group_norm *norm;
-    const float *gamma, *beta, *in;
+    const ferry_call *call;
+    const float *in;
     float *out;
-    size_t first, count;
+    size_t first; /* channel */
 } task;
 
 static const cpu_bounds unbounded = {-INFINITY, INFINITY};
 
-static void find_affine(const task *t, size_t offset, size_t width, const double *variances,
-                        float *factors, float *shifts) {
-    const group_norm *n = t->norm;
-    for (size_t c = 0; c < width; c++) {
-        size_t channel = t->first + offset + c;
-        double deviation = sqrt(variances[(offset + c) / n->group] + n->op->params.epsilon);
-        factors[c] = (float)((t->gamma ? t->gamma[channel * n->channel_gamma] : 1) / deviation);
-        shifts[c] = t->beta ? t->beta[channel * n->channel_beta] : 0;
-    }
-}
-
-/* Fills `block` with a function of some pixels and their groups' means. */
-static void center(const task *t, cpu_function function, size_t pixel, size_t offset,
-                   const float *means, float *block) {
-    const group_norm *n = t->norm;
-    n->tiles->functions[function](&(cpu_tile){
-        cpu_min(PIXEL_BLOCK, n->pixels - pixel),
-        cpu_min(CHANNEL_BLOCK, t->count - offset),
-        block,
-        CHANNEL_BLOCK,
-        {{t->in + pixel * n->channels + offset, (ptrdiff_t)n->channels, 1}, {means, 0, 1}},
-        .bounds = unbounded});
-}
-
-/* For each group, the mean of its values; or with `means`, of their squared distances from those.
- */
-static void average(const task *t, const float *means, double *averages) {
-    const group_norm *n = t->norm;
-    float block[PIXEL_BLOCK * CHANNEL_BLOCK], sums[CHANNEL_BLOCK];
-    for (size_t offset = 0; offset < t->count; offset += CHANNEL_BLOCK) {
-        size_t width = cpu_min(CHANNEL_BLOCK, t->count - offset);
-        double totals[CHANNEL_BLOCK] = {0};
-        for (size_t p = 0; p < n->pixels; p += PIXEL_BLOCK) {
-            cpu_windows window = {1,
-                                  0,
-                                  0,
-                                  1,
-                                  0,
-                                  cpu_min(PIXEL_BLOCK, n->pixels - p),
-                                  means ? CHANNEL_BLOCK : n->channels,
-                                  width,
-                                  1,
-                                  unbounded};
-            if (means)
-                center(t, CPU_SQUARED_DIFFERENCE, p, offset, means, block);
-            n->windows->fold[CPU_FOLD_SUM](&window, sums,
-                                           means ? block : t->in + p * n->channels + offset);
-            for (size_t c = 0; c < width; c++)
-                totals[c] += sums[c];
-        }
-        for (size_t c = 0; c < width; c++)
-            averages[(offset + c) / n->group] += totals[c] / (double)(n->pixels * n->group);
-    }
-}
-
-static void normalize_pixels(const task *t) {
-    const group_norm *n = t->norm;
-    double averages[CHANNEL_BLOCK] = {0}, variances[CHANNEL_BLOCK] = {0};
-    float means[CHANNEL_BLOCK], factors[CHANNEL_BLOCK], shifts[CHANNEL_BLOCK];
-    float block[PIXEL_BLOCK * CHANNEL_BLOCK];
-    average(t, NULL, averages);
-    /* A task of several blocks is one group, so these serve for each. */
-    for (size_t c = 0; c < CHANNEL_BLOCK; c++)
-        means[c] = (float)averages[c / n->group];
-    average(t, means, variances);
-    for (size_t offset = 0; offset < t->count; offset += CHANNEL_BLOCK) {
-        size_t width = cpu_min(CHANNEL_BLOCK, t->count - offset);
-        find_affine(t, offset, width, variances, factors, shifts);
-        for (size_t p = 0; p < n->pixels; p += PIXEL_BLOCK) {
-            center(t, CPU_SUB, p, offset, means, block);
-            n->tiles->functions[CPU_MULTIPLY_ADD](
-                &(cpu_tile){cpu_min(PIXEL_BLOCK, n->pixels - p),
-                            width,
-                            t->out + p * n->channels + offset,
-                            (ptrdiff_t)n->channels,
-                            {{block, CHANNEL_BLOCK, 1}, {factors, 0, 1}, {shifts, 0, 1}},
-                            .bounds = cpu_activation_bounds(n->op->params.activation)});
-        }
-    }
-}
-
 /* The mean of a function over a long row, whose pieces are added in double. */
 static double average_row(const task *t, cpu_function function, float mean) {
     enum { PIECE = 4096 };
-    size_t length = t->count * t->norm->pixels;
+    size_t length = t->norm->group * t->norm->pixels;
     double total = 0;
     for (size_t done = 0; done < length; done += PIECE) {
         float sum;
@@ -124,17 +173,17 @@ static double average_row(const task *t, cpu_function function, float mean) {
     return total / (double)length;
 }
 
-static void normalize_planes(const task *t) {
-    enum { CACHED_FLOATS = 4096 };
+static void normalize_group(const task *t) {
     const group_norm *n = t->norm;
     const ptrdiff_t step = (ptrdiff_t)n->pixels;
     float mean = (float)average_row(t, CPU_ROW_SUM, 0);
     double variance = average_row(t, CPU_ROW_DEVIATIONS, mean);
     size_t block = cpu_min(cpu_divide_up(CACHED_FLOATS, n->pixels), CHANNEL_BLOCK);
-    for (size_t offset = 0; offset < t->count; offset += block) {
+    for (size_t offset = 0; offset < n->group; offset += block) {
         float factors[CHANNEL_BLOCK], shifts[CHANNEL_BLOCK], *out = t->out + offset * n->pixels;
-        size_t rows = cpu_min(block, t->count - offset);
-        find_affine(t, offset, rows, &variance, factors, shifts);
+        size_t rows = cpu_min(block, n->group - offset);
+        find_affine(n, t->call, (cpu_range){t->first + offset, t->first + offset + rows}, variance,
+                    factors, shifts);
         n->tiles->functions[CPU_SUB](&(cpu_tile){rows,
                                                  n->pixels,
                                                  out,
@@ -151,30 +200,23 @@ static void normalize_planes(const task *t) {
     }
 }
 
-static void normalize(void *user, size_t begin, size_t end, int32_t worker) {
+static void normalize_groups(void *user, size_t begin, size_t end, int32_t worker) {
     (void)worker;
     const cpu_job *job = user;
     const group_norm *n = job->state;
-    size_t spans = cpu_divide_up(n->channels, n->span);
+    const float *in = ferry_call_data(job->call, n->op->inputs[0]);
+    float *out = ferry_call_data(job->call, n->op->outputs[0]);
     for (size_t index = begin; index < end; index++) {
-        size_t first = index % spans * n->span;
-        size_t start =
-            index / spans * n->pixels * n->channels + first * (n->channels_last ? 1 : n->pixels);
-        task t = {n,
-                  ferry_call_data(job->call, ferry_operator_input(n->op, 1)),
-                  ferry_call_data(job->call, ferry_operator_input(n->op, 2)),
-                  (const float *)ferry_call_data(job->call, n->op->inputs[0]) + start,
-                  (float *)ferry_call_data(job->call, n->op->outputs[0]) + start,
-                  first,
-                  cpu_min(n->span, n->channels - first)};
-        (n->channels_last ? normalize_pixels : normalize_planes)(&t);
+        size_t start = index * n->group * n->pixels;
+        normalize_group(
+            &(task){n, job->call, in + start, out + start, index * n->group % n->channels});
     }
 }
 
-static ferry_status run(void *state, const ferry_call *call) {
+static ferry_status run_by_groups(void *state, const ferry_call *call) {
     const group_norm *n = state;
-    return cpu_run_job(n, call, n->samples * cpu_divide_up(n->channels, n->span),
-                       n->pixels * cpu_min(n->span, n->channels) * 8, normalize);
+    return cpu_run_job(n, call, n->samples * n->channels / n->group, n->pixels * n->group * 8,
+                       normalize_groups);
 }
 
 ferry_status cpu_lower_group_norm(cpu_lowering *lowering) {
@@ -202,12 +244,11 @@ ferry_status cpu_lower_group_norm(cpu_lowering *lowering) {
                       .pixels = cpu_axes_elements(shape, 1, shape->rank) / channels,
                       .channels = channels,
                       .group = group,
-                      .span = channels_last ? cpu_max(CHANNEL_BLOCK / group, 1) * group : group,
-                      .channels_last = channels_last,
                       .channel_gamma = cpu_varies_by_channel(lowering, op, 1),
                       .channel_beta = cpu_varies_by_channel(lowering, op, 2)};
-    return cpu_add_step(lowering,
-                        (ferry_step){.kernel = by_instance ? "instance_norm" : "group_norm",
-                                     .state = n,
-                                     .run = run});
+    ferry_step step = {
+        .kernel = by_instance ? "instance_norm" : "group_norm", .state = n, .run = run_by_groups};
+    if (channels_last)
+        plan_pixels(lowering, n, &step);
+    return cpu_add_step(lowering, step);
 }

@@ -12,7 +12,11 @@ ferry_status cpu_lower_pad(cpu_lowering *lowering);
 ferry_status cpu_lower_mirror_pad(cpu_lowering *lowering);
 ferry_status cpu_lower_batch_blocks(cpu_lowering *lowering);
 ferry_status cpu_lower_fill(cpu_lowering *lowering);
+ferry_status cpu_lower_update_slice(cpu_lowering *lowering);
 ferry_status cpu_lower_gather(cpu_lowering *lowering);
+ferry_status cpu_lower_indexed(cpu_lowering *lowering);
+ferry_status cpu_lower_window_scatter(cpu_lowering *lowering);
+ferry_status cpu_lower_svdf(cpu_lowering *lowering);
 ferry_status cpu_lower_lines(cpu_lowering *lowering);
 ferry_status cpu_lower_integers(cpu_lowering *lowering);
 ferry_status cpu_lower_norm(cpu_lowering *lowering);
@@ -23,6 +27,7 @@ ferry_status cpu_lower_pool(cpu_lowering *lowering);
 ferry_status cpu_lower_reduce(cpu_lowering *lowering);
 ferry_status cpu_lower_resize(cpu_lowering *lowering);
 ferry_status cpu_lower_fourier(cpu_lowering *lowering);
+ferry_status cpu_lower_halves(cpu_lowering *lowering);
 ferry_status cpu_lower_complex_part(cpu_lowering *lowering);
 
 /* Whether a norm's gamma or beta has more than one value. */
@@ -40,6 +45,11 @@ static inline bool cpu_takes_float(const cpu_lowering *lowering) {
 /* 0 for int4, which no copy here can address. */
 static inline size_t cpu_element_bytes(const ferry_tensor *tensor) {
     return ferry_type_bits(tensor->type) / 8;
+}
+
+/* From indices of int32, or of int64 if they are wide. */
+static inline int64_t cpu_index_at(const void *indices, bool are_wide, size_t position) {
+    return are_wide ? ((const int64_t *)indices)[position] : ((const int32_t *)indices)[position];
 }
 
 typedef struct cpu_bounds {

@@ -1,7 +1,7 @@
 /* Operators that scale an element by its neighbours, and are no expression:
  * LOCAL_RESPONSE_NORMALIZATION and ROPE. */
 #include "common/view.h"
-#include "cpu/layers/attention.h"
+#include "cpu/layers/attention_kernels.h"
 #include "cpu/layers/tile.h"
 
 typedef struct norm {
@@ -11,7 +11,7 @@ typedef struct norm {
     ferry_range_task *task;
     size_t task_count, cost;
     size_t channels;
-    cpu_view angles; /* ROPE's tables */
+    cpu_view angles; /* where each row lies in ROPE's tables */
 } norm;
 
 static const cpu_bounds unbounded = {-INFINITY, INFINITY};
@@ -57,8 +57,17 @@ static void rotate_pairs(void *user, size_t begin, size_t end, int32_t worker) {
     const cpu_job *job = user;
     const norm *n = job->state;
     const size_t channels = n->channels;
-    for (size_t row = begin; row < end; row++) {
-        ptrdiff_t angle = cpu_access_at(&n->angles.space, &n->angles.access, row * channels);
+    const cpu_view *rows = &n->angles;
+    const int32_t last = rows->space.rank - 1;
+    ptrdiff_t angle = 0;
+    for (size_t row = begin, run_end = begin; row < end; row++) {
+        /* Finding a place takes divisions, which cost more than a short row. */
+        if (row < run_end) {
+            angle += rows->access.strides[last];
+        } else if (last >= 0) {
+            angle = cpu_access_at(&rows->space, &rows->access, row);
+            run_end = cpu_round_up(row + 1, rows->space.dims[last]);
+        }
         const float *in = (float *)ferry_call_data(job->call, n->op->inputs[0]) + row * channels;
         const float *sines = (float *)ferry_call_data(job->call, n->op->inputs[1]) + angle;
         const float *cosines = (float *)ferry_call_data(job->call, n->op->inputs[2]) + angle;
@@ -68,8 +77,9 @@ static void rotate_pairs(void *user, size_t begin, size_t end, int32_t worker) {
             continue;
         }
         for (size_t i = 0, j = 1; j < channels; i += 2, j += 2) {
-            out[i] = in[i] * cosines[i] - in[j] * sines[i];
-            out[j] = in[i] * sines[j] + in[j] * cosines[j];
+            const float first = in[i], second = in[j];
+            out[i] = first * cosines[i] - second * sines[i];
+            out[j] = first * sines[j] + second * cosines[j];
         }
     }
 }
@@ -94,9 +104,14 @@ ferry_status cpu_lower_norm(cpu_lowering *lowering) {
                 .task = rotates ? rotate_pairs : normalize_locally,
                 .task_count = cpu_axes_elements(shape, 0, shape->rank - 1),
                 .channels = (size_t)shape->dims[shape->rank - 1]};
-    if (rotates)
+    if (rotates) {
         n->angles = cpu_broadcast_view(&cpu_input(lowering, 1)->shape, shape);
+        n->angles.space.rank--;
+        cpu_view_simplify(&n->angles);
+    }
     n->cost = ferry_shape_elements(shape) / n->task_count * 8;
     const char *kernel = rotates ? "rope" : "local_response_norm";
-    return cpu_add_step(lowering, (ferry_step){.kernel = kernel, .state = n, .run = run_norm});
+    return cpu_add_step(
+        lowering,
+        (ferry_step){.kernel = kernel, .reusable_reads = rotates, .state = n, .run = run_norm});
 }

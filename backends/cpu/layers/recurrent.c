@@ -1,5 +1,5 @@
-/* Float LSTMs and RNNs. The inputs of many time steps meet all the gates' weights in one product,
- * which leaves each step a product with the previous output, and the gates' arithmetic. */
+/* Float LSTMs, RNNs and GRUs. The inputs of many time steps meet all the gates' weights in one
+ * product, which leaves each step a product with the previous output, and the gates' arithmetic. */
 #include "cpu/gemm/gemm.h"
 #include "cpu/layers/tile.h"
 
@@ -16,6 +16,7 @@ static const struct {
     {1, 5, 9, 12, 20}, {2, 6, 10, 13, 21}, {4, 8, 11, 15, 23}, {3, 7, 24, 14, 22}};
 enum { PROJECTION = 16, PROJECTION_BIAS, LSTM_OUTPUT_STATE, LSTM_CELL_STATE };
 enum { RNN_WEIGHTS = 1, RNN_RECURRENT, RNN_BIAS, RNN_STATE };
+enum { GRU_FIRST_WEIGHTS = 1, GRU_SECOND_WEIGHTS = 3, GRU_STATE = 5 }; /* a bias follows each */
 
 /* Several matrices packed side by side, followed by their biases. */
 typedef struct packed_weights {
@@ -34,6 +35,7 @@ typedef struct recurrence {
     bool time_major;
     size_t batch, times, chunk; /* `chunk` time steps are fed at once */
     size_t width, cells, outputs;
+    size_t step_floats; /* the start of the scratch, which a time step works in */
 } recurrence;
 
 /* ---- Running ---- */
@@ -149,6 +151,41 @@ static void step_lstm(const recurrence *r, const ferry_call *call, cpu_operand s
              cpu_walk_rows(candidate.data, r->batch, (size_t)candidate.row_stride, r->cells), sink);
 }
 
+/* The gates come in the order update, reset, candidate. The reset acts after the recurrent product,
+ * so that cannot be added to the sums as it is made. */
+static void step_gru(const recurrence *r, const ferry_call *call, cpu_operand sums,
+                     cpu_operand previous, cpu_operand output) {
+    const size_t cells = r->cells, columns = r->recurrent.packing.columns;
+    float *recalled = ferry_call_scratch(call);
+    multiply(call, &r->recurrent,
+             cpu_walk_rows(previous.data, r->batch, (size_t)previous.row_stride, cells),
+             cpu_sink_rows(recalled, columns, columns));
+    const cpu_operand update = sums, reset = rows_at(sums.data + cells, (size_t)sums.row_stride);
+    const cpu_operand candidate = rows_at(sums.data + 2 * cells, (size_t)sums.row_stride);
+    APPLY(CPU_ADD, sums, .columns = 2 * cells, .in = {sums, rows_at(recalled, columns)});
+    APPLY(CPU_LOGISTIC, sums, .columns = 2 * cells, .in = {sums});
+    APPLY(CPU_MULTIPLY_ADD, candidate,
+          .in = {reset, rows_at(recalled + 2 * cells, columns), candidate});
+    APPLY(CPU_TANH, candidate, .in = {candidate});
+    /* u h + (1 - u) c = u (h - c) + c */
+    APPLY(CPU_SUB, output, .in = {previous, candidate});
+    APPLY(CPU_MULTIPLY_ADD, output, .in = {output, update, candidate});
+}
+
+static void step_rnn_or_lstm(const recurrence *r, const ferry_call *call, cpu_operand sums,
+                             cpu_operand previous, cpu_operand output) {
+    const size_t columns = r->recurrent.packing.columns;
+    cpu_sink sink = cpu_sink_rows((float *)sums.data, (size_t)sums.row_stride, columns);
+    sink.addend = sink.data, sink.addend_step = sink.row_step;
+    sink.addend_columns = columns;
+    multiply(call, &r->recurrent,
+             cpu_walk_rows(previous.data, r->batch, (size_t)previous.row_stride, r->outputs), sink);
+    if (r->cell_state < 0)
+        activate(r, output, sums);
+    else
+        step_lstm(r, call, sums, output);
+}
+
 /* One time step of a tensor that holds `times` of them. */
 static cpu_operand at_time(const recurrence *r, const float *data, size_t times, size_t time,
                            size_t width) {
@@ -160,7 +197,10 @@ static ferry_status run_recurrence(void *state, const ferry_call *call) {
     const recurrence *r = state;
     const size_t columns = r->weights.packing.columns;
     const float *input = ferry_call_data(call, r->op->inputs[0]);
-    float *fed = (float *)ferry_call_scratch(call) + cpu_worker_floats(r->batch);
+    const float *output = ferry_call_data(call, r->op->outputs[0]);
+    const bool is_gru = r->op->type == FERRY_OP_GRU;
+    const bool only_last = is_gru && !r->op->params.return_sequences;
+    float *fed = (float *)ferry_call_scratch(call) + r->step_floats;
     const cpu_operand kept = rows_at(ferry_call_data(call, r->output_state), r->outputs);
     cpu_operand previous = kept;
     for (size_t first = 0; first < r->times && !ferry_host_cancelled(call->host);
@@ -173,22 +213,14 @@ static ferry_status run_recurrence(void *state, const ferry_call *call) {
         multiply(call, &r->weights, inputs, cpu_sink_rows(fed, columns, columns));
         for (size_t time = 0; time < count && !ferry_host_cancelled(call->host); time++) {
             cpu_operand sums = at_time(r, fed, count, time, columns);
-            cpu_sink sink = cpu_sink_rows((float *)sums.data, (size_t)sums.row_stride, columns);
-            sink.addend = sink.data, sink.addend_step = sink.row_step;
-            sink.addend_columns = columns;
-            multiply(
-                call, &r->recurrent,
-                cpu_walk_rows(previous.data, r->batch, (size_t)previous.row_stride, r->outputs),
-                sink);
-            previous = at_time(r, ferry_call_data(call, r->op->outputs[0]), r->times, first + time,
-                               r->outputs);
-            if (r->cell_state < 0)
-                activate(r, previous, sums);
-            else
-                step_lstm(r, call, sums, previous);
+            cpu_operand next = only_last ? rows_at(output, r->outputs)
+                                         : at_time(r, output, r->times, first + time, r->outputs);
+            (is_gru ? step_gru : step_rnn_or_lstm)(r, call, sums, previous, next);
+            previous = next;
         }
     }
-    APPLY(CPU_COPY, kept, .columns = r->outputs, .in = {previous});
+    if (!is_gru) /* whose state is only where each run starts */
+        APPLY(CPU_COPY, kept, .columns = r->outputs, .in = {previous});
     return FERRY_OK;
 }
 
@@ -268,13 +300,22 @@ static void describe_lstm(recurrence *r, weight_sources sources[3]) {
         add_source(&sources[2], op->inputs[PROJECTION], op->inputs[PROJECTION_BIAS]);
 }
 
-/* Weights must be float constants, and states float variables. */
-static bool has_float_weights(const cpu_lowering *lowering, bool is_lstm) {
+/* Files differ in which matrix meets the input, so the shapes decide wherever they can. */
+static void describe_gru(const cpu_lowering *lowering, recurrence *r, weight_sources sources[2]) {
+    const int32_t *inputs = r->op->inputs;
+    const bool swaps = (size_t)cpu_input(lowering, GRU_FIRST_WEIGHTS)->shape.dims[1] != r->width;
+    r->output_state = inputs[GRU_STATE];
+    add_source(&sources[swaps], inputs[GRU_FIRST_WEIGHTS], inputs[GRU_FIRST_WEIGHTS + 1]);
+    add_source(&sources[!swaps], inputs[GRU_SECOND_WEIGHTS], inputs[GRU_SECOND_WEIGHTS + 1]);
+}
+
+/* Weights must be float constants, and states float. */
+static bool has_float_weights(const cpu_lowering *lowering, bool is_lstm, bool is_gru) {
     for (int32_t i = 0; i < lowering->op->input_count; i++) {
         const ferry_tensor *input = cpu_input(lowering, i);
-        bool is_state = is_lstm ? i == LSTM_OUTPUT_STATE || i == LSTM_CELL_STATE : i == RNN_STATE;
-        if (input && (input->type != FERRY_FLOAT32 ||
-                      (i > 0 && (is_state ? !input->is_variable : !input->data))))
+        bool is_state = is_lstm ? i == LSTM_OUTPUT_STATE || i == LSTM_CELL_STATE
+                                : i == (is_gru ? GRU_STATE : RNN_STATE);
+        if (input && (input->type != FERRY_FLOAT32 || (i > 0 && !is_state && !input->data)))
             return false;
     }
     return true;
@@ -284,7 +325,8 @@ ferry_status cpu_lower_recurrent(cpu_lowering *lowering) {
     enum { ROWS_AT_ONCE = 96 };
     const ferry_operator *op = lowering->op;
     bool is_lstm = op->type == FERRY_OP_LSTM || op->type == FERRY_OP_UNIDIRECTIONAL_SEQUENCE_LSTM;
-    if (!has_float_weights(lowering, is_lstm))
+    bool is_gru = op->type == FERRY_OP_GRU;
+    if (!has_float_weights(lowering, is_lstm, is_gru))
         return FERRY_OK;
     recurrence *r = cpu_allocate(lowering, sizeof *r);
     if (!r)
@@ -303,6 +345,8 @@ ferry_status cpu_lower_recurrent(cpu_lowering *lowering) {
     weight_sources sources[3] = {0};
     if (is_lstm) {
         describe_lstm(r, sources);
+    } else if (is_gru) {
+        describe_gru(lowering, r, sources);
     } else {
         add_source(&sources[0], op->inputs[RNN_WEIGHTS], op->inputs[RNN_BIAS]);
         add_source(&sources[1], op->inputs[RNN_RECURRENT], FERRY_NO_TENSOR);
@@ -310,7 +354,9 @@ ferry_status cpu_lower_recurrent(cpu_lowering *lowering) {
     FERRY_TRY(pack_weights(lowering, &sources[0], &r->weights));
     FERRY_TRY(pack_weights(lowering, &sources[1], &r->recurrent));
     FERRY_TRY(pack_weights(lowering, &sources[2], &r->projection));
-    r->cells = r->weights.packing.columns / sources[0].count;
+    const size_t columns = r->weights.packing.columns;
+    r->cells = is_gru ? r->outputs : columns / sources[0].count;
+    r->step_floats = cpu_worker_floats(r->batch * (is_gru ? columns : 1));
     int32_t reads[6 + 3 * GATES] = {op->inputs[0],   r->weights.tensor, r->recurrent.tensor,
                                     r->output_state, r->cell_state,     r->projection.tensor};
     int32_t count = 6;
@@ -320,12 +366,13 @@ ferry_status cpu_lower_recurrent(cpu_lowering *lowering) {
         reads[count++] = r->late_biases[g];
     }
     const int32_t writes[] = {op->outputs[0], r->output_state, r->cell_state};
-    size_t floats = cpu_worker_floats(r->batch) + r->chunk * r->batch * r->weights.packing.columns;
-    return cpu_add_step(lowering, (ferry_step){.kernel = is_lstm ? "lstm" : "rnn",
+    size_t floats = r->step_floats + r->chunk * r->batch * columns;
+    const char *kernel = is_lstm ? "lstm" : is_gru ? "gru" : "rnn";
+    return cpu_add_step(lowering, (ferry_step){.kernel = kernel,
                                                .reads = reads,
                                                .read_count = count,
                                                .writes = writes,
-                                               .write_count = 3,
+                                               .write_count = is_gru ? 1 : 3,
                                                .scratch_bytes = floats * sizeof(float),
                                                .state = r,
                                                .run = run_recurrence});

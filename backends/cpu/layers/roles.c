@@ -33,7 +33,7 @@ static const meaning meanings[] = {
     AS(SELECT_V2, SELECT, 3), AS(GLU, SWISH, 1),
 
     ROWS(SOFTMAX, SOFTMAX), ROWS(LOG_SOFTMAX, LOG_SOFTMAX), ROWS(L2_NORMALIZATION, ROW_SQUARES),
-    ROWS(RMS_NORM, ROW_SQUARES), ROWS(LAYER_NORM, ROW_SUM),
+    ROWS(RMS_NORM, ROW_SQUARES), ROWS(LAYER_NORM, STANDARDIZE),
 
     REDUCTION(MEAN, SUM), REDUCTION(SUM, SUM), REDUCTION(REDUCE_PROD, PRODUCT),
     REDUCTION(REDUCE_MAX, MAXIMUM), REDUCTION(REDUCE_MIN, MINIMUM),
@@ -151,8 +151,10 @@ cpu_term cpu_operator_term(const cpu_lowering *lowering, const ferry_operator *o
     case FERRY_OP_RSQRT:
         term.alpha = -0.0F; /* the one addend that keeps every sign */
         break;
-    case FERRY_OP_MEAN:
     case FERRY_OP_LAYER_NORM:
+        term.alpha = op->params.epsilon;
+        break;
+    case FERRY_OP_MEAN:
     case FERRY_OP_RMS_NORM:
         term.alpha = (float)(1 / (double)cpu_row_length(lowering, op));
         break;

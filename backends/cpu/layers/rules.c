@@ -1,8 +1,9 @@
+#include "cpu/base/kept.h"
 #include "cpu/layers/elementwise.h"
 #include "cpu/layers/layers.h"
 
-#define RULE(type, lower)                                                                          \
-    { FERRY_OP_##type, NULL, cpu_lower_##lower }
+#undef ARG_MAX /* some systems' limits.h has this operator's name */
+#define RULE(type, lower) CPU_RULE(type, cpu_lower_##lower)
 
 #define INTEGER_RULE(type, formula) RULE(type, integers),
 
@@ -19,8 +20,13 @@ const cpu_rule cpu_layer_rules[] = {
     RULE(SPACE_TO_BATCH_ND, batch_blocks),
     RULE(BATCH_TO_SPACE_ND, batch_blocks),
     RULE(FILL, fill),
+    RULE(DYNAMIC_UPDATE_SLICE, update_slice),
     RULE(GATHER, gather),
     RULE(EMBEDDING_LOOKUP, gather),
+    RULE(GATHER_ND, indexed),
+    RULE(SCATTER_ND, indexed),
+    RULE(STABLEHLO_SCATTER, window_scatter),
+    RULE(ONE_HOT, indexed),
     RULE(ARG_MAX, lines),
     RULE(ARG_MIN, lines),
     RULE(TOPK_V2, lines),
@@ -47,9 +53,13 @@ const cpu_rule cpu_layer_rules[] = {
     RULE(IMAG, complex_part),
     RULE(COMPLEX_ABS, complex_part),
     RULE(CAST, complex_part),
+    RULE(CAST, halves),
+    RULE(DEQUANTIZE, halves),
     RULE(LSTM, recurrent),
     RULE(UNIDIRECTIONAL_SEQUENCE_LSTM, recurrent),
     RULE(RNN, recurrent),
     RULE(UNIDIRECTIONAL_SEQUENCE_RNN, recurrent),
+    RULE(GRU, recurrent),
+    RULE(SVDF, svdf),
     CPU_INTEGER_OPERATORS(INTEGER_RULE){0},
 };

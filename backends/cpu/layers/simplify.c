@@ -56,14 +56,30 @@ static void absorb_operand(const cpu_term *terms, cpu_term *term, int32_t side) 
         become(term, inner->function, inner->arity, a, b, inner->operands[2]);
 }
 
+/* A layer norm applies its own gamma and beta. */
+static void absorb_norm(const cpu_term *terms, cpu_term *term, int32_t side) {
+    const cpu_term *inner = &terms[term->operands[side]];
+    const int32_t gains = term->operands[!side], shifts = term->operands[2];
+    if (!is_function(term, CPU_MULTIPLY_ADD) || !is_unbounded(term) ||
+        !is_function(inner, CPU_STANDARDIZE) || inner->arity > 1 || terms[gains].per_row ||
+        terms[shifts].per_row)
+        return;
+    become(term, CPU_STANDARDIZE, 3, inner->operands[0], gains, shifts);
+    term->alpha = inner->alpha;
+}
+
 void cpu_expression_simplify(cpu_expression *expression) {
     cpu_term *terms = expression->terms;
     int32_t uses[CPU_MAX_TERMS] = {0}, places[CPU_MAX_TERMS] = {0}, kept = 0;
     count_uses(expression, uses);
-    for (int32_t i = 0; i < expression->count; i++)
+    for (int32_t i = 0; i < expression->count; i++) {
         for (int32_t side = 0; side < terms[i].arity && side < 2; side++)
             if (uses[terms[i].operands[side]] == 1)
                 absorb_operand(terms, &terms[i], side);
+        for (int32_t side = 0; side < 2 && terms[i].arity == 3; side++)
+            if (uses[terms[i].operands[side]] == 1)
+                absorb_norm(terms, &terms[i], side);
+    }
     count_uses(expression, uses);
     for (int32_t i = 0; i < expression->count; i++) {
         if (!uses[i])

@@ -9,11 +9,13 @@
     CPU_HELPER_FUNCTIONS(X) CPU_VECTOR_OPERATORS(X) CPU_LIBRARY_OPERATORS(X)
 
 /* These take whole rows, and their first operand must have a step of 1. SOFTMAX is of alpha times
- * the row. Those named ROW_ give one value for each row, times alpha. ROW_DEVIATIONS sums the
- * squared differences from b, which has a step of 0. */
+ * the row. STANDARDIZE is (a - mean) / sqrt(variance + alpha), and then times b plus c if it has
+ * those, which have steps of 1. Those named ROW_ give one value for each row, times alpha.
+ * ROW_DEVIATIONS sums the squared differences from b, which has a step of 0. */
 #define CPU_ROW_FUNCTIONS(X)                                                                       \
     X(SOFTMAX, 1, 5, )                                                                             \
     X(LOG_SOFTMAX, 1, 5, )                                                                         \
+    X(STANDARDIZE, 1, 3, )                                                                         \
     X(ROW_SUM, 1, 1, )                                                                             \
     X(ROW_SQUARES, 1, 1, )                                                                         \
     X(ROW_DEVIATIONS, 2, 1, )                                                                      \

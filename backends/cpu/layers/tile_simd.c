@@ -51,7 +51,7 @@ SIMD_INLINE vec sine(vec x, float turn) {
 }
 
 /* A repeated value is read from a vector on the stack, so one loop serves every broadcast. */
-SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *formula) {
+SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, int cost, vector_formula *formula) {
     cpu_tile t;
     memcpy(&t, tile, sizeof t);
     const vec alpha = vec_splat(t.alpha);
@@ -78,8 +78,13 @@ SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *fo
                 v[i] = load_tail(in[i] + t.in[i].step * last, t.columns);
             tail = formula(v[0], v[1], v[2], alpha, low, high);
         }
+        size_t at = 0;
+        const size_t many = (size_t)VEC_ABREAST * VEC_LANES;
+        for (; VEC_ABREAST > 1 && arity == 1 && cost > 1 && t.in[0].step && at + many <= t.columns;
+             at += many, in[0] += many)
+            VEC_MAP_ABREAST(out + at, in[0], VEC_LANES, x, formula(x, x, x, alpha, low, high));
         UNROLL_TWICE
-        for (size_t at = 0; at < t.columns - t.columns % VEC_LANES; at += VEC_LANES) {
+        for (; at < t.columns - t.columns % VEC_LANES; at += VEC_LANES) {
             SIMD_UNROLL
             for (int i = 0; i < arity; i++) {
                 v[i] = vec_load(in[i]);
@@ -98,7 +103,7 @@ SIMD_INLINE void map_vectors(const cpu_tile *tile, int arity, vector_formula *fo
         return formula;                                                                            \
     }                                                                                              \
     static void tile_##name(const cpu_tile *tile) {                                                \
-        map_vectors(tile, arity, formula_##name);                                                  \
+        map_vectors(tile, arity, cost, formula_##name);                                            \
     }
 CPU_HELPER_FUNCTIONS(DEFINE_ELEMENT_FUNCTION)
 CPU_VECTOR_OPERATORS(DEFINE_ELEMENT_FUNCTION)
@@ -196,6 +201,47 @@ DEFINE_REDUCTION(ROW_DEVIATIONS, t->in[1].data[row * t->in[1].row_stride])
 DEFINE_REDUCTION(ROW_PRODUCT, 1)
 DEFINE_REDUCTION(ROW_MAXIMUM, -INFINITY)
 DEFINE_REDUCTION(ROW_MINIMUM, INFINITY)
+
+SIMD_INLINE void standardize_row(const cpu_tile *t, ptrdiff_t row, float mean, float scale) {
+    const float *in = t->in[0].data + row * t->in[0].row_stride;
+    const float *gains = t->in[1].data ? t->in[1].data + row * t->in[1].row_stride : NULL;
+    const float *shifts = gains ? t->in[2].data + row * t->in[2].row_stride : NULL;
+    float *out = t->out + row * t->out_stride;
+    const size_t rest = t->columns % VEC_LANES, whole = t->columns - rest;
+    for (size_t i = 0; i < whole; i += VEC_LANES) {
+        vec x = (vec_load(in + i) - mean) * scale;
+        vec_store(out + i, gains ? vec_fma(x, vec_load(gains + i), vec_load(shifts + i)) : x);
+    }
+    if (rest) {
+        vec x = (load_tail(in + whole, rest) - mean) * scale;
+        if (gains)
+            x = vec_fma(x, load_tail(gains + whole, rest), load_tail(shifts + whole, rest));
+        store_tail(out + whole, x, rest);
+    }
+}
+
+/* Works on several rows in each pass, so that their latencies overlap. */
+static void tile_STANDARDIZE(const cpu_tile *tile) {
+    enum { ROWS = 16 };
+    float means[ROWS], scales[ROWS] = {0};
+    for (ptrdiff_t first = 0; first < (ptrdiff_t)tile->rows; first += ROWS) {
+        const cpu_operand in = {tile->in[0].data + first * tile->in[0].row_stride,
+                                tile->in[0].row_stride, 1};
+        cpu_tile sums = {cpu_min(ROWS, tile->rows - (size_t)first),
+                         tile->columns,
+                         means,
+                         1,
+                         {in, {means, 1, 0}},
+                         1 / (float)tile->columns};
+        tile_ROW_SUM(&sums);
+        sums.out = scales;
+        tile_ROW_DEVIATIONS(&sums);
+        for (size_t row = 0; row < sums.rows; row += VEC_LANES)
+            vec_store(scales + row, 1 / vec_sqrt(vec_load(scales + row) + tile->alpha));
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)sums.rows; row++)
+            standardize_row(tile, first + row, means[row], scales[row]);
+    }
+}
 
 /* Sums e^(scale (x - shift)), none of whose powers may be positive. `out` may be NULL. */
 SIMD_INLINE float sum_exponentials(float *out, const float *in, size_t count, float shift,

@@ -1,3 +1,4 @@
+#include "common/lookahead.h"
 #include "common/simd/extremes.h"
 #include "cpu/layers/window.h"
 
@@ -118,7 +119,58 @@ static void blend(const cpu_blend *blends, size_t count, size_t channels, float 
     }
 }
 
+/* The sum of a vector of channels' distances from `center`, or of their squares. */
+SIMD_INLINE vec sum_distances(bool squared, vec center, size_t pixels, size_t step, const float *in,
+                              size_t lanes) {
+    const size_t ahead = pixels * step * sizeof(float);
+    vec sums[CHAINS] = {0};
+    for (; pixels >= CHAINS; pixels -= CHAINS) {
+        SIMD_UNROLL
+        for (int i = 0; i < CHAINS; i++, in += step) {
+            /* The second pass finds its pixels in the cache, and fetches those of the next call. */
+            if (squared)
+                cpu_fetch_line((uintptr_t)in + ahead);
+            vec distance = vec_load_up_to(in, lanes) - center;
+            sums[i] = squared ? vec_fma(distance, distance, sums[i]) : sums[i] + distance;
+        }
+    }
+    for (; pixels; pixels--, in += step) {
+        vec distance = vec_load_up_to(in, lanes) - center;
+        sums[0] += squared ? distance * distance : distance;
+    }
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+static void moments(size_t pixels, size_t channels, const float *in, float *means, float *squares) {
+    for (size_t c = 0; c < channels; c += VEC_LANES) {
+        const size_t lanes = channels - c;
+        /* Distances from any one pixel keep the digits that a large mean would take. */
+        vec mean = vec_load_up_to(in + c, lanes);
+        mean += sum_distances(false, mean, pixels, channels, in + c, lanes) * (1 / (float)pixels);
+        vec_store_up_to(means + c, mean, lanes);
+        vec_store_up_to(squares + c, sum_distances(true, mean, pixels, channels, in + c, lanes),
+                        lanes);
+    }
+}
+
+static void standardize(const cpu_channel_affine *affine, size_t pixels, size_t channels,
+                        float *out, const float *in) {
+    const cpu_channel_affine a = *affine;
+    const vec low = vec_splat(a.bounds.low), high = vec_splat(a.bounds.high);
+    for (; pixels; pixels--, in += channels, out += channels) {
+        for (size_t c = 0; c < channels; c += VEC_LANES) {
+            const size_t lanes = channels - c;
+            vec x = vec_load_up_to(in + c, lanes) - vec_load_up_to(a.means + c, lanes);
+            x = vec_fma(x, vec_load_up_to(a.factors + c, lanes),
+                        vec_load_up_to(a.shifts + c, lanes));
+            vec_store_up_to(out + c, vec_clamp(x, low, high), lanes);
+        }
+    }
+}
+
 CPU_TABLE(cpu_window_kernels) = {
     .fold = {fold_SUM, fold_PRODUCT, fold_MAXIMUM, fold_MINIMUM},
     .blend = blend,
+    .moments = moments,
+    .standardize = standardize,
 };

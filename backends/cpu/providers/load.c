@@ -1,10 +1,10 @@
 #include "cpu/providers/providers.h"
+#include "platform/loader.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 static const char *load(const char *file, const cpu_symbol *symbols, void *table) {
-    void *library = dlopen(file, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+    void *library = platform_open_library(file, RTLD_LAZY);
     if (!library)
         return dlerror();
     for (; symbols->name; symbols++) {

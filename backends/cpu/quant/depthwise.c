@@ -154,6 +154,26 @@ static ferry_status run(void *state, const ferry_call *call) {
     return cpu_run_parts(state, call, ((const depthwise *)state)->shares, compute_shares);
 }
 
+static ferry_status run_window(void *state, const ferry_call *call) {
+    const depthwise *d = state;
+    const quant_layer *layer = &d->layer;
+    int8_t *packed = ferry_call_data(call, layer->packed);
+    quant_channels channels = quant_channels_at(packed, d->entries);
+    d->kernels.multiply_window(&(quant_whole_window){
+        .rows = ferry_call_data(call, layer->input),
+        .weights = (const int32_t *)(packed + d->entries * quant_channel_bytes(layer)),
+        .starts = channels.starts,
+        .taps = layer->down.taps,
+        .weight_stride = d->entries,
+        .channels = layer->channels,
+        .flip = layer->from.flip,
+        .sink = {ferry_call_data(call, layer->output), 0, channels.scales,
+                 quant_rounding_of(&layer->to)}});
+    if (layer->addend >= 0 || layer->table)
+        quant_layer_finish(layer, call, &(quant_patch){0, 1, 1, 0, layer->channels});
+    return FERRY_OK;
+}
+
 /* Makes the entries that follow the channels' own go on from the first channel again. */
 static void repeat_channels(const depthwise *d, void *entries, size_t bytes) {
     size_t done = d->layer.channels * bytes, all = d->entries * bytes;
@@ -261,6 +281,12 @@ ferry_status quant_lower_depthwise(cpu_lowering *lowering, const quant_layer *la
     if (!d)
         return cpu_no_memory(lowering);
     d->layer = *layer;
+    const bool is_window = quant_layer_is_one_window(layer) && quant_layer_is_direct(layer);
+    if (is_window) {
+        const size_t taps = layer->down.taps * layer->across.taps;
+        d->layer.down = (cpu_axis){taps, 1, taps, 1, 1, 0};
+        d->layer.across = (cpu_axis){1, 1, 1, 1, 1, 0};
+    }
     bool widens = layer->kind == QUANT_WORDS || layer->weights.zero;
     d->kernels = widens ? *kernels->int16.depthwise : *kernels->int8.depthwise;
     choose_planes(d);
@@ -285,5 +311,5 @@ ferry_status quant_lower_depthwise(cpu_lowering *lowering, const quant_layer *la
                                 (ferry_step){.kernel = names[layer->kind],
                                              .scratch_bytes = d->shares * d->worker_bytes,
                                              .state = d,
-                                             .run = run});
+                                             .run = is_window ? run_window : run});
 }

@@ -47,6 +47,8 @@ typedef struct column {
     size_t offsets[4]; /* in the lanes: of the first vector, and of the others from there */
 } column;
 
+#include "cpu/quant/depthwise_neon.h"
+
 SIMD_INLINE void store_bytes_of(const quant_sink *sink, size_t at, const ivec sums[4],
                                 const vec scales[4], size_t count) {
     vec steps[4];
@@ -90,6 +92,10 @@ SIMD_INLINE void multiply_column(const quant_depthwise *d, const column *c, bool
         const int32_t *lanes = d->lanes + line * d->line_stride + c->offsets[0];
         for (size_t i = c->first; i < d->length; i += d->period, lanes += advance) {
             ivec sums[4] = {starts[0], starts[1], starts[2], starts[3]};
+#ifdef DEPTHWISE_SPLITS_PAIRS
+            add_split_taps(d, c, usual ? taps : NULL, lanes, sums);
+            (void)held;
+#else
             if (usual) {
                 SIMD_UNROLL
                 for (int t = 0; t < USUAL_TAPS; t++)
@@ -100,6 +106,7 @@ SIMD_INLINE void multiply_column(const quant_depthwise *d, const column *c, bool
                     add_tap(sums, lanes + d->tap_offsets[t], c, NULL,
                             weights + t * d->weight_stride);
             }
+#endif
             size_t at = line * d->sink.stride + i;
             if (rounds) {
                 store_bytes_of(&d->sink, at, sums, scales, d->length - i);
@@ -126,10 +133,43 @@ static void multiply_depthwise(const quant_depthwise *given) {
             channel -= channel >= d.channels ? d.channels : 0;
             offset += channel == 0 ? skip : 0;
         }
+#ifdef DEPTHWISE_IN_ORDER
+        if (d.taps == USUAL_TAPS && d.sink.scales)
+            multiply_whole_vectors(&d, &c);
+        if (c.first < d.length)
+            multiply_column(&d, &c, false);
+#else
         if (d.taps == USUAL_TAPS && d.sink.scales)
             multiply_column(&d, &c, true);
         else
             multiply_column(&d, &c, false);
+#endif
+    }
+}
+
+static void multiply_window(const quant_whole_window *w) {
+    const size_t all = w->taps * w->channels;
+    const ivec flip = bytes_splat(w->flip + DEPTHWISE_OFFSET);
+    for (size_t first = 0; first < w->channels; first += VEC_BYTES) {
+        ivec sums[4];
+        vec scales[4];
+        SIMD_UNROLL
+        for (int v = 0; v < 4; v++) {
+            sums[v] = ivec_load(w->starts + first + v * VEC_LANES);
+            scales[v] = vec_load(w->sink.scales + first + v * VEC_LANES);
+        }
+        const int32_t *weights = w->weights + first;
+        for (size_t at = first; at < all; weights += w->weight_stride) {
+            ivec rows[DEPTH], lanes[4];
+            SIMD_UNROLL
+            for (int i = 0; i < DEPTH; i++, at += w->channels)
+                rows[i] = at < all ? zip_arrange(bytes_load(w->rows + at, all - at) ^ flip) : flip;
+            zip_rows(rows, lanes);
+            SIMD_UNROLL
+            for (int v = 0; v < 4; v++)
+                sums[v] = dot(sums[v], lanes[v], load_tap(weights + v * VEC_LANES));
+        }
+        store_bytes_of(&w->sink, first, sums, scales, w->channels - first);
     }
 }
 

@@ -47,6 +47,10 @@ typedef struct quant_gemm_layer {
     size_t block_bytes, worker_bytes;
 } quant_gemm_layer;
 
+/* Given only `layer`, a product of rows and one constant matrix, chooses the kernels and
+ * packs the filter as quant_lower_gemm() would. */
+ferry_status quant_pack_for_rows(cpu_lowering *lowering, quant_gemm_layer *g);
+
 ferry_status quant_gemm_run(void *state, const ferry_call *call);
 /* For one row of 8-bit results on one worker, where cutting tiles would take a fifth of the time.
  */

@@ -1,50 +1,37 @@
 /* Arm's matrix instruction multiplies two rows by two columns, eight bytes deep. */
+#include "common/simd/pipeline.h"
 #include "cpu/quant/gemm_store.h"
 #include "cpu/quant/quads.h"
 #include "cpu/quant/stage_kernel.h"
 
-#define TILE_PANELS 3
-#define TILE_ROWS(panels) 8
+#define TILE_PANELS 4
+#define TILE_ROWS(panels) ((panels) < TILE_PANELS ? 8 : 6)
 
-/* The sums of two rows and one panel: two rows of columns 0 and 1, and of columns 2 and 3. */
-typedef struct block {
-    int32x4_t left, right;
-} block;
-
+/* Each two rows have two vectors of sums in a panel: for columns 0 and 1, and for 2 and 3. */
 SIMD_INLINE void multiply_tile(const quant_gemm *gemm, size_t row, size_t panel, int rows,
                                int panels) {
-    block sums[4][4] = {0};
-    const int8_t *values[8] = {0};
-    int blocks = (rows + 1) / 2;
+    const int blocks = (rows + 1) / 2;
+    vec sums[2 * TILE_PANELS][4] = {0};
+    pipeline steps = {
+        .rows = {(uintptr_t)(gemm->weights + panel * gemm->panel_bytes), 2 * VEC_BYTES},
+        .held = {gemm->step_offsets[0]},
+        .steps = gemm->steps,
+        .offsets = gemm->step_offsets};
     SIMD_UNROLL
     for (int r = 0; r < 2 * blocks; r++)
-        values[r] = gemm->staged + gemm->row_offsets[row + (r < rows ? r : 0)];
-    const int8_t *weights = gemm->weights + panel * gemm->panel_bytes;
-    for (size_t step = 0; step < gemm->steps; step++, weights += 2 * VEC_BYTES) {
-        size_t offset = gemm->step_offsets[step];
-        int8x16_t both[4];
-        SIMD_UNROLL
-        for (int b = 0; b < blocks; b++)
-            both[b] =
-                vcombine_s8(vld1_s8(values[2 * b] + offset), vld1_s8(values[2 * b + 1] + offset));
-        SIMD_UNROLL
-        for (int p = 0; p < panels; p++) {
-            const int8_t *from = weights + p * gemm->panel_bytes;
-            int8x16_t left = vld1q_s8(from), right = vld1q_s8(from + VEC_BYTES);
-            SIMD_UNROLL
-            for (int b = 0; b < blocks; b++) {
-                sums[b][p].left = vmmlaq_s32(sums[b][p].left, both[b], left);
-                sums[b][p].right = vmmlaq_s32(sums[b][p].right, both[b], right);
-            }
-        }
-    }
+        steps.held.starts[r % 2 * 4 + r / 2] =
+            (uintptr_t)(gemm->staged + gemm->row_offsets[row + (r < rows ? r : 0)]);
+    SIMD_UNROLL
+    for (int i = 0; i < 2 * panels; i++)
+        steps.rows.starts[i] = i / 2 * gemm->panel_bytes + i % 2 * VEC_BYTES;
+    pipeline_multiply(PIPELINE_MATRICES, 2 * panels, blocks, &steps, sums);
     ivec tile[8][4];
     SIMD_UNROLL
     for (int r = 0; r < rows; r++) {
         SIMD_UNROLL
         for (int p = 0; p < panels; p++) {
-            int64x2_t left = (int64x2_t)sums[r / 2][p].left;
-            int64x2_t right = (int64x2_t)sums[r / 2][p].right;
+            int64x2_t left = (int64x2_t)sums[2 * p][r / 2];
+            int64x2_t right = (int64x2_t)sums[2 * p + 1][r / 2];
             tile[r][p] = ivec_add((ivec)(r % 2 ? vzip2q_s64(left, right) : vzip1q_s64(left, right)),
                                   ivec_load(gemm->starts + (panel + p) * VEC_LANES));
         }

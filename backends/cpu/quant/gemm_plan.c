@@ -15,7 +15,12 @@ static bool is_pointwise(const cpu_axis *axis) {
 }
 
 static void choose_axes(quant_gemm_layer *g) {
-    const quant_layer *layer = &g->layer;
+    quant_layer *layer = &g->layer;
+    if (layer->op->type == FERRY_OP_CONV_2D && layer->kind == QUANT_BYTES && layer->groups == 1 &&
+        quant_layer_is_one_window(layer)) {
+        layer->input_channels *= layer->down.taps * layer->across.taps;
+        layer->down = layer->across = (cpu_axis){1, 1, 1, 1, 1, 0};
+    }
     g->transposed = layer->op->type == FERRY_OP_TRANSPOSE_CONV;
     g->images = layer->batch;
     g->down = g->transposed ? untransposed(&layer->down) : layer->down;
@@ -194,9 +199,12 @@ static void pack_nibbles(const quant_gemm_layer *g, const quant_matrix *matrix,
         one.columns = cpu_min(lanes, matrix->columns - column);
         quant_matrix_pack(&g->kernels, &one, weights, panel, sums + column);
         memset(panel + bytes, 0, 2 * half - bytes);
-        for (size_t i = 0; i < half; i++) {
-            const int8_t *low = panel + i + i / QUANT_NIBBLE_GROUP * QUANT_NIBBLE_GROUP;
-            panel[i] = (int8_t)((low[0] + 8) | (low[QUANT_NIBBLE_GROUP] + 8) << 4);
+        for (size_t at = 0; at < half; at += QUANT_NIBBLE_GROUP) {
+            const int8_t *low = panel + 2 * at, *high = low + QUANT_NIBBLE_GROUP;
+            int8_t folded[QUANT_NIBBLE_GROUP];
+            for (size_t i = 0; i < QUANT_NIBBLE_GROUP; i++)
+                folded[i] = (int8_t)((low[i] + 8) | (high[i] + 8) << 4);
+            memcpy(panel + at, folded, sizeof folded);
         }
     }
 }
@@ -285,16 +293,13 @@ static void plan_nibbles(const cpu_lowering *lowering, quant_gemm_layer *g) {
 
 static size_t variant_of(const quant_gemm_layer *g) {
     size_t strides = g->transposed ? g->layer.down.stride << 12 | g->layer.across.stride : 0;
-    return (g->transposed ? strides : g->part_count) << 3 | (size_t)is_one_row(g) << 2 |
-           (size_t)(g->across.dilation == 1) << 1 | g->layer.op->params.adjoint_y;
+    return (g->transposed ? strides : g->part_count) << 4 | (size_t)(g->down.taps == 1) << 3 |
+           (size_t)is_one_row(g) << 2 | (size_t)(g->across.dilation == 1) << 1 |
+           g->layer.op->params.adjoint_y;
 }
 
-ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) {
-    enum { MOST_PHASES = 1024 };
-    quant_gemm_layer *g = cpu_allocate(lowering, sizeof *g);
-    if (!g)
-        return cpu_no_memory(lowering);
-    g->layer = *layer;
+static void measure(const cpu_lowering *lowering, quant_gemm_layer *g) {
+    const quant_layer *layer = &g->layer;
     g->kernels = quant_gemm_kernels_for(lowering->context, layer->kind);
     g->columns = layer->channels / layer->groups;
     g->padded_columns = cpu_round_up(g->columns, g->kernels.lanes);
@@ -304,6 +309,28 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
             ferry_tensor_elements(layer->filter_tensor) / layer->channels / layer->input_channels;
     choose_axes(g);
     g->part_count = g->transposed ? layer->down.stride * layer->across.stride : layer->groups;
+}
+
+static ferry_status pack(cpu_lowering *lowering, quant_gemm_layer *g) {
+    quant_packing packing = {"quant_gemm", variant_of(g), g->matrices * g->matrix_bytes, fill, g};
+    return quant_layer_pack(lowering, &g->layer, &packing);
+}
+
+ferry_status quant_pack_for_rows(cpu_lowering *lowering, quant_gemm_layer *g) {
+    measure(lowering, g);
+    if (!make_parts(lowering, g))
+        return cpu_no_memory(lowering);
+    plan_nibbles(lowering, g);
+    return pack(lowering, g);
+}
+
+ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) {
+    enum { MOST_PHASES = 1024 };
+    quant_gemm_layer *g = cpu_allocate(lowering, sizeof *g);
+    if (!g)
+        return cpu_no_memory(lowering);
+    g->layer = *layer;
+    measure(lowering, g);
     if ((g->transposed && g->part_count > MOST_PHASES) || !cpu_tabulates(g->images) ||
         !cpu_tabulates(layer->input_channels) || !choose_tile(g))
         return FERRY_OK;
@@ -318,8 +345,7 @@ ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer) 
     FERRY_TRY(quant_layer_prepare(lowering, &g->layer, 1));
     if (is_one_row(g) && g->kernels.multiply_bundles)
         plan_bundles(g);
-    quant_packing packing = {"quant_gemm", variant_of(g), g->matrices * g->matrix_bytes, fill, g};
-    FERRY_TRY(quant_layer_pack(lowering, &g->layer, &packing));
+    FERRY_TRY(pack(lowering, g));
     static const char *const names[] = {"int8_gemm", "int16_gemm", "dynamic_range_gemm"};
     return quant_layer_add_step(
         lowering, &g->layer,

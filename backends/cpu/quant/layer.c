@@ -1,6 +1,8 @@
 /* Reads a quantised layer from its operator, and finds what it can absorb. */
 #include "cpu/quant/layer.h"
 
+#include "cpu/base/kept.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -153,5 +155,9 @@ ferry_status quant_lower_layer(cpu_lowering *lowering) {
         return quant_lower_depthwise(lowering, &layer);
     if (wants_onednn(lowering->context, &layer))
         FERRY_TRY(quant_lower_onednn(lowering, &layer));
+    if (CPU_KEEPS(CONV_2D) && !lowering->done[lowering->nodes[0]])
+        FERRY_TRY(quant_lower_winograd(lowering, &layer));
+    if (!lowering->done[lowering->nodes[0]] && layer.kind == QUANT_DYNAMIC)
+        FERRY_TRY(quant_lower_dense(lowering));
     return lowering->done[lowering->nodes[0]] ? FERRY_OK : quant_lower_gemm(lowering, &layer);
 }

@@ -75,6 +75,14 @@ static inline bool quant_layer_is_direct(const quant_layer *layer) {
     return layer->kind == QUANT_BYTES && layer->small_scales;
 }
 
+/* Whether its one window is its whole input, as in a model that streams. */
+static inline bool quant_layer_is_one_window(const quant_layer *layer) {
+    const cpu_axis *down = &layer->down, *across = &layer->across;
+    return layer->batch * down->output * across->output == 1 && !down->before && !across->before &&
+           down->taps == down->input && across->taps == across->input &&
+           down->dilation * across->dilation == 1;
+}
+
 /* Of `count` places on a padded axis, `step` apart from `begin`: how many lie before, in and after
  * the input. `first` is where those in it begin. */
 static inline quant_row quant_clip(const cpu_axis *axis, size_t begin, size_t step, size_t count,
@@ -178,6 +186,8 @@ void quant_stage(const quant_layer *layer, const ferry_call *call,
 
 /* The ways to compute a layer. Each may decline, by adding no step. */
 ferry_status quant_lower_gemm(cpu_lowering *lowering, const quant_layer *layer);
+ferry_status quant_lower_winograd(cpu_lowering *lowering, const quant_layer *layer);
+ferry_status quant_lower_dense(cpu_lowering *lowering);
 ferry_status quant_lower_depthwise(cpu_lowering *lowering, const quant_layer *layer);
 ferry_status quant_lower_onednn(cpu_lowering *lowering, const quant_layer *layer);
 

@@ -140,6 +140,7 @@ ferry_status quant_layer_pack(cpu_lowering *lowering, quant_layer *layer,
                  (int)layer->kind, (double)layer->from.scale, (double)layer->to.scale,
                  layer->from.zero);
         ferry_pack pack = {sizeof pack, tag, 2, made.sources, packing->bytes, fill_once, &made};
+        pack.is_lasting = cpu_packs_last(lowering->context);
         return partition->add_packed(partition, &pack, &layer->packed);
     }
     filling *f = cpu_allocate(lowering, sizeof *f);

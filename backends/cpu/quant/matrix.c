@@ -14,6 +14,21 @@ static inline void copy_steps(int8_t *to, const int8_t *from, size_t steps, size
     }
 }
 
+/* A byte of nibbles becomes two values. */
+static inline void widen_steps(int8_t *to, const int8_t *from, size_t steps, size_t step_bytes,
+                               size_t depth) {
+    for (size_t step = 0; step < steps; step++, to += step_bytes, from += depth / 2) {
+        uint64_t values = 0;
+        memcpy(&values, from, depth / 2);
+        values = (values | values << 16U) & 0x0000FFFF0000FFFFU;
+        values = (values | values << 8U) & 0x00FF00FF00FF00FFU;
+        values = (values | values << 4U) & 0x0F0F0F0F0F0F0F0FU;
+        /* Each sign bit fills the half above it. */
+        values |= (values & 0x0808080808080808U) * 30;
+        memcpy(to, &values, depth);
+    }
+}
+
 static void pack_run(const quant_gemm_kernels *kernels, const quant_matrix *m,
                      const quant_weights *weights, size_t first, int8_t *to, size_t step_bytes) {
     size_t depth = kernels->depth, step = 0;
@@ -26,6 +41,14 @@ static void pack_run(const quant_gemm_kernels *kernels, const quant_matrix *m,
             copy_steps(to, weights->data + first, step, step_bytes, flip, 4);
         else
             copy_steps(to, weights->data + first, step, step_bytes, flip, 8);
+    } else if (m->value_stride == 1 && first % 2 == 0) {
+        step = m->run_length / depth;
+        if (depth == 2)
+            widen_steps(to, weights->data + first / 2, step, step_bytes, 2);
+        else if (depth == 4)
+            widen_steps(to, weights->data + first / 2, step, step_bytes, 4);
+        else
+            widen_steps(to, weights->data + first / 2, step, step_bytes, 8);
     }
     for (size_t at = step * depth; at < m->run_length; step++)
         for (size_t i = 0; i < depth && at < m->run_length; i++, at++)

@@ -32,6 +32,7 @@ SIMD_INLINE void zip_rows(const ivec rows[2], ivec lanes[4]) {
 }
 
 #include "cpu/quant/product_kernels.h"
+#include "cpu/quant/winograd_kernels.h"
 
 static void interleave_int16(const quant_interleave *rows) {
     int32_t *lanes = fill_lanes(rows->lanes, (ivec){0}, rows->before);
@@ -46,7 +47,10 @@ static void interleave_int16(const quant_interleave *rows) {
     fill_lanes(lanes, (ivec){0}, rows->after);
 }
 
-CPU_TABLE(quant_gemm_kernels) = {VEC_LANES, DEPTH,          VALUE_BYTES,     0,
-                                 stage,     multiply_tiles, multiply_bundles};
+CPU_TABLE(quant_gemm_kernels) = {
+    VEC_LANES,      DEPTH,          VALUE_BYTES,      0,
+    stage,          multiply_tiles, multiply_bundles, .winograd = WINOGRAD_KERNELS,
+    multiply_floats};
 CPU_TABLE(quant_depthwise_kernels) = {
-    VEC_LANES, DEPTH, DEPTHWISE_OFFSET, interleave, interleave_int16, multiply_depthwise};
+    VEC_LANES,          DEPTH,          DEPTHWISE_OFFSET, interleave, interleave_int16,
+    multiply_depthwise, multiply_window};

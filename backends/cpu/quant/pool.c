@@ -15,6 +15,10 @@ typedef struct pool {
     cpu_axis down, across;
 } pool;
 
+static bool is_sum(const pool *p) {
+    return p->kind == POOL_AVERAGE || p->kind == POOL_SUM;
+}
+
 static cpu_range window_on(const cpu_axis *axis, size_t place) {
     size_t begin = place * axis->stride;
     return (cpu_range){cpu_max(begin, axis->before) - axis->before,
@@ -72,7 +76,7 @@ static void pool_pixels(void *user, size_t begin, size_t end, int32_t worker) {
                           p->channels,
                           line_bytes,
                           pixel_bytes};
-        if (p->kind == POOL_AVERAGE || p->kind == POOL_SUM)
+        if (is_sum(p))
             sum_of_window(p, w, p->channels, to);
         else if (p->from.bytes == 1)
             p->values->max_window((int8_t *)to, &w, &p->to, p->kind == POOL_MIN ? -1 : 0);
@@ -97,7 +101,7 @@ static void reduce_rows(void *user, size_t begin, size_t end, int32_t worker) {
     for (size_t row = begin; row < end; row += CHUNK) {
         size_t rows = cpu_min(CHUNK, end - row);
         const int8_t *from = input + row * length;
-        if (p->kind == POOL_MAX || p->kind == POOL_MIN) {
+        if (!is_sum(p)) {
             p->values->max_rows(output + row, from, rows, length, &p->to,
                                 p->kind == POOL_MIN ? -1 : 0);
             continue;
@@ -107,14 +111,60 @@ static void reduce_rows(void *user, size_t begin, size_t end, int32_t worker) {
     }
 }
 
+static int64_t sum_of_row(const pool *p, const void *row) {
+    enum { BYTES_AT_ONCE = 1 << 15, WORDS_AT_ONCE = 64 };
+    const size_t length = p->across.input;
+    int64_t total = -(int64_t)length * p->from.zero;
+    size_t at = 0;
+    for (; p->from.bytes == 1 && at < length; at += BYTES_AT_ONCE) {
+        int32_t sum;
+        p->values->sum_rows(&sum, (const int8_t *)row + at, 1, cpu_min(length - at, BYTES_AT_ONCE),
+                            &p->from, 0);
+        total += sum;
+    }
+    /* The compiler vectorises the fixed count. */
+    for (; at + WORDS_AT_ONCE <= length; at += WORDS_AT_ONCE) {
+        int32_t sum = 0;
+        for (size_t i = 0; i < WORDS_AT_ONCE; i++)
+            sum += ((const int16_t *)row + at)[i];
+        total += sum;
+    }
+    for (; at < length; at++)
+        total += ((const int16_t *)row)[at];
+    return total;
+}
+
+/* The same for sums that int32 may not hold. */
+static void sum_wide_rows(void *user, size_t begin, size_t end, int32_t worker) {
+    (void)worker;
+    const cpu_job *job = user;
+    const pool *p = job->state;
+    const char *input = ferry_call_data(job->call, p->input);
+    char *output = ferry_call_data(job->call, p->output);
+    const float scale = scale_of_sum(p, (int32_t)p->across.input);
+    quant_format unscaled = p->to;
+    unscaled.scale = 1;
+    float steps[CHUNK];
+    for (size_t row = begin; row < end; row += CHUNK) {
+        const size_t rows = cpu_min(CHUNK, end - row);
+        for (size_t i = 0; i < rows; i++)
+            steps[i] =
+                (float)sum_of_row(p, input + (row + i) * p->across.input * p->from.bytes) * scale;
+        p->values->quantize(output + row * p->to.bytes, steps, rows, &unscaled);
+    }
+}
+
 static size_t largest_window(const pool *p) {
     return cpu_min(p->down.taps, p->down.input) * cpu_min(p->across.taps, p->across.input);
 }
 
 static ferry_status run(void *state, const ferry_call *call) {
     const pool *p = state;
-    if (p->reduces_rows && p->from.bytes == 1 && p->across.input <= UINT16_MAX)
-        return quant_run(p, call, p->batch, p->across.input / 4 + 16, reduce_rows);
+    const size_t row_cost = p->across.input / 4 + 16;
+    if (p->reduces_rows && is_sum(p) && (p->from.bytes > 1 || p->across.input > UINT16_MAX))
+        return quant_run(p, call, p->batch, row_cost, sum_wide_rows);
+    if (p->reduces_rows && p->from.bytes == 1)
+        return quant_run(p, call, p->batch, row_cost, reduce_rows);
     return quant_run(p, call, p->batch * p->down.output * p->across.output,
                      largest_window(p) * cpu_divide_up(p->channels, 16) + 32, pool_pixels);
 }
@@ -124,10 +174,11 @@ static ferry_status add_pool(cpu_lowering *lowering, pool made) {
         !quant_format_of(cpu_output(lowering, 0), &made.to) || made.from.bytes != made.to.bytes ||
         !quant_limit(&made.to, lowering->op->params.activation))
         return FERRY_OK;
-    bool sums = made.kind == POOL_AVERAGE || made.kind == POOL_SUM;
+    bool sums = is_sum(&made);
     bool pools = lowering->op->type == FERRY_OP_AVERAGE_POOL_2D;
     if (((!sums || pools) && !quant_same_format(&made.from, &made.to)) ||
-        (sums && largest_window(&made) >= (size_t)1 << (31 - 8 * made.from.bytes)))
+        (sums && !made.reduces_rows &&
+         largest_window(&made) >= (size_t)1 << (31 - 8 * made.from.bytes)))
         return FERRY_OK;
     pool *p = cpu_allocate(lowering, sizeof *p);
     if (!p)

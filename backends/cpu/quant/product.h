@@ -7,6 +7,7 @@
 #ifndef FERRY_CPU_QUANT_PRODUCT_H
 #define FERRY_CPU_QUANT_PRODUCT_H
 
+#include "common/matrix.h"
 #include "cpu/quant/values.h"
 
 /* Staging may write, and kernels may read, this many bytes past what they need. */
@@ -42,6 +43,20 @@ typedef struct quant_gemm {
     quant_sink sink;
 } quant_gemm;
 
+/* The same for whole staged rows that were rounded from floats. Its sums become floats again as in
+ * quant_to_float, and go to a sink whose addend, if any, has all the columns. */
+typedef struct quant_float_gemm {
+    const int8_t *staged;
+    const quant_grid *grids;
+    const int8_t *weights;
+    const int8_t *next_weights; /* are fetched into the cache at the end */
+    const int32_t *weight_sums;
+    const float *scales;
+    size_t rows, row_bytes, steps;
+    int32_t offset;
+    cpu_sink sink;
+} quant_float_gemm;
+
 /* Lanes that each hold a value from `depth` rows. `runs` runs of `count` lanes, whose values lie
  * `stride` bytes apart in the rows, come between lanes of `padding`. */
 typedef struct quant_interleave {
@@ -65,6 +80,16 @@ typedef struct quant_depthwise {
     quant_sink sink;
 } quant_depthwise;
 
+/* A single window of `taps` rows of `channels` bytes, which is read where it lies. Each `depth`
+ * rows have weights as a tap of the above has, with zeros for the rows past the last. */
+typedef struct quant_whole_window {
+    const int8_t *rows;
+    const int32_t *weights, *starts;
+    size_t taps, weight_stride, channels;
+    int32_t flip;
+    quant_sink sink; /* with scales */
+} quant_whole_window;
+
 typedef struct quant_gemm_kernels {
     size_t lanes, depth;
     size_t value_bytes; /* of a staged value */
@@ -78,6 +103,9 @@ typedef struct quant_gemm_kernels {
      */
     void (*unzip_bundles)(int8_t *weights, size_t bytes);
     void (*multiply_unzipped)(const quant_gemm *gemm, uint32_t *scratch);
+    const struct quant_winograd_kernels *winograd; /* may be NULL */
+    /* Computes the columns that fill whole tiles, and returns how many. May be NULL. */
+    size_t (*multiply_floats)(const quant_float_gemm *gemm);
 } quant_gemm_kernels;
 
 typedef struct quant_depthwise_kernels {
@@ -86,6 +114,7 @@ typedef struct quant_depthwise_kernels {
     void (*interleave)(const quant_interleave *rows);
     void (*interleave_int16)(const quant_interleave *rows); /* for pairs only */
     void (*multiply)(const quant_depthwise *depthwise);
+    void (*multiply_window)(const quant_whole_window *window);
 } quant_depthwise_kernels;
 
 #endif

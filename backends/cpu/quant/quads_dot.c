@@ -19,6 +19,7 @@ SIMD_INLINE void zip_rows(const ivec rows[4], ivec lanes[4]) {
 }
 
 #include "cpu/quant/product_kernels.h"
+#include "cpu/quant/winograd_kernels.h"
 
 #if VEC_LANES == 16
 #include "cpu/quant/unzipped_kernels.h"
@@ -27,8 +28,9 @@ SIMD_INLINE void zip_rows(const ivec rows[4], ivec lanes[4]) {
 #define multiply_unzipped NULL
 #endif
 
-CPU_TABLE(quant_gemm_kernels) = {VEC_LANES,        DEPTH,         VALUE_BYTES,
-                                 QUAD_OFFSET,      stage,         multiply_tiles,
-                                 multiply_bundles, unzip_bundles, multiply_unzipped};
-CPU_TABLE(quant_depthwise_kernels) = {VEC_LANES,  DEPTH, QUAD_OFFSET,
-                                      interleave, NULL,  multiply_depthwise};
+CPU_TABLE(quant_gemm_kernels) = {VEC_LANES,        DEPTH,          VALUE_BYTES,
+                                 QUAD_OFFSET,      stage,          multiply_tiles,
+                                 multiply_bundles, unzip_bundles,  multiply_unzipped,
+                                 WINOGRAD_KERNELS, multiply_floats};
+CPU_TABLE(quant_depthwise_kernels) = {
+    VEC_LANES, DEPTH, QUAD_OFFSET, interleave, NULL, multiply_depthwise, multiply_window};

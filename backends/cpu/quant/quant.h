@@ -3,6 +3,7 @@
 #define FERRY_CPU_QUANT_QUANT_H
 
 #include "cpu/conv/layer.h"
+#include "cpu/quant/streamed.h"
 #include "cpu/quant/values.h"
 
 /* False unless the tensor is int8, uint8 or int16 with one usable scale. */
@@ -40,10 +41,19 @@ ferry_status quant_run(const void *state, const ferry_call *call, size_t count, 
 /* How many workers `cost` vector instructions are worth. */
 size_t quant_workers(const cpu_lowering *lowering, double cost);
 
+/* Whether it is a layer whose input the reference kernel rounds by groups. */
+bool quant_streams_weights(const cpu_lowering *lowering, const ferry_operator *op,
+                           streamed_strip *weights);
+/* As cpu_add_weight_only_derivative(), for such a layer. */
+ferry_status quant_add_derivative(cpu_lowering *lowering, const streamed_strip *weights,
+                                  int32_t derivative, int32_t result, bool accumulate);
+
+ferry_status quant_lower_streamed(cpu_lowering *lowering);
 ferry_status quant_lower_layer(cpu_lowering *lowering);
 ferry_status quant_lower_word_product(cpu_lowering *lowering);
 ferry_status quant_lower_map(cpu_lowering *lowering);
 ferry_status quant_lower_convert(cpu_lowering *lowering);
+ferry_status quant_lower_convert_int32(cpu_lowering *lowering);
 ferry_status quant_lower_binary(cpu_lowering *lowering);
 ferry_status quant_lower_pool(cpu_lowering *lowering);
 ferry_status quant_lower_reduce(cpu_lowering *lowering);

@@ -1,12 +1,13 @@
+#include "cpu/base/kept.h"
 #include "cpu/quant/quant.h"
 
-#define RULE(type, lower)                                                                          \
-    { FERRY_OP_##type, NULL, quant_lower_##lower }
+#define RULE(type, lower) CPU_RULE(type, quant_lower_##lower)
 
 const cpu_rule cpu_quant_rules[] = {
     RULE(CONV_2D, layer),
     RULE(DEPTHWISE_CONV_2D, layer),
     RULE(TRANSPOSE_CONV, layer),
+    RULE(FULLY_CONNECTED, streamed),
     RULE(FULLY_CONNECTED, layer),
     RULE(BATCH_MATMUL, layer),
     RULE(BATCH_MATMUL, word_product),
@@ -40,6 +41,7 @@ const cpu_rule cpu_quant_rules[] = {
     RULE(SIN, map),
     RULE(COS, map),
     RULE(QUANTIZE, convert),
+    RULE(QUANTIZE, convert_int32),
     RULE(DEQUANTIZE, convert),
     RULE(AVERAGE_POOL_2D, pool),
     RULE(MAX_POOL_2D, pool),

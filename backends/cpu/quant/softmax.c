@@ -4,12 +4,13 @@
 
 #include <math.h>
 
-enum { CHUNK = 256 };
+enum { CHUNK = 256, LONG_ROW = 24 };
 #define UNIT 0x1p31 /* the largest value's exponential */
 
 typedef struct softmax {
     /* Of a value's distance below the largest: the factors for its low and its high byte. */
     float powers[2][256];
+    uint32_t whole_powers[256]; /* the first of those, as they are summed */
     const quant_value_kernels *values;
     const quant_word_softmax *words; /* takes the place of the powers */
     bool logarithm;
@@ -59,6 +60,27 @@ compute_reals(const softmax *s, const char *from, char *to, size_t rows, size_t 
     }
 }
 
+/* Of bytes that fill a vector or more. Only their table is read one at a time. */
+static void compute_long_row(const softmax *s, const int8_t *from, int8_t *to) {
+    const size_t length = s->length;
+    float powers[CHUNK];
+    int8_t largest;
+    s->values->max_rows(&largest, from, 1, length, &s->from, 0);
+    /* A byte's distance below the largest is the same with or without the flip. */
+    const uint8_t top = (uint8_t)largest;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < length; i++)
+        sum += s->whole_powers[(uint8_t)(top - from[i])];
+    quant_format share = s->to;
+    share.scale *= (float)sum;
+    for (size_t done = 0; done < length; done += CHUNK) {
+        const size_t count = cpu_min(CHUNK, length - done);
+        for (size_t i = 0; i < count; i++)
+            powers[i] = s->powers[0][(uint8_t)(top - from[done + i])];
+        s->values->quantize(to + done * share.bytes, powers, count, &share);
+    }
+}
+
 static void compute_rows(void *user, size_t begin, size_t end, int32_t worker) {
     (void)worker;
     const cpu_job *job = user;
@@ -70,6 +92,9 @@ static void compute_rows(void *user, size_t begin, size_t end, int32_t worker) {
         for (size_t at = 0; at < (end - begin) * s->length; at += s->length)
             quant_word_softmax_row(s->words, (const int16_t *)from + at, (int16_t *)to + at,
                                    s->length);
+    else if (s->from.bytes == 1 && !s->logarithm && s->length >= LONG_ROW)
+        for (size_t at = 0; at < (end - begin) * s->length; at += s->length)
+            compute_long_row(s, (const int8_t *)from + at, (int8_t *)to + at * s->to.bytes);
     else if (s->from.bytes == 1)
         compute_reals(s, from, to, end - begin, 1);
     else
@@ -113,5 +138,7 @@ ferry_status quant_lower_softmax(cpu_lowering *lowering) {
         for (int i = 0; i < 256 && power > 0x1p-40; i++, power *= ratio)
             s->powers[byte][i] = (float)power;
     }
+    for (int i = 0; i < 256; i++)
+        s->whole_powers[i] = (uint32_t)s->powers[0][i];
     return cpu_add_step(lowering, (ferry_step){.kernel = "quant_softmax", .state = s, .run = run});
 }

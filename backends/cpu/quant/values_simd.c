@@ -132,13 +132,16 @@ SIMD_INLINE void columns_to_floats(const quant_block *block, const quant_to_floa
     for (size_t row = 0; row < block->rows; row++, grid += how->by_row) {
         const uint32_t zero = (uint32_t)(grid->zero + how->offset);
         const float scale = grid->scale;
+        vec results[4];
         SIMD_UNROLL
         for (size_t i = 0; i < vectors; i++) {
             ivec total = ivec_add(ivec_load(sums + i * VEC_LANES), (ivec)(column_sums[i] * zero));
             vec result = vec_from_int(total) * (scales[i] * scale) + biases[i];
-            result = has_ceiling ? vec_clamp(result, low, high) : vec_max(low, result);
-            vec_store_up_to(to + i * VEC_LANES, result, count);
+            results[i] = has_ceiling ? vec_clamp(result, low, high) : vec_max(low, result);
         }
+        SIMD_UNROLL
+        for (size_t i = 0; i < vectors; i++)
+            vec_store_up_to(to + i * VEC_LANES, results[i], count);
         sums += block->sum_stride, to += block->output_stride;
     }
 }

@@ -1,9 +1,11 @@
 #include "opencl/device/device.h"
 
+#include "opencl/device/image.h"
 #include "opencl/device/memory.h"
 #include "opencl/device/program.h"
 #include "opencl/kernels/params.h"
 
+#include <CL/cl_ext.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -30,22 +32,24 @@ void *device_host_memory(const device *self, size_t bytes) {
     return memset(memory, 0, bytes);
 }
 
-/* Reads an option that is `yes`, `no`, or "auto", which leaves the value as it is. */
-static ferry_status read_switch(const ferry_host *host, const char *key, const char *yes,
-                                const char *no, bool *value) {
+/* The host has checked each option against the values that backend.c lists. */
+static bool option_is(const ferry_host *host, const char *key, const char *value) {
     const char *text = host->option(host, key);
-    if (!text || !*text || strcasecmp(text, "auto") == 0)
-        return FERRY_OK;
-    *value = strcasecmp(text, yes) == 0;
-    if (*value || strcasecmp(text, no) == 0)
-        return FERRY_OK;
-    return host->fail(host, FERRY_BAD_ARGUMENT,
-                      "the opencl option %s is \"%s\", but must be auto, %s or %s", key, text, yes,
-                      no);
+    return text && strcasecmp(text, value) == 0;
+}
+
+static bool read_switch(const ferry_host *host, const char *key, const char *yes, const char *no,
+                        bool automatic) {
+    return option_is(host, key, yes) || (automatic && !option_is(host, key, no));
+}
+
+static preference read_preference(const ferry_host *host, const char *key, const char *yes,
+                                  const char *no, preference automatic) {
+    return option_is(host, key, yes) ? ALWAYS : option_is(host, key, no) ? NEVER : automatic;
 }
 
 static ferry_status read_limits(device *self) {
-    cl_uint units = 0;
+    cl_uint units = 0, alignment_bits = 0;
     cl_ulong local_bytes = 0, block_bytes = 0;
     size_t group = 0, sides[16] = {0};
     FERRY_TRY(QUERY(self, CL_DEVICE_MAX_COMPUTE_UNITS, units));
@@ -53,9 +57,12 @@ static ferry_status read_limits(device *self) {
     FERRY_TRY(QUERY(self, CL_DEVICE_MAX_MEM_ALLOC_SIZE, block_bytes));
     FERRY_TRY(QUERY(self, CL_DEVICE_MAX_WORK_GROUP_SIZE, group));
     FERRY_TRY(QUERY(self, CL_DEVICE_MAX_WORK_ITEM_SIZES, sides));
+    FERRY_TRY(QUERY(self, CL_DEVICE_MEM_BASE_ADDR_ALIGN, alignment_bits));
+    self->base_alignment = alignment_bits >= 8 ? alignment_bits / 8 : 1;
     self->compute_units = units ? (int)units : 1;
     self->local_bytes = local_bytes;
-    self->max_block_bytes = block_bytes;
+    /* Kernels take offsets in 32 bits, since a phone's GPU need have no wider integers. */
+    self->max_block_bytes = block_bytes < UINT32_MAX ? block_bytes : UINT32_MAX;
     size_t most = MAX_GROUP;
     while (most > 1 && (most > group || most > sides[0] || most > sides[1] * sides[1]))
         most /= 2;
@@ -63,33 +70,58 @@ static ferry_status read_limits(device *self) {
     return FERRY_OK;
 }
 
+/* The kernels notice an overflow by its infinity, which rounding towards zero would not give. */
+static bool has_half_arithmetic(const device *self) {
+    const cl_device_fp_config needed = CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
+    cl_device_fp_config config = 0;
+    char extensions[8192];
+    device_text(self->id, CL_DEVICE_EXTENSIONS, extensions, sizeof extensions);
+    return strstr(extensions, "cl_khr_fp16") &&
+           driver.clGetDeviceInfo(self->id, CL_DEVICE_HALF_FP_CONFIG, sizeof config, &config,
+                                  NULL) == CL_SUCCESS &&
+           (config & needed) == needed;
+}
+
 static ferry_status choose_habits(device *self) {
     const ferry_host *host = self->host;
     cl_device_type type = 0;
     cl_bool unified = CL_FALSE;
     cl_uint width = 0;
+    char name[128];
     FERRY_TRY(QUERY(self, CL_DEVICE_TYPE, type));
     FERRY_TRY(QUERY(self, CL_DEVICE_HOST_UNIFIED_MEMORY, unified));
     FERRY_TRY(QUERY(self, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, width));
-    self->serial = (type & CL_DEVICE_TYPE_CPU) && !(type & CL_DEVICE_TYPE_GPU);
-    self->tunes = !(type & CL_DEVICE_TYPE_CPU);
-    self->maps = unified;
-    FERRY_TRY(read_switch(host, "kernels", "cpu", "gpu", &self->serial));
-    FERRY_TRY(read_switch(host, "memory", "map", "copy", &self->maps));
-    FERRY_TRY(read_switch(host, "precision", "float16", "float32", &self->half));
-    FERRY_TRY(read_switch(host, "tune", "on", "off", &self->tunes));
+    device_text(self->id, CL_DEVICE_NAME, name, sizeof name);
+    bool is_cpu = type & CL_DEVICE_TYPE_CPU;
+    self->serial =
+        read_switch(host, "kernels", "cpu", "gpu", is_cpu && !(type & CL_DEVICE_TYPE_GPU));
     self->vector = !self->serial ? 1 : width >= 16 ? 16 : width >= 8 ? 8 : 4;
+    self->maps = read_switch(host, "memory", "map", "copy", unified);
+    self->half = read_switch(host, "precision", "float16", "float32",
+                             option_is(host, "arithmetic", "float16"));
+    self->tunes = read_switch(host, "tune", "on", "off", !is_cpu);
+    self->checks = option_is(host, "check", "all")   ? CHECKS_ALL
+                   : option_is(host, "check", "off") ? CHECKS_OFF
+                                                     : CHECKS_FIRST;
+    bool in_fours = read_switch(host, "layout", "fours", "planes", unified && !is_cpu);
+    self->layout = in_fours ? FERRY_NHWC : FERRY_NCHW;
+    /* An Adreno has its first cache only for textures. */
+    self->images = read_preference(host, "storage", "images", "buffers",
+                                   strcasestr(name, "adreno") ? LIKELY : UNLIKELY);
+    if (self->half && has_half_arithmetic(self))
+        self->half_arithmetic =
+            read_preference(host, "arithmetic", "float16", "float32", is_cpu ? NEVER : LIKELY);
     return FERRY_OK;
 }
 
 static void identify(device *self) {
-    char name[128], version[256], driver[128];
+    char name[128], version[256], release[128];
     device_text(self->id, CL_DEVICE_NAME, name, sizeof name);
     device_text(self->id, CL_DEVICE_VERSION, version, sizeof version);
-    device_text(self->id, CL_DRIVER_VERSION, driver, sizeof driver);
-    self->identity = hash_text(self, hash_text(self, hash_text(self, 0, name), version), driver);
+    device_text(self->id, CL_DRIVER_VERSION, release, sizeof release);
+    self->identity = hash_text(self, hash_text(self, hash_text(self, 0, name), version), release);
     snprintf(self->description, sizeof self->description,
-             "%s, %.10s, driver %s, %d compute units, %s", name, version, driver,
+             "%s, %.10s, driver %s, %d compute units, %s", name, version, release,
              self->compute_units, self->half ? "float16" : "float32");
 }
 
@@ -102,9 +134,13 @@ static ferry_status open_device(device *self) {
     FERRY_TRY(QUERY(self, CL_DEVICE_PLATFORM, platform));
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
     cl_int code = CL_SUCCESS;
-    self->context = clCreateContext(properties, 1, &self->id, NULL, NULL, &code);
+    if (!self->context)
+        self->context = driver.clCreateContext(properties, 1, &self->id, NULL, NULL, &code);
     FERRY_TRY(device_check(self, code, "clCreateContext"));
-    self->queue = clCreateCommandQueue(self->context, self->id, 0, &code);
+    if (self->layout == FERRY_NHWC && self->images != NEVER)
+        find_image_limit(self);
+    if (!self->queue)
+        self->queue = driver.clCreateCommandQueue(self->context, self->id, 0, &code);
     return device_check(self, code, "clCreateCommandQueue");
 }
 
@@ -127,13 +163,15 @@ void device_destroy(device *self) {
         return;
     if (self->queue) {
         release_stages(self);
-        clFinish(self->queue);
-        clReleaseCommandQueue(self->queue);
+        driver.clFinish(self->queue);
+        driver.clReleaseCommandQueue(self->queue);
     }
     release_programs(self);
     if (self->context)
-        clReleaseContext(self->context);
-    if (self->tuning.records)
-        self->host->release(self->host, self->tuning.records);
+        driver.clReleaseContext(self->context);
+    if (self->trials.records)
+        self->host->release(self->host, self->trials.records);
+    if (self->queued.uploads)
+        self->host->release(self->host, self->queued.uploads);
     self->host->release(self->host, self);
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { PARTS = 4 };
+enum { PARTS = 6 };
 
 static const char *source_text(const char *name) {
     const kernel_source *source = kernel_sources;
@@ -14,12 +14,12 @@ static const char *source_text(const char *name) {
 
 static void discard_handle(program *made) {
     if (made->handle)
-        clReleaseProgram(made->handle);
+        driver.clReleaseProgram(made->handle);
     made->handle = NULL;
 }
 
 static cl_int build(const device *self, const program *made) {
-    return clBuildProgram(made->handle, 1, &self->id, made->options, NULL, NULL);
+    return driver.clBuildProgram(made->handle, 1, &self->id, made->options, NULL, NULL);
 }
 
 static bool load_binary(const device *self, program *made) {
@@ -29,7 +29,7 @@ static bool load_binary(const device *self, program *made) {
         return false;
     const unsigned char *binaries[] = {binary};
     made->handle =
-        clCreateProgramWithBinary(self->context, 1, &self->id, &bytes, binaries, NULL, NULL);
+        driver.clCreateProgramWithBinary(self->context, 1, &self->id, &bytes, binaries, NULL, NULL);
     if (made->handle && build(self, made) != CL_SUCCESS)
         discard_handle(made);
     self->host->release(self->host, binary);
@@ -40,13 +40,14 @@ static void save_binary(const device *self, const program *made) {
     const ferry_host *host = self->host;
     size_t bytes = 0;
     if (!host->cache_folder(host) ||
-        clGetProgramInfo(made->handle, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL) ||
+        driver.clGetProgramInfo(made->handle, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes,
+                                NULL) ||
         !bytes)
         return;
     void *binary = host->allocate(host, bytes);
     if (!binary)
         return;
-    if (!clGetProgramInfo(made->handle, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL))
+    if (!driver.clGetProgramInfo(made->handle, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL))
         host->save_cached(host, made->key, binary, bytes);
     host->release(host, binary);
 }
@@ -54,13 +55,17 @@ static void save_binary(const device *self, const program *made) {
 static ferry_status report_build_failure(const device *self, const program *made, cl_int code) {
     const ferry_host *host = self->host;
     size_t bytes = 0;
-    clGetProgramBuildInfo(made->handle, self->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+    driver.clGetProgramBuildInfo(made->handle, self->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
     char *log = device_host_memory(self, bytes + 1);
     if (!log)
         return FERRY_NO_MEMORY;
-    clGetProgramBuildInfo(made->handle, self->id, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
+    driver.clGetProgramBuildInfo(made->handle, self->id, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
     host->log(host, FERRY_LOG_DEBUG, "the build log of %s: %s", made->name, log);
-    const char *line = log + strspn(log, " \r\n");
+    const char *line = strstr(log, "error");
+    while (line && line > log && line[-1] != '\n')
+        line--;
+    if (!line)
+        line = log + strspn(log, " \r\n");
     ferry_status status = host->fail(host, FERRY_BACKEND_ERROR,
                                      "the kernel %s failed to build (OpenCL error %d): %.*s",
                                      made->name, code, (int)strcspn(line, "\r\n"), line);
@@ -72,7 +77,7 @@ static ferry_status compile(const device *self, program *made, const char *parts
     self->host->log(self->host, FERRY_LOG_INFO, "compiling the kernel %s with %s", made->name,
                     made->options);
     cl_int code = CL_SUCCESS;
-    made->handle = clCreateProgramWithSource(self->context, PARTS, parts, NULL, &code);
+    made->handle = driver.clCreateProgramWithSource(self->context, PARTS, parts, NULL, &code);
     FERRY_TRY(device_check(self, code, "clCreateProgramWithSource"));
     code = build(self, made);
     if (code != CL_SUCCESS)
@@ -84,23 +89,35 @@ static ferry_status compile(const device *self, program *made, const char *parts
 /* A kernel that needs many registers may allow a smaller group than the device does. */
 static ferry_status read_group_limit(const device *self, program *made) {
     cl_int code = CL_SUCCESS;
-    cl_kernel kernel = clCreateKernel(made->handle, made->name, &code);
+    cl_kernel kernel = driver.clCreateKernel(made->handle, made->name, &code);
     FERRY_TRY(device_check(self, code, "clCreateKernel"));
     size_t limit = 0;
-    code = clGetKernelWorkGroupInfo(kernel, self->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit,
-                                    &limit, NULL);
-    clReleaseKernel(kernel);
+    code = driver.clGetKernelWorkGroupInfo(kernel, self->id, CL_KERNEL_WORK_GROUP_SIZE,
+                                           sizeof limit, &limit, NULL);
+    driver.clReleaseKernel(kernel);
     made->max_group = self->max_group;
     while (made->max_group > 1 && made->max_group > limit)
         made->max_group /= 2;
     return device_check(self, code, "clGetKernelWorkGroupInfo");
 }
 
+/* What the kernels of one family share, by the start of their names. */
+static const char *family_text(const char *name) {
+    static const char *const families[][2] = {{"product_", "product"}, {"fours_", "fours"},
+                                              {"typed_", "typed"},     {"integer_", "typed"},
+                                              {"narrow_", "typed"},    {"attention", "typed"}};
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        if (strncmp(name, families[i][0], strlen(families[i][0])) == 0)
+            return source_text(families[i][1]);
+    return "\n";
+}
+
 static ferry_status make_program(const device *self, program *made) {
-    bool is_product = strncmp(made->name, "product_", strlen("product_")) == 0;
-    const char *parts[PARTS] = {source_text("params"), source_text("common"),
-                                is_product ? source_text("product") : "\n",
-                                source_text(made->name)};
+    bool has_functions = strstr(made->options, "-DFAMILY") || strstr(made->options, "-DCHAIN");
+    const char *parts[PARTS] = {
+        source_text("params"),   source_text("typed_params"),
+        source_text("common"),   has_functions ? source_text("functions") : "\n",
+        family_text(made->name), source_text(made->name)};
     made->key = hash_text(self, self->identity, made->options);
     for (int i = 0; i < PARTS; i++)
         made->key = hash_text(self, made->key, parts[i]);
@@ -111,7 +128,7 @@ static ferry_status make_program(const device *self, program *made) {
 
 ferry_status find_program(device *self, const char *name, bool half, const char *defines,
                           const program **found) {
-    program wanted = {.next = self->programs, .name = name};
+    program wanted = {.next = self->programs, .name = name, .half = half};
     snprintf(wanted.options, sizeof wanted.options, "-w -DHALF=%d -DVECTOR=%d -DSERIAL=%d %s", half,
              self->vector, self->serial, defines);
     for (*found = self->programs; *found; *found = (*found)->next)

@@ -14,7 +14,8 @@ extern const kernel_source kernel_sources[];
 typedef struct program {
     struct program *next;
     const char *name;
-    char options[160];
+    bool half;
+    char options[224];
     uint64_t key; /* of the device, the driver, the source and the options */
     cl_program handle;
     size_t max_group; /* a power of two */

@@ -21,5 +21,6 @@ kernel void apply(BUFFER(gradient), BUFFER(weight), BUFFER(first), BUFFER(second
         change += p.momentum * load_lanes(first, at, 1, count);
         store_lanes(first, at, 1, count, change);
     }
-    store_lanes(weight, at, 1, count, load_lanes(weight, at, 1, count) + change);
+    const floats kept = load_lanes(weight, at, 1, count) * (1.0f - p.decay);
+    store_lanes(weight, at, 1, count, kept + change);
 }

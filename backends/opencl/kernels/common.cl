@@ -1,7 +1,15 @@
 /* Starts every program. The host defines:
  *   HALF    1 if tensors hold float16; arithmetic is float32 either way
  *   VECTOR  the elements that one work item handles at once: 1 on a GPU
- *   SERIAL  1 if a work-group is a single item, as on a CPU */
+ *   SERIAL  1 if a work-group is a single item, as on a CPU
+ *   LANES   if at all, VECTOR for this one program
+ *   CHAIN   if at all, that the kernel ends with a chain: 1 of arithmetic, 2 of any function
+ * No kernel uses 64-bit integers, which OpenCL's embedded profile leaves out. */
+
+#ifdef LANES
+#undef VECTOR
+#define VECTOR LANES
+#endif
 
 #define JOIN_TOKENS(a, b) a##b
 #define JOIN(a, b) JOIN_TOKENS(a, b)
@@ -9,8 +17,26 @@
 #define INLINE static inline __attribute__((always_inline))
 
 /* A tensor arrives as a buffer and an offset in bytes. */
-#define BUFFER(name) global char *name##_buffer, ulong name##_offset
+#define BUFFER(name) global char *name##_buffer, uint name##_offset
 #define OPEN(type, name) global type *name = (global type *)(name##_buffer + name##_offset)
+
+#if CHAIN
+#define CHAIN_ARGUMENTS BUFFER(chain), BUFFER(extra),
+#define CHAINED(values, at, stride, count)                                                         \
+    run_chain((const global chain_params *)(chain_buffer + chain_offset),                          \
+              (const global element *)(extra_buffer + extra_offset), values, at, stride, count)
+#define UNROLL_UNLESS_CHAINED _Pragma("nounroll")
+#else
+#define CHAIN_ARGUMENTS
+#define CHAINED(values, at, stride, count) (values)
+#define UNROLL_UNLESS_CHAINED UNROLL
+#endif
+
+#if CHAIN && VECTOR > 1
+#define CHAINED_ONE(value, at) CHAINED((floats)(value), at, 0, 1).s0
+#else
+#define CHAINED_ONE(value, at) CHAINED(value, at, 0, 1)
+#endif
 
 #if HALF
 #define element half
@@ -67,16 +93,23 @@ INLINE floats all_within_half_range(floats values) {
 #define STORE_VECTOR(to, at, value) JOIN(vstore, VECTOR)(value, 0, (to) + (at))
 #endif
 
-/* Loads `count` elements; the other lanes are arbitrary. */
+/* Loads `count` elements. The other lanes are 0, unless the stride is. */
 INLINE floats load_lanes(const global element *from, int at, int stride, int count) {
     if (VECTOR == 1 || stride == 0)
         return LOAD(from, at);
     if (stride == 1 && count == VECTOR)
         return LOAD_VECTOR(from, at);
+#if VECTOR == 4
+    /* A GPU would keep an array in memory. */
+    return (float4)(LOAD(from, at), count > 1 ? LOAD(from, at + stride) : 0.0f,
+                    count > 2 ? LOAD(from, at + 2 * stride) : 0.0f,
+                    count > 3 ? LOAD(from, at + 3 * stride) : 0.0f);
+#else
     float_lanes values = {0.0f};
     for (int lane = 0; lane < count; lane++)
         values.at[lane] = LOAD(from, at + lane * stride);
     return values.all;
+#endif
 }
 
 INLINE void store_lanes(global element *to, int at, int stride, int count, floats value) {
@@ -84,13 +117,18 @@ INLINE void store_lanes(global element *to, int at, int stride, int count, float
         STORE_VECTOR(to, at, value);
         return;
     }
+#if VECTOR == 4
+    for (int lane = 0; lane < count; lane++, value = value.yzwx)
+        STORE(to, at + lane * stride, value.x);
+#else
     float_lanes values = {value};
     for (int lane = 0; lane < count; lane++)
         STORE(to, at + lane * stride, values.at[lane]);
+#endif
 }
 
 INLINE int divide(int index, divisor by) {
-    return (int)(((uint)((ulong)(uint)index * by.magic >> 32) + (uint)index) >> by.shift);
+    return (int)((mul_hi((uint)index, by.magic) + (uint)index) >> by.shift);
 }
 
 /* Removes the lowest digit from `index`, and returns it. */
@@ -112,9 +150,10 @@ INLINE digits split_index(int index, radix bases) {
     return result;
 }
 
-INLINE int offset_of(digits index, strides3 by) {
-    return index.outer * by.outer + index.middle * by.middle + index.inner * by.inner;
-}
+/* A macro, because Mesa 25.0 loses writes to a struct that is copied whole more than once, as an
+ * argument is. No kernel may copy a struct that it has computed. */
+#define offset_of(index, by)                                                                       \
+    ((index).outer * (by).outer + (index).middle * (by).middle + (index).inner * (by).inner)
 
 INLINE int row_start(row_layout layout, int row) {
     int within = take_digit(&row, layout.stride);
@@ -162,3 +201,22 @@ INLINE float across_group(local float *shared, int function, float value) {
     return total;
 }
 #endif
+
+#define COPY_AS(type, to, at, from, source)                                                        \
+    (((global type *)(to))[at] = ((const global type *)(from))[source])
+#define COPY_ELEMENT(to, at, from, source, bytes)                                                  \
+    ((bytes) == 4   ? COPY_AS(uint, to, at, from, source)                                          \
+     : (bytes) == 2 ? COPY_AS(ushort, to, at, from, source)                                        \
+                    : COPY_AS(uchar, to, at, from, source))
+
+/* The four operands of a map_params as one vector. */
+#define WALK_STARTS(walk)                                                                          \
+    (int4)((walk).starts[0], (walk).starts[1], (walk).starts[2], (walk).starts[3])
+#define WALK_STRIDES(walk, axis)                                                                   \
+    (int4)((walk).strides[0][axis], (walk).strides[1][axis], (walk).strides[2][axis],              \
+           (walk).strides[3][axis])
+
+#define MATRIX_START(stack, place)                                                                 \
+    (divide((place).outer, (stack).shares[0]) * (stack).strides[0] +                               \
+     divide((place).middle, (stack).shares[1]) * (stack).strides[1] +                              \
+     divide((place).inner, (stack).shares[2]) * (stack).strides[2])

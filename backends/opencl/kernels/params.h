@@ -30,6 +30,25 @@ typedef struct epilogue {
     int hard_swish;
 } epilogue;
 
+#define MAX_LINKS 8
+
+/* The operand of a link that is not the chain's value. */
+enum { OPERAND_SAME, OPERAND_SCALAR, OPERAND_CHANNELS, OPERAND_EXTRA };
+
+typedef struct chain_link {
+    int function, operand; /* a map_function, and one of the above */
+    int is_second;         /* the chain's value is the function's second argument */
+    int first_term;
+    float alpha, low, high;
+} chain_link;
+
+/* What follows the epilogue. It lies in a buffer, before the floats that are its terms. */
+typedef struct chain_params {
+    int length;
+    divisor channel_stride, channels;
+    chain_link links[MAX_LINKS];
+} chain_params;
+
 /* c[row, column] = the sum over the depth of a[row, depth] * b[depth, column], for each batch.
  * Every index is three digits, and b counts as zero where (y, x) lies outside an image. That covers
  * matrix products, convolutions, transposed convolutions and all their derivatives. */
@@ -115,7 +134,7 @@ typedef struct map_params {
 
 /* The axes are the model's. */
 typedef struct update_params {
-    int items, rank;
+    int items, rank, bytes;
     divisor lengths[MAX_AXES];
     int last_starts[MAX_AXES], update_strides[MAX_AXES], output_strides[MAX_AXES];
 } update_params;
@@ -155,23 +174,81 @@ typedef struct window_params {
     int accumulate;
 } window_params;
 
+/* A convolution, a depthwise one or a pool over NHWC pixels. */
+typedef struct fours_params {
+    int items, pixels;
+    divisor slices;    /* the work items that share a pixel */
+    radix pixel_radix; /* image, row and column of the output */
+    int height, width, depth, channels;
+    int filter_height, filter_width, stride_y, stride_x, dilation_y, dilation_x, top, left;
+    int filter_stride;
+    divisor multiplier;
+    epilogue after;
+} fours_params;
+
 typedef struct resize_params {
     int items, height, width;
+    divisor channels; /* that lie together: 1 in NCHW */
     radix item_radix;
     int bilinear, align_corners, half_pixel;
     float scale_y, scale_x;
 } resize_params;
 
+typedef struct norm_params {
+    row_layout layout;
+    int gamma_step, beta_step; /* a step is 0 for one value, and -1 for none */
+    int has_derivative, has_terms, accumulate;
+    float epsilon;
+} norm_params;
+
+/* The walk is over the first of each pair: of x, the sines, the cosines and the output. */
+typedef struct rope_params {
+    map_params walk;
+    int partners[4];
+    int is_backward;
+} rope_params;
+
+#define ATTENTION_QUERIES 4 /* that a work-group takes at once */
+#define ATTENTION_TILE 256  /* keys */
+
+/* Matrices along three axes, on each of which `shares` neighbours read the same one. */
+typedef struct matrix_stack {
+    divisor shares[3];
+    int strides[3], row, column;
+} matrix_stack;
+
+enum { MASK_NONE, MASK_ADDED, MASK_KEEPS, MASK_HIDES };
+
+typedef struct attention_params {
+    int queries, keys, depth, width, groups;
+    radix matrix_radix;
+    divisor query_blocks;
+    matrix_stack q, k, v, mask, y;
+    int masking;
+    float alpha, beta, cap, fill;
+    int parts;              /* of a tile's keys, whose values different items add up */
+    int splits, split_keys; /* ranges of keys for different groups */
+    int leaves_sums;        /* in place of the result, for a join or a derivative */
+
+    /* Of the pass by keys, in which a group visits the `sharers` results that read its keys. */
+    divisor key_blocks;
+    radix key_radix, share_radix;
+    int sharers;
+    int wanted[3], accumulates[3]; /* of q, k and v */
+} attention_params;
+
 typedef struct loss_params {
     row_layout layout;
-    int cross_entropy, binary, class_targets, has_derivative, accumulate;
-    float logit_scale, weight; /* `weight` is one over the number of terms in the mean */
+    int cross_entropy, binary, absolute, huber, product;
+    int class_targets, has_weights, has_derivative, accumulate;
+    float delta, kept, spread; /* a target t counts as kept * t + spread */
+    float logit_scale, weight; /* `weight` is that of each term */
 } loss_params;
 
 /* The members from `rate` on change with each training step. */
 typedef struct apply_params {
     int items, adam, has_momentum;
-    float rate, momentum, beta1, beta2, epsilon;
+    float rate, momentum, beta1, beta2, epsilon, decay;
 } apply_params;
 
 typedef struct check_params {

@@ -2,7 +2,7 @@
 
 #define PRODUCT_ARGUMENTS                                                                          \
     BUFFER(a), BUFFER(b), BUFFER(bias), BUFFER(residual), BUFFER(c), BUFFER(partial),              \
-        const product_params p
+        CHAIN_ARGUMENTS const product_params p
 
 #define OPEN_RESULTS                                                                               \
     OPEN(const element, bias);                                                                     \
@@ -24,11 +24,14 @@
 #define PARTIAL_AT(split, batch, row, column)                                                      \
     ((((split) * p.batches + (batch)) * p.rows + (row)) * p.columns + (column))
 
-INLINE void finish(float sum, epilogue after, const global element *bias, int bias_at,
-                   const global element *residual, global element *c, int at) {
-    if (after.has_bias)
-        sum += LOAD(bias, bias_at);
-    if (after.has_residual)
-        sum += LOAD(residual, at);
-    STORE(c, at, ACTIVATE(sum, after));
-}
+#define FINISH(sum, bias_at, place)                                                                \
+    do {                                                                                           \
+        const int finished_at = (place);                                                           \
+        float finished = (sum);                                                                    \
+        if (p.after.has_bias)                                                                      \
+            finished += LOAD(bias, bias_at);                                                       \
+        if (p.after.has_residual)                                                                  \
+            finished += LOAD(residual, finished_at);                                               \
+        finished = CHAINED_ONE(ACTIVATE(finished, p.after), finished_at);                          \
+        STORE(c, finished_at, finished);                                                           \
+    } while (0)

@@ -30,6 +30,6 @@ kernel void product_dot(PRODUCT_ARGUMENTS) {
         sum += sums.at[lane];
     sum = ACROSS_GROUP(REDUCE_SUM, sum);
     if (MEMBER == 0)
-        finish(sum, p.after, bias, BIAS_AT(batch, row, column), residual, c,
+        FINISH(sum, BIAS_AT(batch, row, column),
                ROW_IN_C(batch, row) + COLUMN_IN_C(column));
 }

@@ -9,6 +9,6 @@ kernel void product_finish(PRODUCT_ARGUMENTS) {
         sum += partial[split * results + item];
     const int column = item % p.columns, row = item / p.columns % p.rows;
     const int batch = item / p.columns / p.rows;
-    finish(sum, p.after, bias, BIAS_AT(batch, row, column), residual, c,
+    FINISH(sum, BIAS_AT(batch, row, column),
            ROW_IN_C(batch, row) + COLUMN_IN_C(column));
 }

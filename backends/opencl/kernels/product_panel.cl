@@ -120,11 +120,11 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1))) void product_panel(PRODUCT
                         load_lanes(bias, BIAS_AT(batch, row, column), p.bias_column, span->count);
                 if (p.after.has_residual)
                     sum.all += load_lanes(residual, at, 1, span->count);
-                store_lanes(c, at, 1, span->count, ACTIVATE(sum.all, p.after));
+                sum.all = CHAINED(ACTIVATE(sum.all, p.after), at, 1, span->count);
+                store_lanes(c, at, 1, span->count, sum.all);
             } else {
                 for (int lane = 0; lane < span->count; lane++)
-                    finish(sum.at[lane], p.after, bias, BIAS_AT(batch, row, column + lane),
-                           residual, c, row_at + span->c_at.at[lane]);
+                    FINISH(sum.at[lane], BIAS_AT(batch, row, column + lane), row_at + span->c_at.at[lane]);
             }
         }
     }

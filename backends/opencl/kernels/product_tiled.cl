@@ -106,5 +106,18 @@ kernel __attribute__((reqd_work_group_size(SIDE, SIDE, 1))) void product_tiled(P
     if (p.after.hard_swish)
         EACH_RESULT sums[i][j] = HARD_SWISH(sums[i][j]);
     EACH_RESULT sums[i][j] = CLAMP(sums[i][j], p.after.low, p.after.high);
+#if CHAIN
+    /* A chain is long, so its code is not repeated for each sum. */
+    float values[ROWS * COLUMNS];
+    int places[ROWS * COLUMNS];
+    EACH_RESULT {
+        values[i * COLUMNS + j] = sums[i][j];
+        places[i * COLUMNS + j] = IS_OWN ? row_at[i] + column_at[j] : -1;
+    }
+    UNROLL_UNLESS_CHAINED for (int i = 0; i < ROWS * COLUMNS; i++)
+        if (places[i] >= 0)
+            STORE(c, places[i], CHAINED_ONE(values[i], places[i]));
+#else
     EACH_RESULT if (IS_OWN) STORE(c, row_at[i] + column_at[j], sums[i][j]);
+#endif
 }

@@ -1,4 +1,4 @@
-/* Bilinear and nearest-neighbour resizing of NCHW planes. */
+/* Bilinear and nearest-neighbour resizing, in either layout. */
 
 /* Which pixel is nearest depends on how each operation rounds. */
 #pragma OPENCL FP_CONTRACT OFF
@@ -16,17 +16,21 @@ INLINE float straddle(const resize_params *p, int index, float scale, int length
     return place - floor(place);
 }
 
+#define PIXEL(y, x) LOAD(input, ((y) * p.width + (x)) * p.channels.value)
+
 kernel void resize(BUFFER(input), BUFFER(output), const resize_params p) {
     OPEN(const element, input);
     OPEN(element, output);
     const int at = get_global_id(0);
     if (at >= p.items)
         return;
-    const digits item = split_index(at, p.item_radix);
-    input += item.outer * p.height * p.width;
+    int pixel = at;
+    const int channel = take_digit(&pixel, p.channels);
+    const digits item = split_index(pixel, p.item_radix);
+    input += item.outer * p.height * p.width * p.channels.value + channel;
     if (!p.bilinear) {
         const int y = nearest(&p, item.middle, p.scale_y, p.height);
-        STORE(output, at, LOAD(input, y * p.width + nearest(&p, item.inner, p.scale_x, p.width)));
+        STORE(output, at, PIXEL(y, nearest(&p, item.inner, p.scale_x, p.width)));
         return;
     }
     int ys[2], xs[2];
@@ -34,7 +38,6 @@ kernel void resize(BUFFER(input), BUFFER(output), const resize_params p) {
     const float across = straddle(&p, item.inner, p.scale_x, p.width, xs);
     float rows[2];
     UNROLL for (int i = 0; i < 2; i++)
-        rows[i] = LOAD(input, ys[i] * p.width + xs[0]) * (1.0f - across) +
-                  LOAD(input, ys[i] * p.width + xs[1]) * across;
+        rows[i] = PIXEL(ys[i], xs[0]) * (1.0f - across) + PIXEL(ys[i], xs[1]) * across;
     STORE(output, at, rows[0] * (1.0f - down) + rows[1] * down);
 }

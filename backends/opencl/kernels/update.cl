@@ -1,8 +1,8 @@
 /* Writes an update into a tensor, at a start that is moved as far as it takes to fit. */
 kernel void update(BUFFER(update), BUFFER(start), BUFFER(output), const update_params p) {
-    OPEN(const element, update);
+    OPEN(const uchar, update);
     OPEN(const int, start);
-    OPEN(element, output);
+    OPEN(uchar, output);
     int index = get_global_id(0);
     if (index >= p.items)
         return;
@@ -12,5 +12,5 @@ kernel void update(BUFFER(update), BUFFER(start), BUFFER(output), const update_p
         from += digit * p.update_strides[axis];
         to += (digit + clamp(start[axis], 0, p.last_starts[axis])) * p.output_strides[axis];
     }
-    STORE(output, to, LOAD(update, from));
+    COPY_ELEMENT(output, to, update, from, p.bytes);
 }

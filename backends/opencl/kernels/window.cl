@@ -38,7 +38,7 @@ INLINE floats load_taps(const global element *input, int elements, int at, int s
 }
 
 kernel void window(BUFFER(input), BUFFER(filter), BUFFER(bias), BUFFER(residual), BUFFER(output),
-                   const window_params p) {
+                   CHAIN_ARGUMENTS const window_params p) {
     OPEN(const element, input);
     OPEN(const element, filter);
     OPEN(const element, bias);
@@ -84,5 +84,5 @@ kernel void window(BUFFER(input), BUFFER(filter), BUFFER(bias), BUFFER(residual)
     const int count = min(VECTOR, p.output_width - first);
     if (p.after.has_residual)
         result += load_lanes(residual, at, 1, count);
-    store_lanes(output, at, 1, count, ACTIVATE(result, p.after));
+    store_lanes(output, at, 1, count, CHAINED(ACTIVATE(result, p.after), at, 1, count));
 }

@@ -11,6 +11,7 @@ typedef struct convolution {
     int groups;
     int strides[3], dilations[3], before[3]; /* by H and W */
     bool is_trained;
+    chain then;
 } convolution;
 
 static convolution describe(draft *self, const layer *work, view input, view output) {
@@ -62,7 +63,8 @@ static strides3 tap_strides(const view *filter) {
 static product windows_of(const convolution *conv) {
     const view *wide = &conv->wide;
     const int32_t *taps = conv->filter.shape.dims;
-    product made = {.b = wide->region, .bias = NO_REGION, .repeatable = conv->is_trained};
+    product made = {
+        .b = wide->region, .bias = NO_REGION, .repeatable = conv->is_trained, .then = conv->then};
     made.params = (product_params){
         .rows = taps[N] / conv->groups,
         .columns = pixel_count(&conv->narrow),
@@ -213,7 +215,7 @@ static void launch_widening(draft *self, const convolution *conv, region bias, r
             enter_phase(conv, W, x, &part);
             product made = {
                 phase_params(conv, &part), conv->filter.region, conv->narrow.region, bias, residual,
-                conv->wide.region,         conv->is_trained};
+                conv->wide.region,         conv->is_trained,    conv->then};
             made.params.after = after;
             launch_product(self, made);
         }
@@ -221,11 +223,16 @@ static void launch_widening(draft *self, const convolution *conv, region bias, r
 
 static void forward(draft *self, const layer *work) {
     bool transposed = work->op->type == FERRY_OP_TRANSPOSE_CONV;
-    convolution conv =
-        describe(self, work, tensor_view(self, work->input), tensor_view(self, work->output));
-    region bias = input_view(self, 2).region;
-    region residual = tensor_view(self, work->residual).region;
-    (transposed ? launch_widening : launch_narrowing)(self, &conv, bias, residual, work->after);
+    fours_work all =
+        as_fours_work(self, work, tensor_view(self, work->input), tensor_view(self, work->output));
+    if (!transposed && chooses_fours_convolution(self, &all)) {
+        launch_fours_convolution(self, &all);
+        return;
+    }
+    convolution conv = describe(self, work, all.input, all.output);
+    conv.then = all.then;
+    (transposed ? launch_widening : launch_narrowing)(self, &conv, all.bias, all.residual,
+                                                      work->after);
 }
 
 static void backward(draft *self, const layer *work) {
@@ -256,8 +263,8 @@ static const char *objects(const ferry_node *node, const ferry_tensor *const *te
 
 const rule convolution_rules[] = {
     {FERRY_OP_CONV_2D, "convolution", forward, backward, EVERY_INPUT, BIT(0) | BIT(1),
-     .weights = BIT(1) | BIT(2), .fuses = true, .objects = objects},
+     .weights = BIT(1) | BIT(2), .fuses = true, .chains = true, .objects = objects},
     {FERRY_OP_TRANSPOSE_CONV, "transposed_convolution", forward, backward, ~BIT(3), BIT(0) | BIT(1),
-     .weights = BIT(1) | BIT(2), .fuses = true, .objects = objects},
+     .weights = BIT(1) | BIT(2), .fuses = true, .chains = true, .objects = objects},
     {0},
 };

@@ -1,7 +1,7 @@
 /* Arithmetic and activations, and their derivatives. */
 #include "opencl/operators/rules.h"
 
-static mapping forward_mapping(const layer *work) {
+mapping forward_mapping(const layer *work) {
     const ferry_operator *op = work->op;
     bool approximates = op->type == FERRY_OP_GELU && op->params.approximate;
     return (mapping){
@@ -20,7 +20,12 @@ static void forward(draft *self, const layer *work) {
     mapping made = forward_mapping(work);
     for (int32_t i = 0; i < made.input_count; i++)
         made.inputs[i] = input_view(self, i);
-    launch_map(self, &made, (sink){output_view(self, 0)});
+    made.then = chain_of(self, work);
+    launch_map(self, &made, (sink){tensor_view(self, work->output)});
+}
+
+bool is_elementwise(const rule *self) {
+    return self->forward == forward;
 }
 
 static void select_forward(draft *self, const layer *work) {
@@ -28,6 +33,20 @@ static void select_forward(draft *self, const layer *work) {
     mapping made = {MAP_SELECT, .input_count = 3,
                     .inputs = {input_view(self, 1), input_view(self, 2), input_view(self, 0)}};
     launch_map(self, &made, (sink){output_view(self, 0)});
+}
+
+static void select_backward(draft *self, const layer *work) {
+    view derivative = output_derivative(self, work, 0);
+    view zero = scratch_view(self, (ferry_shape){0}, FERRY_NHWC);
+    launch_fill(self, 0, zero);
+    for (int32_t position = 1; position <= 2; position++) {
+        sink wanted = input_derivative(self, work, position);
+        mapping chosen = {MAP_SELECT, .input_count = 3,
+                          .inputs = {zero, zero, input_view(self, 0)}};
+        chosen.inputs[position - 1] = derivative;
+        if (view_exists(&wanted.view))
+            launch_map_summed(self, &chosen, &derivative, wanted);
+    }
 }
 
 static void unary_backward(draft *self, const layer *work) {
@@ -128,6 +147,7 @@ const rule elementwise_rules[] = {
     SLOPE_OF_INPUT(GELU, "gelu", MAP_GELU, MAP_GELU_SLOPE),
     {FERRY_OP_NEG, "neg", forward, unary_backward, BIT(0), .function = MAP_SCALE,
      .slope = MAP_SCALE, .any_layout = true},
-    {FERRY_OP_SELECT_V2, "select", select_forward, NULL, BIT(1) | BIT(2), .any_layout = true},
+    {FERRY_OP_SELECT_V2, "select", select_forward, select_backward, BIT(1) | BIT(2), BIT(0),
+     .any_layout = true},
     {0},
 };

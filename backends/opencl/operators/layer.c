@@ -27,14 +27,15 @@ static ferry_activation activation_of(const ferry_operator *op) {
     return op->params.activation ? op->params.activation : operator_as_activation(op->type);
 }
 
-layer plain_layer(const ferry_node *node) {
+layer plain_layer(const ferry_node *node, const ferry_tensor *const *tensors) {
     const ferry_operator *op = node->op;
     return (layer){
-        .rule = find_rule(op->type),
+        .rule = find_rule(op, tensors),
         .op = op,
         .backward = node->backward,
         .input = op->inputs[0],
         .residual = FERRY_NO_TENSOR,
+        .extra = FERRY_NO_TENSOR,
         .output = op->outputs[0],
         .after = clamping(activation_of(op)),
         .applies_tanh = op->params.activation == FERRY_ACTIVATION_TANH,
@@ -94,6 +95,19 @@ view planar_view(draft *self, int32_t tensor) {
         return given;
     view made = scratch_view(self, given.shape, FERRY_NCHW);
     launch_copy(self, given, (sink){made});
+    return made;
+}
+
+fours_work as_fours_work(draft *self, const layer *work, view input, view output) {
+    const ferry_shape *filter = &self->partition->tensors[work->op->inputs[1]]->shape;
+    fours_work made = {work->op, input, output, 1, 1, .after = work->after};
+    if (filter->rank == 4) {
+        made.filter_height = filter->dims[1];
+        made.filter_width = filter->dims[2];
+    }
+    made.bias = input_view(self, 2).region;
+    made.residual = tensor_view(self, work->residual).region;
+    made.then = chain_of(self, work);
     return made;
 }
 

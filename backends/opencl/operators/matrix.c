@@ -109,10 +109,18 @@ static const char *dense_objection(const ferry_node *node, const ferry_tensor *c
 }
 
 static void dense_forward(draft *self, const layer *work) {
-    view weights = input_view(self, 1);
-    int units = weights.shape.dims[0], depth = weights.shape.dims[1];
-    matrix input = as_rows(input_view(self, 0), depth), filter = as_rows(weights, depth);
-    view output = tensor_view(self, work->output);
+    const int32_t *dims = self->partition->tensors[work->op->inputs[1]]->shape.dims;
+    int units = dims[0], depth = dims[1];
+    view given = input_view(self, 0), output = tensor_view(self, work->output);
+    int rows = view_elements(&output) / units;
+    fours_work all =
+        as_fours_work(self, work, view_reshaped(given, (ferry_shape){4, {1, 1, rows, depth}}),
+                      view_reshaped(output, (ferry_shape){4, {1, 1, rows, units}}));
+    if (suits_fours(self, &given, &output) && chooses_fours_convolution(self, &all)) {
+        launch_fours_convolution(self, &all);
+        return;
+    }
+    matrix input = as_rows(given, depth), filter = as_rows(input_view(self, 1), depth);
     matrix result = as_rows(output, units);
     /* Kernels store along the columns, and a CPU's gather costs least with many rows. */
     bool units_are_rows =
@@ -120,8 +128,9 @@ static void dense_forward(draft *self, const layer *work) {
     product made = units_are_rows
                        ? multiply(filter, transposed(input), transposed(result), plain_side(1, 0))
                        : multiply(input, transposed(filter), result, plain_side(1, 0));
-    made.bias = input_view(self, 2).region;
-    made.residual = tensor_view(self, work->residual).region;
+    made.bias = all.bias;
+    made.residual = all.residual;
+    made.then = all.then;
     made.params.bias_row = units_are_rows;
     made.params.bias_column = !units_are_rows;
     made.params.after = work->after;
@@ -214,6 +223,7 @@ static void batch_forward(draft *self, const layer *work) {
                             as_batch(output, &output, false), batches_of(&output));
     made.residual = tensor_view(self, work->residual).region;
     made.params.after = work->after;
+    made.then = chain_of(self, work);
     made.repeatable = self->step.node->differentiated;
     launch_product(self, made);
 }
@@ -244,9 +254,10 @@ static void batch_backward(draft *self, const layer *work) {
 
 const rule matrix_rules[] = {
     {FERRY_OP_FULLY_CONNECTED, "fully_connected", dense_forward, dense_backward, EVERY_INPUT,
-     BIT(0) | BIT(1), .weights = BIT(1) | BIT(2), .fuses = true, .objects = dense_objection},
+     BIT(0) | BIT(1), .weights = BIT(1) | BIT(2), .fuses = true, .chains = true, .any_layout = true,
+     .objects = dense_objection},
     {FERRY_OP_BATCH_MATMUL, "batch_matmul", batch_forward, batch_backward, EVERY_INPUT, EVERY_INPUT,
-     .fuses = true, .any_layout = true, .objects = batch_objection},
+     .fuses = true, .chains = true, .any_layout = true, .objects = batch_objection},
     {FERRY_OP_RNN, "rnn", rnn_forward, NULL, EVERY_INPUT, .weights = EVERY_INPUT,
      .objects = rnn_objection},
     {0},

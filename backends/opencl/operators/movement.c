@@ -1,6 +1,7 @@
 /* Operators that only move elements. Each is a copy between two views, and its derivative is the
  * same copy the other way. */
 #include "opencl/operators/rules.h"
+#include "opencl/steps/typed.h"
 
 /* ---- Reshape ---- */
 
@@ -94,6 +95,11 @@ static void broadcast_forward(draft *self, const layer *work) {
     launch_copy(self, input_view(self, 0), (sink){output_view(self, 0)});
 }
 
+static void broadcast_backward(draft *self, const layer *work) {
+    launch_reduce(self, REDUCE_SUM, 1, output_derivative(self, work, 0),
+                  input_derivative(self, work, 0));
+}
+
 /* ---- Pad ---- */
 
 static view interior(const ferry_operator *op, view padded) {
@@ -142,7 +148,9 @@ static void update_forward(draft *self, const layer *work) {
     self->in_place = views_match(&input, &output);
     self->step.run = run_update;
     launch_copy(self, input, (sink){output});
-    update_params params = {.items = view_elements(&update), .rank = output.shape.rank};
+    update_params params = {.items = view_elements(&update),
+                            .rank = output.shape.rank,
+                            .bytes = (int)element_bytes(self, output.region.format)};
     for (int32_t axis = 0; axis < output.shape.rank; axis++) {
         params.lengths[axis] = make_divisor(update.shape.dims[axis]);
         params.last_starts[axis] = output.shape.dims[axis] - update.shape.dims[axis];
@@ -155,7 +163,8 @@ static void update_forward(draft *self, const layer *work) {
                               3,
                               {{update.region, FERRY_READ},
                                {input_view(self, 2).region, FERRY_READ},
-                               {output.region, FERRY_READ_WRITE}}};
+                               {output.region, FERRY_READ_WRITE}},
+                              2 * update.region.bytes};
     launch_items(self, &request, params.items);
 }
 
@@ -253,16 +262,19 @@ const rule movement_rules[] = {
     {FERRY_OP_REVERSE_V2, "reverse", select_forward, select_backward, BIT(0), .any_layout = true},
     {FERRY_OP_DYNAMIC_UPDATE_SLICE, "update_slice", update_forward, NULL, BIT(0) | BIT(1),
      .any_layout = true, .objects = update_objection},
-    {FERRY_OP_BROADCAST_TO, "broadcast", broadcast_forward, NULL, BIT(0), .any_layout = true},
-    {FERRY_OP_PAD, "pad", pad_forward, pad_backward, ~BIT(1), .objects = pad_objection},
-    {FERRY_OP_PADV2, "pad", pad_forward, pad_backward, ~BIT(1), .objects = pad_objection},
+    {FERRY_OP_BROADCAST_TO, "broadcast", broadcast_forward, broadcast_backward, BIT(0),
+     .any_layout = true},
+    {FERRY_OP_PAD, "pad", pad_forward, pad_backward, ~BIT(1), .objects = pad_objection,
+     .any_layout = true},
+    {FERRY_OP_PADV2, "pad", pad_forward, pad_backward, ~BIT(1), .objects = pad_objection,
+     .any_layout = true},
     {FERRY_OP_CONCATENATION, "concatenation", join_forward, join_backward, EVERY_INPUT,
      .any_layout = true},
     {FERRY_OP_PACK, "pack", join_forward, join_backward, EVERY_INPUT, .any_layout = true},
-    {FERRY_OP_SPLIT, "split", split_forward, split_backward, BIT(1)},
-    {FERRY_OP_SPLIT_V, "split", split_forward, split_backward, BIT(0)},
-    {FERRY_OP_UNPACK, "unpack", split_forward, split_backward, BIT(0)},
-    {FERRY_OP_SPACE_TO_DEPTH, "space_to_depth", block_forward, NULL, BIT(0)},
-    {FERRY_OP_DEPTH_TO_SPACE, "depth_to_space", block_forward, NULL, BIT(0)},
+    {FERRY_OP_SPLIT, "split", split_forward, split_backward, BIT(1), .any_layout = true},
+    {FERRY_OP_SPLIT_V, "split", split_forward, split_backward, BIT(0), .any_layout = true},
+    {FERRY_OP_UNPACK, "unpack", split_forward, split_backward, BIT(0), .any_layout = true},
+    {FERRY_OP_SPACE_TO_DEPTH, "space_to_depth", block_forward, NULL, BIT(0), .any_layout = true},
+    {FERRY_OP_DEPTH_TO_SPACE, "depth_to_space", block_forward, NULL, BIT(0), .any_layout = true},
     {0},
 };

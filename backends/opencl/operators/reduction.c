@@ -54,7 +54,9 @@ static void softmax_forward(draft *self, const layer *work) {
 
 static void softmax_backward(draft *self, const layer *work) {
     view output = output_view(self, 0), derivative = output_derivative(self, work, 0);
-    sink input = input_derivative(self, work, 0);
+    sink wanted = input_derivative(self, work, 0);
+    bool lies_apart = !views_match(&wanted.view, &output);
+    sink input = lies_apart ? (sink){scratch_like(self, &output)} : wanted;
     softmax_params p = describe_softmax(work, &output);
     p.accumulate = input.accumulate;
     launch_request request = {
@@ -64,16 +66,24 @@ static void softmax_backward(draft *self, const layer *work) {
         3,
         {{output.region, FERRY_READ}, {derivative.region, FERRY_READ}, sink_argument(input)}};
     launch_groups(self, &request, p.layout.rows, 1, p.layout.length);
+    if (lies_apart)
+        launch_copy(self, input.view, wanted);
 }
 
 const rule reduction_rules[] = {
-    {FERRY_OP_MEAN, "mean", reduce_forward, sum_backward, BIT(0), .function = REDUCE_SUM},
-    {FERRY_OP_SUM, "sum", reduce_forward, sum_backward, BIT(0), .function = REDUCE_SUM},
-    {FERRY_OP_REDUCE_PROD, "product", reduce_forward, NULL, BIT(0), .function = REDUCE_PRODUCT},
-    {FERRY_OP_REDUCE_MAX, "max", reduce_forward, NULL, BIT(0), .function = REDUCE_MAX},
-    {FERRY_OP_REDUCE_MIN, "min", reduce_forward, NULL, BIT(0), .function = REDUCE_MIN},
-    {FERRY_OP_SOFTMAX, "softmax", softmax_forward, softmax_backward, BIT(0), .keeps_output = true},
+    {FERRY_OP_MEAN, "mean", reduce_forward, sum_backward, BIT(0), .function = REDUCE_SUM,
+     .any_layout = true},
+    {FERRY_OP_SUM, "sum", reduce_forward, sum_backward, BIT(0), .function = REDUCE_SUM,
+     .any_layout = true},
+    {FERRY_OP_REDUCE_PROD, "product", reduce_forward, NULL, BIT(0), .function = REDUCE_PRODUCT,
+     .any_layout = true},
+    {FERRY_OP_REDUCE_MAX, "max", reduce_forward, NULL, BIT(0), .function = REDUCE_MAX,
+     .any_layout = true},
+    {FERRY_OP_REDUCE_MIN, "min", reduce_forward, NULL, BIT(0), .function = REDUCE_MIN,
+     .any_layout = true},
+    {FERRY_OP_SOFTMAX, "softmax", softmax_forward, softmax_backward, BIT(0), .keeps_output = true,
+     .any_layout = true},
     {FERRY_OP_LOG_SOFTMAX, "log_softmax", softmax_forward, softmax_backward, BIT(0),
-     .keeps_output = true},
+     .keeps_output = true, .any_layout = true},
     {0},
 };

@@ -8,12 +8,16 @@ static float scale_between(int32_t input, int32_t output, bool align_corners) {
 
 static void forward(draft *self, const layer *work) {
     const ferry_params *params = &work->op->params;
-    view input = planar_view(self, work->input), output = output_view(self, 0);
+    view input = input_view(self, 0), output = output_view(self, 0);
+    bool is_planar = !view_is_row_major(&input) || !view_is_row_major(&output);
+    if (is_planar)
+        input = planar_view(self, work->input);
     const int32_t *from = input.shape.dims, *to = output.shape.dims;
     resize_params p = {
         .items = view_elements(&output),
         .height = from[1],
         .width = from[2],
+        .channels = make_divisor(is_planar ? 1 : to[3]),
         .item_radix = make_radix(to[1], to[2]),
         .bilinear = work->op->type == FERRY_OP_RESIZE_BILINEAR,
         .align_corners = params->align_corners,

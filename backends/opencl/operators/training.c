@@ -11,8 +11,7 @@ static ferry_status run_loss(step *self, const ferry_call *call) {
     ferry_buffer place = call->buffers[self->node->loss->value];
     float value = 0;
     FERRY_TRY(run_launches(self, call));
-    FERRY_TRY(DEVICE_CALL(self->device, clEnqueueReadBuffer, self->device->queue, place.memory,
-                          CL_TRUE, place.offset, sizeof value, &value, 0, NULL, NULL));
+    FERRY_TRY(queue_read(self->device, place, sizeof value, &value));
     if (p->class_targets && value == -INFINITY)
         return host->fail(host, FERRY_BAD_DATA,
                           "a label is out of range: the model has the classes 0 to %d",
@@ -31,19 +30,28 @@ void launch_loss(draft *self, const ferry_loss_node *loss) {
         .layout = rows_of(&prediction),
         .cross_entropy = loss->type == FERRY_LOSS_CCE,
         .binary = loss->type == FERRY_LOSS_BCE,
+        .absolute = loss->type == FERRY_LOSS_MAE,
+        .huber = loss->type == FERRY_LOSS_HUBER,
+        .product = loss->type == FERRY_LOSS_CUSTOM,
+        .has_weights = loss->row_weights != FERRY_NO_TENSOR,
+        .delta = loss->huber_delta,
+        .kept = 1 - loss->label_smoothing,
         .class_targets = self->partition->tensors[loss->target]->type == FERRY_INT32,
         .has_derivative = view_exists(&derivative.view),
         .accumulate = loss->accumulate,
         .logit_scale = loss->logit_scale,
     };
-    p.weight = 1.0F / (float)(p.cross_entropy ? p.layout.rows : view_elements(&prediction));
+    float terms = (float)(p.cross_entropy ? p.layout.rows : view_elements(&prediction));
+    p.weight = p.has_weights ? loss->weight : loss->weight / terms;
+    p.spread = loss->label_smoothing / (float)(p.binary ? 2 : p.layout.length);
     view shares = scratch_view(self, (ferry_shape){1, {p.layout.rows}}, FERRY_NHWC);
     launch_request request = {draft_program(self, "loss", ""),
                               &p,
                               sizeof p,
-                              4,
+                              5,
                               {{prediction.region, FERRY_READ},
                                {target.region, FERRY_READ},
+                               {tensor_view(self, loss->row_weights).region, FERRY_READ},
                                {shares.region, FERRY_WRITE},
                                sink_argument(derivative)}};
     launch_groups(self, &request, p.layout.rows, 1, p.layout.length);
@@ -59,9 +67,7 @@ static ferry_status run_check(step *self, const ferry_call *call) {
     }
     int32_t flag = 0;
     FERRY_TRY(run_launches(self, call));
-    FERRY_TRY(DEVICE_CALL(self->device, clEnqueueReadBuffer, self->device->queue,
-                          call->scratch.memory, CL_TRUE, call->scratch.offset, sizeof flag, &flag,
-                          0, NULL, NULL));
+    FERRY_TRY(queue_read(self->device, call->scratch, sizeof flag, &flag));
     return flag ? call->host->fail(call->host, FERRY_NOT_FINITE, "a gradient is NaN or too large")
                 : FERRY_OK;
 }
@@ -88,6 +94,7 @@ static ferry_status run_apply(step *self, const ferry_call *call) {
     p->beta1 = call->update->beta1;
     p->beta2 = call->update->beta2;
     p->epsilon = call->update->epsilon;
+    p->decay = call->update->decay;
     self->launches->is_bound = false;
     return run_launches(self, call);
 }
@@ -95,7 +102,7 @@ static ferry_status run_apply(step *self, const ferry_call *call) {
 void launch_apply(draft *self, const ferry_apply_node *apply) {
     view weight = tensor_view(self, apply->weight);
     apply_params p = {.items = view_elements(&weight),
-                      .adam = apply->optimizer == FERRY_OPTIMIZER_ADAM,
+                      .adam = apply->optimizer != FERRY_OPTIMIZER_SGD,
                       .has_momentum = apply->slots[0] != FERRY_NO_TENSOR};
     launch_request request = {draft_program(self, "apply", ""),
                               &p,

@@ -57,8 +57,17 @@ static void forward(draft *self, const layer *work) {
                       (sink){output});
         return;
     }
-    view input = planar_view(self, work->input), filter = input_view(self, 1);
+    view input = input_view(self, 0), filter = input_view(self, 1);
     view bias = input_view(self, 2), residual = tensor_view(self, work->residual);
+    chain then = chain_of(self, work);
+    if (suits_fours(self, &input, &output)) {
+        fours_work in_fours = {work->op,        input,          output,
+                               p.filter_height, p.filter_width, bias.region,
+                               residual.region, work->after,    then};
+        launch_fours_window(self, &in_fours, filter.region, mode(work));
+        return;
+    }
+    input = planar_view(self, work->input);
     int vectors = (int)divide_up(p.output_width, self->step.device->vector);
     p.items = p.images * p.channels.value * p.output_height * vectors;
     p.item_radix = make_radix(p.output_height, vectors);
@@ -69,7 +78,7 @@ static void forward(draft *self, const layer *work) {
                    (p.filter_width == 3 || p.filter_width == (is_depthwise(work) ? 5 : 2));
     char defines[64];
     snprintf(defines, sizeof defines, unrolls ? "%s -DTAPS=%d" : "%s", mode(work), p.filter_width);
-    launch_request request = {draft_program(self, "window", defines),
+    launch_request request = {NULL,
                               &p,
                               sizeof p,
                               5,
@@ -78,6 +87,7 @@ static void forward(draft *self, const layer *work) {
                                {bias.region, FERRY_READ},
                                {residual.region, FERRY_READ},
                                {output.region, FERRY_WRITE}}};
+    request_program(self, &request, "window", defines, then);
     launch_items(self, &request, p.items);
 }
 
@@ -123,7 +133,7 @@ static void backward(draft *self, const layer *work) {
 
 const rule window_rules[] = {
     {FERRY_OP_DEPTHWISE_CONV_2D, "depthwise", forward, backward, EVERY_INPUT, BIT(0) | BIT(1),
-     .weights = BIT(1) | BIT(2), .fuses = true, .objects = window_objection},
+     .weights = BIT(1) | BIT(2), .fuses = true, .chains = true, .objects = window_objection},
     {FERRY_OP_MAX_POOL_2D, "max_pool", forward, backward, BIT(0), BIT(0),
      .objects = window_objection},
     {FERRY_OP_AVERAGE_POOL_2D, "average_pool", forward, backward, BIT(0),

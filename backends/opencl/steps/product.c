@@ -38,18 +38,20 @@ static size_t result_count(const product_params *p) {
     return (size_t)p->batches * p->rows * p->columns;
 }
 
-static launch_request request_for(const product *work, const product_params *params,
-                                  const program *code, region partial) {
-    return (launch_request){code,
-                            params,
-                            sizeof *params,
-                            MAX_BUFFERS,
-                            {{work->a, FERRY_READ},
-                             {work->b, FERRY_READ},
-                             {work->bias, FERRY_READ},
-                             {work->residual, FERRY_READ},
-                             {work->c, FERRY_WRITE},
-                             {partial, FERRY_READ_WRITE}}};
+static launch_request request_for(draft *self, const product *work, const product_params *params,
+                                  const char *name, const char *defines, region partial) {
+    launch_request made = {NULL,
+                           params,
+                           sizeof *params,
+                           6,
+                           {{work->a, FERRY_READ},
+                            {work->b, FERRY_READ},
+                            {work->bias, FERRY_READ},
+                            {work->residual, FERRY_READ},
+                            {work->c, FERRY_WRITE},
+                            {partial, FERRY_READ_WRITE}}};
+    request_program(self, &made, name, defines, work->then);
+    return made;
 }
 
 /* Cuts the depth into at most `splits` slices, each a multiple of `unit`. */
@@ -65,10 +67,11 @@ static void launch_finish(draft *self, const product *work, const product_params
                           region partial) {
     if (p->splits == 1)
         return;
-    const program *code = draft_program(self, "product_finish", "");
+    launch_request request = request_for(self, work, p, "product_finish", "", partial);
+    const program *code = request.program;
     if (!code)
         return;
-    launch_request request = request_for(work, p, code, partial);
+    request.moved_bytes = partial.bytes + work->residual.bytes;
     size_t size = code->max_group < 128 ? code->max_group : 128;
     launch_grid(self, &request, (size_t[]){divide_up(result_count(p), size), 1, 1},
                 (size_t[]){size, 1, 1});
@@ -126,14 +129,15 @@ static void rank_plans(const device *owner, planned *self, int only_splits) {
 }
 
 /* Halves the side until the built kernel allows its group. */
-static const program *tiled_program(draft *self, tile own, int *side) {
+static launch_request tiled_request(draft *self, const product *work, const product_params *p,
+                                    tile own, region partial, int *side) {
     for (;; *side /= 2) {
         char defines[64];
         snprintf(defines, sizeof defines, "-DSIDE=%d -DROWS=%d -DCOLUMNS=%d", *side, own.rows,
                  own.columns);
-        const program *code = draft_program(self, "product_tiled", defines);
-        if (!code || code->max_group >= (size_t)*side * *side)
-            return code;
+        launch_request made = request_for(self, work, p, "product_tiled", defines, partial);
+        if (!made.program || made.program->max_group >= (size_t)*side * *side)
+            return made;
     }
 }
 
@@ -142,9 +146,8 @@ static void launch_plan(draft *self, const void *user, int choice) {
     plan way = options->plans[choice];
     product_params p = options->work->params;
     int side = options->side;
-    const program *code = tiled_program(self, way.tile, &side);
     region partial = split_depth(self, &p, way.splits, options->side);
-    launch_request request = request_for(options->work, &p, code, partial);
+    launch_request request = tiled_request(self, options->work, &p, way.tile, partial, &side);
     size_t groups[3] = {divide_up(p.columns, (size_t)side * way.tile.columns),
                         divide_up(p.rows, (size_t)side * way.tile.rows),
                         (size_t)p.batches * p.splits};
@@ -190,8 +193,7 @@ static void launch_panels(draft *self, const product *work) {
 
     char defines[64];
     snprintf(defines, sizeof defines, "-DROWS=%d -DMAX_ROW_BLOCK=%d", height, MAX_ROW_BLOCK);
-    launch_request request =
-        request_for(work, &p, draft_program(self, "product_panel", defines), partial);
+    launch_request request = request_for(self, work, &p, "product_panel", defines, partial);
     launch_grid(self, &request,
                 (size_t[]){panels / p.batches, blocks, (size_t)p.batches * p.splits},
                 (size_t[]){1, 1, 1});
@@ -200,8 +202,7 @@ static void launch_panels(draft *self, const product *work) {
 
 static void launch_dots(draft *self, const product *work) {
     const product_params *p = &work->params;
-    launch_request request =
-        request_for(work, p, draft_program(self, "product_dot", ""), NO_REGION);
+    launch_request request = request_for(self, work, p, "product_dot", "", NO_REGION);
     launch_groups(self, &request, (size_t)p->rows * p->columns, p->batches, p->depth / 4);
 }
 

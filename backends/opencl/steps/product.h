@@ -9,6 +9,7 @@ typedef struct product {
     product_params params;
     region a, b, bias, residual, c;
     bool repeatable; /* tuning may not change the order of the sums, as it could not in training */
+    chain then;
 } product;
 
 void launch_product(draft *self, product work);

@@ -9,18 +9,23 @@ void release_launches(const device *owner, launch **list) {
     while (*list) {
         launch *first = *list;
         *list = first->next;
+        release_image(&first->image);
         if (first->kernel)
-            clReleaseKernel(first->kernel);
+            driver.clReleaseKernel(first->kernel);
         owner->host->release(owner->host, first);
     }
 }
 
 static ferry_status set_arguments(const device *owner, launch *self, const ferry_buffer *buffers) {
     cl_uint position = 0;
+    bool keeps_image = self->is_bound && memcmp(self->bound, buffers, sizeof *buffers) == 0;
     self->is_bound = false;
+    if (self->arguments[0].is_image && !keeps_image)
+        FERRY_TRY(make_image(owner, buffers[0], self->arguments[0].region.bytes,
+                             self->program->half, &self->image));
     for (int i = 0; i < self->buffer_count; i++) {
-        cl_mem memory = buffers[i].memory;
-        cl_ulong offset = buffers[i].offset;
+        cl_mem memory = self->arguments[i].is_image ? self->image.handle : buffers[i].memory;
+        cl_uint offset = (cl_uint)buffers[i].offset;
         FERRY_TRY(
             DEVICE_CALL(owner, clSetKernelArg, self->kernel, position++, sizeof memory, &memory));
         FERRY_TRY(
@@ -33,7 +38,7 @@ static ferry_status set_arguments(const device *owner, launch *self, const ferry
     return FERRY_OK;
 }
 
-ferry_status enqueue_launch(const device *owner, launch *self, const ferry_buffer *buffers) {
+static ferry_status enqueue_launch(const device *owner, launch *self, const ferry_buffer *buffers) {
     if (!self->is_bound || memcmp(self->bound, buffers, self->buffer_count * sizeof *buffers) != 0)
         FERRY_TRY(set_arguments(owner, self, buffers));
     size_t items[3];
@@ -51,15 +56,18 @@ static ferry_buffer locate(const ferry_call *call, region place) {
 
 ferry_status run_launches(step *self, const ferry_call *call) {
     for (launch *each = self->launches; each; each = each->next) {
-        ferry_buffer buffers[MAX_BUFFERS];
+        ferry_buffer buffers[MAX_BUFFERS] = {0};
         for (int i = 0; i < each->buffer_count; i++)
             buffers[i] = locate(call, each->arguments[i].region);
+        self->device->queued.is_busy = true;
+        self->device->queued.tally.launches++;
+        self->device->queued.tally.device_bytes += each->moved_bytes;
         FERRY_TRY(enqueue_launch(self->device, each, buffers));
     }
     return self->flushes ? DEVICE_CALL(self->device, clFlush, self->device->queue) : FERRY_OK;
 }
 
-static ferry_status run_step(void *state, const ferry_call *call) {
+ferry_status run_step(void *state, const ferry_call *call) {
     step *self = state;
     return self->run ? self->run(self, call) : run_launches(self, call);
 }
@@ -77,12 +85,21 @@ static void destroy_step(void *state) {
     release_launches(self->device, &self->launches);
 }
 
+static bool works_in_halves(const ferry_partition *partition, const ferry_operator *op) {
+    bool found = op && partition->tensors[op->outputs[0]]->type == FERRY_FLOAT16;
+    for (int32_t i = 0; op && i < op->input_count; i++) {
+        const ferry_tensor *input = op->inputs[i] < 0 ? NULL : partition->tensors[op->inputs[i]];
+        found |= input && input->type == FERRY_FLOAT16 && !input->data;
+    }
+    return found;
+}
+
 void draft_start(draft *self, device *owner, ferry_partition *partition, int32_t position) {
     const ferry_node *node = partition->nodes[position];
     *self = (draft){
         .step = {.device = owner, .node = node},
         .partition = partition,
-        .half = node->op && partition->tensors[node->op->outputs[0]]->type == FERRY_FLOAT16,
+        .half = works_in_halves(partition, node->op),
         .end = &self->step.launches,
         .node_count = 1,
         .nodes = {position},
@@ -94,6 +111,19 @@ const program *draft_program(draft *self, const char *name, const char *defines)
     if (self->status == FERRY_OK)
         self->status = find_program(self->step.device, name, self->half, defines, &found);
     return self->status == FERRY_OK ? found : NULL;
+}
+
+void request_program(draft *self, launch_request *request, const char *name, const char *defines,
+                     chain then) {
+    char all[160];
+    snprintf(all, sizeof all, then.family ? "%s -DCHAIN=%d" : "%s", defines, then.family);
+    request->program = draft_program(self, name, all);
+    if (!then.family)
+        return;
+    request->arguments[request->buffer_count++] = (argument){then.links, FERRY_READ};
+    request->arguments[request->buffer_count++] = (argument){then.extra, FERRY_READ};
+    if (request->moved_bytes)
+        request->moved_bytes += then.links.bytes + then.extra.bytes;
 }
 
 region draft_scratch(draft *self, size_t bytes) {
@@ -116,12 +146,17 @@ void launch_grid(draft *self, const launch_request *request, const size_t groups
     made->program = request->program;
     made->buffer_count = request->buffer_count;
     made->params_bytes = request->params_bytes;
+    made->moved_bytes = request->moved_bytes;
+    for (int i = 0; !request->moved_bytes && i < request->buffer_count; i++)
+        made->moved_bytes += request->arguments[i].region.bytes;
     memcpy(made->groups, groups, sizeof made->groups);
     memcpy(made->group, group, sizeof made->group);
     memcpy(made->arguments, request->arguments, sizeof made->arguments);
     memcpy(&made->params, request->params, request->params_bytes);
+    if (self->is_outline)
+        return;
     cl_int code = CL_SUCCESS;
-    made->kernel = clCreateKernel(made->program->handle, made->program->name, &code);
+    made->kernel = driver.clCreateKernel(made->program->handle, made->program->name, &code);
     self->status = device_check(self->step.device, code, "clCreateKernel");
 }
 

@@ -3,16 +3,19 @@
 #ifndef FERRY_OPENCL_STEPS_STEP_H
 #define FERRY_OPENCL_STEPS_STEP_H
 
+#include "opencl/device/image.h"
 #include "opencl/device/program.h"
-#include "opencl/kernels/params.h"
+#include "opencl/kernels/typed_params.h"
 
-enum { SCRATCH = -2, MAX_BUFFERS = 6, MAX_FUSED = 4 };
+enum { SCRATCH = -2, MAX_BUFFERS = 10, MAX_FUSED = 4 + MAX_LINKS };
+enum { CHOICE_POINTS = 8, CHOICE_BITS = 8, STEP_NAME_BYTES = 64 };
 
 /* The memory behind a kernel's argument. */
 typedef struct region {
     int32_t tensor; /* or SCRATCH, or FERRY_NO_TENSOR */
     size_t offset;  /* in bytes, within the scratch */
     size_t bytes;
+    format format;
 } region;
 
 #define NO_REGION ((region){.tensor = FERRY_NO_TENSOR})
@@ -20,7 +23,15 @@ typedef struct region {
 typedef struct argument {
     region region;
     ferry_access access;
+    bool is_image; /* of four floats or halves to a texel. Only a launch's first may be */
 } argument;
+
+/* Elementwise operators that a kernel ends with. */
+typedef struct chain {
+    int family;   /* the value of CHAIN in the kernel; 0 if there are none */
+    region links; /* a chain_params, and then its terms */
+    region extra; /* a tensor that lies as the output does, or NO_REGION */
+} chain;
 
 typedef struct launch {
     struct launch *next;
@@ -31,6 +42,8 @@ typedef struct launch {
     argument arguments[MAX_BUFFERS];
     bool is_bound;
     ferry_buffer bound[MAX_BUFFERS];
+    buffer_image image;
+    uint64_t moved_bytes;
     size_t params_bytes;
     union {
         product_params product;
@@ -39,10 +52,17 @@ typedef struct launch {
         reduce_params reduce;
         softmax_params softmax;
         window_params window;
+        fours_params fours;
         resize_params resize;
         loss_params loss;
         apply_params apply;
         check_params check;
+        typed_map_params typed_map;
+        integer_params integer;
+        narrow_params narrow;
+        gather_params gather;
+        rope_params rope;
+        attention_params attention;
     } params;
 } launch;
 
@@ -53,6 +73,7 @@ typedef struct step {
     /* Optional. Runs in place of run_launches(), for a step that does more on the host. */
     ferry_status (*run)(struct step *self, const ferry_call *call);
     bool flushes;
+    index_report report;
 } step;
 
 typedef struct draft {
@@ -60,12 +81,20 @@ typedef struct draft {
     ferry_partition *partition;
     ferry_status status;
     bool half;
-    char name[64];
+    char name[STEP_NAME_BYTES];
     size_t scratch_bytes;
     launch **end; /* where the next launch goes */
     int32_t node_count, nodes[MAX_FUSED];
     bool in_place; /* the output may take over the memory of the first tensor that is read */
     bool is_alias; /* the node has been computed without a step */
+    const struct stand_in *stand_ins;
+    int stand_in_count;
+
+    bool is_wrong;    /* it has failed because its results did */
+    bool is_outline;  /* its launches get no kernels, and cannot run */
+    uint64_t choices; /* the answers to draft_choose(), the first in the lowest bits */
+    int choice_points;
+    uint8_t choice_counts[CHOICE_POINTS];
 } draft;
 
 void draft_start(draft *self, device *owner, ferry_partition *partition, int32_t position);
@@ -82,8 +111,12 @@ typedef struct launch_request {
     size_t params_bytes;
     int buffer_count;
     argument arguments[MAX_BUFFERS];
+    uint64_t moved_bytes; /* for the tally; 0 if it reads or writes the whole of each argument */
 } launch_request;
 
+/* Sets the request's program, and adds the arguments of its chain. */
+void request_program(draft *self, launch_request *request, const char *name, const char *defines,
+                     chain then);
 void launch_grid(draft *self, const launch_request *request, const size_t groups[3],
                  const size_t group[3]);
 /* For a kernel with a work item for each of `items`. */
@@ -92,8 +125,7 @@ void launch_items(draft *self, const launch_request *request, size_t items);
 void launch_groups(draft *self, const launch_request *request, size_t results, size_t batches,
                    size_t terms);
 
-/* `buffers` has one for each of the launch's arguments. */
-ferry_status enqueue_launch(const device *owner, launch *self, const ferry_buffer *buffers);
+ferry_status run_step(void *state, const ferry_call *call);
 ferry_status run_launches(step *self, const ferry_call *call);
 void release_launches(const device *owner, launch **list);
 

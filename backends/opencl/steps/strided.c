@@ -1,9 +1,12 @@
 #include "opencl/steps/strided.h"
 
+#include "opencl/steps/typed.h"
+
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-enum { OPERANDS = 4 };
+enum { OPERANDS = WALKED_VIEWS };
 
 /* Nested loops over several operands, the innermost first. */
 typedef struct loops {
@@ -64,9 +67,8 @@ static const char *family(map_function function) {
                                                   : "-DFAMILY=0";
 }
 
-void launch_map(draft *self, const mapping *work, sink output) {
-    if (view_elements(&output.view) == 0)
-        return;
+map_params plan_walk(const draft *self, const mapping *work, sink output, int vector,
+                     launch_request *request) {
     view operands[OPERANDS] = {NO_VIEW, NO_VIEW, NO_VIEW, output.view};
     for (int i = 0; i < work->input_count; i++)
         operands[i] = view_broadcast(work->inputs[i], &output.view.shape);
@@ -83,20 +85,40 @@ void launch_map(draft *self, const mapping *work, sink output) {
         .low = work->clamps ? work->low : -INFINITY,
         .high = work->clamps ? work->high : INFINITY,
     };
-    walk.at[0].length = (int)divide_up(walk.at[0].length, self->step.device->vector);
-    launch_request request = {draft_program(self, "map", family(work->function)), &params,
-                              sizeof params, OPERANDS};
+    walk.at[0].length = (int)divide_up(walk.at[0].length, vector);
+    request->buffer_count = OPERANDS;
     for (int i = 0; i < OPERANDS; i++) {
+        region place = operands[i].region;
+        size_t walked = view_elements(&output.view) * element_bytes(self, place.format);
         params.starts[i] = operands[i].start;
-        request.arguments[i] = (argument){operands[i].region, FERRY_READ};
+        request->arguments[i] = (argument){place, FERRY_READ};
+        request->moved_bytes += walked < place.bytes ? walked : place.bytes;
     }
-    request.arguments[OPERANDS - 1] = sink_argument(output);
+    request->arguments[OPERANDS - 1] = sink_argument(output);
     for (int axis = 0; axis < walk.rank; axis++) {
         params.items *= walk.at[axis].length;
         params.lengths[axis] = make_divisor(walk.at[axis].length);
         for (int i = 0; i < OPERANDS; i++)
             params.strides[i][axis] = walk.at[axis].strides[i];
     }
+    return params;
+}
+
+void launch_map(draft *self, const mapping *work, sink output) {
+    if (view_elements(&output.view) == 0)
+        return;
+    if (is_typed_mapping(work, &output.view)) {
+        launch_typed_map(self, work, output.view);
+        return;
+    }
+    const device *owner = self->step.device;
+    bool in_fours = owner->layout == FERRY_NHWC && !owner->serial;
+    char defines[32];
+    snprintf(defines, sizeof defines, "%s%s", family(work->function), in_fours ? " -DLANES=4" : "");
+    map_params params;
+    launch_request request = {NULL, &params, sizeof params};
+    params = plan_walk(self, work, output, in_fours ? 4 : owner->vector, &request);
+    request_program(self, &request, "map", defines, work->then);
     launch_items(self, &request, params.items);
 }
 

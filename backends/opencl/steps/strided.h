@@ -21,8 +21,14 @@ typedef struct mapping {
     view inputs[3]; /* broadcast to the output */
     bool clamps;
     float low, high;
+    chain then; /* needs a whole tensor as the output */
 } mapping;
 
+enum { WALKED_VIEWS = 4 };
+
+/* The loops over a mapping's views, `vector` elements at a time. They become the arguments. */
+map_params plan_walk(const draft *self, const mapping *work, sink output, int vector,
+                     launch_request *request);
 void launch_map(draft *self, const mapping *work, sink output);
 void launch_copy(draft *self, view from, sink to);
 void launch_fill(draft *self, float value, view to);

@@ -1,7 +1,7 @@
 #include "opencl/steps/view.h"
 
-#include <math.h>
-#include <string.h>
+#include "opencl/steps/half.h"
+#include "opencl/steps/typed.h"
 
 static view whole_view(const ferry_tensor *tensor, region place) {
     size_t strides[FERRY_MAX_RANK] = {0};
@@ -10,21 +10,6 @@ static view whole_view(const ferry_tensor *tensor, region place) {
     for (int32_t axis = 0; axis < tensor->shape.rank; axis++)
         made.strides[axis] = (int)strides[axis];
     return made;
-}
-
-/* Rounds to the nearest, and ties to even. What is finite stays so. */
-static uint16_t to_half(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    uint32_t sign = bits >> 16 & 0x8000, magnitude = bits & 0x7fffffff;
-    if (isnan(value))
-        return sign | 0x7e00;
-    if (fabsf(value) >= 65520.0F)
-        return sign | (isinf(value) ? 0x7c00 : 0x7bff);
-    if (fabsf(value) < 0x1p-14F)
-        return sign | (uint32_t)lrintf(fabsf(value) * 0x1p24F);
-    uint32_t rebased = magnitude - ((127U - 15U) << 23);
-    return sign | (rebased + 0xfff + (rebased >> 13 & 1)) >> 13;
 }
 
 static ferry_status fill_halves(void *user, void *packed) {
@@ -37,8 +22,12 @@ static ferry_status fill_halves(void *user, void *packed) {
 view tensor_view(draft *self, int32_t tensor) {
     if (tensor == FERRY_NO_TENSOR)
         return NO_VIEW;
+    for (int i = 0; i < self->stand_in_count; i++)
+        if (self->stand_ins[i].tensor == tensor)
+            return self->stand_ins[i].view;
     const ferry_tensor *described = self->partition->tensors[tensor];
-    view made = whole_view(described, (region){tensor, 0, ferry_tensor_bytes(described)});
+    view made = whole_view(
+        described, (region){tensor, 0, ferry_tensor_bytes(described), format_of(described)});
     if (self->half && described->type == FERRY_FLOAT32 && self->status == FERRY_OK) {
         made.region.bytes /= 2;
         ferry_pack pack = {sizeof pack, "float16",        1, &tensor, made.region.bytes,

@@ -10,6 +10,12 @@ typedef struct view {
     int start, strides[FERRY_MAX_RANK];
 } view;
 
+/* While a draft has one, tensor_view() gives the view in place of the tensor. */
+typedef struct stand_in {
+    int32_t tensor;
+    view view;
+} stand_in;
+
 #define NO_VIEW ((view){.region = NO_REGION})
 
 static inline bool view_exists(const view *self) {

@@ -104,6 +104,11 @@ static partial partial_of(ferry_operator_type type, int32_t position) {
         {FERRY_OP_SQUARED_DIFFERENCE, {{TRAIN_DIFFERENCE, 2, 0, 1}, {TRAIN_DIFFERENCE, 2, 1, 0}}},
         {FERRY_OP_MAXIMUM, {{TRAIN_AT_LEAST, 1, 0, 1}, {TRAIN_ABOVE, 1, 1, 0}}},
         {FERRY_OP_MINIMUM, {{TRAIN_AT_LEAST, 1, 1, 0}, {TRAIN_ABOVE, 1, 0, 1}}},
+        {FERRY_OP_STABLEHLO_MULTIPLY, {{TRAIN_TIMES, 1, 1, UNUSED}, {TRAIN_TIMES, 1, 0, UNUSED}}},
+        {FERRY_OP_STABLEHLO_MAXIMUM, {{TRAIN_AT_LEAST, 1, 0, 1}, {TRAIN_ABOVE, 1, 1, 0}}},
+        {FERRY_OP_STABLEHLO_MINIMUM, {{TRAIN_AT_LEAST, 1, 1, 0}, {TRAIN_ABOVE, 1, 0, 1}}},
+        {FERRY_OP_ATAN2, {{TRAIN_ANGLE, 1, 1, 0}, {TRAIN_ANGLE, -1, 0, 1}}},
+        {FERRY_OP_FLOOR_MOD, {{TRAIN_PASS, 1, UNUSED, UNUSED}, {TRAIN_QUOTIENT, -1, 0, 1}}},
         {FERRY_OP_PRELU, {{TRAIN_PRELU, 1, 0, 1}, {TRAIN_PRELU_SLOPE, 1, 0, UNUSED}}},
     };
     for (size_t i = 0; i < sizeof operators / sizeof *operators; i++)
@@ -145,6 +150,20 @@ static int32_t plain_addend(const train_node *node) {
     return UNUSED;
 }
 
+/* An addend's derivative can be the sum's own bytes, if nothing else writes it. */
+static bool can_share_derivative(const train_node *node, int32_t position) {
+    const ferry_partition *partition = node->lowering->partition;
+    const ferry_operator *op = node->op;
+    const train_target target = train_target_of(node, position);
+    if (op->type != FERRY_OP_ADD || node->derivative != node->backward->output_derivatives[0] ||
+        target.tensor < 0 || target.accumulate || op->inputs[0] == op->inputs[1] ||
+        train_elements(node, op->inputs[position]) != train_elements(node, op->outputs[0]) ||
+        partition->producer(partition, target.tensor) != node->lowering->nodes[0])
+        return false;
+    const int32_t reader = partition->sole_reader(partition, target.tensor);
+    return reader >= 0 && partition->nodes[reader]->kind == FERRY_NODE_BACKWARD;
+}
+
 ferry_status train_binary(train_node *node) {
     int32_t done = UNUSED;
     if (node->op->type == FERRY_OP_ADD && node->op->params.activation != FERRY_ACTIVATION_NONE) {
@@ -153,7 +172,10 @@ ferry_status train_binary(train_node *node) {
                                                              : train_target_of(node, done).tensor));
     }
     for (int32_t i = 0; i < 2; i++)
-        if (i != done)
+        if (can_share_derivative(node, i))
+            FERRY_TRY(ferry_cpu_interface.add_alias(node->lowering, train_target_of(node, i).tensor,
+                                                    node->derivative));
+        else if (i != done)
             FERRY_TRY(add_partial(node, i, node->derivative));
     return FERRY_OK;
 }

@@ -1,5 +1,5 @@
-/* GATHER and EMBEDDING_LOOKUP: each picked slice's derivative is added where it came from. */
-#include "train/base/train.h"
+/* GATHER and the lookups: each picked slice's derivative is added where it came from. */
+#include "train/backward/plain.h"
 #include "train/kernels/formula.h"
 
 #include <string.h>
@@ -11,13 +11,6 @@ typedef struct gather {
     train_target target;
     size_t rows, rows_per_batch, picks, length, inner;
 } gather;
-
-static int64_t index_at(const gather *g, const void *indices, size_t position) {
-    if (g->index_type == FERRY_INT64)
-        return ((const int64_t *)indices)[position];
-    return g->index_type == FERRY_INT16 ? ((const int16_t *)indices)[position]
-                                        : ((const int32_t *)indices)[position];
-}
 
 static void scatter_rows(void *user, size_t begin, size_t end, int32_t worker) {
     (void)worker;
@@ -31,8 +24,8 @@ static void scatter_rows(void *user, size_t begin, size_t end, int32_t worker) {
         if (!g->target.accumulate)
             memset(to, 0, g->length * g->inner * sizeof *to);
         for (size_t pick = 0; pick < g->picks; pick++) {
-            uint64_t index =
-                (uint64_t)index_at(g, indices, row / g->rows_per_batch * g->picks + pick);
+            uint64_t index = (uint64_t)train_integer_at(g->index_type, indices,
+                                                        row / g->rows_per_batch * g->picks + pick);
             /* The forward kernel has reported any other. */
             if (index < g->length)
                 g->kernels->add_scaled(to + index * g->inner,
@@ -67,4 +60,49 @@ ferry_status train_gather(train_node *node) {
                           &(train_step){"gather_backward", run, &g, sizeof g, .read_count = 2,
                                         .reads = {node->derivative, g.indices}, .target_count = 1,
                                         .targets = {g.target}});
+}
+
+enum { BAG_IDS, BAG_PLACES, BAG_WEIGHTS = 3, BAG_TABLE };
+
+static size_t bag_of(const train_plain *at, size_t entry) {
+    const train_value *places = &at->inputs[BAG_PLACES];
+    const size_t rank = (size_t)places->shape.dims[1];
+    size_t bag = 0;
+    for (size_t axis = 0; axis + 1 < rank; axis++)
+        bag = bag * (size_t)at->outputs[0].shape.dims[axis] +
+              (size_t)train_integer_at(places->type, places->data, entry * rank + axis);
+    return bag;
+}
+
+/* A bag is a weighted sum over a divisor, which is 1, the weights' sum or their norm. The forward
+ * kernel has reported any index out of range. */
+static void empty_bags(const train_plain *at) {
+    const train_value *ids = &at->inputs[BAG_IDS], *table = &at->inputs[BAG_TABLE];
+    const float *weights = at->inputs[BAG_WEIGHTS].data, *rows = table->data,
+                *y = at->outputs[0].data;
+    const size_t width = cpu_axes_elements(&table->shape, 1, table->shape.rank);
+    const int32_t mode = at->op->params.mode;
+    double *sums = memset(at->scratch, 0, at->outputs[0].count / width * sizeof *sums);
+    for (size_t i = 0; i < ids->count; i++)
+        sums[bag_of(at, i)] += mode == 2 ? (double)weights[i] * weights[i] : weights[i];
+    for (size_t i = 0; i < ids->count && train_goes_on(at); i++) {
+        const size_t bag = bag_of(at, i), row = (size_t)train_integer_at(ids->type, ids->data, i);
+        const double divisor = mode == 0 ? 1 : mode == 1 ? sums[bag] : sqrt(sums[bag]);
+        for (size_t k = 0; k < width && divisor != 0; k++) {
+            const double d = at->derivative[bag * width + k] / divisor;
+            const double growth = mode == 2 ? weights[i] / divisor : mode;
+            if (table->target)
+                table->target[row * width + k] += (float)(d * weights[i]);
+            if (at->inputs[BAG_WEIGHTS].target)
+                at->inputs[BAG_WEIGHTS].target[i] +=
+                    (float)(d * (rows[row * width + k] - growth * y[bag * width + k]));
+        }
+    }
+}
+
+ferry_status train_sparse_lookup(train_node *node) {
+    const size_t count = train_elements(node, node->op->outputs[0]);
+    if (count > SIZE_MAX / 2 / sizeof(double))
+        return cpu_no_memory(node->lowering);
+    return train_add_plain(node, "sparse_lookup_backward", empty_bags, count * sizeof(double));
 }

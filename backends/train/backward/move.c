@@ -29,6 +29,8 @@ ferry_status train_pad(train_node *node) {
     *inside = cpu_dense_view(train_shape(node, op->outputs[0])).access;
     for (int32_t axis = 0; axis < map.space.rank; axis++)
         inside->offset += op->geometry.before[axis] * inside->strides[axis];
+    if (train_target_of(node, 2).tensor >= 0)
+        return train_linked(node);
     return train_add_map(node, map);
 }
 

@@ -2,8 +2,19 @@
 
 #include <string.h>
 
+void train_list_targets(train_step *step, const train_target *targets, int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        bool is_new = targets[i].tensor >= 0;
+        for (int32_t k = 0; k < step->target_count; k++)
+            is_new &= step->targets[k].tensor != targets[i].tensor;
+        if (is_new)
+            step->targets[step->target_count++] = targets[i];
+    }
+}
+
 ferry_status train_add_step(cpu_lowering *lowering, const train_step *step) {
-    void *state = cpu_allocate(lowering, step->state_bytes);
+    const bool fits = step->scratch_floats <= SIZE_MAX / sizeof(float);
+    void *state = fits ? cpu_allocate(lowering, step->state_bytes) : NULL;
     if (!state) {
         if (step->destroy)
             step->destroy((void *)step->state);

@@ -41,13 +41,20 @@ typedef ferry_status train_backward_rule(train_node *node);
 train_backward_rule train_unary, train_binary, train_add_n, train_select, train_softmax,
     train_l2_normalization, train_sum, train_extremum, train_product_of_elements, train_reshape,
     train_view, train_pad, train_mirror_pad, train_batch_blocks, train_join, train_split,
-    train_gather, train_resize, train_chain_of_layers, train_matmul, train_weight_only;
+    train_gather, train_resize, train_chain_of_layers, train_matmul, train_frozen_layer, train_norm,
+    train_rope, train_glu, train_attention, train_volume, train_linked, train_cumsum,
+    train_local_response_norm, train_l2_pool, train_rfft, train_complex_part, train_sparse_lookup;
+
+/* Whether several heads of an attention have the same queries. */
+bool train_shares_queries(const ferry_operator *op, const ferry_tensor *const *tensors);
 
 /* NULL if it has none. */
-train_backward_rule *train_rule_of(const ferry_operator *op);
+train_backward_rule *train_rule_of(const cpu_lowering *lowering, const ferry_operator *op);
 /* Fills in what the BACKWARD node of this FORWARD node will read, or why there can be none. */
 void train_claim_backward(const ferry_node *node, const ferry_tensor *const *tensors,
                           ferry_claim *claim);
+/* The `kept_inputs` and `kept_outputs` of that claim, if every derivative is wanted. */
+ferry_claim train_kept_values(const ferry_operator *op, const ferry_tensor *const *tensors);
 ferry_status train_lower_backward(cpu_lowering *lowering, const ferry_node *node);
 
 /* The names of an optimizer's steps. Its kernel tells the optimizers apart by their slots. */
@@ -83,8 +90,10 @@ static inline const ferry_shape *train_shape(const train_node *node, int32_t ten
     return &node->lowering->partition->tensors[tensor]->shape;
 }
 
+/* A complex one counts as its two parts. */
 static inline size_t train_elements(const train_node *node, int32_t tensor) {
-    return ferry_shape_elements(train_shape(node, tensor));
+    const bool is_complex = node->lowering->partition->tensors[tensor]->type == FERRY_COMPLEX64;
+    return ferry_shape_elements(train_shape(node, tensor)) << is_complex;
 }
 
 static inline ferry_status train_temporary(const train_node *node, size_t floats, int32_t *tensor) {
@@ -107,6 +116,8 @@ typedef struct train_step {
     bool in_place;                /* the first target may take the first read's memory */
 } train_step;
 
+/* Appends those that are wanted, each once. */
+void train_list_targets(train_step *step, const train_target *targets, int32_t count);
 ferry_status train_add_step(cpu_lowering *lowering, const train_step *step);
 
 #endif

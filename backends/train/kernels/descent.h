@@ -12,7 +12,7 @@ typedef struct train_loss_row {
     const float *target; /* or NULL, for the class `label` */
     size_t label;
     float *derivative;
-    float share, logit_scale;
+    float share, logit_scale, delta, smoothing;
     bool accumulate;
 } train_loss_row;
 
@@ -35,6 +35,9 @@ typedef struct train_dense_descent {
 
 typedef struct train_descent_kernels {
     float (*squared_error)(const train_loss_row *row);
+    float (*absolute_error)(const train_loss_row *row);
+    float (*huber)(const train_loss_row *row);
+    float (*product)(const train_loss_row *row);
     float (*cross_entropy)(const train_loss_row *row);
     float (*binary_cross_entropy)(const train_loss_row *row);
     /* The largest magnitude; NaN if any value is. */

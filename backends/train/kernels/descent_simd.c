@@ -28,12 +28,68 @@ static float squared_error(const train_loss_row *row) {
     return vec_sum(sum);
 }
 
+SIMD_INLINE vec load_error(const train_loss_row *row, size_t i) {
+    return vec_load_up_to(row->prediction + i, row->count - i) -
+           vec_load_up_to(row->target + i, row->count - i);
+}
+
+static float absolute_error(const train_loss_row *row) {
+    vec sum = vec_zero(), share = vec_splat(row->share);
+    for (size_t i = 0; i < row->count; i += VEC_LANES) {
+        vec error = load_error(row, i);
+        vec slope = vec_select(vec_less(error, vec_zero()), -share, share);
+        sum += vec_abs(error);
+        if (row->derivative)
+            put_derivative(row, i, vec_select(vec_equal(error, vec_zero()), vec_zero(), slope));
+    }
+    return vec_sum(sum);
+}
+
+static float huber(const train_loss_row *row) {
+    vec sum = vec_zero(), delta = vec_splat(row->delta);
+    for (size_t i = 0; i < row->count; i += VEC_LANES) {
+        vec error = load_error(row, i), size = vec_abs(error);
+        vec slope = vec_select(vec_less(size, delta), size, delta);
+        sum = vec_fma(slope, size - slope * 0.5F, sum);
+        if (row->derivative)
+            put_derivative(row, i,
+                           vec_select(vec_less(error, vec_zero()), -slope, slope) * row->share);
+    }
+    return vec_sum(sum);
+}
+
+static float product(const train_loss_row *row) {
+    vec sum = vec_zero();
+    for (size_t i = 0; i < row->count; i += VEC_LANES) {
+        vec target = vec_load_up_to(row->target + i, row->count - i);
+        vec term = vec_load_up_to(row->prediction + i, row->count - i) * target;
+        sum += vec_select(vec_equal(target, vec_zero()), vec_zero(), term);
+        if (row->derivative)
+            put_derivative(row, i, target * row->share);
+    }
+    return vec_sum(sum);
+}
+
+SIMD_INLINE vmask lanes_inside(const train_loss_row *row, size_t i) {
+    static const float lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vec_less(vec_load(lane_numbers), vec_splat((float)(row->count - i)));
+}
+
 /* Lanes past the row's end hold minus infinity. */
 SIMD_INLINE vec load_logits(const train_loss_row *row, size_t i) {
-    static const float lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    vmask inside = vec_less(vec_load(lane_numbers), vec_splat((float)(row->count - i)));
     vec logits = vec_load_up_to(row->prediction + i, row->count - i) * row->logit_scale;
-    return vec_select(inside, logits, vec_splat(-INFINITY));
+    return vec_select(lanes_inside(row, i), logits, vec_splat(-INFINITY));
+}
+
+/* Smoothed over `classes`. Lanes past the row's end hold 0. */
+SIMD_INLINE vec load_target(const train_loss_row *row, size_t i, size_t classes) {
+    vec target = row->target ? vec_load_up_to(row->target + i, row->count - i) : vec_zero();
+    if (!row->target && row->label - i < VEC_LANES)
+        target[row->label - i] = 1;
+    if (row->smoothing == 0)
+        return target;
+    target = target * (1 - row->smoothing) + row->smoothing / (float)classes;
+    return vec_select(lanes_inside(row, i), target, vec_zero());
 }
 
 static float cross_entropy(const train_loss_row *row) {
@@ -46,22 +102,20 @@ static float cross_entropy(const train_loss_row *row) {
     float total = vec_sum(powers), log_total = logf(total);
 
     vec losses = vec_zero(), masses = vec_zero();
-    for (size_t i = 0; row->target && i < row->count; i += VEC_LANES) {
-        vec target = vec_load_up_to(row->target + i, row->count - i);
+    bool is_spread = row->target || row->smoothing != 0;
+    for (size_t i = 0; is_spread && i < row->count; i += VEC_LANES) {
+        vec target = load_target(row, i, row->count);
         vec loss = target * (peak - load_logits(row, i) + log_total);
         losses += vec_select(vec_equal(target, vec_zero()), vec_zero(), loss);
         masses += target;
     }
-    float mass = row->target ? vec_sum(masses) : 1, factor = row->share * row->logit_scale;
-    float loss = row->target ? vec_sum(losses)
-                             : peak - row->prediction[row->label] * row->logit_scale + log_total;
+    float mass = is_spread ? vec_sum(masses) : 1, factor = row->share * row->logit_scale;
+    float loss = is_spread ? vec_sum(losses)
+                           : peak - row->prediction[row->label] * row->logit_scale + log_total;
 
     for (size_t i = 0; row->derivative && i < row->count; i += VEC_LANES) {
         vec power = flush(vec_exp_nonpositive(load_logits(row, i) - peak));
-        vec target = row->target ? vec_load_up_to(row->target + i, row->count - i) : vec_zero();
-        if (!row->target && row->label - i < VEC_LANES)
-            target[row->label - i] = 1;
-        put_derivative(row, i, (power * (mass / total) - target) * factor);
+        put_derivative(row, i, (power * (mass / total) - load_target(row, i, row->count)) * factor);
     }
     return loss;
 }
@@ -77,7 +131,7 @@ SIMD_INLINE vec log_one_plus(vec x) {
 static float binary_cross_entropy(const train_loss_row *row) {
     vec sum = vec_zero();
     for (size_t i = 0; i < row->count; i += VEC_LANES) {
-        vec logit = load_logits(row, i), target = vec_load_up_to(row->target + i, row->count - i);
+        vec logit = load_logits(row, i), target = load_target(row, i, 2);
         vmask is_no = vec_less(logit, vec_zero());
         vec odds = flush(vec_exp_nonpositive(-vec_abs(logit)));
         vec miss = vec_select(is_no, target, 1 - target);
@@ -109,13 +163,13 @@ static float largest_magnitude(const float *values, size_t count) {
 
 /* The share of the gradient that each of Adam's moments takes in, and the rate with its sign. */
 typedef struct rates {
-    vec rate, momentum, mean, square, epsilon;
+    vec rate, momentum, mean, square, epsilon, kept;
 } rates;
 
 SIMD_INLINE rates rates_of(const ferry_update *update) {
-    return (rates){vec_splat(-update->rate), vec_splat(update->momentum),
+    return (rates){vec_splat(-update->rate),     vec_splat(update->momentum),
                    vec_splat(1 - update->beta1), vec_splat(1 - update->beta2),
-                   vec_splat(update->epsilon)};
+                   vec_splat(update->epsilon),   vec_splat(1 - update->decay)};
 }
 
 SIMD_INLINE void update_vector(const train_weights *weights, const rates *by, vec gradient,
@@ -133,8 +187,8 @@ SIMD_INLINE void update_vector(const train_weights *weights, const rates *by, ve
         change += vec_load_up_to(weights->slots[0] + i, lanes) * by->momentum;
         vec_store_up_to(weights->slots[0] + i, change, lanes);
     }
-    vec_store_up_to(weights->values + i, vec_load_up_to(weights->values + i, lanes) + change,
-                    lanes);
+    vec_store_up_to(weights->values + i,
+                    vec_fma(vec_load_up_to(weights->values + i, lanes), by->kept, change), lanes);
 }
 
 static void update(const train_weights *job, const ferry_update *numbers) {
@@ -213,6 +267,9 @@ static void descend(const train_dense_descent *job, const ferry_update *numbers)
 
 CPU_TABLE(train_descent_kernels) = {
     .squared_error = squared_error,
+    .absolute_error = absolute_error,
+    .huber = huber,
+    .product = product,
     .cross_entropy = cross_entropy,
     .binary_cross_entropy = binary_cross_entropy,
     .peak = largest_magnitude,

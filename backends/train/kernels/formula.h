@@ -40,6 +40,8 @@ typedef enum train_formula_kind {
     TRAIN_COS,
     TRAIN_POWER_BASE,
     TRAIN_POWER_EXPONENT,
+    TRAIN_ANGLE,    /* d a / (a^2 + b^2) */
+    TRAIN_QUOTIENT, /* d floor(a / b) */
 } train_formula_kind;
 
 typedef struct train_formula {
@@ -79,10 +81,20 @@ typedef struct train_windows {
     cpu_lookahead *lookahead;
 } train_windows;
 
+/* The derivatives of f(a) b. A result is NULL if it is not wanted, and may be `derivative`. */
+typedef struct train_gated_unit {
+    train_formula_kind kind; /* of f: TRAIN_SWISH, TRAIN_GELU or TRAIN_GELU_TANH */
+    size_t count;
+    const float *derivative, *inputs[2];
+    float *results[2];
+    bool accumulate[2];
+} train_gated_unit;
+
 typedef struct train_formula_kernels {
     void (*evaluate)(const train_formula *formula, const train_plane *plane);
     void (*gate)(const train_gate *gate);
     void (*route)(const train_windows *windows);
+    void (*ungate)(const train_gated_unit *unit);
     /* to += scale * from */
     void (*add_scaled)(float *to, const float *from, float scale, size_t count);
 } train_formula_kernels;

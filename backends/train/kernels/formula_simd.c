@@ -3,19 +3,19 @@
 #include "common/simd/math.h"
 #include "train/kernels/lanes.h"
 
-static vec gelu_slope(vec x) {
+SIMD_INLINE vec gelu_slope(vec x) {
     const float inverse_root_two_pi = 0.398942280F;
     return vec_normal_cdf(x) + x * inverse_root_two_pi * vec_exp_nonpositive(x * x * -0.5F);
 }
 
 /* Of x logistic(2 u), with u = sqrt(2 / pi) (x + 0.044715 x^3). */
-static vec gelu_tanh_slope(vec x) {
+SIMD_INLINE vec gelu_tanh_slope(vec x) {
     const float linear = 1.59576912F, cubic = 0.0713548163F;
     vec gate = vec_logistic(x * (linear + cubic * x * x));
     return gate + x * gate * (1 - gate) * (linear + 3 * cubic * x * x);
 }
 
-static vec swish_slope(vec x) {
+SIMD_INLINE vec swish_slope(vec x) {
     vec gate = vec_logistic(x);
     return gate + x * gate * (1 - gate);
 }
@@ -26,6 +26,10 @@ static float rare_slope(train_formula_kind kind, float a, float b) {
         return cosf(a);
     case TRAIN_COS:
         return -sinf(a);
+    case TRAIN_ANGLE:
+        return a == 0 && b == 0 ? 0 : (float)(a / ((double)a * a + (double)b * b));
+    case TRAIN_QUOTIENT:
+        return (float)floor((double)a / b);
     case TRAIN_POWER_BASE:
         return b == 0 ? 0 : b * powf(a, b - 1);
     default:
@@ -120,12 +124,6 @@ SIMD_INLINE void store_strided(float *to, ptrdiff_t stride, vec values, size_t l
         to[(ptrdiff_t)lane * stride] = values[lane];
 }
 
-SIMD_INLINE vec first_lanes_of(vec values, size_t lanes) {
-    float spilled[VEC_LANES];
-    vec_store(spilled, values);
-    return lanes == VEC_LANES ? values : vec_load_partial(spilled, lanes);
-}
-
 /* With `dense`, the columns are whole vectors and all their strides are 1. */
 SIMD_INLINE void evaluate_as(train_formula_kind kind, bool dense, const train_formula *formula,
                              const train_plane *plane) {
@@ -149,7 +147,7 @@ SIMD_INLINE void evaluate_as(train_formula_kind kind, bool dense, const train_fo
             vec result =
                 apply(kind, &constants, in[TRAIN_D], in[TRAIN_A], in[TRAIN_B]) * constants.scale;
             if (step[TRAIN_TARGET] == 0) {
-                total += first_lanes_of(result, lanes);
+                total += first_lanes_or(result, lanes, 0);
                 continue;
             }
             float *to = target + column * step[TRAIN_TARGET];
@@ -172,6 +170,12 @@ static void evaluate(const train_formula *formula, const train_plane *plane) {
         evaluate_as(TRAIN_PASS, true, formula, plane);
     else if (formula->kind == TRAIN_BETWEEN)
         evaluate_as(TRAIN_BETWEEN, true, formula, plane);
+    else if (formula->kind == TRAIN_TIMES)
+        evaluate_as(TRAIN_TIMES, true, formula, plane);
+    else if (formula->kind == TRAIN_LOGISTIC)
+        evaluate_as(TRAIN_LOGISTIC, true, formula, plane);
+    else if (formula->kind == TRAIN_TANH)
+        evaluate_as(TRAIN_TANH, true, formula, plane);
     else
         evaluate_as(formula->kind, true, formula, plane);
 }
@@ -257,6 +261,32 @@ static void route(const train_windows *job) {
         route_windows(&w, w.rows, w.columns);
 }
 
+SIMD_INLINE void ungate_as(train_formula_kind kind, const train_gated_unit *u) {
+    for (size_t i = 0; i < u->count; i += VEC_LANES) {
+        const size_t lanes = u->count - i < VEC_LANES ? u->count - i : VEC_LANES;
+        const vec d = load_lanes(u->derivative + i, lanes);
+        const vec a = load_lanes(u->inputs[0] + i, lanes), b = load_lanes(u->inputs[1] + i, lanes);
+        const vec gate = kind == TRAIN_SWISH  ? vec_swish(a)
+                         : kind == TRAIN_GELU ? a * vec_normal_cdf(a)
+                                              : vec_gelu_tanh(a);
+        const vec slope = kind == TRAIN_SWISH  ? swish_slope(a)
+                          : kind == TRAIN_GELU ? gelu_slope(a)
+                                               : gelu_tanh_slope(a);
+        if (u->results[0])
+            put_lanes(u->results[0] + i, d * b * slope, lanes, u->accumulate[0]);
+        if (u->results[1])
+            put_lanes(u->results[1] + i, d * gate, lanes, u->accumulate[1]);
+    }
+}
+
+static void ungate(const train_gated_unit *unit) {
+    const train_gated_unit u = *unit;
+    if (u.kind == TRAIN_SWISH)
+        ungate_as(TRAIN_SWISH, &u);
+    else
+        ungate_as(u.kind, &u);
+}
+
 static void add_scaled(float *to, const float *from, float scale, size_t count) {
     for (size_t i = 0; i < count; i += VEC_LANES) {
         vec sum = vec_fma(vec_load_up_to(from + i, count - i), vec_splat(scale),
@@ -269,5 +299,6 @@ CPU_TABLE(train_formula_kernels) = {
     .evaluate = evaluate,
     .gate = gate,
     .route = route,
+    .ungate = ungate,
     .add_scaled = add_scaled,
 };

@@ -6,22 +6,24 @@
      CPU_USE(k.depthwise, train_depthwise_kernels, target),                                        \
      CPU_USE(k.winograd, train_winograd_kernels, target),                                          \
      CPU_USE(k.formula, train_formula_kernels, target),                                            \
+     CPU_USE(k.attention, train_attention_kernels, target),                                        \
+     CPU_USE(k.norm, train_norm_kernels, target),                                                  \
      CPU_USE(k.descent, train_descent_kernels, target))
 
 train_kernels ferry_train_kernels_for(cpu_features features) {
     train_kernels k = {0};
-    USE_VECTORS(portable);
+    USE_VECTORS(CPU_BASELINE);
 #if defined(__x86_64__)
-    if (features & CPU_AVX2) {
+    if (CPU_HAS(features, CPU_AVX2)) {
         USE_VECTORS(avx2);
         CPU_USE(k.sparse, train_sparse_kernels, avx2);
     }
-    if (features & CPU_AVX512) {
+    if (CPU_HAS(features, CPU_AVX512)) {
         USE_VECTORS(avx512);
         k.sparse = NULL;
     }
-#elif defined(__aarch64__)
-    if (features & CPU_NEON)
+#elif defined(__aarch64__) || defined(__arm__)
+    if (CPU_HAS(features, CPU_NEON))
         USE_VECTORS(neon);
 #else
     (void)features;

@@ -11,6 +11,8 @@ typedef struct train_kernels {
     const struct train_winograd_kernels *winograd;
     const struct train_formula_kernels *formula;
     const struct train_descent_kernels *descent;
+    const struct train_attention_kernels *attention;
+    const struct train_norm_kernels *norm;
 } train_kernels;
 
 /* Exported for the tests. */

@@ -14,6 +14,15 @@ SIMD_INLINE void put_lanes(float *to, vec sum, size_t lanes, bool accumulate) {
     vec_store_up_to(to, sum, lanes);
 }
 
+/* `fill` takes the place of the lanes from `count` on. */
+SIMD_INLINE vec first_lanes_or(vec values, size_t count, float fill) {
+    static const float numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (count >= VEC_LANES)
+        return values;
+    return vec_select(vec_less(vec_load(numbers), vec_splat((float)count)), values,
+                      vec_splat(fill));
+}
+
 SIMD_INLINE vec where(vmask condition, vec value) {
     return vec_select(condition, value, vec_zero());
 }

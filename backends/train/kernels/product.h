@@ -25,6 +25,7 @@ typedef struct train_product {
     bool accumulate;
     cpu_lookahead *lookahead; /* or NULL */
     train_input_clamp input_clamp;
+    bool is_c_distant; /* it is not in the cache, so each full tile first fetches its part */
 } train_product;
 
 typedef struct train_block {

@@ -54,6 +54,12 @@ SIMD_INLINE void multiply_tile(const train_product *product, size_t row, size_t 
     size_t a_row = product->a_row, a_step = product->a_step, b_step = product->b_step;
     cpu_fetcher ahead = cpu_begin_fetching(product->lookahead, product->term_count * product->depth,
                                            (size_t)rows * (size_t)vectors, product->b);
+    for (int r = 0; rows == 6 && vectors == MOST_VECTORS && product->is_c_distant && r < rows;
+         r++) {
+        SIMD_UNROLL
+        for (size_t i = 0; i < (size_t)vectors * VEC_LANES; i += CPU_LINE_BYTES / sizeof(float))
+            __builtin_prefetch(product->c + (row + (size_t)r) * product->c_row + column + i, 1);
+    }
     for (size_t term = 0; term < product->term_count; term++) {
         const float *a = product->a + product->terms[term].a + row * a_row;
         const float *b = product->b + product->terms[term].b + column;

@@ -18,18 +18,28 @@ static void compute(const train_layer *layer, const train_slice *slice) {
                        slice->part, slice->parts, slice->scratch);
 }
 
+/* Each slice passes over the filter and its gradient, which takes many rows to repay. An adapter's
+ * factor has hardly any, and its long rows are best read a few at a time. */
+static size_t slice_rows(const train_layer *layer) {
+    const size_t inputs = layer->input_channels, outputs = layer->channels;
+    if (layer->multiplier.library)
+        return 1024;
+    if (cpu_min(inputs, outputs) <= 16 && cpu_max(inputs, outputs) >= 512)
+        return 32;
+    return inputs * outputs >= TRAIN_LARGE_FLOATS ? 512 : 128;
+}
+
 ferry_status train_dense_method(const train_node *node, train_layer *layer) {
     if (layer->type != FERRY_OP_FULLY_CONNECTED)
         return FERRY_OK;
     double work = (double)(layer->images * layer->channels) * (double)layer->input_channels;
     FERRY_TRY(train_choose_library(node->lowering->context, work, &layer->multiplier));
     layer->multiplier.sparse = train_kernels_of(node->lowering->context).sparse;
-    /* Each slice passes over the filter and its gradient, which takes many rows to repay. */
     layer->method =
         (train_method){.kernel = train_product_kernel(&layer->multiplier, "dense_backward"),
                        .takes_input_clamp = !layer->multiplier.library,
                        .scratch_floats = TRAIN_PANEL_FLOATS,
-                       .slice_pixels = layer->multiplier.library ? 1024 : 128,
+                       .slice_pixels = slice_rows(layer),
                        .compute = compute};
     return FERRY_OK;
 }

@@ -93,7 +93,7 @@ static int32_t next_layer(const cpu_lowering *lowering, train_target result) {
         return -1;
     const ferry_node *next = partition->nodes[position];
     bool follows = next->kind == FERRY_NODE_BACKWARD &&
-                   train_rule_of(next->op) == train_chain_of_layers &&
+                   train_rule_of(lowering, next->op) == train_chain_of_layers &&
                    next->backward->output_derivatives[0] == result.tensor &&
                    next->op->params.activation != FERRY_ACTIVATION_TANH;
     return follows ? position : -1;
@@ -145,11 +145,11 @@ ferry_status train_chain_of_layers(train_node *node) {
 }
 
 /* The weights are frozen, and cpu has the product with them. */
-ferry_status train_weight_only(train_node *node) {
+ferry_status train_frozen_layer(train_node *node) {
     train_target result = train_target_of(node, 0);
     if (result.tensor >= 0)
-        FERRY_TRY(ferry_cpu_interface.add_weight_only_derivative(node->lowering, node->derivative,
-                                                                 result.tensor, result.accumulate));
+        FERRY_TRY(ferry_cpu_interface.add_frozen_derivative(node->lowering, node->derivative,
+                                                            result.tensor, result.accumulate));
     if (train_target_of(node, 2).tensor < 0)
         return FERRY_OK;
     train_layer layer;

@@ -107,7 +107,8 @@ void train_multiply(const train_multiplier *multiplier, train_gemm gemm, size_t 
                              .c_row = gemm.c_row,
                              .lookahead = gemm.lookahead,
                              .terms = &whole,
-                             .term_count = 1};
+                             .term_count = 1,
+                             .is_c_distant = gemm.rows * gemm.columns >= TRAIN_LARGE_FLOATS};
     for (size_t row = 0; row < gemm.rows; row += MOST_ROWS) {
         product.rows = cpu_min(MOST_ROWS, gemm.rows - row);
         for (size_t k = 0; k < gemm.depth && !ferry_cancel_flag_is_set(multiplier->cancel);

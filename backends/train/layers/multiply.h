@@ -7,6 +7,8 @@
 #include "train/kernels/sparse.h"
 
 enum { TRAIN_PANEL_FLOATS = 256 * 64 };
+/* A matrix of this size does not stay in the second-level cache beside its fellows. */
+enum { TRAIN_LARGE_FLOATS = 1 << 17 };
 
 /* c = a * b, where one of each operand's steps is 1. */
 typedef struct train_gemm {

@@ -268,7 +268,7 @@ static void prepare(const train_layer *layer, const float *filter, float *prepar
                 &(train_block){layer->channels, panel_channels(layer, panel),
                                filter + (8 - tap) * inputs + panel * w->width,
                                planes + tap * w->weight_plane, 9 * inputs, w->width});
-        w->forward->filter(planes, w->weight_plane);
+        w->forward->filter(planes, w->weight_plane, planes, w->weight_plane, w->weight_plane);
     }
 }
 

@@ -1,8 +1,9 @@
-/* Attention: a product, any scaling and one mask, a softmax, and a second product. Reshapes may
- * come anywhere between them, and keys and values may be repeated for groups of heads. */
+/* Attention: a product, any scaling, one cap and one mask, a softmax, and a second product.
+ * Reshapes may come anywhere between them. For groups of heads, either the keys and values or the
+ * mask may be repeated. */
 #include "compile/rewrite/rule.h"
 
-enum { MOST_ADJUSTMENTS = 6 };
+enum { MOST_ADJUSTMENTS = 7 };
 
 /* As BATCH_MATMUL has it. */
 typedef struct matmul {
@@ -95,11 +96,17 @@ static bool find_product(const rewriting *self, int32_t id, int32_t steps, score
         found->shape = found->mask < 0 ? *rewrite_shape(self, id) : found->shape;
         return true;
     }
-    int32_t unscaled =
-        rewrite_unscaled(self, id, found->mask < 0 ? &found->params.beta : &found->params.alpha);
+    ferry_params *params = &found->params;
+    bool is_inner = found->mask >= 0 || params->cell_clip > 0;
+    int32_t unscaled = rewrite_unscaled(self, id, is_inner ? &params->alpha : &params->beta);
     if (unscaled != id)
         return find_product(self, unscaled, steps + 1, found);
-    for (int32_t i = 0; found->mask < 0 && i < op->input_count && i < 3; i++) {
+    if (op->type == FERRY_OP_TANH && params->cell_clip == 0 && params->alpha > 0) {
+        params->cell_clip = params->alpha;
+        params->alpha = 1;
+        return find_product(self, op->inputs[0], steps + 1, found);
+    }
+    for (int32_t i = 0; !is_inner && i < op->input_count && i < 3; i++) {
         scores masked = *found;
         if (take_mask(self, op, i, &masked) &&
             rewrite_elements(self, op->inputs[i]) == rewrite_elements(self, id) &&
@@ -242,6 +249,58 @@ static int32_t add_queries(rewriting *self, scores *found) {
     return rewrite_reshape(self, add_rows(self, product, unscaled), shape);
 }
 
+/* How many times over a CONCATENATION holds each block of its one input; or 1. */
+static int32_t count_copies(const rewriting *self, const ferry_operator *join, size_t *block) {
+    for (int32_t i = 1; i < join->input_count; i++)
+        if (join->inputs[i] != join->inputs[0])
+            return 1;
+    const ferry_shape *shape = rewrite_shape(self, join->inputs[0]);
+    *block = 1;
+    for (int32_t axis = join->geometry.axis; axis < shape->rank; axis++)
+        *block *= (size_t)shape->dims[axis];
+    return join->input_count;
+}
+
+/* litert-torch stacks the queries of a group's heads in one matrix, and joins as many copies of
+ * the mask, truth values by way of floats. This parts the heads again, so that one copy serves. */
+static void unstack_heads(rewriting *self, scores *found) {
+    int32_t repeated = found->mask;
+    float zero = 1;
+    const ferry_operator *test =
+        rewrite_made_by(self, rewrite_base(self, repeated), FERRY_OP_NOT_EQUAL);
+    if (test && rewrite_scalar(self, test->inputs[1], &zero) && zero == 0)
+        repeated = test->inputs[0];
+    const ferry_operator *join =
+        rewrite_made_by(self, rewrite_base(self, repeated), FERRY_OP_CONCATENATION);
+    size_t block = 0;
+    int32_t copies = join ? count_copies(self, join, &block) : 1;
+    ferry_shape shape = *rewrite_shape(self, found->mask);
+    if (copies == 1 || shape.rank < 2 || found->shape.rank < 3 ||
+        (shape.rank > 2 && from_end(&shape, 3) != 1) || from_end(&shape, 2) % copies != 0 ||
+        block != (size_t)(from_end(&shape, 2) / copies) * (size_t)from_end(&shape, 1) ||
+        from_end(&shape, 2) != from_end(&found->shape, 2))
+        return;
+    const ferry_operator *cast = rewrite_made_by(self, join->inputs[0], FERRY_OP_CAST);
+    int32_t single = repeated != found->mask && cast ? cast->inputs[0] : join->inputs[0];
+    if (rewrite_tensor(self, single)->type != rewrite_tensor(self, found->mask)->type)
+        return;
+    self->bypassed[self->bypassed_count++] = found->mask;
+    self->bypassed[self->bypassed_count++] = repeated;
+    self->bypassed[self->bypassed_count++] = join->inputs[0];
+    shape.dims[shape.rank - 2] /= copies;
+    found->shape.dims[found->shape.rank - 2] /= copies;
+    found->shape.dims[found->shape.rank - 3] *= copies;
+    found->mask = rewrite_reshape(self, single, shape);
+}
+
+/* Whether both operands have a matrix for each one of the scores. */
+static bool is_one_to_one(const rewriting *self, const matmul *product, const scores *found) {
+    size_t count = matrix_count(&found->shape);
+    return matrix_count(rewrite_shape(self, product->inputs[0])) == count &&
+           matrix_count(rewrite_shape(self, product->inputs[1])) == count &&
+           matrix_count(rewrite_shape(self, product->output)) == count;
+}
+
 bool rewrite_attention(rewriting *self) {
     matmul blend;
     const ferry_operator *softmax =
@@ -258,6 +317,9 @@ bool rewrite_attention(rewriting *self) {
         from_end(rewrite_shape(self, found.product.output), 1) != keys ||
         matrix_count(weights) != matrix_count(rewrite_shape(self, blend.output)))
         return false;
+    if (found.mask >= 0 && is_one_to_one(self, &found.product, &found) &&
+        is_one_to_one(self, &blend, &found))
+        unstack_heads(self, &found);
     int32_t q = add_queries(self, &found);
     int32_t k = add_stack(self, &found.product, &found, &found.params.alpha);
     int32_t v = add_stack(self, &blend, &found, NULL);

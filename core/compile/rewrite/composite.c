@@ -1,24 +1,15 @@
 #include "compile/rewrite/composite.h"
 
 #include "base/error.h"
+#include "compile/rewrite/widen.h"
 #include "graph/operator_table.h"
 #include "graph/validate.h"
 
 #include <string.h>
 
-typedef struct file_tensor {
-    int32_t subgraph, id;
-} file_tensor;
-
-typedef struct opened_graph {
-    ferry_graph graph; /* first, so that the rest is found from it */
-    LIST(const ferry_tensor *) tensors;
-    LIST(const ferry_operator *) operators;
-    LIST(file_tensor) inner; /* for each tensor after the graph's own */
-} opened_graph;
-
 typedef struct opening {
-    program *program;
+    const ferry_model *model;
+    const ferry_graph **graphs;
     pool *memory, scratch;
     bool *visited; /* by subgraph */
     /* Nested composites can multiply, so the model's limits hold for what is written out too. */
@@ -41,8 +32,10 @@ static ferry_status append(opening *self, opened_graph *into, const ferry_operat
     if (!op)
         return FAIL_NO_MEMORY(self->error);
     FERRY_TRY(model_check_counts(++self->operator_count, self->tensor_count, self->error));
-    if (op->type == FERRY_OP_STABLEHLO_COMPOSITE)
+    if (operator_is_call(op->type))
         return open_composite(self, into, op);
+    if (needs_widening(op, into->tensors.items))
+        return append_widened(self->memory, into, op) ? FERRY_OK : FAIL_NO_MEMORY(self->error);
     return LIST_PUSH(self->memory, into->operators, op) ? FERRY_OK : FAIL_NO_MEMORY(self->error);
 }
 
@@ -83,7 +76,7 @@ static ferry_status take_tensors(opening *self, opened_graph *into, const ferry_
 }
 
 static ferry_status open_composite(opening *self, opened_graph *into, const ferry_operator *call) {
-    const ferry_graph *body = self->program->model->graphs[call->params.subgraphs[0]];
+    const ferry_graph *body = self->model->graphs[call->params.subgraphs[0]];
     self->tensor_count += body->tensor_count;
     FERRY_TRY(model_check_counts(self->operator_count, self->tensor_count, self->error));
     int32_t *outer = POOL_NEW(&self->scratch, int32_t, body->tensor_count);
@@ -105,54 +98,82 @@ static ferry_status open_composite(opening *self, opened_graph *into, const ferr
     return FERRY_OK;
 }
 
-static bool has_composite(const ferry_graph *graph) {
+static bool needs_opening(const ferry_graph *graph) {
     for (int32_t i = 0; i < graph->operator_count; i++)
-        if (graph->operators[i]->type == FERRY_OP_STABLEHLO_COMPOSITE)
+        if (operator_is_call(graph->operators[i]->type) ||
+            needs_widening(graph->operators[i], graph->tensors))
             return true;
     return false;
 }
 
-static ferry_status write_out(opening *self, const ferry_graph **graph) {
-    opened_graph *opened = POOL_NEW(self->memory, opened_graph, 1);
-    if (!opened || !LIST_RESERVE(self->memory, opened->tensors, (*graph)->tensor_count + 1))
+/* A copy with the tensors, and no operators yet; NULL without memory. */
+static opened_graph *start_copy(pool *memory, const ferry_graph *graph, int32_t subgraph) {
+    opened_graph *opened = POOL_NEW(memory, opened_graph, 1);
+    if (!opened || !LIST_RESERVE(memory, opened->tensors, graph->tensor_count + 1))
+        return NULL;
+    opened->graph = *graph;
+    opened->subgraph = subgraph;
+    for (; opened->tensors.count < graph->tensor_count; opened->tensors.count++)
+        opened->tensors.items[opened->tensors.count] = graph->tensors[opened->tensors.count];
+    return opened;
+}
+
+void opened_graph_settle(opened_graph *self) {
+    self->graph.tensors = self->tensors.items;
+    self->graph.tensor_count = self->tensors.count;
+    self->graph.operators = self->operators.items;
+    self->graph.operator_count = self->operators.count;
+}
+
+static ferry_status write_out(opening *self, int32_t subgraph) {
+    const ferry_graph **graph = &self->graphs[subgraph];
+    opened_graph *opened = start_copy(self->memory, *graph, subgraph);
+    if (!opened)
         return FAIL_NO_MEMORY(self->error);
-    opened->graph = **graph;
-    for (; opened->tensors.count < (*graph)->tensor_count; opened->tensors.count++)
-        opened->tensors.items[opened->tensors.count] = (*graph)->tensors[opened->tensors.count];
     for (int32_t i = 0; i < (*graph)->operator_count; i++)
         FERRY_TRY(append(self, opened, (*graph)->operators[i]));
-    opened->graph.tensors = opened->tensors.items;
-    opened->graph.tensor_count = opened->tensors.count;
-    opened->graph.operators = opened->operators.items;
-    opened->graph.operator_count = opened->operators.count;
+    opened_graph_settle(opened);
     *graph = &opened->graph;
     return FERRY_OK;
 }
 
+opened_graph *program_edit_graph(program *self, int32_t subgraph) {
+    const ferry_graph *graph = self->graphs[subgraph];
+    if (graph != self->model->graphs[subgraph])
+        return (opened_graph *)graph;
+    opened_graph *opened = start_copy(&self->graph_memory, graph, subgraph);
+    for (int32_t i = 0; opened && i < graph->operator_count; i++)
+        if (!LIST_PUSH(&self->graph_memory, opened->operators, graph->operators[i]))
+            return NULL;
+    if (opened)
+        self->graphs[subgraph] = &opened->graph;
+    return opened;
+}
+
 /* Opens a graph and those that it runs. */
 static ferry_status open_graph(opening *self, int32_t subgraph) {
-    const ferry_graph **graph = &self->program->graphs[subgraph];
+    const ferry_graph **graph = &self->graphs[subgraph];
     if (self->visited[subgraph])
         return FERRY_OK;
     self->visited[subgraph] = true;
-    if (has_composite(*graph))
-        FERRY_TRY(write_out(self, graph));
+    if (needs_opening(*graph))
+        FERRY_TRY(write_out(self, subgraph));
     for (int32_t i = 0; i < (*graph)->operator_count; i++) {
         const ferry_operator *op = (*graph)->operators[i];
-        for (int32_t k = 0; k < operator_body_count(op->type); k++)
-            FERRY_TRY(open_graph(self, op->params.subgraphs[k]));
+        for (int32_t k = 0; k < operator_body_count(op); k++)
+            FERRY_TRY(open_graph(self, operator_body(op, k)));
     }
     return FERRY_OK;
 }
 
-ferry_status program_open_composites(program *self, ferry_error *error) {
-    pool *memory = &self->backends.memory;
-    opening pass = {self, memory, {.allocator = memory->allocator}, .error = error};
-    int32_t count = self->model->graph_count;
-    self->graphs = pool_copy(memory, self->model->graphs, (size_t)count * sizeof(ferry_graph *));
+ferry_status open_composites(const ferry_model *model, int32_t subgraph, pool *memory,
+                             const ferry_graph ***graphs, ferry_error *error) {
+    int32_t count = model->graph_count;
+    *graphs = pool_copy(memory, model->graphs, (size_t)count * sizeof(ferry_graph *));
+    opening pass = {model, *graphs, memory, {.allocator = memory->allocator}, .error = error};
     pass.visited = POOL_NEW(&pass.scratch, bool, count);
     ferry_status status =
-        self->graphs && pass.visited ? open_graph(&pass, self->subgraph) : FAIL_NO_MEMORY(error);
+        *graphs && pass.visited ? open_graph(&pass, subgraph) : FAIL_NO_MEMORY(error);
     pool_release(&pass.scratch);
     if (status == FERRY_OVER_LIMIT)
         error_prefix(error, "with its composites opened, ");

@@ -20,6 +20,7 @@ typedef struct spread {
 
 typedef struct norm {
     rewriting *rewriting;
+    const ferry_operator *root;
     size_t elements;
     const ferry_operator *deviation; /* the SQRT or RSQRT */
     int32_t x;
@@ -39,8 +40,8 @@ static bool is_arithmetic(ferry_operator_type type) {
 }
 
 /* The latest square root that reaches the root through arithmetic alone. */
-static const ferry_operator *find_deviation(const rewriting *self) {
-    int32_t waiting[MOST_VISITS + 1] = {self->flows[self->root->outputs[0]].producer};
+static const ferry_operator *find_deviation(const rewriting *self, const ferry_operator *root) {
+    int32_t waiting[MOST_VISITS + 1] = {self->flows[root->outputs[0]].producer};
     int32_t count = 1;
     for (int32_t visit = 0; count > 0 && visit < MOST_VISITS; visit++) {
         int32_t latest = 0;
@@ -251,7 +252,7 @@ static bool expand(norm *n, const spread *part, terms *result) {
     if (is_x(n, part->id)) {
         /* Where x is at hand under the result's shape, no reshape is needed. */
         if (ferry_shape_equal(rewrite_shape(self, part->id),
-                              rewrite_shape(self, self->root->outputs[0])))
+                              rewrite_shape(self, n->root->outputs[0])))
             n->x = part->id;
         return append(result, (term){false, FACTOR_X});
     }
@@ -274,7 +275,7 @@ static spread parameter_of(const term *found) {
 
 static bool read_parameters(norm *n, spread *gamma, spread *beta) {
     terms sum = {0};
-    if (!expand_operator(n, n->rewriting->root, index_map_identity(n->elements), &sum))
+    if (!expand_operator(n, n->root, index_map_identity(n->elements), &sum))
         return false;
     const term *scaled = NULL;
     const term *mean = NULL;
@@ -364,24 +365,92 @@ static int32_t add_norm(const norm *n, grouping g, int32_t gamma, int32_t beta) 
                        &params);
 }
 
-bool rewrite_norm(rewriting *self) {
+/* Whether the root comes to a norm, with gamma and beta spread alike: as `channels` says. */
+static bool read_norm(norm *n, spread *gamma, spread *beta, index_map *channels) {
+    const rewriting *self = n->rewriting;
+    n->elements = rewrite_elements(self, n->root->outputs[0]);
+    n->x = FERRY_NO_TENSOR;
+    if (!rewrite_is_float(self, n->root->outputs[0]) ||
+        !(n->deviation = find_deviation(self, n->root)) || !read_statistics(n) ||
+        !read_parameters(n, gamma, beta))
+        return false;
+    *channels = gamma->map.count ? gamma->map : beta->map;
+    return !beta->map.count || index_map_equal(channels, &beta->map);
+}
+
+static int32_t add_activation(const norm *n, int32_t result) {
     static const ferry_operator_type activations[] = {[FERRY_ACTIVATION_RELU] = FERRY_OP_RELU,
                                                       [FERRY_ACTIVATION_RELU_N1_TO_1] =
                                                           FERRY_OP_RELU_N1_TO_1,
                                                       [FERRY_ACTIVATION_RELU6] = FERRY_OP_RELU6,
                                                       [FERRY_ACTIVATION_TANH] = FERRY_OP_TANH};
-    norm n = {self, rewrite_elements(self, self->root->outputs[0]), .x = FERRY_NO_TENSOR};
+    ferry_activation activation = n->root->params.activation;
+    if (result < 0 || activation == FERRY_ACTIVATION_NONE)
+        return result;
+    return rewrite_add_helper(n->rewriting, activations[activation], &result, 1, NULL);
+}
+
+bool rewrite_norm(rewriting *self) {
+    norm n = {self, self->root};
     spread gamma;
     spread beta;
+    index_map channels;
     grouping found;
-    if (!rewrite_is_float(self, self->root->outputs[0]) || !(n.deviation = find_deviation(self)) ||
-        !read_statistics(&n) || !read_parameters(&n, &gamma, &beta) ||
-        (gamma.map.count && beta.map.count && !index_map_equal(&gamma.map, &beta.map)) ||
-        !find_grouping(&n, gamma.map.count ? &gamma.map : &beta.map, &found))
+    return read_norm(&n, &gamma, &beta, &channels) && find_grouping(&n, &channels, &found) &&
+           add_activation(&n, add_norm(&n, found, gamma.id, beta.id)) >= 0;
+}
+
+/* Whether a transpose moves one axis to another place, and keeps the others in order. */
+static bool moves_axis(const rewriting *self, const ferry_operator *transpose, int32_t from,
+                       int32_t to) {
+    for (int32_t axis = 0; axis < rewrite_shape(self, transpose->outputs[0])->rank; axis++) {
+        int32_t other = axis - (axis > to);
+        if (transpose->geometry.permutation[axis] != (axis == to ? from : other + (other >= from)))
+            return false;
+    }
+    return true;
+}
+
+static bool is_activation(const ferry_operator *op) {
+    static const ferry_operator_type types[] = {FERRY_OP_GELU, FERRY_OP_RELU, FERRY_OP_LEAKY_RELU,
+                                                FERRY_OP_ELU,  FERRY_OP_TANH, FERRY_OP_HARD_SWISH};
+    for (size_t i = 0; op && i < COUNT_OF(types); i++)
+        if (op->type == types[i])
+            return true;
+    return false;
+}
+
+/* litert-torch brings an image's channels to the front for a group norm, and then takes them back,
+ * perhaps only after an activation. */
+bool rewrite_transposed_norm(rewriting *self) {
+    const ferry_shape *planes = rewrite_shape(self, self->root->inputs[0]);
+    const ferry_operator *last = rewrite_source(self, rewrite_base(self, self->root->inputs[0]));
+    norm n = {self, is_activation(last) ? rewrite_source(self, rewrite_base(self, last->inputs[0]))
+                                        : last};
+    spread gamma;
+    spread beta;
+    index_map channels;
+    if (planes->rank < 3 || !moves_axis(self, self->root, 1, planes->rank - 1) || !n.root ||
+        !is_arithmetic(n.root->type) || !read_norm(&n, &gamma, &beta, &channels) || !n.is_centered)
         return false;
-    int32_t result = add_norm(&n, found, gamma.id, beta.id);
-    ferry_activation activation = self->root->params.activation;
-    if (result >= 0 && activation != FERRY_ACTIVATION_NONE)
-        rewrite_add_helper(self, activations[activation], &result, 1, NULL);
+    const ferry_operator *first = made_by(&n, n.x, FERRY_OP_TRANSPOSE);
+    size_t statistics = rewrite_elements(self, n.deviation->outputs[0]);
+    if (!first || !ferry_shape_equal(rewrite_shape(self, first->outputs[0]), planes) ||
+        !moves_axis(self, first, planes->rank - 1, 1) || statistics < (size_t)planes->dims[0])
+        return false;
+    uint32_t count = (uint32_t)planes->dims[1];
+    uint32_t groups = (uint32_t)statistics / (uint32_t)planes->dims[0];
+    uint32_t places = (uint32_t)n.elements / (uint32_t)planes->dims[0] / count;
+    if (count % groups != 0 ||
+        !fits_grouping(&n, (grouping){1, groups, count / groups, places}, &channels))
+        return false;
+    self->named = n.root;
+    self->bypassed[self->bypassed_count++] = first->outputs[0];
+    ferry_params params = {.epsilon = n.epsilon, .count = (int32_t)groups, .axis = -1};
+    int32_t result =
+        add_activation(&n, rewrite_add(self, FERRY_OP_GROUP_NORM,
+                                       FERRY_LIST(first->inputs[0], gamma.id, beta.id), &params));
+    if (result >= 0 && last != n.root)
+        result = rewrite_add_helper(self, last->type, &result, 1, &last->params);
     return result >= 0;
 }

@@ -27,6 +27,7 @@ static const struct {
     {FERRY_OP_CONCATENATION, rewrite_cache_update},
     {FERRY_OP_SELECT, rewrite_cache_selection},
     {FERRY_OP_SELECT_V2, rewrite_cache_selection},
+    {FERRY_OP_TRANSPOSE, rewrite_transposed_norm},
     {FERRY_OP_ADD, rewrite_norm},
     {FERRY_OP_SUB, rewrite_norm},
     {FERRY_OP_MUL, rewrite_norm},
@@ -82,6 +83,13 @@ static bool is_read_by_added(const rewriting *self, int32_t id) {
     return false;
 }
 
+static bool is_bypassed(const rewriting *self, int32_t id) {
+    for (int32_t i = 0; i < self->bypassed_count; i++)
+        if (rewrite_base(self, self->bypassed[i]) == rewrite_base(self, id))
+            return true;
+    return false;
+}
+
 /* A value from inside the pattern that is wanted elsewhere would be computed twice. State may
  * change between a part and the root, and no backend is offered an empty tensor. */
 static bool stands_alone(const rewriting *self, const removal *parts, const node *part) {
@@ -93,7 +101,7 @@ static bool stands_alone(const rewriting *self, const removal *parts, const node
         if (input->tensor.is_variable || ferry_tensor_elements(&input->tensor) == 0)
             return false;
         if (input->storage != STORAGE_CONSTANT && !is_removed(parts, self->flows[id].producer) &&
-            !is_read_by_added(self, id))
+            !is_read_by_added(self, id) && !is_bypassed(self, id))
             return false;
     }
     return true;
@@ -149,7 +157,7 @@ static ferry_status try_rules(rewriting *self, int32_t position) {
         int32_t tensor_count = made->tensors.count;
         bool taken = false;
         self->root = self->named = root->op;
-        self->added_count = 0;
+        self->added_count = self->bypassed_count = 0;
         self->status = FERRY_OK;
         bool matches = rules[i].describe(self) && self->status == FERRY_OK;
         if (matches)

@@ -9,7 +9,7 @@
 
 #include "compile/passes.h"
 
-enum { MOST_ADDED = 12, MOST_PARTS = 48 };
+enum { MOST_ADDED = 12, MOST_PARTS = 48, MOST_BYPASSED = 3 };
 
 typedef struct tensor_flow {
     int32_t producer; /* its position among the nodes, or -1 */
@@ -26,6 +26,9 @@ typedef struct rewriting {
     const ferry_operator *named; /* the part that messages name: the root, unless a rule says so */
     node *added[MOST_ADDED];
     int32_t added_count;
+    /* Tensors that the replacement does without, and that may stay for their other readers. */
+    int32_t bypassed[MOST_BYPASSED];
+    int32_t bypassed_count;
     node *whole;             /* the added node that does the work */
     ferry_status status;     /* FERRY_UNSUPPORTED once an added operator does not fit its inputs */
     uint64_t narrow_weights; /* in the graph's float16 and quantised constants; 0 until counted */
@@ -35,8 +38,9 @@ typedef struct rewriting {
 typedef bool rewrite_rule(rewriting *self);
 
 rewrite_rule rewrite_padding, rewrite_dilation, rewrite_swish, rewrite_glu, rewrite_norm,
-    rewrite_attention, rewrite_rotated_sum, rewrite_rotated_halves, rewrite_rotated_pairs,
-    rewrite_cache_update, rewrite_cache_selection, rewrite_weight_only, rewrite_weight_only_lookup;
+    rewrite_transposed_norm, rewrite_attention, rewrite_rotated_sum, rewrite_rotated_halves,
+    rewrite_rotated_pairs, rewrite_cache_update, rewrite_cache_selection, rewrite_weight_only,
+    rewrite_weight_only_lookup;
 
 /* ---- Looking ---- */
 

@@ -43,6 +43,8 @@ static int32_t stored_weights(rewriting *self, int32_t id, size_t fewest) {
 
 bool rewrite_weight_only(rewriting *self) {
     const ferry_operator *layer = self->root;
+    if (layer->type == FERRY_OP_FULLY_CONNECTED && layer->params.mode == 1)
+        return false;
     const int32_t *sides = rewrite_shape(self, layer->inputs[1])->dims;
     size_t fewest = layer->type != FERRY_OP_CONV_2D  ? FEWEST_NARROW_WEIGHTS
                     : sides[1] == 1 && sides[2] == 1 ? FEWEST_POINTWISE_WEIGHTS
@@ -57,13 +59,23 @@ bool rewrite_weight_only(rewriting *self) {
     return true;
 }
 
+/* A large constant table that the file itself looks up as floats. */
+static bool has_scaled_rows(const rewriting *self, int32_t table, int32_t output) {
+    const ferry_tensor *stored = rewrite_tensor(self, table);
+    return stored->data && (stored->type == FERRY_INT8 || stored->type == FERRY_INT4) &&
+           tensor_has_scales(stored) && rewrite_is_float(self, output) &&
+           rewrite_elements(self, table) >= FEWEST_NARROW_WEIGHTS;
+}
+
 bool rewrite_weight_only_lookup(rewriting *self) {
     const ferry_operator *op = self->root;
     bool gathers = op->type == FERRY_OP_GATHER;
     int32_t rows = op->inputs[gathers];
     if (gathers && (op->geometry.axis != 0 || rewrite_tensor(self, rows)->type != FERRY_INT32))
         return false;
-    int32_t table = stored_weights(self, op->inputs[!gathers], FEWEST_NARROW_WEIGHTS);
+    int32_t table = op->inputs[!gathers];
+    if (gathers || !has_scaled_rows(self, table, op->outputs[0]))
+        table = stored_weights(self, table, FEWEST_NARROW_WEIGHTS);
     if (table == FERRY_NO_TENSOR)
         return false;
     rows = rewrite_reshape(self, rows, FERRY_SHAPE((int32_t)rewrite_elements(self, rows)));

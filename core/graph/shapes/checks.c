@@ -50,7 +50,8 @@ static bool multiplies(ferry_type data, ferry_type weights) {
         return true;
     if (weights == FERRY_UINT8)
         return data == FERRY_FLOAT32;
-    return data != FERRY_UINT8 && (weights == FERRY_INT8 || weights == FERRY_INT4);
+    return data != FERRY_UINT8 &&
+           (weights == FERRY_INT8 || weights == FERRY_INT4 || weights == FERRY_INT2);
 }
 
 ferry_status require_stored_weights(inference *in, int32_t position, const char *role) {
@@ -68,7 +69,7 @@ ferry_status require_weights(inference *in, int32_t position, const char *role, 
     REFUSE_UNLESS(in, multiplies(in->data->type, weights->type), FERRY_UNSUPPORTED,
                   "%s is %s, which does not go with an input of %s", role,
                   ferry_type_name(weights->type), ferry_type_name(in->data->type));
-    if (weights->type == FERRY_FLOAT32)
+    if (weights->type == FERRY_FLOAT32 || type_is_half(weights->type))
         return FERRY_OK;
     if (weights->blocks) {
         REFUSE_UNLESS(in, in->data->type == FERRY_FLOAT32, FERRY_UNSUPPORTED,
@@ -91,9 +92,16 @@ static int64_t saturated_value(const inference *in, int32_t position, size_t ind
     return value < INT32_MIN ? INT32_MIN : value > INT32_MAX ? INT32_MAX : value;
 }
 
+/* Kernels find these values in the geometry or in the output's shape. */
+static bool may_be_short(ferry_operator_type op, ferry_type type) {
+    return (op == FERRY_OP_PAD || op == FERRY_OP_PADV2 || op == FERRY_OP_TOPK_V2) &&
+           (type == FERRY_INT8 || type == FERRY_INT16);
+}
+
 ferry_status read_integers(inference *in, int32_t position, const char *role, size_t count,
                            int64_t *values) {
-    FERRY_TRY(require_indices(in, rule_input(in, position), role));
+    if (!may_be_short(in->op->type, rule_input(in, position)->type))
+        FERRY_TRY(require_indices(in, rule_input(in, position), role));
     FERRY_TRY(require_count(in, rule_input(in, position), role, count));
     for (size_t i = 0; i < count; i++)
         values[i] = saturated_value(in, position, i);

@@ -1,4 +1,5 @@
 /* Operators that work element by element. */
+#include "graph/operator_table.h"
 #include "graph/shapes/rules.h"
 
 #include <math.h>
@@ -18,6 +19,8 @@ ferry_status infer_binary(inference *in) {
     REQUIRE(in,
             tensor_kind(second) != KIND_INTEGER || in->params->activation != FERRY_ACTIVATION_TANH,
             "tanh cannot be applied to integers");
+    REQUIRE(in, tensor_kind(second) != KIND_COMPLEX || !in->params->activation,
+            "an activation cannot be applied to complex values");
     return output_broadcast(in, &in->data->shape, &second->shape);
 }
 
@@ -57,23 +60,19 @@ ferry_status infer_select_v2(inference *in) {
     return output_broadcast(in, &rule_input(in, 0)->shape, &values);
 }
 
-ferry_status infer_cast(inference *in) {
-    REFUSE_UNLESS(in, in->operands->outputs[0]->type != FERRY_INT4, FERRY_UNSUPPORTED,
-                  "only constants may be int4");
-    return FERRY_OK;
-}
-
 ferry_status infer_quantize(inference *in) {
     const ferry_tensor *output = in->operands->outputs[0];
-    REFUSE_UNLESS(in, tensor_kind(output) == KIND_QUANTIZED, FERRY_UNSUPPORTED,
-                  "the output must be int8, uint8 or int16, with a scale");
+    REFUSE_UNLESS(in, tensor_has_scales(output), FERRY_UNSUPPORTED,
+                  "the output must be an integer of at most 16 bits, with a scale");
+    REQUIRE(in, tensor_kind(in->data) != KIND_INT4 || tensor_has_scales(in->data),
+            "the input is %s, but has no scale", ferry_type_name(in->data->type));
     in->per_axis_inputs = 1;
     return FERRY_OK;
 }
 
 ferry_status infer_dequantize(inference *in) {
-    REQUIRE(in, in->data->type != FERRY_INT4 || tensor_has_scales(in->data),
-            "the input is int4, but has no scale");
+    REQUIRE(in, tensor_kind(in->data) != KIND_INT4 || tensor_has_scales(in->data),
+            "the input is %s, but has no scale", ferry_type_name(in->data->type));
     in->per_axis_inputs = 1;
     return FERRY_OK;
 }
@@ -94,9 +93,8 @@ ferry_status infer_glu(inference *in) {
 /* A wide element is a last axis of narrow ones. */
 ferry_status infer_bitcast(inference *in) {
     const ferry_tensor *output = in->operands->outputs[0];
-    REFUSE_UNLESS(
-        in, tensor_kind(output) & (KIND_FLOAT | KIND_RARE_FLOAT | KIND_INTEGER | KIND_QUANTIZED),
-        FERRY_UNSUPPORTED, "it does not give %s", ferry_type_name(output->type));
+    REFUSE_UNLESS(in, tensor_kind(output) & operator_find(FERRY_OP_BITCAST)->kinds,
+                  FERRY_UNSUPPORTED, "it does not give %s", ferry_type_name(output->type));
     int64_t from = (int64_t)ferry_type_bits(in->data->type);
     int64_t to = (int64_t)ferry_type_bits(output->type);
     if (from >= to)

@@ -99,13 +99,12 @@ ferry_status infer_embedding_lookup(inference *in) {
     const ferry_quantization *quantization = &in->data->quantization;
     if (in->params->weight_only || in->data->blocks) {
         FERRY_TRY(require_stored_weights(in, 1, "the table"));
-    } else if ((tensor_has_scales(in->data) || in->data->type == FERRY_FLOAT16) &&
+    } else if ((tensor_has_scales(in->data) || type_is_half(in->data->type)) &&
                output->type == FERRY_FLOAT32) {
         REQUIRE(in, quantization->count <= 1 || quantization->axis == 0,
                 "the table has scales along axis %d, not for its rows", quantization->axis);
     } else {
         FERRY_TRY(require_type(in, output, "the output", in->data->type));
-        FERRY_TRY(infer_cast(in));
     }
     in->per_axis_inputs = 1U << 1;
     return look_up_rows(in);

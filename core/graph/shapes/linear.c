@@ -77,7 +77,8 @@ static ferry_status check_bias(inference *in, int32_t position, int32_t channels
     if (type == FERRY_INT16)
         FERRY_TRY(require_indices(in, bias, "the bias"));
     else
-        FERRY_TRY(require_type(in, bias, "the bias", type == FERRY_FLOAT32 ? type : FERRY_INT32));
+        FERRY_TRY(
+            require_type(in, bias, "the bias", tensor_has_scales(in->data) ? FERRY_INT32 : type));
     return require_count(in, bias, "the bias", (size_t)channels);
 }
 
@@ -138,6 +139,13 @@ static ferry_status spread_to(inference *in, int32_t axis, window along, int64_t
     int64_t positions = 0;
     REQUIRE(in, length > 0, "axis %d of the output has the length %lld", axis, (long long)length);
     FERRY_TRY(slide(in, axis, along, length, &positions));
+    /* Without padding, default LiteRT spreads all of an input that does not suit the shape. */
+    if (in->op->type == FERRY_OP_TRANSPOSE_CONV && in->params->padding == FERRY_PADDING_VALID &&
+        positions > 0) {
+        length += (in->dims[axis] - positions) * along.stride;
+        positions = in->dims[axis];
+        FERRY_TRY(check_window(in, along, length));
+    }
     REQUIRE(in, positions == in->dims[axis],
             "an output of %lld on axis %d needs an input of %lld, but the input has %lld",
             (long long)length, axis, (long long)positions, (long long)in->dims[axis]);
@@ -248,7 +256,8 @@ ferry_status infer_batch_matmul(inference *in) {
     const int32_t *b = right.dims + right.rank;
     bool adjoint_x = in->params->adjoint_x;
     bool adjoint_y = in->params->adjoint_y;
-    FERRY_TRY(require_weights(in, 1, "the second input", right.rank + !adjoint_y));
+    if (tensor_kind(in->data) != KIND_INTEGER)
+        FERRY_TRY(require_weights(in, 1, "the second input", right.rank + !adjoint_y));
     REQUIRE(in, a[!adjoint_x] == b[adjoint_y],
             "the first matrix has %d columns, but the second has %d rows", a[!adjoint_x],
             b[adjoint_y]);
@@ -290,6 +299,8 @@ ferry_status infer_attention(inference *in) {
     FERRY_TRY(stack_heads(in));
     REQUIRE(in, params->alpha > 0 && params->beta > 0 && isnormal(params->alpha * params->beta),
             "its factors %g and %g must be positive and finite", params->alpha, params->beta);
+    REQUIRE(in, params->cell_clip >= 0 && isfinite(params->cell_clip),
+            "its cap %g must be finite, and not negative", params->cell_clip);
     int32_t keys = from_end(k, 2 - params->adjoint_x);
     REQUIRE(in,
             from_end(k, 1 + params->adjoint_x) == from_end(q, 1) &&

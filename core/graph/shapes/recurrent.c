@@ -1,5 +1,5 @@
 /* Recurrent cells. For an input of rank 3, the geometry's axis is that of time. */
-#include "graph/recurrent.h"
+#include "graph/directions.h"
 #include "graph/shapes/rules.h"
 
 static ferry_status require_matrix(inference *in, int32_t position, const char *role, int32_t rows,
@@ -39,6 +39,18 @@ static ferry_status check_steps(inference *in, bool sequence, size_t *batch) {
     return FERRY_OK;
 }
 
+/* Only a direction of a bidirectional layer may have an auxiliary input, for each of its steps. */
+static ferry_status check_auxiliary(inference *in, int32_t input, int32_t weights, int32_t rows) {
+    const ferry_tensor *auxiliary = rule_input(in, input);
+    if (!auxiliary)
+        return FERRY_OK;
+    ferry_shape shape = in->data->shape;
+    shape.dims[2] = auxiliary->shape.dims[2];
+    FERRY_TRY(require_type(in, auxiliary, "the auxiliary input", FERRY_FLOAT32));
+    FERRY_TRY(require_shape(in, auxiliary, "the auxiliary input", shape));
+    return require_matrix(in, weights, "an auxiliary matrix", rows, shape.dims[2]);
+}
+
 static ferry_status check_gate(inference *in, lstm_gate gate, int32_t cells, int32_t outputs) {
     int32_t width = in->data->shape.dims[in->rank - 1];
     int32_t index = (int32_t)gate;
@@ -46,6 +58,7 @@ static ferry_status check_gate(inference *in, lstm_gate gate, int32_t cells, int
         require_matrix(in, LSTM_INPUT_WEIGHTS + index, "a gate's input matrix", cells, width));
     FERRY_TRY(require_matrix(in, LSTM_RECURRENT_WEIGHTS + index, "a gate's recurrent matrix", cells,
                              outputs));
+    FERRY_TRY(check_auxiliary(in, LSTM_AUXILIARY_INPUT, LSTM_AUXILIARY_WEIGHTS + index, cells));
     FERRY_TRY(check_values(in, lstm_peephole(gate), "a gate's peephole", (size_t)cells));
     FERRY_TRY(check_values(in, LSTM_BIASES + index, "a gate's bias", (size_t)cells));
     return check_values(in, LSTM_NORMS + index, "a gate's layer norm", (size_t)cells);
@@ -88,9 +101,38 @@ ferry_status infer_rnn(inference *in) {
     int32_t width = in->data->shape.dims[in->rank - 1];
     FERRY_TRY(require_matrix(in, RNN_WEIGHTS, "the input matrix", units, width));
     FERRY_TRY(require_matrix(in, RNN_RECURRENT_WEIGHTS, "the recurrent matrix", units, units));
+    FERRY_TRY(check_auxiliary(in, RNN_AUXILIARY_INPUT, RNN_AUXILIARY_WEIGHTS, units));
     FERRY_TRY(check_values(in, RNN_BIAS, "the bias", (size_t)units));
     in->dims[in->rank - 1] = units;
     return check_state(in, RNN_STATE, "the state", batch * (size_t)units);
+}
+
+ferry_status infer_bidirectional(inference *in) {
+    ferry_tensor *const *outputs = in->operands->outputs;
+    bool merges = in->params->merge_outputs;
+    REQUIRE(in, in->op->output_count == 2 - merges, "it must have %d outputs", 2 - merges);
+    ferry_shape shapes[2];
+    for (int32_t side = 0; side < 2; side++) {
+        direction one;
+        direction_take(&one, in->operands, side);
+        inference part = *in;
+        part.operands = &one.operands;
+        part.op = &one.op;
+        part.data = one.inputs[0];
+        output_shape(&part, &part.data->shape);
+        FERRY_TRY(require_type(in, part.data, "the input", FERRY_FLOAT32));
+        FERRY_TRY(require_type(in, outputs[side && !merges], "the output", FERRY_FLOAT32));
+        FERRY_TRY(in->op->type == FERRY_OP_BIDIRECTIONAL_SEQUENCE_LSTM ? infer_lstm(&part)
+                                                                       : infer_rnn(&part));
+        FERRY_TRY(output_narrow(&part, &shapes[side]));
+        REQUIRE(in, part.dims[0] == in->dims[0] && part.dims[1] == in->dims[1],
+                "its two inputs differ in their batch or their length");
+    }
+    in->dims[2] = (int64_t)shapes[0].dims[2] + shapes[1].dims[2];
+    for (int32_t side = 0; !merges && side < 2; side++)
+        outputs[side]->shape = shapes[side];
+    in->outputs_shaped = !merges;
+    return FERRY_OK;
 }
 
 ferry_status infer_svdf(inference *in) {

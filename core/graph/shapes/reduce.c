@@ -31,8 +31,10 @@ ferry_status infer_top_k(inference *in) {
     int64_t *length = &in->dims[in->rank - 1];
     REQUIRE(in, k >= 0 && k <= *length, "k is %lld, but a row has %lld elements", (long long)k,
             (long long)*length);
+    bool is_short = in->operands->outputs[1]->type == FERRY_INT16 && *length <= INT16_MAX + 1;
     *length = k;
-    return require_type(in, in->operands->outputs[1], "the second output", FERRY_INT32);
+    return is_short ? FERRY_OK
+                    : require_type(in, in->operands->outputs[1], "the second output", FERRY_INT32);
 }
 
 ferry_status infer_cumsum(inference *in) {

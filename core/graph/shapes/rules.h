@@ -76,9 +76,8 @@ ferry_status output_narrow(inference *in, ferry_shape *shape);
 typedef ferry_status rule(inference *in);
 
 /* elementwise.c */
-rule infer_unary, infer_binary, infer_add_n, infer_select, infer_select_v2, infer_cast,
-    infer_quantize, infer_dequantize, infer_swish, infer_glu, infer_bitcast, infer_bucketize,
-    infer_fake_quant;
+rule infer_unary, infer_binary, infer_add_n, infer_select, infer_select_v2, infer_quantize,
+    infer_dequantize, infer_swish, infer_glu, infer_bitcast, infer_bucketize, infer_fake_quant;
 /* linear.c */
 rule infer_conv, infer_conv_3d, infer_depthwise_conv, infer_transpose_conv, infer_pool,
     infer_fully_connected, infer_batch_matmul, infer_attention;
@@ -87,7 +86,7 @@ rule infer_reduce, infer_arg_extreme, infer_top_k, infer_cumsum, infer_softmax,
     infer_along_last_axis, infer_local_response_norm, infer_instance_norm, infer_rms_norm,
     infer_group_norm, infer_rope;
 /* spectrum.c */
-rule infer_rfft;
+rule infer_complex_part, infer_rfft;
 /* reshape.c */
 rule infer_reshape, infer_squeeze, infer_expand_dims, infer_shape, infer_rank, infer_fill,
     infer_range, infer_broadcast_to, infer_broadcast_args;
@@ -105,11 +104,19 @@ rule infer_gather, infer_gather_nd, infer_scatter_nd, infer_sparse_to_dense, inf
 /* windows.c */
 rule infer_window_gather, infer_window_scatter;
 /* recurrent.c */
-rule infer_lstm, infer_rnn, infer_svdf, infer_gru;
+rule infer_lstm, infer_rnn, infer_svdf, infer_gru, infer_bidirectional;
+/* spaced.c */
+rule infer_spaced_pad, infer_reduce_window;
+/* random.c */
+rule infer_random, infer_multinomial, infer_random_bits;
+/* text.c */
+rule infer_table_import, infer_table_find, infer_table_size, infer_unique, infer_skip_gram,
+    infer_lsh_projection, infer_sparse_lookup;
 
 /* These add rare mixes of types to the rules of the same names. */
 ferry_status infer_any_quantize(inference *in);
-ferry_status infer_any_max_pool(inference *in);
+ferry_status infer_any_pool(inference *in);
+ferry_status infer_any_resize(inference *in);
 ferry_status infer_any_fully_connected(inference *in);
 ferry_status infer_any_batch_matmul(inference *in);
 

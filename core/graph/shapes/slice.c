@@ -2,7 +2,7 @@
 #include "graph/shapes/rules.h"
 
 ferry_status infer_concatenation(inference *in) {
-    REQUIRE(in, in->data->type != FERRY_COMPLEX64 || !in->params->activation,
+    REQUIRE(in, tensor_kind(in->data) != KIND_COMPLEX || !in->params->activation,
             "an activation cannot be applied to complex values");
     FERRY_TRY(resolve_axis(in, in->params->axis, in->rank));
     int32_t axis = in->geometry->axis;

@@ -18,3 +18,7 @@ ferry_status infer_rfft(inference *in) {
     in->dims[in->rank - 1] = lengths[1] / 2 + 1;
     return FERRY_OK;
 }
+
+ferry_status infer_complex_part(inference *in) {
+    return require_type(in, in->operands->outputs[0], "the output", type_of_parts(in->data->type));
+}

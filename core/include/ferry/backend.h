@@ -3,8 +3,9 @@
  *
  * The host creates a context for each session, or one for all the sessions of a ferry_context. It
  * asks the kernel generator which nodes it claims, has it turn partitions of them into steps, plans
- * memory from what the steps declare, and runs them in order. Calls on one context never overlap;
- * contexts may be used from different threads.
+ * memory from what the steps declare, and runs them in order. Calls on one context never overlap,
+ * `interrupt` aside. They come from the thread that calls the session, or from that of a started
+ * run, unless the backend sets `blocks_on_device`.
  *
  * The major version changes when a built plugin would stop working, and the host refuses any other
  * than its own. The minor version rises when a struct grows or an enumerator is added, so decline
@@ -78,11 +79,24 @@ struct ferry_host {
      * and whole. Saving replaces it whole or not at all, and a failure is only logged. */
     void *(*load_cached)(const ferry_host *host, uint64_t key, size_t *bytes);
     void (*save_cached)(const ferry_host *host, uint64_t key, const void *data, size_t bytes);
+
+    /* Runs the reference kernel of a builtin operator, for a backend that checks its device. The
+     * inputs are in the file's order, `op->geometry` is taken as it is, and the host finds the
+     * scratch. Not for use while a step runs. */
+    ferry_status (*run_reference)(const ferry_host *host, const ferry_operands *operands);
+    /* About how many elements and terms of sums that visits. It needs only the shapes. */
+    double (*reference_work)(const ferry_operands *operands);
+
+    /* What the app gave as "NAME.key" among its `backend_objects`; or NULL. */
+    void *(*object)(const ferry_host *host, const char *key);
+    size_t cache_bytes; /* a fast core's part of its second-level cache; 0 if it is not known */
 };
 
 /* A step or a task that can take long asks this now and then. Once it is true it stays so for the
  * rest of the step, which may return FERRY_OK with its writes undone: the host drops them, and the
- * run ends with FERRY_CANCELLED. It is false from the first step that changes a weight onwards. */
+ * run ends with FERRY_CANCELLED. It is false from the first step that changes a weight onwards.
+ * `wait` may likewise drop the enqueued work, and `generate` may fail with FERRY_CANCELLED. It is
+ * false while a pack is filled. */
 static inline bool ferry_host_cancelled(const ferry_host *host) {
     return host->size > offsetof(ferry_host, cancel) && ferry_cancel_flag_is_set(host->cancel);
 }
@@ -123,6 +137,14 @@ typedef struct ferry_loss_node {
     int32_t derivative; /* of the prediction; FERRY_NO_TENSOR when only evaluating */
     bool accumulate;
     float logit_scale;
+    /* The rest is since 1.1. Unless this is FERRY_NO_TENSOR, it has a float32 for each term of the
+     * mean: each row of cce, or else each element. The loss is then the weighted sum of the terms,
+     * and a row of weight 0 may have any class. */
+    int32_t row_weights;
+    float weight;      /* multiplies the loss and its derivative */
+    float huber_delta; /* FERRY_LOSS_HUBER */
+    /* A cross entropy's target t counts as (1 - s) * t + s / classes, where bce has two classes. */
+    float label_smoothing;
 } ferry_loss_node;
 
 /* All four tensors have the weight's shape and layout. */
@@ -176,11 +198,13 @@ typedef struct ferry_buffer {
 /* The optimizer's numbers for this training step.
  * SGD:  v = momentum * v - rate * g;  w += v
  * Adam: m += (1 - beta1) * (g - m);  v += (1 - beta2) * (g * g - v);
- *       w -= rate * m / (sqrt(v) + epsilon), where `rate` includes the bias correction. */
+ *       w -= rate * m / (sqrt(v) + epsilon), where `rate` includes the bias correction.
+ * AdamW: w -= decay * w, and then Adam. */
 typedef struct ferry_update {
     size_t size;
     float rate, momentum, beta1, beta2, epsilon;
     float gradient_limit; /* since 1.1: up to this magnitude, the update cannot overflow */
+    float decay;          /* since 1.1: 0 but for AdamW; it includes the learning rate */
 } ferry_update;
 
 typedef struct ferry_call {
@@ -196,11 +220,13 @@ typedef struct ferry_call {
  * be the app's own buffer: it can differ in each run, it is aligned only for its element type,
  * and nothing past its end may be read. */
 static inline void *ferry_call_data(const ferry_call *call, int32_t tensor) {
-    if (tensor < 0)
+    if (tensor < 0 || !call->buffers[tensor].memory)
         return NULL;
     return (char *)call->buffers[tensor].memory + call->buffers[tensor].offset;
 }
 
+/* For a backend that works in host memory. Since 1.1 it is an address even if the step asked for
+ * no bytes, so that a worker's empty share of it can be computed. */
 static inline void *ferry_call_scratch(const ferry_call *call) {
     return (char *)call->scratch.memory + call->scratch.offset;
 }
@@ -238,6 +264,9 @@ typedef struct ferry_pack {
     /* `packed` is uninitialised host memory, aligned to 64 bytes. */
     ferry_status (*fill)(void *user, void *packed);
     void *user;
+    /* Since 1.1. Set it if the bytes may be kept on disk for another process: they hold no address,
+     * and depend on nothing else but this build of the plugin and what `describe` says. */
+    bool is_lasting;
 } ferry_pack;
 
 /* Nodes of one backend in an order that can run, and the calls that turn them into steps.
@@ -275,6 +304,66 @@ struct ferry_partition {
                               int32_t source);
     /* Computes a FORWARD node with the host's plain kernel. For NHWC in host memory only. */
     ferry_status (*add_reference)(ferry_partition *partition, int32_t node);
+
+    /* ---- Since 1.1 ---- */
+
+    /* Each list is in the order in which the nodes first use its tensors, without repeats. One that
+     * comes from outside and is changed here, such as a variable, is an input and an output. */
+    int32_t input_count, output_count, constant_count;
+    const int32_t *inputs;    /* read here and written elsewhere; not constants */
+    const int32_t *outputs;   /* written here and needed elsewhere, so a step must write each */
+    const int32_t *constants; /* read here */
+    int32_t tensor_count;     /* in `tensors` */
+
+    /* Before `generate` fails, it may name the nodes that are the cause. Only those then go to the
+     * next backend, and the others are offered again. */
+    void (*blame)(ferry_partition *partition, int32_t node);
+
+    /* 128 bits that stand for the nodes, their tensors' forms, the constants' values, and the
+     * backend's name, version, target and options. They do not stand for names, ids or an
+     * operator's `index`: refer to a tensor by its position in the lists above or in a node. */
+    ferry_status (*fingerprint)(ferry_partition *partition, uint64_t words[2]);
+    /* What was saved under that fingerprint, in the cache folder or by `ferry compile` in the
+     * model's file. It is whole, though one from a file may have been made by anyone. It is aligned
+     * to 64 bytes, and lasts until `generate` returns. `*data` is NULL if there is none. */
+    ferry_status (*load_compiled)(ferry_partition *partition, const void **data, size_t *bytes);
+    /* Copies the bytes, which hold no address, and replaces any that were loaded. */
+    ferry_status (*save_compiled)(ferry_partition *partition, const void *data, size_t bytes);
+    /* For a backend with `reads_constants_late` that must compile after all: gives every constant
+     * its `data`, until `generate` returns. */
+    ferry_status (*load_constants)(ferry_partition *partition);
+};
+
+/* ---- Choosing from the whole graph, since 1.1 ---- */
+
+/* Nodes that would make one partition. Its lists of tensors are as a partition's. */
+typedef struct ferry_piece {
+    size_t size;
+    int32_t node_count, input_count, output_count;
+    const int32_t *nodes; /* positions in the choice */
+    const int32_t *inputs, *outputs;
+} ferry_piece;
+
+/* All that one plan computes forwards, and the pieces of it that this backend is about to get. It
+ * lasts only until `choose` returns. Tensors are as in `claim`, before any conversion. */
+typedef struct ferry_choice ferry_choice;
+struct ferry_choice {
+    size_t size;
+    const ferry_host *host;
+    int32_t node_count, tensor_count, input_count, output_count, piece_count;
+    /* Every backend's, in an order that can run. Another's may be of any type, or be empty. */
+    const ferry_node *const *nodes;
+    const ferry_tensor *const *tensors; /* by id */
+    const int32_t *inputs, *outputs;    /* of the whole */
+    const ferry_piece *const *pieces;
+    const int32_t *node_pieces; /* for each node: its piece, or -1 if it is another backend's */
+
+    /* Gives up a node that is not worth its copies. It stays all the same if the user has pinned
+     * it, or if no other backend but builtin takes it. `why` is a phrase like a claim's `refusal`;
+     * it is copied. */
+    void (*decline)(ferry_choice *choice, int32_t node, const char *why);
+    /* Gives up a node that the backend cannot run after all, as if `claim` had said no. */
+    void (*refuse)(ferry_choice *choice, int32_t node, const char *why);
 };
 
 /* ---- The tables that a backend fills ---- */
@@ -286,12 +375,20 @@ typedef struct ferry_kernel_generator {
      */
     bool (*claim)(void *context, const ferry_node *node, const ferry_tensor *const *tensors,
                   ferry_claim *claim);
-    /* Adds the steps for every node. On failure the host turns to the next backend in its list. */
+    /* Adds the steps for every node. On failure this partition's nodes go to the next backend in
+     * the list, and the plan is made again, so the other partitions come a second time. */
     ferry_status (*generate)(void *context, ferry_partition *partition);
     /* Since 1.1. Set it to be offered the host's rewrites before the file's own operators: the
      * fused operators, and convolutions with FERRY_PADDING_EXPLICIT. Decline one, and you are
-     * offered its parts. TRANSPOSE_CONV's inputs then come as image, filter, bias and shape. */
+     * offered its parts. TRANSPOSE_CONV's inputs then come as image, filter, bias and shape,
+     * and QUANTIZE may have an int32 output. */
     bool takes_rewrites;
+    /* Optional, since 1.1. Called after the claims, if they gave the backend any node. Once a node
+     * is given up the host places the graph again and calls this again, until none is. */
+    ferry_status (*choose)(void *context, ferry_choice *choice);
+    /* Optional, since 1.1. Names all that a compiled form depends on in the device, such as the
+     * chip and the driver's version. Valid as long as the context. By default, `describe`. */
+    const char *(*target)(void *context);
 } ferry_kernel_generator;
 
 /* A backend's own memory. The host asks for one arena, in which it plans the offsets from the
@@ -304,6 +401,14 @@ typedef struct ferry_tensor_builder {
     /* Optional. The room that a tensor takes in a private, padded form, which the registry
      * converts to and from the tensor's stated layout. By default, ferry_tensor_bytes(). */
     size_t (*tensor_bytes)(void *context, const ferry_tensor *tensor);
+    /* Optional, since 1.1. The most bytes in one block. A larger arena is then made of several, and
+     * no tensor lies across two. */
+    size_t (*largest_block)(void *context);
+    /* Optional, since 1.1. Makes a block of the app's memory without copying it: the tensor, which
+     * starts at the handle's offset, is at offset 0 of the block. Check that it fits, and take a
+     * reference that `release` gives back. FERRY_UNSUPPORTED lets the host map the memory. */
+    ferry_status (*import)(void *context, const ferry_tensor *tensor, const ferry_handle *handle,
+                           void **memory);
 } ferry_tensor_builder;
 
 typedef enum ferry_access {
@@ -336,6 +441,8 @@ typedef struct ferry_backend_option {
     size_t size;
     const char *key;    /* without the backend's name */
     const char *values; /* all that it takes, in any letter case, as "auto, on, off"; or NULL */
+    /* Leaves it out of fingerprints: it changes no compiled form, or `target` shows how it does. */
+    bool spares_compiled;
 } ferry_backend_option;
 
 typedef struct ferry_backend {
@@ -373,9 +480,37 @@ typedef struct ferry_backend {
      */
     bool holds_state;
     /* Since 1.1. Set it if the backend reads a float32 constant of over 1024 elements only in a
-     * step, or from the tensor's `data` while it fills a pack that lists it. Elsewhere `data` then
-     * only says that it is a constant, and the host need not fold what is packed already. */
+     * step, or from the tensor's `data` after load_constants() or while it fills a pack that lists
+     * it. Elsewhere `data` then only says that it is a constant, and the host need not fold what is
+     * packed already. */
     bool reads_constants_late;
+
+    /* ---- The rest is optional, and since 1.1. docs/plugin-devices.md describes it. ---- */
+
+    /* Shows each device that the option `device` can choose. By default there is one, named by
+     * `describe`. */
+    ferry_status (*list_devices)(void *context, void (*visit)(void *user, const ferry_device *),
+                                 void *user);
+    /* Stops the compile or the job in progress, if there is one. It is called from another thread,
+     * beside any other call, every few milliseconds while the session's call is cancelled. A call
+     * that it cuts short fails with FERRY_CANCELLED. */
+    void (*interrupt)(void *context);
+    /* For a backend with `wait` and memory of its own. Work that is enqueued after `await_fence`
+     * does not start until the fence is signalled. The descriptor stays the host's, and open until
+     * `wait` has returned. With FERRY_UNSUPPORTED, the host waits instead. */
+    ferry_status (*await_fence)(void *context, int fence);
+    /* Likewise. Gives the host a sync file that is signalled when all enqueued work has ended. */
+    ferry_status (*make_fence)(void *context, int *fence);
+    /* Set it if the backend has no `wait`, and its steps only wait for a device. The host may then
+     * run them on a thread of its own, beside other backends'. */
+    bool blocks_on_device;
+    /* Since 1.1. Set it if the backend never calls run_on_workers(). Where a session has threads on
+     * little cores, host->threads then counts shares of the work, of which a fast core takes
+     * several. Any other backend gets only the threads on fast cores. */
+    bool takes_shares;
+    /* Since 1.1. As in a manifest, for a backend that has none. */
+    int32_t priority;
+    const char *aliases; /* optional */
 } ferry_backend;
 
 /* The first members of a ferry_backend initialiser. */

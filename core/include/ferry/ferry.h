@@ -21,6 +21,12 @@ FERRY_API const char *ferry_version(void);
 struct ferry_backend;
 typedef struct ferry_context ferry_context;
 
+/* Since 1.1. Something of the app's for a backend to use, which must last as long as it does. */
+typedef struct ferry_backend_object {
+    const char *key; /* as "opencl.context"; the backend's documentation lists them */
+    void *object;
+} ferry_backend_object;
+
 /* Start from FERRY_OPTIONS(), and set what you need; NULL gives the defaults. A member that is set
  * wins over its variable. Strings and lists are copied, but not what the lists point to.
  * Opening a model uses only `allocator` and the log. */
@@ -31,7 +37,7 @@ typedef struct ferry_options {
     const char *backend_options; /* FERRY_<BACKEND>_<KEY>: as "cpu.isa=avx2;opencl.device=1" */
     const char *placement_file;  /* FERRY_PLACEMENT: a file from `ferry tune` */
     const char *signature;       /* the key of the subgraph to run; by default the first runs */
-    int32_t threads;             /* FERRY_THREADS; by default the usable cores, up to 4 */
+    int32_t threads;             /* FERRY_THREADS; by default the fast cores, up to 4 */
 
     const char *plugin_path;  /* FERRY_PLUGIN_PATH: plugins.d folders, split by ':' */
     const char *plugin_files; /* backend libraries to use without a manifest, split by ':' */
@@ -43,7 +49,7 @@ typedef struct ferry_options {
     size_t memory_limit;              /* the most bytes that the session may hold; 0 for no limit */
     const char *cache_folder;         /* FERRY_CACHE; by default ferry in the user's cache */
 
-    /* Without `log`, messages go to standard error, and only if a level is set. */
+    /* Without `log`, messages go to standard error or logcat, and only if a level is set. */
     ferry_log_level log_level; /* FERRY_LOG; with `log`, warnings by default */
     void (*log)(void *user, ferry_log_level level, const char *message);
     void *log_user;
@@ -53,14 +59,22 @@ typedef struct ferry_options {
     bool check_backends;     /* fail a run whose steps touch memory that they did not declare */
 
     ferry_context *context; /* since 1.1: what the session shares with others; by default nothing */
+    /* Since 1.1. The room in `cache_folder` for large models' packed weights, which a later start
+     * then maps. By default 0: none are kept. */
+    size_t weight_cache_bytes;
+    /* Since 1.1. Ends with a NULL key. The keys are copied. */
+    const ferry_backend_object *backend_objects;
+    /* Since 1.1. A new session is left to ferry_session_prepare(), which can be cancelled. */
+    bool prepares_later;
 } ferry_options;
 
 #define FERRY_OPTIONS(...) ((ferry_options){.size = sizeof(ferry_options), __VA_ARGS__})
 
 /* ---- Models ---- */
 
-/* Opens a .tflite or .circle file, or an nnpackage folder or zip. If the file is written while
- * the model lives, calls give the old answer or FERRY_IO_ERROR; renaming over it is harmless. */
+/* Opens a .tflite, .circle, .litertlm or .task file, or an nnpackage folder or zip. If the file is
+ * written while the model lives, calls give the old answer or FERRY_IO_ERROR; renaming over it is
+ * harmless. */
 FERRY_API ferry_status ferry_model_open(const char *path, const ferry_options *options,
                                         ferry_model **model, ferry_error *error);
 /* The bytes are not copied, and must last until the model and its sessions are destroyed. */
@@ -72,10 +86,15 @@ FERRY_API ferry_status ferry_model_from_memory(const void *data, size_t bytes,
 FERRY_API ferry_status ferry_model_from_descriptor(int descriptor, uint64_t offset, size_t bytes,
                                                    const ferry_options *options,
                                                    ferry_model **model, ferry_error *error);
-/* Writes circle if the path ends in .circle, and tflite otherwise. The file at `path` is replaced
+/* Writes circle if the path ends in .circle, the model's whole bundle if it ends like that, in
+ * .litertlm or .task, and tflite otherwise. The file at `path` is replaced
  * whole or not at all. */
 FERRY_API ferry_status ferry_model_save(const ferry_model *model, const char *path,
                                         ferry_error *error);
+/* Since 1.1. For a library that keeps an app's model: it lives on until the result is destroyed
+ * too.
+ */
+FERRY_API ferry_model *ferry_model_retain(const ferry_model *model);
 /* The model lives on until its last session is destroyed. */
 FERRY_API void ferry_model_destroy(ferry_model *model);
 
@@ -90,12 +109,14 @@ FERRY_API void ferry_model_destroy(ferry_model *model);
  * not use its own context: such a call fails with FERRY_BAD_ARGUMENT, though destroying is safe. In
  * a child of fork(), a context works if no thread was using it, and otherwise every call fails. */
 
-/* `threads`, `backend_options`, `plugin_path`, `plugin_files`, `linked_backends` and `cache_folder`
- * hold for all its sessions, and one that asks for something else is refused. `signature` and
- * `memory_limit` are a session's alone. The other options are what a session gets if it sets none.
- */
+/* `threads`, `backend_options`, `backend_objects`, `plugin_path`, `plugin_files`, `linked_backends`
+ * and `cache_folder` hold for all its sessions, and one that asks for something else is refused.
+ * `signature` and `memory_limit` are a session's alone. The other options are what a session gets
+ * if it sets none. */
 FERRY_API ferry_status ferry_context_create(const ferry_options *options, ferry_context **context,
                                             ferry_error *error);
+/* Like ferry_model_retain(). */
+FERRY_API ferry_context *ferry_context_retain(ferry_context *context);
 /* The context lives on until its last session and buffer are destroyed. */
 FERRY_API void ferry_context_destroy(ferry_context *context);
 
@@ -184,10 +205,11 @@ FERRY_API ferry_status ferry_session_run(ferry_session *session, ferry_error *er
 FERRY_API const void *ferry_session_output_data(const ferry_session *session, int32_t index);
 
 /* Puts the model's recurrent state back to zero, and its resource variables to their initial
- * values, also for the sessions that share them. Bound buffers are left to the app. */
+ * values, also for the sessions that share them. It empties hash tables, and starts seeded random
+ * numbers again. Bound buffers are left to the app. */
 FERRY_API ferry_status ferry_session_reset_state(ferry_session *session, ferry_error *error);
-/* Makes the run or training step in progress return FERRY_CANCELLED soon; with none in progress it
- * does nothing. May be called from any thread, and from a signal handler. */
+/* Makes the run, training step or preparation in progress return FERRY_CANCELLED soon; with none in
+ * progress it does nothing. May be called from any thread, and from a signal handler. */
 FERRY_API void ferry_session_cancel(ferry_session *session);
 
 #ifdef __cplusplus

@@ -18,9 +18,12 @@ typedef struct ferry_metadata {
     size_t bytes;
 } ferry_metadata;
 
+/* Since 1.1. How the name of each entry that ferry_model_compile() adds begins. */
+#define FERRY_COMPILED_PREFIX "ferry.compiled/"
+
 typedef struct ferry_model_info {
     size_t size;
-    const char *format; /* "tflite", "circle" or "nnpackage" */
+    const char *format; /* "tflite", "circle", "nnpackage", "litertlm" or "task" */
     const char *description;
     size_t file_bytes;
     int32_t metadata_count;
@@ -150,6 +153,8 @@ FERRY_API ferry_status ferry_session_report(ferry_session *session,
 /* While this is on, every step is timed, which makes the session wait for its devices after each.
  * Turning it on clears the times. */
 FERRY_API void ferry_session_profile(ferry_session *session, bool on);
+/* Turns it on, and keeps the times so far. */
+FERRY_API void ferry_session_resume_profile(ferry_session *session);
 
 #ifdef __cplusplus
 }

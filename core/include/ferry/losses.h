@@ -11,8 +11,9 @@ extern "C" {
 /* What a loss takes an output for. That settles its targets and its accuracy. */
 typedef enum ferry_loss_kind {
     FERRY_FOR_VALUES = 1,
-    FERRY_FOR_CLASSES = 2,   /* one of many, along the last axis: logits, or a softmax of them */
-    FERRY_FOR_YES_OR_NO = 3, /* at each unit: logits, or a sigmoid of them */
+    FERRY_FOR_CLASSES = 2,     /* one of many, along the last axis: logits, or a softmax of them */
+    FERRY_FOR_YES_OR_NO = 3,   /* at each unit: logits, or a sigmoid of them */
+    FERRY_FOR_DERIVATIVES = 4, /* anything: the app gives the derivative of a loss of its own */
 } ferry_loss_kind;
 
 typedef struct ferry_loss_info {

@@ -40,6 +40,7 @@ typedef enum ferry_operator_type {
     FERRY_OP_SPACE_TO_DEPTH = 26,
     FERRY_OP_SVDF = 27,
     FERRY_OP_TANH = 28,
+    FERRY_OP_CALL = 31, /* since 1.1. It stands for subgraphs[0], and no backend is offered it */
     FERRY_OP_CUSTOM = 32,
     FERRY_OP_PAD = 34,
     FERRY_OP_UNIDIRECTIONAL_SEQUENCE_RNN = 35,
@@ -178,6 +179,31 @@ typedef enum ferry_operator_type {
     FERRY_OP_STABLEHLO_SCATTER = 190,
     FERRY_OP_STABLEHLO_GATHER = 201, /* `dims` is slice_sizes, and `axis` index_vector_dim */
     FERRY_OP_DILATE = 203,
+    FERRY_OP_LSH_PROJECTION = 15, /* `mode` 1: sparse. 2: dense */
+    /* Grams of `count` words, or with `all_ngrams` of up to so many. `radius` is max_skip_size. */
+    FERRY_OP_SKIP_GRAM = 30,
+    FERRY_OP_EMBEDDING_LOOKUP_SPARSE = 33, /* `mode` 0: sum. 1: mean. 2: over the weights' norm */
+    FERRY_OP_BIDIRECTIONAL_SEQUENCE_RNN = 46,
+    FERRY_OP_BIDIRECTIONAL_SEQUENCE_LSTM = 52,
+    FERRY_OP_UNIQUE = 103, /* with indices of `out_type` */
+    /* No backend is offered these four. Table number `count` maps `key_type` to `out_type`. */
+    FERRY_OP_HASHTABLE = 136,
+    FERRY_OP_HASHTABLE_FIND = 137,
+    FERRY_OP_HASHTABLE_IMPORT = 138,
+    FERRY_OP_HASHTABLE_SIZE = 139,
+    /* Nor these three, which go on from run to run through the numbers that `seeds` start. */
+    FERRY_OP_RANDOM_STANDARD_NORMAL = 146,
+    FERRY_OP_RANDOM_UNIFORM = 148,
+    FERRY_OP_MULTINOMIAL = 149, /* to `out_type` */
+    FERRY_OP_STABLEHLO_AND = 176,
+    FERRY_OP_STABLEHLO_PAD = 195,
+    /* `dims` is the window. subgraphs[0] and `mode` are as for STABLEHLO_SCATTER. */
+    FERRY_OP_STABLEHLO_REDUCE_WINDOW = 198,
+    /* `dims` of `out_type`. `mode` 0 and 1: Philox. 2: Threefry. */
+    FERRY_OP_STABLEHLO_RNG_BIT_GENERATOR = 204,
+    FERRY_OP_REDUCE_WINDOW = 205, /* `mode` 1 to 6: sum, product, minimum, maximum, all, any */
+    FERRY_OP_STABLEHLO_SHIFT_LEFT = 207,
+    FERRY_OP_STABLEHLO_CASE = 209, /* `custom_options` holds its subgraphs, as int32 */
 
     /* Since 1.1: the fused operators, which no file holds. All but SWISH take only float32. */
 
@@ -196,7 +222,8 @@ typedef enum ferry_operator_type {
      * the last two axes of k, and `adjoint_y` those of v. Each leading axis of the result is the
      * longest of the three, and a shorter one, n times so, gives each entry to n neighbours: that
      * is how heads share keys and values. The optional mask broadcasts to [..., queries, keys]. One
-     * of float32 is added. One of bool puts `bias` where it is false, or with `reverse`, true. */
+     * of float32 is added. One of bool puts `bias` where it is false, or with `reverse`, true. A
+     * `cell_clip` above 0 caps the scores before the mask: s becomes cell_clip * tanh(s). */
     FERRY_OP_DOT_PRODUCT_ATTENTION = -60,
 } ferry_operator_type;
 
@@ -247,7 +274,9 @@ typedef struct ferry_params {
     float epsilon;              /* the norms */
     float cell_clip, projection_clip;
     int32_t begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask;
-    int32_t mode;         /* MIRROR_PAD: 0 reflect, 1 symmetric. ROPE: 0 halves, 1 interleaved */
+    /* MIRROR_PAD: 0 reflect, 1 symmetric. ROPE: 0 halves, 1 interleaved. FULLY_CONNECTED, set by
+     * the host since 1.1: 1 if a float input is rounded by groups, as docs/quantisation.md says. */
+    int32_t mode;
     int32_t subgraphs[2]; /* IF: then, else. WHILE: condition, body */
     ferry_type out_type;  /* SHAPE, CAST, ARG_MAX, ARG_MIN */
     ferry_shape dims;     /* RESHAPE's target when it has no second input; SQUEEZE's axes */
@@ -267,6 +296,15 @@ typedef struct ferry_params {
     ferry_shape window_axes;  /* update_window_dims, offset_dims */
     ferry_shape dropped_axes; /* inserted_window_dims, collapsed_slice_dims */
     ferry_shape indexed_axes; /* scatter_dims_to_operand_dims, start_index_map */
+    /* Since 1.1: an entry for each axis, of STABLEHLO_PAD and STABLEHLO_REDUCE_WINDOW. */
+    ferry_shape low_padding, high_padding; /* negative where it crops */
+    ferry_shape spacing;                   /* interior_padding, base_dilations */
+    ferry_shape window_strides, window_dilations;
+    /* Since 1.1. */
+    uint32_t seeds[2][2]; /* seed and seed2, the low word first. All 0: other numbers every time */
+    ferry_type key_type;  /* HASHTABLE */
+    bool merge_outputs;   /* the two directions of a bidirectional layer lie side by side */
+    bool all_ngrams;      /* SKIP_GRAM */
 } ferry_params;
 
 /* What follows from the parameters, the shapes and the constant inputs, so that no kernel works

@@ -1,4 +1,4 @@
-/* Finding the fastest placement by measurement, since 1.1. */
+/* Work done ahead of time, since 1.1: finding the fastest placement, and compiling. */
 #ifndef FERRY_TUNE_H
 #define FERRY_TUNE_H
 
@@ -36,6 +36,15 @@ typedef struct ferry_tuning {
  * ferry_session_cancel() ends the work after the run in progress. */
 FERRY_API ferry_status ferry_session_tune(ferry_session *session, const char *path,
                                           const ferry_tuning *tuning, ferry_error *error);
+
+/* Makes a model that also holds what the backends in `options` compile for one signature, at the
+ * file's own shapes and, unless `shapes` is NULL, at those, one for each input. Repeat it on the
+ * result for other signatures, shapes and chips, and then use ferry_model_save(). The graphs stay
+ * as they are, so any runtime opens that file, and Ferry uses a compiled form only where it fits.
+ */
+FERRY_API ferry_status ferry_model_compile(const ferry_model *model, const ferry_options *options,
+                                           const ferry_shape *shapes, ferry_model **compiled,
+                                           ferry_error *error);
 
 #ifdef __cplusplus
 }

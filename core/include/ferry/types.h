@@ -93,7 +93,7 @@ typedef enum ferry_type {
     FERRY_FLOAT64 = 10,
     FERRY_UINT32 = 15,
     FERRY_UINT16 = 16,
-    FERRY_INT4 = 17, /* two in a byte, the first in the low half; constants only */
+    FERRY_INT4 = 17, /* two in a byte, the first in the low half */
     /* Since 1.1. ferry_type_bits() gives 0 for these in a program that was built against 1.0. */
     FERRY_STRING = 5,    /* a ferry_string */
     FERRY_COMPLEX64 = 8, /* two float32, the real part first */
@@ -102,7 +102,7 @@ typedef enum ferry_type {
     FERRY_RESOURCE = 13, /* an int32 that stands for a variable or a table of the session */
     FERRY_VARIANT = 14,  /* an int32 that stands for a list of tensors */
     FERRY_BFLOAT16 = 18,
-    FERRY_INT2 = 19,  /* four in a byte, the first in the lowest bits; constants only */
+    FERRY_INT2 = 19,  /* four in a byte, the first in the lowest bits */
     FERRY_UINT4 = 20, /* laid out like FERRY_INT4 */
     FERRY_FLOAT8_E4M3FN = 21,
     FERRY_FLOAT8_E5M2 = 22,
@@ -248,15 +248,57 @@ static inline void ferry_tensor_strides(const ferry_tensor *tensor,
     }
 }
 
+/* ---- Devices, since 1.1 ---- */
+
+typedef enum ferry_device_kind {
+    FERRY_DEVICE_OTHER = 0,
+    FERRY_DEVICE_CPU = 1,
+    FERRY_DEVICE_GPU = 2,
+    FERRY_DEVICE_NPU = 3,
+} ferry_device_kind;
+
+typedef struct ferry_device {
+    size_t size;
+    const char *id; /* the value of the backend's option `device`; "" if there is no choice */
+    const char *name;
+    ferry_device_kind kind;
+    bool is_chosen;        /* the backend uses this one under the present options */
+    uint64_t memory_bytes; /* 0 if it is not known */
+} ferry_device;
+
+typedef enum ferry_handle_kind {
+    FERRY_HANDLE_DMA_BUF = 1,         /* `descriptor`: a dma-buf, or other memory that mmap takes */
+    FERRY_HANDLE_HARDWARE_BUFFER = 2, /* `object`: an AHardwareBuffer, with no gaps between rows */
+    FERRY_HANDLE_NATIVE = 3,          /* `object`: as the backend defines it, such as a cl_mem */
+} ferry_handle_kind;
+
+/* Memory that Ferry did not allocate. A dense, row-major tensor starts `offset` bytes into it. */
+typedef struct ferry_handle {
+    size_t size;
+    ferry_handle_kind kind;
+    int descriptor;
+    void *object;
+    size_t offset;
+} ferry_handle;
+
+#define FERRY_HANDLE(...) ((ferry_handle){.size = sizeof(ferry_handle), __VA_ARGS__})
+
 typedef enum ferry_loss {
     FERRY_LOSS_MSE = 1, /* the mean over all elements of the squared error */
     FERRY_LOSS_CCE = 2, /* the mean cross entropy, with the classes along the last axis */
     FERRY_LOSS_BCE = 3, /* the mean binary cross entropy over all elements */
+    /* Since 1.1, and also means over all elements. */
+    FERRY_LOSS_MAE = 4,   /* the absolute error */
+    FERRY_LOSS_HUBER = 5, /* e * e / 2 for an error e up to delta, and linear from there */
+    /* The app's own: its target is the derivative of that loss. A backend computes the mean of
+     * prediction * target. */
+    FERRY_LOSS_CUSTOM = 6,
 } ferry_loss;
 
 typedef enum ferry_optimizer {
-    FERRY_OPTIMIZER_SGD = 1,  /* v = momentum * v - rate * g;  w += v */
-    FERRY_OPTIMIZER_ADAM = 2, /* as in Keras */
+    FERRY_OPTIMIZER_SGD = 1,   /* v = momentum * v - rate * g;  w += v */
+    FERRY_OPTIMIZER_ADAM = 2,  /* as in Keras */
+    FERRY_OPTIMIZER_ADAMW = 3, /* since 1.1: Adam with weight decay, as in PyTorch */
 } ferry_optimizer;
 
 #ifdef __cplusplus

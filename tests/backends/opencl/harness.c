@@ -120,6 +120,11 @@ ferry_options opencl_options(const char *backends, const char *settings) {
     return options;
 }
 
+void remember(void *user, ferry_log_level level, const char *message) {
+    (void)level;
+    strncat(user, message, LOG_BYTES - 1 - strlen(user));
+}
+
 void expect_all_on(ferry_session *session, const char *backend) {
     const ferry_plan_report *report = session_report(session);
     ck_assert_int_gt(report->operator_count, 0);

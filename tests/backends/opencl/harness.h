@@ -30,6 +30,9 @@ int32_t random_window(sketch *g, ferry_operator_type type, int32_t image);
 
 /* `settings` may be NULL. */
 ferry_options opencl_options(const char *backends, const char *settings);
+/* A log function, whose `user` has LOG_BYTES of text. */
+enum { LOG_BYTES = 4096 };
+void remember(void *user, ferry_log_level level, const char *message);
 void expect_all_on(ferry_session *session, const char *backend);
 /* Finishes the sketch, and checks that it runs wholly on opencl and matches the reference. */
 void expect_right(sketch *g, const char *settings, double tolerance);

@@ -140,20 +140,77 @@ static void add_residual_block(sketch *g, bool taps_the_sum) {
         output(g, sum);
 }
 
-TEST(padding_addition_and_activation_join_their_convolution) {
-    sketch g = start_sketch(8);
-    add_residual_block(&g, false);
-    ferry_model *model = finish_model(g.builder, FERRY_NO_TENSOR);
-    ferry_options options = opencl_options("opencl", NULL);
+static int count_steps(ferry_model *model, const char *settings) {
+    ferry_options options = opencl_options("opencl", settings);
     ferry_session *session = open_session(model, &options);
     const ferry_plan_report *report = session_report(session);
     int steps = 0;
     for (int32_t i = 0; i < report->step_count; i++)
         steps += strcmp(report->steps[i]->backend, "opencl") == 0;
-    ck_assert_int_eq(steps, 2);
     expect_reference_results(model, &options, 1, TOLERANCE);
     ferry_session_destroy(session);
     ferry_model_destroy(model);
+    return steps;
+}
+
+/* A link with each kind of operand, on either side. */
+static int32_t add_chain(sketch *g, int32_t x) {
+    ferry_shape shape = shape_of(g, x);
+    x = APPLY(g, MUL, OF(x, weight(g, FERRY_SHAPE(shape.dims[shape.rank - 1]))), 0);
+    x = APPLY(g, SUB, OF(weight(g, FERRY_SCALAR), x), .activation = FERRY_ACTIVATION_RELU_N1_TO_1);
+    x = APPLY(g, MAXIMUM, OF(x, input(g, shape)), 0);
+    x = APPLY(g, LEAKY_RELU, OF(APPLY(g, NEG, OF(x), 0)), .alpha = 0.3F);
+    return APPLY(g, TANH, OF(APPLY(g, MUL, OF(x, x), 0)), 0);
+}
+
+TEST(a_chain_of_elementwise_operators_joins_the_kernel_before_it) {
+    sketch g = start_sketch(13);
+    int32_t x = input(&g, FERRY_SHAPE(2, 3, 7, 5));
+    output(&g, add_chain(&g, convolve(&g, x, 19, 3, 1)));
+    output(&g, add_chain(&g, APPLY(&g, DEPTHWISE_CONV_2D,
+                                   OF(x, weight(&g, FERRY_SHAPE(1, 3, 3, 5))), 0)));
+    output(&g, add_chain(&g, APPLY(&g, ABS, OF(x), 0)));
+    ck_assert_int_eq(count_steps(finish_model(g.builder, FERRY_NO_TENSOR), NULL), 3);
+}
+
+/* Whole fours of channels and ragged ones, from a buffer and through an image. */
+TEST_LOOP(layers_match_with_channels_in_fours, 2) {
+    sketch g = start_sketch(14);
+    for (int i = 0; i < 6; i++) {
+        ferry_shape shape = FERRY_SHAPE(1 + i % 2, 2 + i, 9 - i, iteration ? 4 << i % 2 : 1 + i);
+        int32_t x = APPLY(&g, ABS, OF(input(&g, shape)), 0);
+        output(&g, convolve(&g, x, 3 + 2 * i, 1 + i % 3, 1));
+        output(&g, random_window(&g, FERRY_OP_CONV_2D, x));
+        output(&g, random_window(&g, FERRY_OP_DEPTHWISE_CONV_2D, x));
+        output(&g,
+               random_window(&g, iteration ? FERRY_OP_MAX_POOL_2D : FERRY_OP_AVERAGE_POOL_2D, x));
+        output(&g, APPLY(&g, RESIZE_BILINEAR, OF(x, INTEGERS(&g, 3, 4)), 0));
+        output(&g, APPLY(&g, FULLY_CONNECTED, OF(x, weight(&g, FERRY_SHAPE(5, shape.dims[3]))), 0));
+    }
+    expect_right(&g,
+                 iteration ? "opencl.layout=fours;opencl.storage=images" : "opencl.layout=fours",
+                 TOLERANCE);
+}
+
+TEST(float16_arithmetic_does_not_overflow_between_its_terms) {
+    enum { DEPTH = 40, UNITS = 4 };
+    float weights[UNITS][DEPTH];
+    for (int unit = 0; unit < UNITS; unit++)
+        for (int i = 0; i < DEPTH; i++)
+            weights[unit][i] = i < DEPTH / 2 ? 20000.0F : -19008.0F + 256.0F * (float)unit;
+    sketch g = start_sketch(15);
+    int32_t x = APPLY(&g, CEIL, OF(APPLY(&g, ABS, OF(input(&g, FERRY_SHAPE(6, DEPTH))), 0)), 0);
+    int32_t filter =
+        ferry_builder_constant(g.builder, "", FERRY_FLOAT32, FERRY_SHAPE(UNITS, DEPTH), weights);
+    output(&g, APPLY(&g, FULLY_CONNECTED, OF(x, filter), 0));
+    output(&g, convolve(&g, input(&g, FERRY_SHAPE(1, 3, 3, 38)), 6, 3, 1));
+    expect_right(&g, "opencl.layout=fours;opencl.arithmetic=float16", 8e-3);
+}
+
+TEST(padding_addition_and_activation_join_their_convolution) {
+    sketch g = start_sketch(8);
+    add_residual_block(&g, false);
+    ck_assert_int_eq(count_steps(finish_model(g.builder, FERRY_NO_TENSOR), NULL), 2);
 }
 
 TEST(a_tensor_that_others_read_is_not_fused_away) {
@@ -186,6 +243,32 @@ TEST(float16_keeps_a_mask_finite) {
     /* An infinity would not survive this. */
     output(&g, APPLY(&g, SUB, OF(mask, mask), 0));
     output(&g, APPLY(&g, SOFTMAX, OF(APPLY(&g, ADD, OF(x, mask), 0)), .beta = 1));
+    expect_right(&g, "opencl.precision=float16", 4e-3);
+}
+
+TEST(float16_carries_no_value_across_a_jump) {
+    sketch g = start_sketch(13);
+    /* Its values lie so close together that float16 would change some answers of each. */
+    int32_t x = input(&g, FERRY_SHAPE(512, 1)), y = input(&g, FERRY_SHAPE(1, 512));
+    output(&g, APPLY(&g, CAST, OF(APPLY(&g, EQUAL, OF(x, y), 0)), .out_type = FERRY_FLOAT32));
+    output(&g, APPLY(&g, CAST, OF(APPLY(&g, LESS, OF(x, y), 0)), .out_type = FERRY_FLOAT32));
+    int32_t many = input(&g, FERRY_SHAPE(1 << 16));
+    output(&g, APPLY(&g, ROUND, OF(many), 0));
+    int32_t whole = APPLY(&g, CAST, OF(many), .out_type = FERRY_INT32);
+    output(&g, APPLY(&g, CAST, OF(whole), .out_type = FERRY_FLOAT32));
+    expect_right(&g, "opencl.precision=float16", 0);
+}
+
+TEST(float16_keeps_the_angles_of_far_positions) {
+    sketch g = start_sketch(14);
+    int32_t x = input(&g, FERRY_SHAPE(1, 9, 16));
+    int32_t near = APPLY(&g, CAST, OF(input(&g, FERRY_SHAPE(1, 9, 1))), .out_type = FERRY_INT32);
+    int32_t far = APPLY(&g, ADD, OF(near, INTEGERS(&g, 5001)), 0);
+    int32_t positions = APPLY(&g, CAST, OF(far), .out_type = FERRY_FLOAT32);
+    int32_t angles = APPLY(&g, MUL, OF(positions, weight(&g, FERRY_SHAPE(8))), 0);
+    angles = APPLY(&g, CONCATENATION, OF(angles, angles), .axis = 2);
+    output(&g, APPLY(&g, MUL, OF(x, APPLY(&g, SIN, OF(angles), 0)), 0));
+    output(&g, APPLY(&g, MUL, OF(x, APPLY(&g, COS, OF(angles), 0)), 0));
     expect_right(&g, "opencl.precision=float16", 4e-3);
 }
 

@@ -1,5 +1,5 @@
 /* Backward kernels, losses and appliers, against the train backend. */
-#include "backends/opencl/harness.h"
+#include "backends/opencl/quantized.h"
 #include "ferry/train.h"
 
 #include <math.h>
@@ -113,6 +113,29 @@ TEST(gradients_of_moves_and_reductions_match) {
     output(&g, APPLY(&g, SUM, OF(x, INTEGERS(&g, 3)), .keep_dims = true));
     output(&g, APPLY(&g, SOFTMAX, OF(x), .beta = 2));
     output(&g, APPLY(&g, BATCH_MATMUL, OF(x, trained_image(&g, 1, 5, 4)), .adjoint_y = true));
+    expect_same_gradients(&g);
+}
+
+static int32_t trained_heads(sketch *g, int32_t heads, int32_t rows) {
+    int32_t x =
+        APPLY(g, FULLY_CONNECTED,
+              OF(input(g, FERRY_SHAPE(2, heads * rows, 2)), weight(g, FERRY_SHAPE(8, 2))), 0);
+    /* Without it, the keys' bias would have no gradient. */
+    x = APPLY(g, TANH, OF(x), 0);
+    return APPLY(g, RESHAPE, OF(x, INTEGERS(g, 2, heads, rows, 8)), 0);
+}
+
+TEST(gradients_pass_through_a_transformer_with_narrow_weights) {
+    sketch g = start_sketch(6);
+    int32_t q = APPLY(&g, RMS_NORM, OF(trained_heads(&g, 2, 5), weight(&g, FERRY_SHAPE(8))),
+                      .epsilon = 0.1F);
+    q = APPLY(&g, ROPE, OF(q, input(&g, FERRY_SHAPE(5, 8)), input(&g, FERRY_SHAPE(5, 8))), 0);
+    int32_t seen = typed_input(&g, FERRY_BOOL, FERRY_SHAPE(5, 6));
+    int32_t x = APPLY(&g, DOT_PRODUCT_ATTENTION,
+                      OF(q, trained_heads(&g, 1, 6), trained_heads(&g, 1, 6), seen), .alpha = 4,
+                      .beta = 1, .bias = -1e38F);
+    x = APPLY(&g, GLU, OF(x, q), 0);
+    output(&g, APPLY(&g, FULLY_CONNECTED, OF(x, block_weights(&g, FERRY_INT4, 3, 8, 8)), 0));
     expect_same_gradients(&g);
 }
 

@@ -19,7 +19,7 @@ target_compile_options(emulated_train_kernels PRIVATE -O1 -Wno-psabi)
 target_link_libraries(emulated_train_kernels PRIVATE ferry_headers)
 
 add_executable(test_train_emulated ${emulation}/processor.c gradient_check.c descent_test.c
-               elementwise_test.c layer_test.c)
+               elementwise_test.c fused_test.c layer_test.c)
 target_link_libraries(test_train_emulated PRIVATE test_support m ferry_backend_cpu emulated_kernels
                       emulated_train_kernels)
 set_target_properties(test_train_emulated PROPERTIES

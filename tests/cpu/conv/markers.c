@@ -48,6 +48,30 @@ static bool uses_winograd(ferry_session *session) {
 }
 
 /* Each pixel is held to its own scale, so that those that do see a marker excuse no others. */
+static void expect_pixels(net *n, ferry_model *model, const float *image, int32_t channels) {
+    ferry_options options = test_options("builtin");
+    ferry_session *reference = run_on(model, &options, image);
+    const float *expected = ferry_session_output_data(reference, 0);
+    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
+        if (!runs_own_floats(isa))
+            continue;
+        char way[64];
+        snprintf(way, sizeof way, "cpu.provider=ferry;cpu.isa=%s", isa->name);
+        options = test_options("cpu");
+        options.backend_options = way;
+        options.threads = net_pick(n, 1, 3);
+        ferry_session *session = run_on(model, &options, image);
+        const float *got = ferry_session_output_data(session, 0);
+        size_t count = ferry_tensor_elements(ferry_session_output(session, 0));
+        for (size_t at = 0; at < count; at += (size_t)channels)
+            ASSERT_CLOSE(got + at, expected + at, (size_t)channels, 2e-4);
+        ck_assert(uses_winograd(session));
+        ferry_session_destroy(session);
+    }
+    ferry_session_destroy(reference);
+    ferry_model_destroy(model);
+}
+
 TEST_LOOP(a_marker_reaches_only_the_windows_that_hold_it, 4 * MARKERS) {
     net n = net_begin(iteration);
     const int kind = iteration / MARKERS;
@@ -63,26 +87,18 @@ TEST_LOOP(a_marker_reaches_only_the_windows_that_hold_it, 4 * MARKERS) {
                       FERRY_LIST(net_apply(&n, FERRY_OP_ADD, FERRY_LIST(y, addend))));
     }
     const float *image = marked_image(&n, shape, markers[iteration % MARKERS]);
-    ferry_model *model = finish_model(n.builder, y);
-    ferry_options options = test_options("builtin");
-    ferry_session *reference = run_on(model, &options, image);
-    const float *expected = ferry_session_output_data(reference, 0);
-    for (const cpu_isa *isa = ferry_cpu_isas; isa->name; isa++) {
-        if (!runs_own_floats(isa))
-            continue;
-        char way[64];
-        snprintf(way, sizeof way, "cpu.provider=ferry;cpu.isa=%s", isa->name);
-        options = test_options("cpu");
-        options.backend_options = way;
-        options.threads = net_pick(&n, 1, 3);
-        ferry_session *session = run_on(model, &options, image);
-        const float *got = ferry_session_output_data(session, 0);
-        size_t count = ferry_tensor_elements(ferry_session_output(session, 0));
-        for (size_t at = 0; at < count; at += (size_t)channels)
-            ASSERT_CLOSE(got + at, expected + at, (size_t)channels, 2e-4);
-        ck_assert(uses_winograd(session));
-        ferry_session_destroy(session);
-    }
-    ferry_session_destroy(reference);
-    ferry_model_destroy(model);
+    expect_pixels(&n, finish_model(n.builder, y), image, channels);
+}
+
+/* In a model of many weights, a wide layer on a small image transforms its filter as it runs. */
+TEST_LOOP(so_it_does_where_the_filter_is_kept_as_it_is, 2) {
+    net n = net_begin(iteration);
+    ferry_shape shape = iteration ? FERRY_SHAPE(1, 7, 7, 200) : FERRY_SHAPE(1, 16, 15, 136);
+    const int32_t channels = iteration ? 168 : 112;
+    ferry_builder_output(n.builder,
+                         net_conv(&n, net_input(&n, shape), channels, 3, 1, FERRY_ACTIVATION_NONE));
+    int32_t ballast =
+        net_conv(&n, net_input(&n, FERRY_SHAPE(1, 1, 1, 2048)), 1024, 1, 1, FERRY_ACTIVATION_NONE);
+    const float *image = marked_image(&n, shape, iteration ? NAN : 1e9F);
+    expect_pixels(&n, finish_model(n.builder, ballast), image, channels);
 }

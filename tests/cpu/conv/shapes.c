@@ -46,6 +46,76 @@ TEST_LOOP(convolutions_match_the_reference, 60) {
         NULL);
 }
 
+/* Such a line is cut into pieces, and only those at its ends meet the padding. */
+TEST_LOOP(convolutions_along_one_long_line_match_the_reference, 16) {
+    net n = net_begin(iteration);
+    ferry_params params = random_window(&n, iteration % 4 ? 3 : 150);
+    params.padding = FERRY_PADDING_SAME;
+    params.stride_h = 3;
+    const int32_t groups = iteration % 5 ? 1 : 2, depth = net_pick(&n, 9, 24);
+    const int32_t rows = iteration % 3 ? 1 : 2, length = net_pick(&n, 1300, 2600);
+    int32_t x = net_input(&n, FERRY_SHAPE(1 + iteration % 2, rows, length, groups * depth));
+    int32_t filter = net_weights(
+        &n, FERRY_SHAPE(groups * 5, rows + iteration % 6 / 5, net_pick(&n, 2, 5), depth), 0.3F);
+    net_expect(&n, ferry_builder_apply(n.builder, FERRY_OP_CONV_2D, FERRY_LIST(x, filter), &params),
+               "conv_direct");
+}
+
+TEST_LOOP(depthwise_layers_with_many_filters_for_a_channel_are_convolutions, 30) {
+    net n = net_begin(iteration);
+    n.changing = iteration % 4 == 0;
+    ferry_params params = random_window(&n, 3);
+    const int32_t depth = iteration % 3 ? 1 : net_pick(&n, 2, 3);
+    const int32_t channels = depth * net_pick(&n, depth > 1 ? 32 : 2, 70);
+    int32_t rows = net_pick(&n, 2, 4), columns = net_pick(&n, 1, 5);
+    int32_t x = random_image(&n, &params, rows, columns, depth);
+    int32_t filter = net_weights(&n, FERRY_SHAPE(1, rows, columns, channels), 0.3F);
+    x = ferry_builder_apply(n.builder, FERRY_OP_DEPTHWISE_CONV_2D,
+                            FERRY_LIST(x, filter, perhaps_bias(&n, channels)), &params);
+    const bool is_head = iteration % 6 == 1 && net_shape(&n, x).dims[2] > 1;
+    net_expect(&n, is_head ? net_depthwise(&n, x, 3, 1, FERRY_ACTIVATION_RELU) : x,
+               n.changing ? NULL
+               : is_head  ? "conv+depthwise"
+                          : "conv_direct");
+}
+
+TEST_LOOP(convolutions_in_three_dimensions_match_the_reference, 40) {
+    net n = net_begin(iteration);
+    n.changing = iteration % 5 == 0;
+    const bool transposed = iteration % 2, flat = iteration % 8 < 2;
+    ferry_params params = random_window(&n, 3);
+    params.stride_d = net_pick(&n, 1, 3), params.dilation_d = net_pick(&n, 1, 3);
+    if (flat)
+        params.stride_h = params.stride_w = 1;
+    const int32_t strides[] = {params.stride_d, params.stride_h, params.stride_w};
+    const int32_t dilations[] = {params.dilation_d, params.dilation_h, params.dilation_w};
+    ferry_shape taps = FERRY_SHAPE(0, 0, 0, net_pick(&n, 1, 12), net_pick(&n, 1, 40));
+    ferry_shape large = FERRY_SHAPE(net_pick(&n, 1, 2), 0, 0, 0, taps.dims[3]), small = large;
+    small.dims[4] = taps.dims[4];
+    for (int i = 0; i < 3; i++) {
+        taps.dims[i] = flat && i ? 1 : net_pick(&n, 1, 3);
+        bool valid = params.padding == FERRY_PADDING_VALID;
+        int32_t spare = net_pick(&n, 0, i ? 11 : 3);
+        large.dims[i + 1] = valid * (taps.dims[i] - 1) * dilations[i] + 1 + spare;
+        small.dims[i + 1] = spare / strides[i] + 1;
+    }
+    int32_t x = net_input(&n, transposed ? small : large), filter = net_weights(&n, taps, 0.3F);
+    int32_t bias = perhaps_bias(&n, taps.dims[transposed ? 3 : 4]);
+    int32_t y =
+        transposed
+            ? ferry_builder_apply(
+                  n.builder, FERRY_OP_CONV_3D_TRANSPOSE,
+                  FERRY_LIST(ferry_builder_integers(n.builder, large.dims, 5), filter, x, bias),
+                  &params)
+            : ferry_builder_apply(n.builder, FERRY_OP_CONV_3D, FERRY_LIST(x, filter, bias),
+                                  &params);
+    if (iteration % 3 == 0)
+        y = net_apply(&n, FERRY_OP_ADD, FERRY_LIST(y, net_input(&n, net_shape(&n, y))));
+    if (iteration % 7 < 2)
+        y = net_apply(&n, FERRY_OP_TANH, FERRY_LIST(y));
+    net_expect(&n, y, n.changing || iteration % 3 == 0 ? NULL : "conv_");
+}
+
 TEST_LOOP(depthwise_convolutions_match_the_reference, 60) {
     net n = net_begin(iteration);
     n.changing = iteration % 4 == 0;
@@ -60,12 +130,19 @@ TEST_LOOP(depthwise_convolutions_match_the_reference, 60) {
     net_expect(&n,
                ferry_builder_apply(n.builder, FERRY_OP_DEPTHWISE_CONV_2D,
                                    FERRY_LIST(x, filter, bias), &params),
-               "depthwise");
+               depth == 1 && channels > 1 ? NULL : "depthwise");
+}
+
+TEST_LOOP(so_do_those_of_7_by_7, 8) {
+    net n = net_begin(iteration);
+    int32_t x = net_input(
+        &n, FERRY_SHAPE(1, net_pick(&n, 1, 15), net_pick(&n, 1, 27), net_pick(&n, 1, 50)));
+    net_expect(&n, net_depthwise(&n, x, 7, iteration ? 1 : 2, FERRY_ACTIVATION_RELU), "depthwise");
 }
 
 TEST_LOOP(dilated_depthwise_layers_match_alone_and_in_a_block, 16) {
     net n = net_begin(iteration);
-    int32_t side = iteration % 3 ? 3 : 5, dilation = net_pick(&n, 2, 4);
+    int32_t side = 3 + iteration % 3 * 2, dilation = net_pick(&n, 2, 4);
     int32_t span = (side - 1) * dilation, channels = net_pick(&n, 1, 40);
     int32_t x = net_input(&n, FERRY_SHAPE(net_pick(&n, 1, 2), span + net_pick(&n, 1, 30),
                                           span + 6 * dilation + net_pick(&n, 0, 5), channels));
@@ -101,6 +178,46 @@ TEST_LOOP(transposed_convolutions_match_the_reference, 30) {
                ferry_builder_apply(n.builder, FERRY_OP_TRANSPOSE_CONV,
                                    FERRY_LIST(shape, filter, x, bias), &params),
                "conv_transposed");
+}
+
+/* It is cut into pieces. Taps may overlap, meet, or leave gaps. */
+TEST_LOOP(so_do_those_along_one_long_line, 18) {
+    net n = net_begin(iteration);
+    const int32_t stride = net_pick(&n, 2, 5), channels = net_pick(&n, 20, 70);
+    const int32_t taps =
+        ((int32_t[]){stride + net_pick(&n, 1, 9), stride, stride - 1})[iteration % 3];
+    const ferry_padding padding = (ferry_padding)(iteration / 3 % 2);
+    const int32_t length = net_pick(&n, 100, 900), depth = net_pick(&n, 8, 16);
+    const int32_t width = (length - 1) * stride + (padding == FERRY_PADDING_VALID ? taps : stride);
+    int32_t x = net_input(&n, FERRY_SHAPE(1, 1, length, depth));
+    int32_t shape = ferry_builder_integers(n.builder, FERRY_LIST(1, 1, width, channels));
+    int32_t filter = net_weights(&n, FERRY_SHAPE(channels, 1, taps, depth), 0.5F);
+    net_expect(&n,
+               ferry_builder_apply(n.builder, FERRY_OP_TRANSPOSE_CONV,
+                                   FERRY_LIST(shape, filter, x, perhaps_bias(&n, channels)),
+                                   FERRY_PARAMS(.stride_w = stride, .padding = padding)),
+               "conv_transposed");
+}
+
+TEST_LOOP(so_do_those_whose_windows_do_not_overlap, 8) {
+    net n = net_begin(iteration);
+    n.changing = iteration == 0;
+    int32_t rows = net_pick(&n, 1, 3), columns = net_pick(&n, 2, 4), channels = net_pick(&n, 1, 40);
+    int32_t height = net_pick(&n, 1, 9), width = net_pick(&n, 1, 9), depth = net_pick(&n, 1, 20);
+    int32_t x = net_input(&n, FERRY_SHAPE(2, height, width, depth));
+    int32_t shape =
+        ferry_builder_integers(n.builder, FERRY_LIST(2, height * rows, width * columns, channels));
+    int32_t filter = net_weights(&n, FERRY_SHAPE(channels, rows, columns, depth), 0.5F);
+    int32_t y = ferry_builder_apply(n.builder, FERRY_OP_TRANSPOSE_CONV,
+                                    FERRY_LIST(shape, filter, x, perhaps_bias(&n, channels)),
+                                    FERRY_PARAMS(.stride_h = rows, .stride_w = columns));
+    if (iteration % 3)
+        y = net_apply(&n, FERRY_OP_ADD,
+                      FERRY_LIST(y, net_input(&n, iteration % 3 == 1 ? net_shape(&n, y)
+                                                                     : FERRY_SHAPE(channels))));
+    if (iteration % 2)
+        y = net_apply(&n, FERRY_OP_PRELU, FERRY_LIST(y, net_weights(&n, FERRY_SHAPE(channels), 1)));
+    net_expect(&n, y, "conv_transposed");
 }
 
 TEST_LOOP(fully_connected_layers_match_the_reference, 30) {

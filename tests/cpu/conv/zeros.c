@@ -25,6 +25,14 @@ TEST_LOOP(one_sample_skips_its_zeros_and_nothing_else, 8) {
     net_expect(&n, net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, weights, bias)), NULL);
 }
 
+/* The second run reads such weights backwards. */
+TEST(one_sample_meets_weights_that_overflow_the_cache) {
+    net n = net_begin(0);
+    int32_t x = net_input(&n, FERRY_SHAPE(1, 500));
+    int32_t weights = net_weights(&n, FERRY_SHAPE(1501, 500), 0.1F);
+    net_expect(&n, net_apply(&n, FERRY_OP_FULLY_CONNECTED, FERRY_LIST(x, weights)), "gemm_one_row");
+}
+
 TEST_LOOP(many_samples_skip_their_zeros_at_any_width, 36) {
     net n = net_begin(iteration);
     /* The deep ones fill a block's lists with few tiles. */

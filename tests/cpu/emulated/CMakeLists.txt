@@ -10,7 +10,8 @@ endif()
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cpu/conv/*_simd.c
      ${PROJECT_SOURCE_DIR}/backends/cpu/gemm/*_simd.c
      ${PROJECT_SOURCE_DIR}/backends/cpu/layers/*_simd.c)
-file(GLOB products CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cpu/gemm/*_float.c)
+file(GLOB products CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cpu/gemm/*_float.c
+     ${PROJECT_SOURCE_DIR}/backends/cpu/layers/*_float.c)
 add_library(emulated_kernels OBJECT ${kernels} ${products})
 target_compile_definitions(emulated_kernels PRIVATE CPU_TARGET=avx512)
 add_library(emulated_bf16_kernels OBJECT ${products})
@@ -26,6 +27,7 @@ endforeach()
 ferry_add_tests(cpu_emulated ferry_backend_cpu emulated_kernels emulated_bf16_kernels)
 file(GLOB layer_tests CONFIGURE_DEPENDS ../layers/*.c)
 target_sources(test_cpu_emulated PRIVATE ${layer_tests}
-               ../conv/layers.c ../conv/shapes.c ../conv/fusion.c ../conv/bf16.c ../conv/zeros.c)
+               ../conv/layers.c ../conv/shapes.c ../conv/fusion.c ../conv/precision.c
+               ../conv/zeros.c)
 target_compile_definitions(test_cpu_emulated PRIVATE TEST_ONEDNN=0 TEST_OPENBLAS=0)
 set_target_properties(test_cpu_emulated PROPERTIES ENABLE_EXPORTS ON)

@@ -235,3 +235,50 @@ TEST_LOOP(casts_truncate_saturate_and_wrap, 4) {
     check_graph(&g, APPLY_WITH(&g, CAST, FERRY_PARAMS(.out_type = narrow[iteration]), wide),
                 "elementwise integers integers");
 }
+
+static const ferry_operator_type divisions[] = {FERRY_OP_DIV, FERRY_OP_FLOOR_DIV,
+                                                FERRY_OP_FLOOR_MOD};
+static const ferry_type signed_types[] = {FERRY_INT8, FERRY_INT16, FERRY_INT32, FERRY_INT64};
+
+/* The values wrap to the type. An input less itself keeps them from being folded. */
+static int32_t add_integers(graph *g, ferry_type type, const int64_t *values, ferry_shape shape) {
+    int32_t any = add_typed_input(g, FERRY_INT64, FERRY_SCALAR);
+    int32_t list = ferry_builder_constant(g->builder, "", FERRY_INT64, shape, values);
+    return APPLY_WITH(g, CAST, FERRY_PARAMS(.out_type = type),
+                      APPLY(g, ADD, list, APPLY(g, SUB, any, any)));
+}
+
+TEST_LOOP(integer_divisions_round_and_wrap_as_the_reference_does, 24) {
+    graph g = begin_graph(iteration);
+    const ferry_type type = signed_types[iteration / 3 % 4];
+    const int64_t largest =
+        ((int64_t[]){INT8_MAX, INT16_MAX, INT32_MAX, INT64_MAX})[iteration / 3 % 4];
+    const int64_t values[] = {-largest - 1, -largest, -21, -7, -2, -1, 1, 2, 3, 7, 21, largest, 0};
+    const int32_t count = COUNT(values), turns = iteration / 12;
+    int32_t inputs[] = {
+        add_integers(&g, type, values, FERRY_SHAPE(turns ? 1 : count, turns ? count : 1)),
+        add_integers(&g, type, values, FERRY_SHAPE(turns ? count - 1 : 1, turns ? 1 : count - 1))};
+    check_graph(&g, ferry_builder_apply(g.builder, divisions[iteration % 3], inputs, 2, NULL),
+                "integers integers integers integers integers integers integers");
+}
+
+TEST_LOOP(an_integer_division_by_zero_fails_the_run, 12) {
+    graph g = begin_graph(iteration);
+    const ferry_type type = signed_types[iteration / 3];
+    int32_t inputs[] = {add_integers(&g, type, (int64_t[]){5}, FERRY_SHAPE(1)),
+                        add_integers(&g, type, (int64_t[]){4, -1, 0}, FERRY_SHAPE(3))};
+    ferry_model *model = finish_model(
+        g.builder, ferry_builder_apply(g.builder, divisions[iteration % 3], inputs, 2, NULL));
+    ferry_options options = test_options("cpu");
+    ferry_session *session = open_session(model, &options);
+    set_random_inputs(session, 1);
+    ASSERT_FAILS(ferry_session_run(session, &test_error), FERRY_BAD_DATA, "divided by zero");
+    ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
+TEST_LOOP(a_division_of_no_integers_meets_no_zero, 3) {
+    graph g = begin_graph(iteration);
+    int32_t inputs[] = {add_typed_input(&g, FERRY_INT32, FERRY_SHAPE(0, 2)), INTEGERS(&g, 0, 0)};
+    check_graph(&g, ferry_builder_apply(g.builder, divisions[iteration], inputs, 2, NULL), "");
+}

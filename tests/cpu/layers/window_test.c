@@ -115,3 +115,19 @@ TEST_LOOP(norms_and_rotations_match_the_reference, 12) {
     check_graph(&g, APPLY_WITH(&g, ROPE, params, heads, tables[0], tables[1]),
                 "instance_norm local_response_norm rope");
 }
+
+/* Many blocks of pixels, whose means differ, and an activation in the same step. */
+TEST_LOOP(large_group_norms_match_the_reference, 6) {
+    graph g = begin_graph(iteration);
+    int32_t groups = between(&g, 1, 4), channels = groups * between(&g, 3, 19);
+    int32_t x = add_input(&g, FERRY_SHAPE(1 + iteration % 2, 37, 41, channels));
+    int32_t ramp = APPLY(&g, MUL, add_weights(&g, FERRY_SHAPE(37, 1, 1)), add_scalar(&g, 9));
+    const ferry_params *params = FERRY_PARAMS(.epsilon = 1e-5F, .count = groups, .axis = -1);
+    int32_t gamma = add_weights(&g, FERRY_SHAPE(channels));
+    x = APPLY_WITH(&g, GROUP_NORM, params, APPLY(&g, ADD, x, ramp), gamma,
+                   add_weights(&g, FERRY_SHAPE(channels)));
+    x = iteration % 3 == 0   ? APPLY(&g, PRELU, x, gamma)
+        : iteration % 3 == 1 ? APPLY(&g, SWISH, x)
+                             : APPLY(&g, RELU, x);
+    check_graph(&g, x, "elementwise group_norm");
+}

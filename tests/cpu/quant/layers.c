@@ -42,6 +42,53 @@ TEST_LOOP(convolutions_match_the_reference, 20 * SCHEMES) {
                  "gemm");
 }
 
+/* Portable C has only the plain sum, and every other instruction set must give its bytes. */
+static void expect_winograd(graph *g, int32_t output) {
+    ferry_model *model = finish_model(g->builder, output);
+    ferry_session_destroy(expect_one_answer(model, "int8"));
+    if (has_isa("avx2")) {
+        ferry_session *session = run_with(model, "cpu.isa=avx2;cpu.provider=ferry", 1);
+        ck_assert(uses_kernel(session, "int8_winograd"));
+        ferry_session_destroy(session);
+    }
+    ferry_model_destroy(model);
+}
+
+TEST_LOOP(winograd_gives_the_bytes_of_the_plain_sum, 4) {
+    graph g = graph_begin(iteration, (scheme)(iteration % 2));
+    g.changing = iteration == 1;
+    const int32_t depth = (int32_t[]){64, 70, 134, 48}[iteration],
+                  channels = iteration == 2 ? 61 : 32;
+    int32_t x = graph_input(&g, FERRY_SHAPE(1 + iteration / 3, 23 + iteration / 2, 27, depth));
+    int32_t w = graph_weights(&g, FERRY_SHAPE(channels, 3, 3, depth), 0);
+    const ferry_params *params = FERRY_PARAMS(.padding = (ferry_padding)(iteration == 3));
+    int32_t y = spanning(&g, graph_layer(&g, FERRY_OP_CONV_2D, x, w, 9 * depth, params), 30);
+    if (iteration % 2 == 0) {
+        int32_t addend = graph_input(&g, shape_of(&g, y));
+        y = spanning(&g, ferry_builder_apply(g.builder, FERRY_OP_ADD, FERRY_LIST(y, addend), NULL),
+                     30);
+    }
+    expect_winograd(&g, y);
+}
+
+/* Every input is stored as -128, so all the products have one sign and the largest size. */
+TEST(winograd_holds_the_largest_sums) {
+    enum { DEPTH = 256, CHANNELS = 32, WEIGHTS = CHANNELS * 9 * DEPTH };
+    graph g = graph_begin(0, INT8_PER_TENSOR);
+    int32_t x = graph_input(&g, FERRY_SHAPE(1, 20, 20, DEPTH));
+    x = ferry_builder_apply(g.builder, FERRY_OP_RELU, &x, 1, NULL);
+    set_grid(&g, x, 1e4F, -128);
+    int8_t *values = test_allocate(WEIGHTS);
+    for (size_t i = 0; i < WEIGHTS; i++)
+        values[i] = i < WEIGHTS / 2 ? INT8_MIN : INT8_MAX;
+    int32_t w = ferry_builder_constant(g.builder, "w", FERRY_INT8,
+                                       FERRY_SHAPE(CHANNELS, 3, 3, DEPTH), values);
+    set_grid(&g, w, 1e-5F, 0);
+    int32_t y = ferry_builder_apply(g.builder, FERRY_OP_CONV_2D, FERRY_LIST(x, w), NULL);
+    set_grid(&g, y, 1, 3);
+    expect_winograd(&g, y);
+}
+
 TEST_LOOP(depthwise_convolutions_match_the_reference, 30 * SCHEMES) {
     graph g = begin(iteration);
     ferry_params window = random_window(&g, true);
@@ -52,6 +99,23 @@ TEST_LOOP(depthwise_convolutions_match_the_reference, 30 * SCHEMES) {
     int32_t w = graph_weights(&g, FERRY_SHAPE(1, rows, columns, channels * copies), 3);
     graph_expect(&g, graph_layer(&g, FERRY_OP_DEPTHWISE_CONV_2D, x, w, rows * columns, &window),
                  channels > 1 ? "depthwise" : "gemm");
+}
+
+TEST_LOOP(a_window_as_large_as_its_input_matches_the_reference, 12 * SCHEMES) {
+    graph g = begin(iteration);
+    ferry_params window = random_window(&g, false);
+    window.padding = FERRY_PADDING_VALID;
+    const int32_t rows = pick(&g, 1, 21), columns = pick(&g, 0, 1) ? 1 : pick(&g, 2, 3);
+    const int32_t channels = pick(&g, 2, 140), taps = rows * columns;
+    const int32_t x = graph_input(&g, FERRY_SHAPE(1, rows, columns, channels));
+    if (iteration / SCHEMES % 2) {
+        int32_t w = graph_weights(&g, FERRY_SHAPE(1, rows, columns, channels * pick(&g, 1, 2)), 3);
+        graph_expect(&g, graph_layer(&g, FERRY_OP_DEPTHWISE_CONV_2D, x, w, taps, &window),
+                     "depthwise");
+    } else {
+        int32_t w = graph_weights(&g, FERRY_SHAPE(random_channels(&g), rows, columns, channels), 0);
+        graph_expect(&g, graph_layer(&g, FERRY_OP_CONV_2D, x, w, taps * channels, &window), "gemm");
+    }
 }
 
 TEST_LOOP(transposed_convolutions_match_the_reference, 10 * SCHEMES) {
@@ -212,7 +276,7 @@ TEST(a_window_that_is_nearly_all_padding_is_not_staged) {
     ferry_model_destroy(model);
 }
 
-TEST_LOOP(filters_that_stay_at_four_bits_match_the_reference, 6) {
+TEST_LOOP(filters_that_stay_at_four_bits_match_the_reference, 8) {
     graph g = graph_begin(iteration, DYNAMIC_INT4);
     /* With few weights in all, they would become bytes. */
     int32_t table = graph_weights(&g, FERRY_SHAPE(1 << 13, 1 << 10), 0);
@@ -220,9 +284,9 @@ TEST_LOOP(filters_that_stay_at_four_bits_match_the_reference, 6) {
     ferry_builder_output(g.builder, ferry_builder_apply(g.builder, FERRY_OP_EMBEDDING_LOOKUP,
                                                         FERRY_LIST(row, table), NULL));
     int32_t channels = pick(&g, 90, 200), depth = (1 << 16) / channels + pick(&g, 1, 70);
-    int32_t rows = iteration < 2 ? 1 : iteration < 5 ? pick(&g, 2, 7) : 50;
+    int32_t rows = iteration < 2 ? 1 : iteration < 5 ? pick(&g, 2, 7) : 50 + 30 * (iteration - 5);
     int32_t x = graph_input(&g, FERRY_SHAPE(rows, depth));
-    bool by_columns = iteration % 2;
+    bool by_columns = iteration % 2 && iteration < 6;
     int32_t w = by_columns ? graph_weights(&g, FERRY_SHAPE(depth, channels), 1)
                            : graph_weights(&g, FERRY_SHAPE(channels, depth), 0);
     ferry_operator_type type = by_columns ? FERRY_OP_BATCH_MATMUL : FERRY_OP_FULLY_CONNECTED;

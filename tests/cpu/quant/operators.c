@@ -73,6 +73,36 @@ TEST_LOOP(every_type_converts_to_every_other, 15) {
     graph_expect(&g, convert(&g, x, (scheme)(INT8_PER_TENSOR + iteration % 4)), "quant_");
 }
 
+/* The finest scales saturate. */
+TEST_LOOP(quantised_values_widen_to_int32_exactly, 9) {
+    graph g = graph_begin(iteration, (scheme)(INT8_PER_TENSOR + iteration % 3));
+    int32_t x = graph_input(&g, FERRY_SHAPE(pick(&g, 600, 30000)));
+    ferry_tensor like = {sizeof like, "y", FERRY_INT32, .shape = shape_of(&g, x)};
+    int32_t y = ferry_builder_tensor(g.builder, &like);
+    set_grid(&g, y, ((float[]){0.03F, 1.7e-7F, 1e-10F})[iteration / 3], pick(&g, -1000, 1000));
+    ferry_builder_operator(g.builder, &(ferry_operator){.size = sizeof(ferry_operator),
+                                                        .type = FERRY_OP_QUANTIZE,
+                                                        .inputs = &x,
+                                                        .input_count = 1,
+                                                        .outputs = &y,
+                                                        .output_count = 1,
+                                                        .params.size = sizeof(ferry_params)});
+    ferry_model *model = finish_model(g.builder, y);
+    ferry_session *got = expect_one_answer(model, "quant_to_int32");
+    ferry_options options = test_options("builtin");
+    ferry_session *expected = open_session(model, &options);
+    set_random_inputs(got, 1), set_random_inputs(expected, 1);
+    ASSERT_OK(ferry_session_run(got, &test_error));
+    ASSERT_OK(ferry_session_run(expected, &test_error));
+    expect_same_bytes(got, expected);
+    ferry_session_destroy(got);
+    ferry_session_destroy(expected);
+    /* A list without a backend that can do it leaves it to builtin. */
+    options = test_options("example");
+    expect_reference_results(model, &options, 1, 0);
+    ferry_model_destroy(model);
+}
+
 TEST_LOOP(pools_leave_padding_out, 36) {
     graph g = begin(iteration);
     int32_t x = graph_input(&g, FERRY_SHAPE(pick(&g, 1, 2), pick(&g, 4, 11), pick(&g, 4, 11),
@@ -105,6 +135,16 @@ TEST_LOOP(reductions_of_many_rows_keep_each_row_apart, 24) {
     int32_t last = ferry_builder_integers(g.builder, FERRY_LIST(1));
     int32_t y = ferry_builder_apply(g.builder, types[iteration % 4], FERRY_LIST(x, last), NULL);
     graph_expect(&g, iteration % 4 < 2 ? spanning(&g, y, iteration % 4 ? 10 : 1) : y, "quant_pool");
+}
+
+/* As a group norm has them. */
+TEST_LOOP(reductions_of_long_rows_match_the_reference, 12) {
+    static const ferry_operator_type types[] = {FERRY_OP_MEAN, FERRY_OP_SUM, FERRY_OP_REDUCE_MAX};
+    graph g = graph_begin(iteration, (scheme)(iteration % INTEGER_SCHEMES));
+    int32_t x = graph_input(&g, FERRY_SHAPE(2, pick(&g, 65536, 70000)));
+    int32_t last = ferry_builder_integers(g.builder, FERRY_LIST(1));
+    int32_t y = ferry_builder_apply(g.builder, types[iteration / 4], FERRY_LIST(x, last), NULL);
+    graph_expect(&g, iteration < 8 ? spanning(&g, y, iteration < 4 ? 1 : 40000) : y, "quant_pool");
 }
 
 TEST_LOOP(two_int16_stacks_are_multiplied, 12) {

@@ -34,6 +34,13 @@ static ferry_status dawdle(void *state, const ferry_call *call) {
     return FERRY_OK;
 }
 
+static ferry_status check_scratch(void *state, const ferry_call *call) {
+    (void)state;
+    return call->scratch.memory && (uintptr_t)ferry_call_scratch(call) % 64 == 0
+               ? FERRY_OK
+               : call->host->fail(call->host, FERRY_BACKEND_ERROR, "no scratch memory");
+}
+
 static ferry_status fail_to_bind(void *state, const ferry_call *call) {
     (void)state;
     return call->host->fail(call->host, FERRY_BACKEND_ERROR, "the driver said no");
@@ -47,9 +54,9 @@ static ferry_status generate(void *context, ferry_partition *partition) {
     for (int32_t i = 0; i < partition->node_count && !is(fault, "lazy"); i++) {
         const ferry_node *node = partition->nodes[i];
         const int32_t nowhere = 1 << 30;
-        ferry_step step = {sizeof step,     "dawdle",
-                           .node_count = 1, .nodes = &i,
-                           .run = dawdle,   .bind = is(fault, "bind") ? fail_to_bind : NULL};
+        ferry_step step = {
+            sizeof step, "dawdle",      .node_count = 1,
+            .nodes = &i, .run = dawdle, .bind = is(fault, "bind") ? fail_to_bind : check_scratch};
         step.read_count = is(fault, "stray") || is(fault, "early");
         step.reads = is(fault, "stray") ? &nowhere : node->writes;
         if (fault || is(host->option(host, "slow"), host->operator_name(node->op->type)))

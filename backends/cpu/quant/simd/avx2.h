@@ -54,8 +54,28 @@ SIMD_INLINE void words_zip(ivec a, ivec b, ivec zipped[2]) {
     zipped[1] = (ivec)_mm256_unpackhi_epi16((__m256i)a, (__m256i)b);
 }
 
+/* x86's alone. Each word is a0 * b0 + a1 * b1, saturated, where `a` is unsigned. */
+SIMD_INLINE ivec bytes_multiply_pairs(ivec a, ivec b) {
+    return (ivec)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+}
+
+/* x86's alone. Each lane takes the one of `v` that its index names. */
+SIMD_INLINE vec vec_permute(vec v, ivec indices) {
+    return _mm256_permutevar8x32_ps(v, (__m256i)indices);
+}
+
 SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {
     return ivec_add(sums, (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+}
+
+/* x86's alone. As dot_pairs, in one instruction where there is one, which takes longer to finish.
+ */
+SIMD_INLINE ivec dot_words(ivec sums, ivec a, ivec b) {
+#ifdef __AVXVNNI__
+    return (ivec)_mm256_dpwssd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+#else
+    return dot_pairs(sums, a, b);
+#endif
 }
 
 #if defined(__AVXVNNI__) || defined(CPU_EMULATED_VNNI)

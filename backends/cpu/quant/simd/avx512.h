@@ -72,8 +72,28 @@ SIMD_INLINE void words_zip(ivec a, ivec b, ivec zipped[2]) {
     zipped[1] = (ivec)_mm512_unpackhi_epi16((__m512i)a, (__m512i)b);
 }
 
+/* x86's alone. Each word is a0 * b0 + a1 * b1, saturated, where `a` is unsigned. */
+SIMD_INLINE ivec bytes_multiply_pairs(ivec a, ivec b) {
+    return (ivec)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+}
+
+/* x86's alone. Each lane takes the one of `v` that its index names. */
+SIMD_INLINE vec vec_permute(vec v, ivec indices) {
+    return _mm512_permutexvar_ps((__m512i)indices, v);
+}
+
 SIMD_INLINE ivec dot_pairs(ivec sums, ivec a, ivec b) {
     return ivec_add(sums, (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b));
+}
+
+/* x86's alone. As dot_pairs, in one instruction where there is one, which takes longer to finish.
+ */
+SIMD_INLINE ivec dot_words(ivec sums, ivec a, ivec b) {
+#ifdef __AVX512VNNI__
+    return (ivec)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+#else
+    return dot_pairs(sums, a, b);
+#endif
 }
 
 #if defined(__AVX512VNNI__) || defined(CPU_EMULATED_VNNI)

@@ -112,15 +112,28 @@ SIMD_INLINE ivec dot_pairs_splat(ivec sums, ivec a, ivec b) {
 }
 #endif
 
+#ifndef FERRY_CPU_QUANT_SIMD_NEON_32_H
+/* Four bytes, in every lane. */
+SIMD_INLINE ivec lane_splat(const int8_t *from) {
+    int32_t lane;
+    memcpy(&lane, from, sizeof lane);
+    return ivec_splat(lane);
+}
+#endif
+
+SIMD_INLINE ivec rounded_to_bytes(const ivec rounded[4], const quant_rounding *rounding) {
+    ivec bytes = bytes_narrow(rounded, ivec_splat(rounding->zero));
+    bytes = bytes_min(bytes_max(bytes, ivec_splat(rounding->low)), ivec_splat(rounding->high));
+    return bytes ^ rounding->flip;
+}
+
 /* Four vectors of steps, which must fit int32, as an output's bytes. */
 SIMD_INLINE ivec round_to_bytes(const vec steps[4], const quant_rounding *rounding) {
     ivec rounded[4];
     SIMD_UNROLL
     for (int i = 0; i < 4; i++)
         rounded[i] = vec_round_to_int(steps[i]);
-    ivec bytes = bytes_narrow(rounded, ivec_splat(rounding->zero));
-    bytes = bytes_min(bytes_max(bytes, ivec_splat(rounding->low)), ivec_splat(rounding->high));
-    return bytes ^ rounding->flip;
+    return rounded_to_bytes(rounded, rounding);
 }
 
 /* `count` int16, or VEC_LANES if there are more, as int32. */

@@ -22,16 +22,29 @@ static uint32_t put_text(writer *w, const char *text) {
     return put(w, text, strlen(text) + 1);
 }
 
+static uint32_t put_list(writer *w, const int32_t *list) {
+    uint32_t count = 0;
+    while (list[count] >= 0)
+        count++;
+    put_word(w, count);
+    return put(w, list, count * sizeof *list);
+}
+
 /* Every slot is four bytes wide. */
 ferry_operator custom_operator(const char *name, const option *options) {
-    enum { FLOAT = 3 << 2 | 2, STRING = 5 << 2 | 2, MAP = 9 << 2 | 2, MAX_OPTIONS = 16 };
+    enum { FLOAT = 3 << 2 | 2, STRING = 5 << 2 | 2, MAP = 9 << 2 | 2, INTEGERS = 11 << 2 | 2 };
+    enum { MAX_OPTIONS = 16 };
     writer w = {test_allocate(1024), 0};
     uint32_t keys[MAX_OPTIONS];
-    uint32_t texts[MAX_OPTIONS];
+    uint32_t stored[MAX_OPTIONS];
+    uint8_t types[MAX_OPTIONS];
     uint32_t count = 0;
     for (; options[count].key; count++) {
         keys[count] = put_text(&w, options[count].key);
-        texts[count] = put_text(&w, options[count].text ? options[count].text : "");
+        const option *given = &options[count];
+        types[count] = given->list ? INTEGERS : given->text ? STRING : FLOAT;
+        stored[count] =
+            given->list ? put_list(&w, given->list) : put_text(&w, given->text ? given->text : "");
     }
     uint32_t key_list = put_word(&w, count) + 4;
     for (uint32_t i = 0; i < count; i++)
@@ -40,10 +53,10 @@ ferry_operator custom_operator(const char *name, const option *options) {
     put_word(&w, 4);
     uint32_t values = put_word(&w, count) + 4;
     for (uint32_t i = 0; i < count; i++)
-        put(&w, options[i].text ? (const void *)&(uint32_t){w.at - texts[i]} : &options[i].number,
+        put(&w,
+            types[i] != FLOAT ? (const void *)&(uint32_t){w.at - stored[i]} : &options[i].number,
             4);
-    for (uint32_t i = 0; i < count; i++)
-        put(&w, &(uint8_t){options[i].text ? STRING : FLOAT}, 1);
+    put(&w, types, count);
     put_word(&w, w.at - values);
     put(&w, (uint8_t[]){MAP, 4}, 2);
     ferry_operator op = PLAIN_CUSTOM(name);
@@ -70,6 +83,20 @@ TEST(options_of_every_kind_are_read) {
     ck_assert_double_eq(attribute_number(&op, "c", 7), 7);
 }
 
+/* {a: [7, -300] (typed), b: [2, 0.5, "x"], c: 1}, from the FlexBuffers library. */
+TEST(lists_of_one_type_and_of_several_are_read) {
+    static const uint8_t bytes[] = {97, 0, 2,  0,  7, 0,  212, 254, 98, 0,  1,  120, 0, 0,
+                                    0,  0, 3,  0,  0, 0,  2,   0,   0,  0,  0,  0,   0, 63,
+                                    17, 0, 0,  0,  6, 14, 20,  99,  0,  3,  38, 31,  5, 3,
+                                    1,  3, 40, 25, 1, 45, 42,  4,   6,  36, 1};
+    ferry_operator op = {.custom_options = bytes, .custom_option_bytes = sizeof bytes};
+    number_list a = attribute_list(&op, "a"), b = attribute_list(&op, "b");
+    ck_assert(a.count == 2 && list_number(&a, 0) == 7 && list_number(&a, 1) == -300);
+    ck_assert(b.count == 3 && list_number(&b, 0) == 2 && list_number(&b, 1) == 0.5);
+    ck_assert_double_nan(list_number(&b, 2));
+    ck_assert_uint_eq(attribute_list(&op, "c").count + attribute_list(&op, "d").count, 0);
+}
+
 TEST(damaged_options_never_lead_outside_themselves) {
     test_random random = {5};
     for (int i = 0; i < 5000; i++) {
@@ -82,6 +109,9 @@ TEST(damaged_options_never_lead_outside_themselves) {
         const char *text = attribute_text(&op, "c", NULL);
         if (text && !(text >= (char *)bytes && text + strlen(text) < (char *)bytes + count))
             ck_abort_msg("the text of mutation %d is outside the options", i);
+        number_list list = attribute_list(&op, "b");
+        if (list.count && list.at + list.count * list.width > count)
+            ck_abort_msg("the list of mutation %d is outside the options", i);
         double number = attribute_number(&op, "b", 7);
         if (attributes_check(&op, NULL) != FERRY_OK && number != 7)
             ck_abort_msg("mutation %d is refused, but gives a value", i);

@@ -7,7 +7,8 @@
 typedef struct option {
     const char *key;
     float number;
-    const char *text; /* instead of the number */
+    const char *text;    /* instead of the number */
+    const int32_t *list; /* or this, which ends with -1 */
 } option;
 
 /* The list ends with an empty option. */

@@ -1,4 +1,4 @@
-if(NOT TARGET ferry_backend_opencl)
+if(NOT TARGET ferry_backend_opencl OR NOT TARGET PkgConfig::OPENCL)
   return()
 endif()
 

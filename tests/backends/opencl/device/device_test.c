@@ -13,15 +13,10 @@ static ferry_model *small_model(void) {
     return finish_model(g.builder, convolve(&g, input(&g, FERRY_SHAPE(1, 3, 3, 2)), 3, 3, 1));
 }
 
-static void remember(void *user, ferry_log_level level, const char *message) {
-    (void)level;
-    strncat(user, message, 4095 - strlen(user));
-}
-
 /* Runs the small model, which must end up on `backend`, and returns the warnings. */
 static const char *expect_runs_on(ferry_options options, const char *backend) {
     options.log = remember;
-    options.log_user = test_allocate(4096);
+    options.log_user = test_allocate(LOG_BYTES);
     ferry_model *model = small_model();
     ferry_session *session = open_session(model, &options);
     expect_all_on(session, backend);
@@ -60,6 +55,19 @@ TEST(a_device_that_is_not_there_lists_those_that_are) {
 TEST(a_tensor_past_the_devices_limit_runs_elsewhere) {
     driver.max_block_bytes = 64;
     expect_runs_on(opencl_options("opencl;cpu", NULL), "cpu");
+}
+
+TEST(an_arena_past_the_largest_block_is_split) {
+    sketch g = start_sketch(1);
+    int32_t x = input(&g, FERRY_SHAPE(1, 20, 20, 2)), layers[5];
+    for (int i = 0; i < 5; i++)
+        x = layers[i] = convolve(&g, x, 2, 3, 1);
+    for (int i = 0; i < 4; i++)
+        x = APPLY(&g, ADD, OF(convolve(&g, x, 2, 3, 1), layers[i]), 0);
+    output(&g, x);
+    driver.max_block_bytes = 10000; /* room for two of the six that live at once */
+    expect_right(&g, NULL, 1e-4);
+    ck_assert_int_eq(driver.live_objects, 0);
 }
 
 TEST(unnamed_it_is_used_only_on_a_gpu) {

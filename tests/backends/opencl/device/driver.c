@@ -42,12 +42,21 @@ static bool fails(void) {
         return REAL(function)(object);                                                             \
     }
 
+#define RETAIN(function, type)                                                                     \
+    EXPORT cl_int function(type object) {                                                          \
+        driver.live_objects++;                                                                     \
+        return REAL(function)(object);                                                             \
+    }
+
 #define EVENTS cl_uint waits, const cl_event *list, cl_event *event
 #define SAME_EVENTS waits, list, event
 #define ANSWER size_t room, void *value, size_t *bytes
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 
+RETAIN(clRetainContext, cl_context)
+RETAIN(clRetainCommandQueue, cl_command_queue)
+RETAIN(clRetainMemObject, cl_mem)
 RELEASE(clReleaseContext, cl_context)
 RELEASE(clReleaseCommandQueue, cl_command_queue)
 RELEASE(clReleaseMemObject, cl_mem)
@@ -128,6 +137,12 @@ EXPORT cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, c
     driver.work_items += items[0] * items[1] * items[2];
     if (fails())
         return CL_OUT_OF_RESOURCES;
+    char name[64] = "";
+    clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    if (driver.spoiled_kernel && strcmp(name, driver.spoiled_kernel) == 0) {
+        driver.spoiled_launches++;
+        return CL_SUCCESS;
+    }
     return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, start, items, group, SAME_EVENTS);
 }
 
@@ -155,6 +170,16 @@ EXPORT cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t byte
                              cl_int *code) {
     driver.buffers_made++;
     MAKE(clCreateBuffer, context, flags, bytes, data);
+}
+
+EXPORT cl_mem clCreateSubBuffer(cl_mem whole, cl_mem_flags flags, cl_buffer_create_type type,
+                                const void *range, cl_int *code) {
+    MAKE(clCreateSubBuffer, whole, flags, type, range);
+}
+
+EXPORT cl_mem clCreateImage(cl_context context, cl_mem_flags flags, const cl_image_format *format,
+                            const cl_image_desc *form, void *data, cl_int *code) {
+    MAKE(clCreateImage, context, flags, format, form, data);
 }
 
 EXPORT cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **texts,

@@ -13,8 +13,11 @@ typedef struct driver_state {
     size_t largest_group, work_items;
     size_t moved_bytes; /* read, written, copied or mapped */
 
+    long spoiled_launches;
+
     bool has_no_platform, spoils_source;
-    cl_device_type type; /* each of these replaces the device's own unless it is 0 */
+    const char *spoiled_kernel; /* its launches succeed, but do nothing */
+    cl_device_type type;        /* each of these replaces the device's own unless it is 0 */
     size_t max_group;
     cl_ulong max_block_bytes;
 } driver_state;

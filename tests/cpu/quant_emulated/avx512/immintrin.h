@@ -51,14 +51,17 @@ EMULATED __m512i _mm512_cvtepi8_epi32(__m128i bytes) {
     }
 OUT_OF_LINE(dpbusd_epi32, (__m512i sums, __m512i a, __m512i b), sums, a, b)
 OUT_OF_LINE(madd_epi16, (__m512i a, __m512i b), a, b)
+OUT_OF_LINE(maddubs_epi16, (__m512i a, __m512i b), a, b)
 OUT_OF_LINE(packs_epi32, (__m512i a, __m512i b), a, b)
 OUT_OF_LINE(packs_epi16, (__m512i a, __m512i b), a, b)
 #undef _mm512_dpbusd_epi32
 #undef _mm512_madd_epi16
+#undef _mm512_maddubs_epi16
 #undef _mm512_packs_epi32
 #undef _mm512_packs_epi16
 #define _mm512_dpbusd_epi32 emulated_dpbusd_epi32
 #define _mm512_madd_epi16 emulated_madd_epi16
+#define _mm512_maddubs_epi16 emulated_maddubs_epi16
 #define _mm512_packs_epi32 emulated_packs_epi32
 #define _mm512_packs_epi16 emulated_packs_epi16
 

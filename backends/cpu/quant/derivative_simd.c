@@ -1,0 +1,1 @@
+#include "cpu/quant/derivative_kernels.h"

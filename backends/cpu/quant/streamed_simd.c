@@ -1,0 +1,1 @@
+#include "cpu/quant/streamed_kernels.h"

@@ -1,0 +1,7 @@
+if(NOT TARGET tensorflowlite_c)
+  return()
+endif()
+ferry_add_tests(tflite tensorflowlite_c)
+add_dependencies(test_tflite toy_delegate)
+target_include_directories(test_tflite PRIVATE ${PROJECT_SOURCE_DIR}/compat/tflite)
+target_compile_definitions(test_tflite PRIVATE TOY_DELEGATE="$<TARGET_FILE:toy_delegate>")

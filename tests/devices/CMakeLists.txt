@@ -1,0 +1,6 @@
+add_library(nativewindow SHARED android/nativewindow.c)
+target_link_libraries(nativewindow PRIVATE ferry_headers)
+ferry_add_tests(devices nativewindow)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  target_compile_definitions(test_devices PRIVATE IS_EMULATED)
+endif()

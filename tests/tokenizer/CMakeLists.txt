@@ -1,0 +1,5 @@
+if(TARGET ferry_text_parts)
+  ferry_add_tests(tokenizer ferry_text_parts)
+else()
+  ferry_skip_test(tokenizer "the text library")
+endif()

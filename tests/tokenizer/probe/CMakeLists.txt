@@ -1,0 +1,5 @@
+if(TARGET ferry_text_parts)
+  add_executable(text_probe probe.c)
+  target_link_libraries(text_probe PRIVATE ferry_text_parts ferry)
+  set_target_properties(text_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endif()
