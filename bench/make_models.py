@@ -1,31 +1,40 @@
 #!/usr/bin/env python3
-"""Writes MobileNetV2 and ResNet-50, with random weights, into a folder that lacks them."""
+"""Writes timm's trained networks, each with a photograph as its input, into a folder that lacks
+them. Ferry skips zeros, so random weights would not give a true time."""
 
 import sys
 from pathlib import Path
 
-NETWORKS = {"mobilenet_v2": "MobileNetV2", "resnet50": "ResNet50"}
+import numpy as np
+
+NETWORKS = {
+    "mobilenet_v2": "mobilenetv2_100.ra_in1k",
+    "mobilenet_v4": "mobilenetv4_conv_small.e2400_r224_in1k",
+    "resnet50": "resnet50.a1_in1k",
+}
 
 
-def convert(network: str) -> bytes:
-    import keras
-    import tensorflow as tf
+def convert(network: str, folder: Path) -> None:
+    import litert_torch
+    import timm
+    from PIL import Image
+    from skimage import data
 
-    keras.utils.set_random_seed(0)
-    picture = keras.Input((224, 224, 3), batch_size=1)
-    model = getattr(keras.applications, network)(weights=None, input_tensor=picture)
-    return bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
+    model = timm.create_model(network, pretrained=True).eval()
+    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    picture = prepare(Image.fromarray(data.astronaut())).permute(1, 2, 0)[None].contiguous()
+    folder.mkdir(parents=True, exist_ok=True)
+    np.save(folder / "input_0.npy", picture.numpy())
+    converted = litert_torch.convert(litert_torch.to_channel_last_io(model, [0]).eval(), (picture,))
+    converted.export(str(folder / "model.tflite"))
 
 
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit("usage: make_models.py FOLDER")
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
     for name, network in NETWORKS.items():
-        path = folder / f"{name}.tflite"
-        if not path.exists():
-            path.write_bytes(convert(network))
+        if not Path(sys.argv[1], name, "model.tflite").exists():
+            convert(network, Path(sys.argv[1], name))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,15 @@ def ferry_json(build: Path, *arguments: object) -> Any:
     return json.loads(done.stdout)
 
 
+def make_input(port: dict[str, Any], random: np.random.Generator) -> Any:
+    if "float" in port["type"]:
+        return random.uniform(-1, 1, port["shape"]).astype(port["type"])
+    if port["quantization"]:
+        return random.integers(0, 128, port["shape"]).astype(port["type"])
+    # One is a valid token, and a mask of zeros would hide every key.
+    return np.ones(port["shape"], port["type"])
+
+
 @dataclass
 class Model:
     path: Path
@@ -46,12 +55,7 @@ class Model:
     def save_inputs(self, build: Path, archive: Path) -> None:
         random = np.random.default_rng(0)
         inputs = [np.ascontiguousarray(np.load(path)) for path in self.input_files] or [
-            random.uniform(-1, 1, port["shape"]).astype(port["type"])
-            if "float" in port["type"]
-            else random.integers(0, 128 if port["quantization"] else 1, port["shape"]).astype(
-                port["type"]
-            )
-            for port in ferry_json(build, "info", self.path)["inputs"]
+            make_input(port, random) for port in ferry_json(build, "info", self.path)["inputs"]
         ]
         np.savez(archive, *inputs)
 

@@ -14,6 +14,7 @@ from models import Model, ferry_json, find_models
 from report import table
 
 Json = dict[str, Any]
+PEAK_TRIALS = 12
 
 
 def elements(tensor: Json) -> int:
@@ -41,6 +42,13 @@ def operations(op: Json) -> int:
             rows = op["outputs"][0]["shape"][-2]
             return 2 * result * int(math.prod(inputs[0]["shape"][-2:]) // max(rows, 1))
     return result
+
+
+def peak_rate(op: Json, peak: Json) -> float:
+    """Operations a millisecond. A depthwise layer has no sum over channels for a dot product."""
+    is_product = op["type"] in ("CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV", "BATCH_MATMUL")
+    has_bytes = is_product and op["inputs"][1]["type"] in ("int8", "uint8", "int4")
+    return float(peak["int8_gops" if has_bytes else "gflops"]) * 1e6
 
 
 def outside_bytes(ops: list[Json]) -> float:
@@ -74,19 +82,29 @@ def read_speed(peak: Json, size: float) -> float:
     return speeds[max((key for key in speeds if key <= size), default=min(speeds))] * 1e6
 
 
+def measure_peak(options: argparse.Namespace) -> Json:
+    """The best of several: a slow moment here would flatter the steps, which get their best."""
+    command = [options.build / "bench/peak", str(options.threads)]
+    peaks = [json.loads(subprocess.check_output(command)) for _ in range(PEAK_TRIALS)]
+    best: Json = {rate: max(peak[rate] for peak in peaks) for rate in ("gflops", "int8_gops")}
+    speeds = [peak["read_gb_per_s"] for peak in peaks]
+    return best | {"read_gb_per_s": {size: max(s[size] for s in speeds) for size in speeds[0]}}
+
+
 def measure_steps(model: Model, peak: Json, options: argparse.Namespace) -> list[Step]:
     flags = [model.path, *model.input_flags, "--backends", "cpu", "--threads", options.threads]
     plan = ferry_json(options.build, "plan", *flags)
     operators = {op["index"]: op for op in plan["operators"]}
     steps = []
-    for step in ferry_json(options.build, "bench", *flags, "--profile")["steps"]:
+    profiles = (ferry_json(options.build, "bench", *flags, "--profile")["steps"] for _ in range(3))
+    for step in min(profiles, key=lambda profile: sum(step["min_ms"] for step in profile)):
         if step["subgraph"] != plan["subgraph"] or not step["operators"] or not step["min_ms"]:
             continue
         ops = [operators[index] for index in step["operators"]]
         heaviest, size = max(ops, key=operations), outside_bytes(ops)
         name = f"{heaviest['index']} {heaviest['type']} {heaviest['outputs'][0]['shape']}"
         name += f" +{len(ops) - 1}" * (len(ops) > 1)
-        arithmetic_ms = sum(map(operations, ops)) / (peak["gflops"] * 1e6)
+        arithmetic_ms = sum(operations(op) / peak_rate(op, peak) for op in ops)
         steps.append(
             Step(name, step["kernel"], step["min_ms"], arithmetic_ms, size / read_speed(peak, size))
         )
@@ -105,9 +123,10 @@ def main() -> None:
     )
     options = parser.parse_args()
 
-    peak = json.loads(subprocess.check_output([options.build / "bench/peak", str(options.threads)]))
+    peak = measure_peak(options)
     speeds = (f"{gb:.0f} from {int(size) >> 10} KiB" for size, gb in peak["read_gb_per_s"].items())
-    print(f"Peak: {peak['gflops']:.0f} GFLOP/s in float32. GB/s read: {', '.join(speeds)}.\n")
+    print(f"Peak: {peak['gflops']:.0f} GFLOP/s in float32, {peak['int8_gops']:.0f} GOP/s in int8.")
+    print(f"GB/s read: {', '.join(speeds)}.\n")
     for model in find_models(options.models):
         steps = sorted(
             measure_steps(model, peak, options), key=lambda step: step.bound_ms - step.ms

@@ -43,7 +43,7 @@ def ferry(build: Path) -> Loader:
         )
         training.batch = len(inputs[0])
         model, session = ctypes.c_void_p(), ctypes.c_void_p()
-        batch, labels = (
+        *batches, labels = (
             (ctypes.c_void_p(array.ctypes.data), ctypes.c_size_t(array.nbytes)) for array in inputs
         )
         call("ferry_model_open", os.fsencode(path), options, ctypes.byref(model))
@@ -54,7 +54,8 @@ def ferry(build: Path) -> Loader:
             ctypes.byref(training),
             ctypes.byref(session),
         )
-        call("ferry_session_set_input", session, 0, *batch)
+        for index, batch in enumerate(batches):
+            call("ferry_session_set_input", session, index, *batch)
         call("ferry_session_set_target", session, 0, FERRY_INT32, *labels)
         step = partial(call, "ferry_session_train_step", session, ctypes.byref(loss))
         return Loaded(step, lambda: [np.array(loss.value)], inputs)

@@ -45,9 +45,12 @@ class Network:
     def shape(self, tensor: int) -> list[int]:
         return list(self.graph.Tensors(tensor).ShapeAsNumpy().tolist())
 
+    def values(self, tensor: Any) -> Tensor:
+        data = self.model.Buffers(tensor.Buffer()).DataAsNumpy()
+        return torch.from_numpy(data.view(np.float32).reshape(tensor.ShapeAsNumpy()).copy())
+
     def constant(self, tensor: int) -> Tensor:
-        data = self.model.Buffers(self.graph.Tensors(tensor).Buffer()).DataAsNumpy()
-        return torch.from_numpy(data.view(np.float32).reshape(self.shape(tensor)).copy())
+        return self.values(self.graph.Tensors(tensor))
 
     def parameter(self, values: Tensor) -> Tensor:
         layout = self.memory_format if values.ndim == 4 else torch.contiguous_format
@@ -88,6 +91,22 @@ class Network:
         weight, bias = self.parameter(values), self.bias(inputs, len(values))
         return lambda x: functional.linear(x, weight, bias)
 
+    def lstm(self, loop: Any) -> Layer:
+        """The loop of train_models.c, as PyTorch's own fused layer."""
+        options = tflite.WhileOptions()
+        options.Init(loop.BuiltinOptions().Bytes, loop.BuiltinOptions().Pos)
+        body = self.model.Subgraphs(options.BodySubgraphIndex())
+        tensors = (body.Tensors(index) for index in range(body.TensorsLength()))
+        kernel, recurrent, bias = (
+            self.values(t) for t in tensors if t.Name().startswith(b"weights")
+        )
+        layer = torch.nn.LSTM(kernel.shape[1], recurrent.shape[1], batch_first=True)
+        starts = (kernel, recurrent, bias, torch.zeros_like(bias))
+        for parameter, start in zip(layer.parameters(), starts, strict=True):
+            parameter.data.copy_(start)
+            self.parameters.append(parameter)
+        return lambda x: layer(x)[1][0][0]
+
     def layer(self, name: str, options: Any, inputs: list[int], output: int) -> Layer:
         if name in ("CONV_2D", "DEPTHWISE_CONV_2D"):
             return self.convolution(name, options, inputs, output)
@@ -103,6 +122,8 @@ class Network:
         if name == "RESHAPE" and len(self.shape(inputs[0])) == 4 and len(self.shape(output)) == 2:
             self.flattened[output] = self.shape(inputs[0])[1:]
             return lambda x: x.flatten(1)
+        if name == "RESHAPE" and len(self.shape(output)) == 3:
+            return lambda x: x  # the LSTM takes its batch first
         if name == "ADD":
             return torch.add
         raise NotImplementedError(f"the benchmark does not translate {name}")
@@ -111,6 +132,11 @@ class Network:
         name = tflite.opcode2name(self.model.OperatorCodes(operator.OpcodeIndex()).BuiltinCode())
         inputs, output = operator.InputsAsNumpy().tolist(), operator.Outputs(0)
         if name == "SOFTMAX" and output == self.graph.Outputs(0):
+            return
+        if name == "WHILE":
+            self.steps.append(
+                (self.lstm(operator), ACTIVATIONS[0], inputs[-1:], operator.Outputs(1))
+            )
             return
         options: Any = None
         if name in OPTIONS:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from runtimes import RUNTIMES
 from train_runtimes import TRAINERS
+from tune_runtimes import TUNERS
 
 MIN_RUNS = 3
 
@@ -79,7 +80,7 @@ def median_ms(run: Callable[[], object], seconds: float) -> float:
 def serve(answer: Callable[[dict[str, Any]], None]) -> None:
     runtime, build, model, input_file, threads = sys.argv[1:]
     inputs = list(np.load(input_file).values())
-    load = (RUNTIMES | TRAINERS)[runtime](Path(build))
+    load = (RUNTIMES | TRAINERS | TUNERS)[runtime](Path(build))
     before, start = memory_bytes(), time.perf_counter()
     loaded = load(Path(model), inputs, int(threads))
     loaded.run()
