@@ -233,6 +233,35 @@ TEST(packed_int4_weights_stay_at_four_bits) {
     ferry_model_destroy(model);
 }
 
+/* A filter of one panel takes as many bytes at four bits as at eight. */
+TEST(signatures_may_pack_one_int4_filter_at_two_widths) {
+    enum { LAYERS = 9, CHANNELS = 8, DEPTH = 8 * SIDE };
+    counted *c = begin();
+    uint8_t *values = test_allocate(CHANNELS * DEPTH / 2);
+    for (size_t i = 0; i < CHANNELS * DEPTH / 2; i++)
+        values[i] = (uint8_t)random_bits(&c->random);
+    int32_t w =
+        ferry_builder_constant(c->builder, "w", FERRY_INT4, FERRY_SHAPE(CHANNELS, DEPTH), values);
+    ferry_builder_quantize(c->builder, w, (ferry_quantization){1, 0, &(float){0.1F}});
+    const char *keys[] = {"few", "many"};
+    for (int i = 0; i < 2; i++) {
+        w = next_signature(c, keys[i], w);
+        int32_t x = ferry_builder_input(c->builder, "long", FERRY_FLOAT32, FERRY_SHAPE(2, DEPTH));
+        ferry_builder_output(c->builder, add_product(c, x, w));
+    }
+    int32_t x = add_rows(c, 1);
+    for (int i = 0; i < LAYERS; i++)
+        x = add_product(c, x, add_quantized(c, FERRY_INT4, 0.1F));
+    ferry_model *model = finish_model(c->builder, x);
+    ferry_options options = options_of(c, "cpu");
+    options.signature = "many";
+    ferry_session *many = open_session(model, &options);
+    options.signature = "few";
+    expect_reference_results(model, &options, 1, 1e-3);
+    ferry_session_destroy(many);
+    ferry_model_destroy(model);
+}
+
 /* How much of a file this process has in memory; -1 if the system does not say. */
 static long resident_bytes(const char *path) {
     FILE *maps = fopen("/proc/self/smaps", "r");

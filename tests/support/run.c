@@ -85,6 +85,7 @@ static void expect_same_values(const ferry_tensor *tensor, const void *got, cons
 
 void expect_same_outputs(const ferry_session *got, const ferry_session *expected,
                          double tolerance) {
+    ck_assert_int_eq(ferry_session_output_count(got), ferry_session_output_count(expected));
     for (int32_t i = 0; i < ferry_session_output_count(expected); i++) {
         const ferry_tensor *output = ferry_session_output(expected, i);
         ck_assert(ferry_shape_equal(&ferry_session_output(got, i)->shape, &output->shape));
@@ -96,6 +97,7 @@ void expect_same_outputs(const ferry_session *got, const ferry_session *expected
 void expect_reference_results(const ferry_model *model, const ferry_options *options, uint64_t seed,
                               double tolerance) {
     ferry_options plain = test_options("builtin");
+    plain.signature = options->signature;
     ferry_session *sessions[] = {open_session(model, options), open_session(model, &plain)};
     for (int i = 0; i < 2; i++) {
         set_random_inputs(sessions[i], seed);

@@ -293,7 +293,8 @@ static void plan_nibbles(const cpu_lowering *lowering, quant_gemm_layer *g) {
 
 static size_t variant_of(const quant_gemm_layer *g) {
     size_t strides = g->transposed ? g->layer.down.stride << 12 | g->layer.across.stride : 0;
-    return (g->transposed ? strides : g->part_count) << 4 | (size_t)(g->down.taps == 1) << 3 |
+    return (g->transposed ? strides : g->part_count) << 5 |
+           (size_t)(g->half_panel_bytes != 0) << 4 | (size_t)(g->down.taps == 1) << 3 |
            (size_t)is_one_row(g) << 2 | (size_t)(g->across.dilation == 1) << 1 |
            g->layer.op->params.adjoint_y;
 }
