@@ -228,8 +228,7 @@ ferry_status session_store_outputs(ferry_session *self, const plan *first, ferry
     for (int32_t i = 0; self->has_bindings && i < graph->output_count; i++) {
         const port *output = &self->outputs[i];
         if (port_on_device(output) && !plan_reaches_port(first, graph->input_count + i))
-            FERRY_TRY(
-                located_write(tensor_buffer_located(output->buffer), output->value.data, error));
+            FERRY_TRY(tensor_buffer_upload(output->buffer, output->value.data, error));
     }
     return FERRY_OK;
 }

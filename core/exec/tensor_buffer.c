@@ -276,13 +276,20 @@ ferry_status ferry_tensor_buffer_read(const ferry_tensor_buffer *buffer, void *d
     return context_leave(buffer->context, status);
 }
 
+/* The app can reach its own memory outside the device's order of work, so that write must end. */
+ferry_status tensor_buffer_upload(const ferry_tensor_buffer *self, const void *data,
+                                  ferry_error *error) {
+    FERRY_TRY(located_write(tensor_buffer_located(self), data, error));
+    return self->is_wrapped ? backend_wait(self->device, error) : FERRY_OK;
+}
+
 ferry_status ferry_tensor_buffer_write(ferry_tensor_buffer *buffer, const void *data, size_t bytes,
                                        ferry_error *error) {
     FERRY_TRY(check_data(buffer, data, bytes, error));
     FERRY_TRY(context_enter(buffer->context, buffer, &never_cancelled, error));
     ferry_status status = FERRY_OK;
     if (buffer->device)
-        status = located_write(tensor_buffer_located(buffer), data, error);
+        status = tensor_buffer_upload(buffer, data, error);
     else if (bytes)
         status = copy_on_host(buffer, NULL, data, error);
     return context_leave(buffer->context, status);

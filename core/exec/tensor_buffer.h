@@ -28,6 +28,10 @@ static inline bool tensor_buffer_is_mapped(const ferry_tensor_buffer *self) {
     return self->mapping.calls;
 }
 
+/* For a buffer on a device. */
+ferry_status tensor_buffer_upload(const ferry_tensor_buffer *self, const void *data,
+                                  ferry_error *error);
+
 /* Fails for a mapped buffer that its owner has closed to reading, or to writing. */
 ferry_status tensor_buffer_check_access(const ferry_tensor_buffer *self, bool writes,
                                         ferry_error *error);

@@ -1,6 +1,7 @@
 #include "backends/opencl/device/driver.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 driver_state driver;
@@ -83,10 +84,6 @@ MOVE(clEnqueueReadBuffer,
      (cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset, size_t bytes,
       void *data, EVENTS),
      queue, memory, blocks, offset, bytes, data, SAME_EVENTS)
-MOVE(clEnqueueWriteBuffer,
-     (cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset, size_t bytes,
-      const void *data, EVENTS),
-     queue, memory, blocks, offset, bytes, data, SAME_EVENTS)
 MOVE(clEnqueueCopyBuffer,
      (cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset, size_t to_offset,
       size_t bytes, EVENTS),
@@ -95,6 +92,15 @@ CALL(clEnqueueFillBuffer,
      (cl_command_queue queue, cl_mem memory, const void *pattern, size_t width, size_t offset,
       size_t bytes, EVENTS),
      queue, memory, pattern, width, offset, bytes, SAME_EVENTS)
+
+EXPORT cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks,
+                                   size_t offset, size_t bytes, const void *data, EVENTS) {
+    driver.moved_bytes += bytes;
+    driver.pending_writes += !blocks;
+    return fails() ? CL_OUT_OF_RESOURCES
+                   : REAL(clEnqueueWriteBuffer)(queue, memory, blocks, offset, bytes, data,
+                                                SAME_EVENTS);
+}
 
 EXPORT cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *ids, cl_uint *count) {
     const cl_int no_platform = -1001;
@@ -112,6 +118,10 @@ EXPORT cl_int clGetDeviceInfo(cl_device_id id, cl_device_info name, ANSWER) {
         memcpy(value, &driver.max_group, sizeof driver.max_group);
     if (name == CL_DEVICE_MAX_MEM_ALLOC_SIZE && driver.max_block_bytes)
         memcpy(value, &driver.max_block_bytes, sizeof driver.max_block_bytes);
+    if (name == CL_DEVICE_LOCAL_MEM_SIZE && driver.local_bytes)
+        memcpy(value, &driver.local_bytes, sizeof driver.local_bytes);
+    if (name == CL_DEVICE_EXTENSIONS && driver.extensions)
+        snprintf(value, room, "%s", driver.extensions);
     return code;
 }
 
@@ -120,6 +130,7 @@ EXPORT cl_int clGetDeviceInfo(cl_device_id id, cl_device_info name, ANSWER) {
 EXPORT cl_int clFinish(cl_command_queue queue) {
     cl_int code = REAL(clFinish)(queue);
     driver.finishes++;
+    driver.pending_writes = 0;
     return fails() ? CL_OUT_OF_RESOURCES : code;
 }
 
@@ -141,7 +152,7 @@ EXPORT cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, c
     clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
     if (driver.spoiled_kernel && strcmp(name, driver.spoiled_kernel) == 0) {
         driver.spoiled_launches++;
-        return CL_SUCCESS;
+        return driver.spoiled_status;
     }
     return REAL(clEnqueueNDRangeKernel)(queue, kernel, rank, start, items, group, SAME_EVENTS);
 }

@@ -14,12 +14,16 @@ typedef struct driver_state {
     size_t moved_bytes; /* read, written, copied or mapped */
 
     long spoiled_launches;
+    long pending_writes; /* enqueued without blocking since the last clFinish */
 
     bool has_no_platform, spoils_source;
-    const char *spoiled_kernel; /* its launches succeed, but do nothing */
-    cl_device_type type;        /* each of these replaces the device's own unless it is 0 */
+    const char *spoiled_kernel; /* its launches do nothing, and return the status below */
+    cl_int spoiled_status;
+
+    cl_device_type type; /* each of these replaces the device's own unless it is 0 */
     size_t max_group;
-    cl_ulong max_block_bytes;
+    cl_ulong max_block_bytes, local_bytes;
+    const char *extensions;
 } driver_state;
 
 extern driver_state driver;

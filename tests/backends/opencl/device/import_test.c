@@ -83,6 +83,30 @@ TEST(a_convolution_reads_and_writes_the_apps_buffer_without_a_copy) {
     close_app(&own);
 }
 
+/* A plan writes only one of two outputs that are the same tensor, and the host copies the other. */
+TEST(a_write_to_the_apps_buffer_has_ended_when_the_call_returns) {
+    sketch g = start_sketch(1);
+    int32_t y = APPLY(&g, ABS, OF(input(&g, SHAPE)), 0);
+    output(&g, y);
+    ferry_model *model = finish_model(g.builder, y);
+    app own = open_app(true);
+    ferry_options options = FERRY_OPTIONS(.context = own.ferry);
+    ferry_session *session = open_session(model, &options);
+    ferry_tensor_buffer *buffer = NULL;
+    ASSERT_OK(import(&own, OFFSET, &buffer));
+    const float values[COUNT] = {0};
+    ASSERT_OK(ferry_tensor_buffer_write(buffer, values, sizeof values, &test_error));
+    ck_assert_int_eq(driver.pending_writes, 0);
+    ASSERT_OK(ferry_session_bind_output(session, 1, buffer, &test_error));
+    set_random_inputs(session, 1);
+    ASSERT_OK(ferry_session_run(session, &test_error));
+    ck_assert_int_eq(driver.pending_writes, 0);
+    ferry_session_destroy(session);
+    ferry_tensor_buffer_destroy(buffer);
+    ferry_model_destroy(model);
+    close_app(&own);
+}
+
 TEST_LOOP(a_buffer_that_does_not_suit_is_refused, 3) {
     static const char *const causes[] = {"another OpenCL context", "a multiple of",
                                          "the tensor needs"};
