@@ -1,5 +1,6 @@
 #include "opencl/device/device.h"
 
+#include "opencl/device/dot_products.h"
 #include "opencl/device/image.h"
 #include "opencl/device/memory.h"
 #include "opencl/device/program.h"
@@ -130,6 +131,7 @@ static ferry_status open_device(device *self) {
     FERRY_TRY(read_limits(self));
     FERRY_TRY(choose_habits(self));
     identify(self);
+    find_dot_products(self);
     cl_platform_id platform = NULL;
     FERRY_TRY(QUERY(self, CL_DEVICE_PLATFORM, platform));
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
@@ -137,11 +139,12 @@ static ferry_status open_device(device *self) {
     if (!self->context)
         self->context = driver.clCreateContext(properties, 1, &self->id, NULL, NULL, &code);
     FERRY_TRY(device_check(self, code, "clCreateContext"));
-    if (self->layout == FERRY_NHWC && self->images != NEVER)
-        find_image_limit(self);
     if (!self->queue)
         self->queue = driver.clCreateCommandQueue(self->context, self->id, 0, &code);
-    return device_check(self, code, "clCreateCommandQueue");
+    FERRY_TRY(device_check(self, code, "clCreateCommandQueue"));
+    if (self->layout == FERRY_NHWC && self->images != NEVER)
+        find_image_limit(self);
+    return FERRY_OK;
 }
 
 ferry_status device_create(const ferry_host *host, device **created) {

@@ -43,6 +43,7 @@ typedef struct device {
     uint64_t max_block_bytes;
     size_t base_alignment; /* of a sub-buffer */
     size_t max_texels;     /* of an image in a buffer; 0 if there are none */
+    char dot_defines[80];  /* tell integer_product of the device's instructions; may be empty */
 
     bool serial; /* uses the kernels for CPUs */
     int vector;  /* elements that a work item handles at once */

@@ -12,7 +12,7 @@ static bool has_dp4a(const device *self, const char *extensions) {
            major * 10 + minor >= 61;
 }
 
-void define_dot_products(const device *self, char *defines, size_t room) {
+void find_dot_products(device *self) {
     char extensions[8192];
     device_text(self->id, CL_DEVICE_EXTENSIONS, extensions, sizeof extensions);
     char version[16];
@@ -20,7 +20,8 @@ void define_dot_products(const device *self, char *defines, size_t room) {
     /* Intel's compiler declares the functions only in OpenCL C 3.0. */
     bool has_standard =
         strstr(extensions, "cl_khr_integer_dot_product") && strstr(version, "OpenCL 3.");
-    snprintf(defines, room, "%s%s%s%s", has_standard ? " -DHAS_KHR_DOT -cl-std=CL3.0" : "",
+    snprintf(self->dot_defines, sizeof self->dot_defines, "%s%s%s%s",
+             has_standard ? " -DHAS_KHR_DOT -cl-std=CL3.0" : "",
              strstr(extensions, "cl_arm_integer_dot_product_int8") ? " -DHAS_ARM_DOT" : "",
              strstr(extensions, "cl_qcom_dot_product8") ? " -DHAS_QCOM_DOT" : "",
              has_dp4a(self, extensions) ? " -DHAS_DP4A" : "");

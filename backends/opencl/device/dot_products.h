@@ -4,8 +4,8 @@
 
 #include "opencl/device/device.h"
 
-/* Writes the options that tell integer_product. Its own macros for the extensions would not do,
- * since a compiler may define all that it knows. */
-void define_dot_products(const device *self, char *defines, size_t room);
+/* Sets self->dot_defines. A kernel's own macros for the extensions would not do, since a compiler
+ * may define all that it knows. */
+void find_dot_products(device *self);
 
 #endif

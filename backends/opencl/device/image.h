@@ -12,7 +12,7 @@ typedef struct buffer_image {
 ferry_status make_image(const device *self, ferry_buffer start, size_t bytes, bool half,
                         buffer_image *made);
 void release_image(buffer_image *self);
-/* Sets self->max_texels, by trying: not every driver with images makes one of a sub-buffer. */
+/* Sets self->max_texels, by trying: not every driver with images can use one of a sub-buffer. */
 void find_image_limit(device *self);
 
 #endif

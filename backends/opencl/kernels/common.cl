@@ -165,6 +165,19 @@ INLINE int row_start(row_layout layout, int row) {
 #define MINIMUM(a, b) ((a) < (b) || isnan(a) ? (a) : (b))
 #define AT_LEAST(x, low) ((x) < (low) ? (low) : (x))
 #define CLAMP(x, low, high) (AT_LEAST(x, low) > (high) ? (high) : AT_LEAST(x, low))
+
+/* A GPU's quotients and roots may be three places off, which would put 41 / 41 under 1. One step of
+ * Newton's method makes those exact that a float can hold. */
+#if SERIAL
+#define QUOTIENT(x, y) ((x) / (y))
+#define ROOT(x) sqrt(x)
+#else
+#define CORRECTED(value, change) \
+    (isfinite(change) && (change) != 0.0f ? (value) + (change) : (value))
+#define QUOTIENT(x, y) CORRECTED((x) / (y), fma(-((x) / (y)), y, x) / (y))
+#define ROOT(x) CORRECTED(sqrt(x), 0.5f * fma(-sqrt(x), sqrt(x), x) / sqrt(x))
+#endif
+
 #define HARD_SWISH(x) ((x) * CLAMP((x) + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f))
 #define ACTIVATE(x, after)                                                                         \
     ((after).hard_swish ? HARD_SWISH(x) : CLAMP(x, (after).low, (after).high))

@@ -29,7 +29,7 @@ INLINE floats evaluate(int function, floats x, floats y, floats z, float alpha, 
     case MAP_ADD: return x + y;
     case MAP_SUB: return x - y;
     case MAP_MUL: return x * y;
-    case MAP_DIV: return x / y;
+    case MAP_DIV: return QUOTIENT(x, y);
     case MAP_MAXIMUM: return MAXIMUM(x, y);
     case MAP_MINIMUM: return MINIMUM(x, y);
     case MAP_SQUARED_DIFFERENCE: return (x - y) * (x - y);
@@ -37,7 +37,7 @@ INLINE floats evaluate(int function, floats x, floats y, floats z, float alpha, 
     case MAP_SELECT: return z != 0.0f ? x : y;
     case MAP_ABS: return fabs(x);
     case MAP_SQUARE: return x * x;
-    case MAP_SQRT: return sqrt(x);
+    case MAP_SQRT: return ROOT(x);
     case MAP_RSQRT: return 1.0f / sqrt(x);
     case MAP_FLOOR: return floor(x);
     case MAP_CEIL: return ceil(x);

@@ -20,7 +20,7 @@
 #define X_OFFSET 0
 #define DOT dp4a
 INLINE int dp4a(uint w, uint x, int sum) {
-    asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(w), "r"(x));
+    __asm__("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(w), "r"(x));
     return sum;
 }
 #else
@@ -69,7 +69,7 @@ kernel void integer_product(BUFFER(x), BUFFER(grids), BUFFER(weights), BUFFER(te
     SLICE_MEMORY(uint4);
     const int part = get_group_id(2);
     int tile = min((int)get_global_id(0), p.items - 1);
-    const int quad = take_digit(&tile, p.quads), channels = min(4, p.channels - 4 * quad);
+    const int own_quad = take_digit(&tile, p.quads), channels = min(4, p.channels - 4 * own_quad);
     const int words = (p.depth + 3) / 4;
     const int x_shift = X_OFFSET - (p.x.type == STORED_INT8 ? 0 : 128);
     const uint x_flip = x_shift ? 0x80808080u : 0;
@@ -106,13 +106,13 @@ kernel void integer_product(BUFFER(x), BUFFER(grids), BUFFER(weights), BUFFER(te
                 const uint real = 0xffffffffu >> (32 - 8 * count);
 #if PACKED
                 const int index =
-                    part * p.weights_part + (tap * words + word) * p.quads.value + quad;
+                    part * p.weights_part + (tap * words + word) * p.quads.value + own_quad;
                 const uint4 w = p.weight_bits == 8
                                     ? ((const global uint4 *)weights)[index]
                                     : widen_nibbles(((const global ushort4 *)weights)[index]);
 #else
                 const int first = part * p.weights_part + tap * p.weights_tap +
-                                  4 * (word * p.weights_depth + quad * p.weights_channel);
+                                  4 * (word * p.weights_depth + own_quad * p.weights_channel);
                 const int4 lanes = LANES(first, p.weights_channel, channels);
 #define WORD(lane) as_uint(load_bytes(weights, lane, p.weights_depth, count))
                 uint4 w = (uint4)(WORD(lanes.x), WORD(lanes.y), WORD(lanes.z), WORD(lanes.w));
@@ -133,7 +133,7 @@ kernel void integer_product(BUFFER(x), BUFFER(grids), BUFFER(weights), BUFFER(te
 
     /* The sum of (x - x0)(w - w0) is that of x w, less x0 times that of w and w0 times that of
      * x - x0. Terms may pass an int's range though the total does not, so they wrap. */
-    terms += (part * p.terms_part + quad) * TERM_VECTORS;
+    terms += (part * p.terms_part + own_quad) * TERM_VECTORS;
     if (PACKED && SLICE == 0)
         weight_sums = terms[TERM_WEIGHT_SUM];
     EACH_ROW {
@@ -148,7 +148,7 @@ kernel void integer_product(BUFFER(x), BUFFER(grids), BUFFER(weights), BUFFER(te
     EACH_ROW {
         if (ROW(i) >= p.rows)
             break;
-        const int at = part * p.y_part + ROW(i) * p.y_row + 4 * quad;
+        const int at = part * p.y_part + ROW(i) * p.y_row + 4 * own_quad;
 #if WORDS
         const float4 total = convert_float4(sums[i & 2]) * 256.0f + convert_float4(sums[i]);
         if (i % 2)

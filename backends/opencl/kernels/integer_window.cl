@@ -9,11 +9,11 @@ kernel void integer_window(BUFFER(x), BUFFER(grids), BUFFER(weights), BUFFER(ter
     int row = get_global_id(0);
     if (row >= p.items)
         return;
-    const int quad = take_digit(&row, p.quads), channels = min(4, p.channels - 4 * quad);
+    const int own_quad = take_digit(&row, p.quads), channels = min(4, p.channels - 4 * own_quad);
     const digits pixel = split_index(row, p.pixel_radix);
     const int top = pixel.middle * p.stride_y - p.top, left = pixel.inner * p.stride_x - p.left;
     const float2 grid = p.is_dynamic ? grids[pixel.outer] : (float2)(0.0f, (float)p.x.zero_point);
-    const int4 own = LANES(4 * quad, 1, channels);
+    const int4 own = LANES(4 * own_quad, 1, channels);
     const int4 sources = (int4)(divide(own.x, p.multiplier), divide(own.y, p.multiplier),
                                 divide(own.z, p.multiplier), divide(own.w, p.multiplier));
 
@@ -26,27 +26,28 @@ kernel void integer_window(BUFFER(x), BUFFER(grids), BUFFER(weights), BUFFER(ter
                 continue;
             const int at = ((pixel.outer * p.height + line) * p.width + column) * p.x_pixel;
             const int4 values = p.multiplier.value == 1
-                                    ? load_integers(p.x.type, x, at + 4 * quad, 1, channels)
+                                    ? load_integers(p.x.type, x, at + 4 * own_quad, 1, channels)
                                     : gather_integers(p.x.type, x, at + sources);
             if (p.function == WINDOW_FILTER)
-                sums += (values - (int)grid.y) * convert_int4(weights[tap * p.quads.value + quad]);
+                sums += (values - (int)grid.y) *
+                        convert_int4(weights[tap * p.quads.value + own_quad]);
             else
                 sums = p.function == WINDOW_MAXIMUM ? max(sums, values) : sums + values;
             count++;
         }
     }
 
-    const int at = row * p.y_row + 4 * quad;
+    const int at = row * p.y_row + 4 * own_quad;
     if (p.is_dynamic) {
         store_floats((global element *)y, at, 1, channels,
-                     scale_back(sums, terms + quad * TERM_VECTORS, grid.x, p.low, p.high));
+                     scale_back(sums, terms + own_quad * TERM_VECTORS, grid.x, p.low, p.high));
         return;
     }
     if (p.function == WINDOW_FILTER && p.y.type == STORED_INT16)
-        sums = requantize_words(convert_float4(sums), terms + quad * TERM_VECTORS, p.y.zero_point,
-                                p.low, p.high);
+        sums = requantize_words(convert_float4(sums), terms + own_quad * TERM_VECTORS,
+                                p.y.zero_point, p.low, p.high);
     else if (p.function == WINDOW_FILTER)
-        sums = requantize(sums, terms + quad * TERM_VECTORS, p.y.zero_point, p.low, p.high);
+        sums = requantize(sums, terms + own_quad * TERM_VECTORS, p.y.zero_point, p.low, p.high);
     else if (p.function == WINDOW_AVERAGE)
         sums = (sums + (sums < 0 ? (int4)(-count / 2) : (int4)(count / 2))) / max(count, 1);
     store_integers(p.y.type, y, at, 1, channels, WITHIN(int4, sums, (int)p.low, (int)p.high));

@@ -47,9 +47,9 @@ kernel void narrow_product(BUFFER(x), BUFFER(gamma), BUFFER(w0), BUFFER(w1), BUF
     OPEN(element, y2);
     SLICE_MEMORY(float4);
     int first = get_group_id(2);
-    const int output = take_digit(&first, p.outputs), quad = get_global_id(0);
+    const int output = take_digit(&first, p.outputs), own_quad = get_global_id(0);
     const int units = PICK(output, p.layers[0].units, p.layers[1].units, p.layers[2].units);
-    const int count = min(4, units - 4 * quad), steps = count > 0 ? p.steps : 0;
+    const int count = min(4, units - 4 * own_quad), steps = count > 0 ? p.steps : 0;
     first *= ROWS;
 
     float4 sums[ROWS], gate = 1.0f;
@@ -60,7 +60,7 @@ kernel void narrow_product(BUFFER(x), BUFFER(gamma), BUFFER(w0), BUFFER(w1), BUF
         EACH_ROW sums[i] = 0.0f;
         for (int step = SLICE; step < steps; step += SLICES) {
             narrow_step weights;
-            load_step(&weights, packed, &matrix, p.steps, step, quad);
+            load_step(&weights, packed, &matrix, p.steps, step, own_quad);
             const int at = step * NARROW_STEP;
             step_inputs inputs[ROWS];
             EACH_ROW inputs[i].all =
@@ -87,11 +87,11 @@ kernel void narrow_product(BUFFER(x), BUFFER(gamma), BUFFER(w0), BUFFER(w1), BUF
     if (SLICE > 0 || count <= 0)
         return;
 
-    const float4 added = p.after.has_bias ? load_floats(bias, 4 * quad, 1, count) : 0.0f;
+    const float4 added = p.after.has_bias ? load_floats(bias, 4 * own_quad, 1, count) : 0.0f;
     EACH_ROW {
         if (first + i >= p.rows)
             break;
-        const int at = (first + i) * units + 4 * quad;
+        const int at = (first + i) * units + 4 * own_quad;
         float4 result = sums[i] * gate + added;
         if (p.after.has_residual)
             result += load_floats(residual, at, 1, count);

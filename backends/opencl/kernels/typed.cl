@@ -87,7 +87,7 @@ INLINE int4 stored_values(format to, float4 values) {
     if (to.type == STORED_INT32)
         return convert_int4_sat(values);
     if (to.scale != 0.0f)
-        values = round(values / to.scale) + (float)to.zero_point;
+        values = round(QUOTIENT(values, (float4)to.scale)) + (float)to.zero_point;
     const float span = to.type == STORED_INT16 ? 65536.0f : 256.0f;
     const float low = to.type == STORED_UINT8 ? 0.0f : -0.5f * span;
     return convert_int4(WITHIN(float4, values, low, low + span - 1.0f));
@@ -162,12 +162,12 @@ typedef struct narrow_step {
 #define UNIT_EXPONENT 0x4B000000u
 
 INLINE void load_step(narrow_step *made, const global uint4 *packed, const narrow_matrix *matrix,
-                      int steps, int step, int quad) {
-    const int panel = (quad / NARROW_PANEL * steps + step) * STEP_VECTORS;
+                      int steps, int step, int own_quad) {
+    const int panel = (own_quad / NARROW_PANEL * steps + step) * STEP_VECTORS;
     UNROLL for (int i = 0; i < STEP_VECTORS; i++)
-        made->words[i] = packed[(panel + i) * NARROW_PANEL + quad % NARROW_PANEL];
+        made->words[i] = packed[(panel + i) * NARROW_PANEL + own_quad % NARROW_PANEL];
 #if BITS < 16
-    const int block = divide(step, matrix->block_steps) * matrix->quads + quad;
+    const int block = divide(step, matrix->block_steps) * matrix->quads + own_quad;
     made->scale = matrix->has_half_scales
                      ? vloada_half4(block, (const global half *)(packed + matrix->scales))
                      : as_float4(packed[matrix->scales + block]);

@@ -47,7 +47,7 @@ INLINE float4 evaluate_reals(int function, float4 x, float4 y, float alpha) {
     case MAP_PRELU: return x >= 0.0f ? x : x * y;
     COMPARISONS(convert_float4);
     }
-    return x / y;
+    return QUOTIENT(x, y);
 #endif
 }
 

@@ -206,6 +206,7 @@ static void attention_backward(draft *self, const layer *work) {
 
 const rule attention_rules[] = {
     {FERRY_OP_DOT_PRODUCT_ATTENTION, "attention", attention_forward, attention_backward, ~BIT(3),
-     EVERY_INPUT, .any_layout = true, .objects = attention_objection},
+     EVERY_INPUT, .any_layout = true, .objects = attention_objection,
+     .local_bytes = (2 * MOST_WIDTH + ATTENTION_TILE + MAX_GROUP) * sizeof(float[4])},
     {0},
 };

@@ -102,6 +102,8 @@ static const char *operator_objection(const device *self, const rule *found, con
     if (op->params.activation == FERRY_ACTIVATION_TANH &&
         tensors[op->outputs[0]]->type != FERRY_FLOAT32)
         return "applies tanh only to floats";
+    if (found->local_bytes > self->local_bytes)
+        return "the device has too little local memory";
     if (is_too_long(op, tensors))
         return "it would hold the device for too long";
     return found->objects ? found->objects(node, tensors) : NULL;

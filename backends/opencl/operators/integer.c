@@ -1,8 +1,8 @@
 /* Layers that multiply integers, and pools of them. A dynamic-range layer rounds its floats
  * first. */
-#include "opencl/device/dot_products.h"
 #include "opencl/operators/narrow.h"
 #include "opencl/operators/weights.h"
+#include "opencl/steps/tuning.h"
 #include "opencl/steps/typed.h"
 
 #include <math.h>
@@ -12,7 +12,6 @@ enum {
     QUAD = 4,
     MOST_TERMS = 32768,    /* of 255 * 255, or of an int16, that an int32 can add up */
     MOST_WORD_TERMS = 128, /* of 65535 * 255 */
-    MOST_PARTS = 65535,    /* along the last axis of a grid, on some devices */
 };
 
 /* ---- What is taken ---- */
@@ -73,7 +72,7 @@ static const char *layer_objection(const ferry_node *node, const ferry_tensor *c
         return "takes only a constant filter of integers";
     size_t parts = part_count(op, tensors, &weights),
            rows = ferry_tensor_elements(y) / weights.units;
-    if (parts > MOST_PARTS ||
+    if (parts > MOST_OUTER_GROUPS ||
         (op->type == FERRY_OP_BATCH_MATMUL &&
          (double)weights.depth * fmax((double)rows, (double)parts * weights.units) >
              INT32_MAX / 2.0))
@@ -179,6 +178,22 @@ static integer_layer layer_of(const draft *self, const layer *work, const intege
     return made;
 }
 
+/* A driver may name an instruction that it cannot compile, or gets wrong, so plain multiplications
+ * stay a choice. */
+static const program *product_program(draft *self, bool is_packed, bool has_words) {
+    device *owner = self->step.device;
+    char plain[32], with_dots[sizeof plain + sizeof owner->dot_defines];
+    snprintf(plain, sizeof plain, "-DPACKED=%d -DWORDS=%d", is_packed, has_words);
+    snprintf(with_dots, sizeof with_dots, "%s%s", plain, owner->dot_defines);
+    const program *built = NULL;
+    if (*owner->dot_defines && self->status == FERRY_OK &&
+        find_program(owner, "integer_product", self->half, with_dots, &built) ==
+            FERRY_BACKEND_ERROR)
+        *owner->dot_defines = '\0';
+    bool uses_dots = *owner->dot_defines && choose_switch(self, LIKELY);
+    return draft_program(self, "integer_product", uses_dots ? with_dots : plain);
+}
+
 static void launch_layer(draft *self, const layer *work, operands given, integer_params p) {
     integer_layer stored = layer_of(self, work, &p, given.groups);
     view output = tensor_view(self, work->output), written = dense_output(self, output);
@@ -203,12 +218,8 @@ static void launch_layer(draft *self, const layer *work, operands given, integer
     p.sum = output.region.format;
     p.sum_low = work->after.low, p.sum_high = work->after.high;
 
-    char defines[112];
-    int length =
-        snprintf(defines, sizeof defines, "-DPACKED=%d -DWORDS=%d", stored.is_packed, has_words);
-    define_dot_products(self->step.device, defines + length, sizeof defines - length);
     region weights = stored.is_packed ? pack_integer_weights(self, &stored) : given.weights.region;
-    launch_request request = {draft_program(self, "integer_product", defines),
+    launch_request request = {product_program(self, stored.is_packed, has_words),
                               &p,
                               sizeof p,
                               6,

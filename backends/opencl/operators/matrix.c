@@ -213,6 +213,8 @@ static const char *batch_objection(const ferry_node *node, const ferry_tensor *c
         if (batches * input->dims[input->rank - 2] * input->dims[input->rank - 1] > INT32_MAX / 2)
             return "a derivative is too large for the device";
     }
+    if (batches > MOST_OUTER_GROUPS)
+        return "takes at most 65,535 matrices";
     return axes > BATCH_AXES ? "takes at most three batch axes" : NULL;
 }
 

@@ -10,7 +10,6 @@
 enum {
     FEW_ROWS = 3, /* that each read all the weights */
     TILE_ROWS = 8,
-    MOST_TILES = 65535, /* along the last axis of a grid, on some devices */
     MOST_WIDENED_WEIGHTS = 1 << 22,
     SEARCHED_NODES = 64,
 };
@@ -43,7 +42,7 @@ static const char *narrow_objection(const ferry_node *node, const ferry_tensor *
     if (op->params.adjoint_x || rows * weights.depth != ferry_tensor_elements(input) ||
         (op->type == FERRY_OP_CONV_2D && (op->params.stride_h > 1 || op->params.stride_w > 1)))
         return "takes narrow weights only in a product with plain rows";
-    if (rows > (size_t)MOST_TILES * TILE_ROWS)
+    if (rows > (size_t)MOST_OUTER_GROUPS * TILE_ROWS)
         return "a tensor is too large for the device";
     return narrow_weights_objection(&weights);
 }

@@ -40,6 +40,7 @@ typedef struct rule {
     bool is_typed;       /* its operands may have any format, and are NHWC unless `any_layout` */
     bool adds_steps;     /* with a quantised output, `forward` honours a residual and its clamp */
     bool chains;         /* `forward` honours the layer's chain */
+    size_t local_bytes;  /* the most that its kernels declare, if they cannot make do with less */
 } rule;
 
 /* Each list ends with a rule without a name. */

@@ -136,6 +136,12 @@ void launch_grid(draft *self, const launch_request *request, const size_t groups
                  const size_t group[3]) {
     if (self->status != FERRY_OK)
         return;
+    if (!self->step.device->serial &&
+        (groups[1] > MOST_OUTER_GROUPS || groups[2] > MOST_OUTER_GROUPS)) {
+        const ferry_host *host = self->partition->host;
+        self->status = host->fail(host, FERRY_UNSUPPORTED, "%s needs too large a grid", self->name);
+        return;
+    }
     launch *made = device_host_memory(self->step.device, sizeof *made);
     if (!made) {
         self->status = FERRY_NO_MEMORY;

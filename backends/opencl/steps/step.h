@@ -8,6 +8,7 @@
 #include "opencl/kernels/typed_params.h"
 
 enum { SCRATCH = -2, MAX_BUFFERS = 10, MAX_FUSED = 4 + MAX_LINKS };
+enum { MOST_OUTER_GROUPS = 65535 }; /* along a grid's second and third axes, on some GPUs */
 enum { CHOICE_POINTS = 8, CHOICE_BITS = 8, STEP_NAME_BYTES = 64 };
 
 /* The memory behind a kernel's argument. */

@@ -54,6 +54,7 @@ typedef struct search {
     bool times;
     uint64_t best; /* or ALL_WRONG */
     double seconds;
+    bool guess_is_refused;
 } search;
 
 static ferry_status try_choices(search *self, uint64_t choices) {
@@ -62,9 +63,10 @@ static ferry_status try_choices(search *self, uint64_t choices) {
     double seconds = INFINITY;
     bool is_right = false;
     ferry_status status = trial_run(self->trial, choices, &is_right, self->times ? &seconds : NULL);
+    self->guess_is_refused |= !choices && status == FERRY_BACKEND_ERROR;
     /* A way that the driver refuses, or has no room for, is just not the fastest. */
     if (status != FERRY_OK)
-        return choices && status != FERRY_CANCELLED ? FERRY_OK : status;
+        return (choices || self->guess_is_refused) && status != FERRY_CANCELLED ? FERRY_OK : status;
     if (!is_right) {
         owner->host->log(owner->host, FERRY_LOG_INFO, "%s fails its check with the choices %llx",
                          start->name, (unsigned long long)choices);
@@ -91,7 +93,11 @@ static ferry_status search_choices(search *self) {
             if (self->times || self->best == ALL_WRONG)
                 FERRY_TRY(try_choices(self, settled | choice << CHOICE_BITS * point));
     }
-    return FERRY_OK;
+    if (!self->guess_is_refused)
+        return FERRY_OK;
+    /* The guess can then not be taken on trust for other shapes. */
+    return self->best == ALL_WRONG ? FERRY_BACKEND_ERROR
+                                   : set_record(self->trial->start->step.device, ANY_FAILURE, 1);
 }
 
 static ferry_status decide(trial *made, const draft *outline, uint64_t *choices) {

@@ -24,6 +24,23 @@ TEST(products_span_several_tiles_and_slices_of_the_depth) {
     expect_right(&g, NULL, TOLERANCE);
 }
 
+/* A GPU's own division and root may fall just short. */
+TEST(whole_quotients_and_roots_are_exact) {
+    enum { COUNT = 120 };
+    sketch g = start_sketch(1);
+    float values[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        values[i] = (float)(i + 1);
+    int32_t numbers =
+        ferry_builder_constant(g.builder, "numbers", FERRY_FLOAT32, FERRY_SHAPE(COUNT), values);
+    int32_t whole =
+        APPLY(&g, CEIL, OF(APPLY(&g, MUL, OF(input(&g, FERRY_SHAPE(COUNT)), numbers), 0)), 0);
+    int32_t product = APPLY(&g, MUL, OF(whole, numbers), 0);
+    output(&g, APPLY(&g, DIV, OF(product, numbers), 0));
+    output(&g, APPLY(&g, SQRT, OF(APPLY(&g, SQUARE, OF(whole), 0)), 0));
+    expect_right(&g, "opencl.kernels=gpu", 0);
+}
+
 TEST(fully_connected_reads_images_in_the_models_order) {
     sketch g = start_sketch(2);
     int32_t image = input(&g, FERRY_SHAPE(2, 3, 5, 4));

@@ -1,6 +1,6 @@
 /* A driver that reports success and computes nothing must never give a wrong answer. */
 #include "backends/opencl/device/driver.h"
-#include "backends/opencl/harness.h"
+#include "backends/opencl/quantized.h"
 #include "ferry/train.h"
 
 static ferry_options fresh_options(const char *backends, const char *settings) {
@@ -39,14 +39,15 @@ TEST(only_the_wrong_kernels_operator_moves_and_the_verdict_is_kept) {
 }
 
 /* Doing nothing is the fastest way, and is also the first guess. */
-TEST_LOOP(a_wrong_way_to_launch_gives_way_to_a_right_one, 2) {
+TEST_LOOP(a_wrong_or_refused_way_to_launch_gives_way_to_a_right_one, 3) {
     sketch g = start_sketch(1);
     ferry_model *model =
         finish_model(g.builder, convolve(&g, input(&g, FERRY_SHAPE(1, 3, 3, 2)), 3, 3, 1));
     ferry_options options =
-        fresh_options("opencl", iteration ? "opencl.layout=fours;opencl.tune=on"
-                                          : "opencl.layout=fours;opencl.tune=off");
+        fresh_options("opencl", iteration == 1 ? "opencl.layout=fours;opencl.tune=on"
+                                               : "opencl.layout=fours;opencl.tune=off");
     driver.spoiled_kernel = "fours_convolution";
+    driver.spoiled_status = iteration == 2 ? CL_OUT_OF_RESOURCES : CL_SUCCESS;
     ferry_session *session = open_session(model, &options);
     expect_all_on(session, "opencl");
     ck_assert_int_gt(driver.spoiled_launches, 0);
@@ -54,6 +55,28 @@ TEST_LOOP(a_wrong_way_to_launch_gives_way_to_a_right_one, 2) {
     expect_reference_results(model, &options, 1, 1e-4);
     ck_assert_int_eq(driver.spoiled_launches, 0);
     ferry_session_destroy(session);
+    ferry_model_destroy(model);
+}
+
+TEST(a_dot_product_that_does_not_compile_gives_way_to_multiplications) {
+    sketch g = start_sketch(1);
+    int32_t x = typed_input(&g, FERRY_INT8, FERRY_SHAPE(3, 8));
+    int32_t weights = integer_weights(&g, FERRY_INT8, FERRY_SHAPE(5, 8), 0);
+    output(&g, scaled(&g, APPLY(&g, FULLY_CONNECTED, OF(x, weights), 0), 2));
+    driver.extensions = "cl_qcom_dot_product8";
+    expect_right(&g, NULL, 0);
+}
+
+TEST(attention_is_not_launched_where_local_memory_is_short) {
+    sketch g = start_sketch(1);
+    int32_t x = input(&g, FERRY_SHAPE(1, 5, 4));
+    ferry_model *model = finish_model(
+        g.builder, APPLY(&g, DOT_PRODUCT_ATTENTION, OF(x, x, x), .alpha = 1, .beta = 1));
+    ferry_options options = fresh_options("opencl;cpu", NULL);
+    driver.local_bytes = 8192;
+    driver.spoiled_kernel = "attention";
+    expect_reference_results(model, &options, 1, 1e-4);
+    ck_assert_int_eq(driver.spoiled_launches, 0);
     ferry_model_destroy(model);
 }
 
