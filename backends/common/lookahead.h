@@ -33,10 +33,14 @@ static inline cpu_lookahead *cpu_lookahead_begin(cpu_lookahead *lookahead, size_
     return prefetch_rate ? lookahead : NULL;
 }
 
-static inline void cpu_expect(cpu_lookahead *lookahead, const float *data, size_t floats) {
-    if (data && floats)
+static inline void cpu_expect_bytes(cpu_lookahead *lookahead, const void *data, size_t bytes) {
+    if (data && bytes)
         lookahead->ranges[lookahead->end++ % CPU_LOOKAHEAD_RANGES] =
-            (cpu_span){(uintptr_t)data, (uintptr_t)(data + floats)};
+            (cpu_span){(uintptr_t)data, (uintptr_t)data + bytes};
+}
+
+static inline void cpu_expect(cpu_lookahead *lookahead, const float *data, size_t floats) {
+    cpu_expect_bytes(lookahead, data, floats * sizeof *data);
 }
 
 /* A loop's way through its part of the queue: one address for each turn. */

@@ -51,6 +51,22 @@ KERNEL_CHECK(stored_widen, 4) {
     record_floats(to, rows * width, 0);
 }
 
+KERNEL_CHECK(stored_widen_to_panel, 4) {
+    enum { STEP = 48 };
+    size_t rows = pick_size(t, 1, STEP);
+    cpu_stored_matrix m = random_matrix(t, rows + 1, true);
+    size_t depth = pick_size(t, 1, m.columns), first = pick(t, 0, m.columns - depth) / 2 * 2;
+    const cpu_range some = {1, rows + 1}, columns = {first, first + depth};
+    float *panel = zeroed_output(depth * STEP * sizeof *panel);
+    float *plain = zeroed_output(rows * depth * sizeof *plain);
+    RUN(t->cpu.f32.stored->widen_to_panel(&m, some, columns, panel, STEP));
+    t->cpu.f32.stored->widen(&m, some, columns, plain, depth);
+    for (size_t i = 0; i < rows * depth; i++)
+        if (panel[i % depth * STEP + i / depth] != plain[i])
+            ck_abort_msg("%s: value %zu is not the one that `widen` gives", t->label, i);
+    record_floats(plain, rows * depth, 0);
+}
+
 KERNEL_CHECK(stored_dot, 4) {
     size_t rows = pick_size(t, 1, 64), count = pick(t, 1, CPU_DOT_SAMPLES);
     cpu_stored_matrix m = random_matrix(t, rows + 1, false);

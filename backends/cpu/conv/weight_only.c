@@ -4,7 +4,6 @@
 #include "cpu/conv/weight_only.h"
 #include "cpu/gemm/stored.h"
 
-#include <math.h>
 #include <string.h>
 
 /* A tile is long in the direction in which the weights lie. Its rows are a little further apart, so
@@ -15,7 +14,7 @@ enum {
     TILE_STEP = TILE_COLUMNS + 16,
     TILE_FLOATS = TILE_ROWS * TILE_STEP
 };
-enum { MOST_DOT_SAMPLES = 20, BAND_PIXELS = 128, GROUP_CHANNELS = 16 * TILE_ROWS };
+enum { PANEL_DEPTH = 512, BAND_PIXELS = 256, SHARE_CHANNELS = 64, GROUP_CHANNELS = 16 * TILE_ROWS };
 
 typedef struct weight_only {
     cpu_layer layer;
@@ -24,7 +23,7 @@ typedef struct weight_only {
     const cpu_stored_kernels *stored;
     const cpu_gemm_kernels *gemm;
     size_t depth, scratch_floats;
-    size_t band_floats; /* a band's pixels, in whole vectors */
+    size_t band_depth; /* how much of a band's depth meets all the channels before the next does */
     cpu_grid grid;
 } weight_only;
 
@@ -115,13 +114,6 @@ static void multiply(const cpu_gemm_kernels *gemm, const cpu_walk *left, const f
     }
 }
 
-static void add_to_itself(cpu_sink *sink) {
-    sink->bias = NULL;
-    sink->addend = sink->data;
-    sink->addend_step = sink->row_step;
-    sink->addend_columns = sink->columns;
-}
-
 /* A widened tile is a panel as it is. */
 static void multiply_by_columns(const share *s, cpu_range pixels, cpu_range channels) {
     const size_t depth = s->step->depth;
@@ -132,55 +124,69 @@ static void multiply_by_columns(const share *s, cpu_range pixels, cpu_range chan
         for (size_t first = channels.begin; first < channels.end; first += TILE_COLUMNS) {
             cpu_range block = part_from(first, TILE_COLUMNS, channels.end);
             cpu_sink sink = cpu_sink_part(&s->output, pixels.begin, first, length_of(block));
-            if (k > 0)
-                add_to_itself(&sink);
-            if (depths.end < depth)
-                sink.low = -INFINITY, sink.high = INFINITY;
+            sink = cpu_sink_term(&sink, k == 0, depths.end == depth);
             widen_tile(s, depths, block, depth);
             multiply(s->step->gemm, &left, s->scratch, TILE_STEP, &sink);
         }
     }
 }
 
-static void pack_input(const share *s, cpu_range pixels, cpu_range depths, float *panel) {
-    const weight_only *step = s->step;
-    cpu_matrix from = {s->input + pixels.begin * step->depth + depths.begin, 1, step->depth};
-    if (!cpu_layer_is_pointwise(&step->layer)) {
-        float *windows = panel + (TILE_COLUMNS + GROUP_CHANNELS) * step->band_floats;
-        copy_windows(s, pixels, depths, windows);
-        from = (cpu_matrix){windows, 1, length_of(depths)};
-    }
-    step->gemm->pack(from, length_of(depths), length_of(pixels), panel, step->band_floats);
+static size_t panel_width(const weight_only *step) {
+    return step->gemm->widest * step->gemm->lanes;
 }
 
-/* The transposed product, so that the pixels are packed rather than the weights. */
+static void expect_weights(const share *s, cpu_lookahead *lookahead, cpu_range rows,
+                           cpu_range depths) {
+    const size_t depth = s->step->depth, bits = ferry_type_bits(s->weights.type);
+    const size_t together = length_of(depths) == depth ? length_of(rows) : 1;
+    for (size_t row = rows.begin; row < rows.end; row += together)
+        cpu_expect_bytes(lookahead,
+                         (const char *)s->weights.data +
+                             (row * depth + depths.begin) / 2 * (bits / 4),
+                         together * length_of(depths) / 2 * (bits / 4));
+}
+
+/* `left` has a part of the depth. Its weights become a panel a slice at a time. */
+static void multiply_panel(const share *s, const cpu_walk *left, cpu_range rows, cpu_range depths,
+                           const cpu_sink *sink) {
+    const weight_only *step = s->step;
+    const size_t width = panel_width(step);
+    for (size_t k = depths.begin; k < depths.end; k += PANEL_DEPTH) {
+        const cpu_range slice = part_from(k, PANEL_DEPTH, depths.end);
+        const cpu_walk part = cpu_walk_rows(left->data + (k - depths.begin), left->rows,
+                                            left->row_step, length_of(slice));
+        const cpu_sink term = cpu_sink_term(sink, k == 0, slice.end == step->depth);
+        step->stored->widen_to_panel(&s->weights, rows, slice, s->scratch, width);
+        multiply(step->gemm, &part, s->scratch, width, &term);
+    }
+}
+
+/* The next panel's weights are fetched while one is multiplied. */
 static void multiply_by_rows(const share *s, cpu_range pixels, cpu_range channels) {
     const weight_only *step = s->step;
-    const size_t width = step->band_floats, count = length_of(pixels);
-    float *panel = s->scratch + TILE_FLOATS, *products = panel + TILE_COLUMNS * width;
-    for (size_t k = 0; k < step->depth; k += TILE_COLUMNS) {
-        if (ferry_host_cancelled(s->call->host))
-            return;
-        cpu_range depths = part_from(k, TILE_COLUMNS, step->depth);
-        pack_input(s, pixels, depths, panel);
-        for (size_t first = channels.begin; first < channels.end; first += TILE_ROWS) {
-            cpu_range rows = part_from(first, TILE_ROWS, channels.end);
-            cpu_walk left =
-                cpu_walk_rows(s->scratch, length_of(rows), TILE_STEP, length_of(depths));
-            cpu_sink sink = cpu_sink_rows(products + (first - channels.begin) * width, width,
-                                          cpu_round_up(count, step->gemm->lanes));
-            if (k > 0)
-                add_to_itself(&sink);
-            widen_tile(s, rows, depths, channels.end);
-            multiply(step->gemm, &left, panel, width, &sink);
+    const size_t width = panel_width(step), count = length_of(pixels);
+    const bool is_pointwise = cpu_layer_is_pointwise(&step->layer);
+    const size_t rate = cpu_prefetch_rate(
+        (double)(step->gemm->lanes * ferry_type_bits(s->weights.type)) / 32, (double)count);
+    float *windows = s->scratch + PANEL_DEPTH * width;
+    for (size_t k = 0; k < step->depth; k += step->band_depth) {
+        const cpu_range depths = part_from(k, step->band_depth, step->depth);
+        const cpu_walk left =
+            is_pointwise ? cpu_walk_rows(s->input + pixels.begin * step->depth + k, count,
+                                         step->depth, length_of(depths))
+                         : cpu_walk_rows(windows, count, length_of(depths), length_of(depths));
+        if (!is_pointwise)
+            copy_windows(s, pixels, depths, windows);
+        for (size_t first = channels.begin; first < channels.end; first += width) {
+            if (ferry_host_cancelled(s->call->host))
+                return;
+            const cpu_range rows = part_from(first, width, channels.end);
+            cpu_lookahead lookahead;
+            cpu_sink sink = cpu_sink_part(&s->output, pixels.begin, first, length_of(rows));
+            sink.lookahead = cpu_lookahead_begin(&lookahead, rate);
+            expect_weights(s, &lookahead, part_from(rows.end, width, step->layer.channels), depths);
+            multiply_panel(s, &left, rows, depths, &sink);
         }
-    }
-    for (size_t first = channels.begin; first < channels.end; first += TILE_ROWS) {
-        cpu_sink sink = cpu_sink_part(&s->output, pixels.begin, first,
-                                      cpu_min(TILE_ROWS, channels.end - first));
-        step->gemm->pack((cpu_matrix){products + (first - channels.begin) * width, 1, width}, count,
-                         sink.columns, s->scratch, TILE_ROWS);
-        step->layer.activations->store(s->scratch, TILE_ROWS, count, &sink);
     }
 }
 
@@ -198,10 +204,11 @@ static void multiply_by_dots(const share *s, cpu_range pixels, cpu_range channel
     }
 }
 
+/* The shorter the vectors, the fewer samples repay transposing the weights. */
 static bool uses_dots(const weight_only *step) {
     return step->rows_are_channels && step->weights.run > 1 &&
            cpu_layer_is_pointwise(&step->layer) &&
-           cpu_layer_pixels(&step->layer) <= MOST_DOT_SAMPLES;
+           cpu_layer_pixels(&step->layer) <= step->gemm->lanes + CPU_DOT_SAMPLES;
 }
 
 static void compute_share(const share *s, cpu_range pixels, cpu_range channels) {
@@ -237,12 +244,22 @@ static void compute_parts(void *user, size_t begin, size_t end, int32_t worker) 
     for (size_t part = begin; part < end; part++)
         compute_share(
             &s, cpu_share(cpu_layer_pixels(layer), 1, part / step->grid.across, step->grid.down),
-            cpu_share(layer->channels, TILE_ROWS, part % step->grid.across, step->grid.across));
+            cpu_share(layer->channels, SHARE_CHANNELS, part % step->grid.across,
+                      step->grid.across));
 }
 
 static ferry_status run(void *state, const ferry_call *call) {
     const weight_only *step = state;
     return cpu_run_parts(step, call, step->grid.down * step->grid.across, compute_parts);
+}
+
+/* The scratch memory holds a panel, and then the windows that meet it. */
+static void plan_panels(const cpu_context *context, weight_only *step) {
+    const size_t band = cpu_min(cpu_layer_pixels(&step->layer), BAND_PIXELS);
+    const size_t panels = context->cache_bytes / (band * PANEL_DEPTH * sizeof(float));
+    const bool is_pointwise = cpu_layer_is_pointwise(&step->layer);
+    step->band_depth = PANEL_DEPTH * (is_pointwise ? cpu_max(panels, 1) : 1);
+    step->scratch_floats = PANEL_DEPTH * (panel_width(step) + (is_pointwise ? 0 : band));
 }
 
 /* Workers share out the channels first, so that no two widen the same weights. */
@@ -262,15 +279,11 @@ static ferry_status add_step(cpu_lowering *lowering, const cpu_layer *layer,
                           .depth = layer->down.taps * layer->across.taps * layer->input_channels,
                           .scratch_floats = TILE_FLOATS};
     size_t pixels = cpu_layer_pixels(layer);
-    step->band_floats = cpu_round_up(cpu_min(pixels, BAND_PIXELS), step->gemm->lanes);
-    /* The packed pixels, their products, and the windows that they are packed from. */
     if (rows_are_channels && !uses_dots(step))
-        step->scratch_floats +=
-            step->band_floats *
-            (TILE_COLUMNS + GROUP_CHANNELS + (cpu_layer_is_pointwise(layer) ? 0 : TILE_COLUMNS));
+        plan_panels(context, step);
     size_t workers = cpu_workers_for(context, ((double)pixels + widening_cost) *
                                                   (double)step->depth * (double)layer->channels);
-    step->grid.across = cpu_min(workers, cpu_divide_up(layer->channels, TILE_ROWS));
+    step->grid.across = cpu_min(workers, cpu_divide_up(layer->channels, SHARE_CHANNELS));
     step->grid.down = cpu_min(workers / step->grid.across, pixels);
     return cpu_layers_add_step(
         lowering, (const cpu_layer *[]){&step->layer}, 1,

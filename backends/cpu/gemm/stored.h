@@ -23,6 +23,10 @@ typedef struct cpu_stored_kernels {
     /* The columns start at an even one. */
     void (*widen)(const cpu_stored_matrix *from, cpu_range rows, cpu_range columns, float *to,
                   size_t to_step);
+    /* The same transposed, as a panel: each column becomes whole vectors, with a row in each lane.
+     * The last row fills the lanes that are left. */
+    void (*widen_to_panel)(const cpu_stored_matrix *from, cpu_range rows, cpu_range columns,
+                           float *panel, size_t step);
     /* The products of some rows with up to CPU_DOT_SAMPLES samples of their length, which lie one
      * after another. Each sample's are `sum_step` after those of the last. */
     void (*dot)(const cpu_stored_matrix *matrix, cpu_range rows, const float *samples, size_t count,

@@ -83,6 +83,113 @@ SIMD_INLINE void widen_as(ferry_type type, const cpu_stored_matrix *from, cpu_ra
     }
 }
 
+/* The scales of one run of each lane's row. */
+__attribute__((noinline)) static scaling scaling_of_lanes(const cpu_stored_matrix *m,
+                                                          cpu_range rows, size_t run) {
+    if (m->row_step == 0)
+        return scaling_at(FERRY_INT8, m, run);
+    uint16_t halves[VEC_LANES] = {0};
+    float scales[VEC_LANES] = {0};
+    int32_t zeros[VEC_LANES] = {0};
+    for (size_t lane = 0; lane < VEC_LANES; lane++) {
+        const size_t at = cpu_min(rows.begin + lane, rows.end - 1) * m->row_step + run;
+        if (m->half_scales)
+            halves[lane] = ((const uint16_t *)m->scales)[at];
+        else
+            scales[lane] = ((const float *)m->scales)[at];
+        if (m->zero_points)
+            zeros[lane] = m->zero_points[at];
+    }
+    return (scaling){m->half_scales ? vec_load_halves(halves) : vec_load(scales), ivec_load(zeros)};
+}
+
+/* Transposes `bytes` of each lane's row: halves as floats, and integers a word of them at a time,
+ * which takes a fraction of the shuffles. */
+SIMD_INLINE void load_square(int bits, const cpu_stored_matrix *m, cpu_range rows, size_t column,
+                             size_t bytes, vec square[VEC_LANES]) {
+    const size_t whole = bits == 16 ? sizeof(vec) / 2 : sizeof(vec);
+    const size_t first = rows.begin * m->columns + column;
+    const char *from = (const char *)m->data + (bits == 4 ? first / 2 : first * (size_t)(bits / 8));
+    size_t step = bits == 4 ? m->columns / 2 : m->columns * (size_t)(bits / 8);
+    vec padded[VEC_LANES];
+    if (bytes < whole || rows.end - rows.begin < VEC_LANES) {
+        memset(padded, 0, sizeof padded);
+        for (size_t lane = 0; lane < VEC_LANES; lane++)
+            memcpy(&padded[lane], from + cpu_min(lane, rows.end - 1 - rows.begin) * step, bytes);
+        from = (const char *)padded, step = sizeof(vec);
+    }
+    SIMD_UNROLL
+    for (size_t lane = 0; lane < VEC_LANES; lane++) {
+        if (bits == 16)
+            square[lane] = vec_load_halves(from);
+        else
+            memcpy(&square[lane], from, sizeof(vec));
+        from += lane + 1 < VEC_LANES ? step : 0;
+        SIMD_KEEP_SCALAR(from);
+    }
+    vec_transpose(square);
+}
+
+/* Stores `count` of the integers in some words, from the `first` on. With its sign flipped a value
+ * is unsigned, which `by` allows for. */
+SIMD_INLINE void unpack_words(int bits, const vec *words, int32_t signs, size_t first, size_t count,
+                              scaling by, float *to, size_t step) {
+    const size_t in_word = (size_t)(32 / bits), end = first + count;
+    const int32_t mask = (1 << bits) - 1;
+    for (size_t i = first; i < end;) {
+        const ivec word = vec_bits(words[i / in_word]) ^ signs;
+        if (i % in_word == 0 && i + in_word <= end) {
+            SIMD_UNROLL
+            for (int shift = 0; shift < 32; shift += bits, i++, to += step)
+                vec_store(to, vec_from_int((word >> shift & mask) - by.zero) * by.scale);
+        } else {
+            const int shift = (int)(i++ % in_word) * bits;
+            vec_store(to, vec_from_int((word >> shift & mask) - by.zero) * by.scale);
+            to += step;
+        }
+    }
+}
+
+SIMD_INLINE void widen_lanes(int bits, const cpu_stored_matrix *m, cpu_range rows,
+                             cpu_range columns, float *to, size_t step) {
+    const size_t in_square = bits == 16 ? VEC_LANES : VEC_LANES * (size_t)(32 / bits);
+    const int32_t signs =
+        m->type == FERRY_UINT8 ? 0 : (int32_t)(bits == 8 ? 0x80808080 : 0x88888888);
+    size_t run = columns.begin / m->run, run_end = columns.begin;
+    scaling by = {0};
+    for (size_t first = columns.begin; first < columns.end; first += in_square) {
+        const size_t end = cpu_min(first + in_square, columns.end);
+        vec square[VEC_LANES];
+        load_square(bits, m, rows, first, ((end - first) * (size_t)bits + 7) / 8, square);
+        for (size_t k = first, count = 1; k < end; k += count, to += count * step) {
+            if (bits == 16) {
+                vec_store(to, square[k - first]);
+                continue;
+            }
+            if (k == run_end) {
+                by = scaling_of_lanes(m, rows, run);
+                by.zero += signs & ((1 << bits) - 1);
+                run_end = ++run * m->run;
+            }
+            count = cpu_min(run_end, end) - k;
+            unpack_words(bits, square, signs, k - first, count, by, to, step);
+        }
+    }
+}
+
+static void widen_to_panel(const cpu_stored_matrix *from, cpu_range rows, cpu_range columns,
+                           float *panel, size_t step) {
+    for (size_t top = rows.begin; top < rows.end; top += VEC_LANES, panel += VEC_LANES) {
+        const cpu_range lanes = {top, cpu_min(top + VEC_LANES, rows.end)};
+        if (from->type == FERRY_FLOAT16)
+            widen_lanes(16, from, lanes, columns, panel, step);
+        else if (from->type == FERRY_INT4)
+            widen_lanes(4, from, lanes, columns, panel, step);
+        else
+            widen_lanes(8, from, lanes, columns, panel, step);
+    }
+}
+
 enum { DOT_ROWS = 4 };
 
 /* Rows and samples past the last repeat it. */
@@ -163,4 +270,4 @@ static void dot(const cpu_stored_matrix *matrix, cpu_range rows, const float *sa
     BY_TYPE(dot_as, matrix, rows, samples, count, sums, sum_step);
 }
 
-CPU_TABLE(cpu_stored_kernels) = {widen, dot};
+CPU_TABLE(cpu_stored_kernels) = {widen, widen_to_panel, dot};

@@ -150,6 +150,18 @@ TEST_LOOP(weight_only_dense_layers_match_the_reference, 5 * STORAGES) {
     expect_on_each_isa(&d, y, "gemm_weight_only");
 }
 
+TEST(a_weight_only_layer_whose_input_overflows_the_cache_is_summed_in_parts) {
+    enum { ROWS = 256, DEPTH = 2176, CHANNELS = 31 };
+    draft d = begin(1, NULL);
+    int32_t x = add_input(&d, FERRY_SHAPE(ROWS, DEPTH));
+    int32_t w = add_weights(&d, FERRY_SHAPE(CHANNELS, DEPTH), 0);
+    expect_on_each_isa(&d,
+                       ferry_builder_apply(d.builder, FERRY_OP_FULLY_CONNECTED,
+                                           FERRY_LIST(x, w, add_bias(&d, CHANNELS)),
+                                           FERRY_PARAMS(.activation = FERRY_ACTIVATION_RELU)),
+                       "gemm_weight_only");
+}
+
 TEST_LOOP(weight_only_matrix_products_match_the_reference, 4 * STORAGES) {
     draft d = begin(iteration, NULL);
     bool adjoint = iteration / STORAGES % 2;
