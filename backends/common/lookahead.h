@@ -70,6 +70,11 @@ static inline void cpu_fetch_line(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
+/* The same into the first level, for a stream that is read once, a few kilobytes later. */
+static inline void cpu_fetch_near(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 3); // NOLINT(performance-no-int-to-ptr)
+}
+
 static inline void cpu_fetch(cpu_fetcher *fetcher) {
     cpu_fetch_line(fetcher->at);
     fetcher->at += fetcher->step;

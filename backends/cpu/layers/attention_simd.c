@@ -141,7 +141,7 @@ SIMD_INLINE void dot_tile(float *const *to, const float *const *from, const size
         if (distance && at * sizeof(float) % CPU_LINE_BYTES == 0) {
             SIMD_UNROLL
             for (size_t i = 0; i < SIDE; i++)
-                cpu_fetch_line((uintptr_t)(lines[i] + at) + distance);
+                cpu_fetch_near((uintptr_t)(lines[i] + at) + distance);
         }
         add_dots(sums, from, queries, lines, at, VEC_LANES);
     }
@@ -195,7 +195,7 @@ SIMD_INLINE void add_tile(float *const *to, const float *const *from, const size
         for (size_t v = 0; v < vectors; v++) {
             const float *place = m.data + line * m.step + at + v * VEC_LANES;
             if (distance && v * sizeof(vec) % CPU_LINE_BYTES == 0)
-                cpu_fetch_line((uintptr_t)place + distance);
+                cpu_fetch_near((uintptr_t)place + distance);
             vec part = vec_load_up_to(place, lanes);
             SIMD_UNROLL
             for (size_t q = 0; q < queries; q++)

@@ -76,7 +76,7 @@ static void round_band(band *b, cpu_range rows) {
 /* The weights push everything else out of the cache. */
 static void fetch(const void *data, size_t bytes) {
     for (size_t i = 0; data && i <= bytes; i += CPU_LINE_BYTES)
-        cpu_fetch_line((uintptr_t)data + i);
+        cpu_fetch_near((uintptr_t)data + i);
 }
 
 /* The kernels prefetch what follows, so a worker's first strip of a layer is left to this. */

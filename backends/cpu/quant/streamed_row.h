@@ -123,14 +123,14 @@ SIMD_INLINE void dot_channels(bool nibbles, bool blockwise, const streamed_strip
     for (; at + span * VEC_BYTES <= row_bytes; at += span * VEC_BYTES, inputs += span) {
         SIMD_UNROLL
         for (size_t i = 0; i < DOT_CHANNELS * span * VEC_BYTES; i += CPU_LINE_BYTES)
-            cpu_fetch_line(ahead + DOT_CHANNELS * at + i);
+            cpu_fetch_near(ahead + DOT_CHANNELS * at + i);
         add_span(nibbles, blockwise, &rows, at, VEC_BYTES, inputs, at << nibbles >> shift, places,
                  totals);
     }
     /* Half a vector is left, whose idle lanes must not take a scale from the next row. */
     if (weights_in_vector(nibbles) > STREAMED_GROUP && at < row_bytes) {
-        cpu_fetch_line(ahead + DOT_CHANNELS * at);
-        cpu_fetch_line(ahead + DOT_CHANNELS * at + CPU_LINE_BYTES);
+        cpu_fetch_near(ahead + DOT_CHANNELS * at);
+        cpu_fetch_near(ahead + DOT_CHANNELS * at + CPU_LINE_BYTES);
         add_span(nibbles, blockwise, &rows, at, VEC_BYTES / 2, inputs, at << nibbles >> shift,
                  places & (lanes < VEC_LANES / 2), totals);
     }
@@ -197,7 +197,7 @@ static void multiply_row(const streamed_strip *given, const void *listed, float 
         i = widen_lines_of_scales(&strip, count, scales);
 #endif
         for (; i < count; i += VEC_LANES) {
-            cpu_fetch_line((uintptr_t)strip.block_scales + (count + i) * bytes);
+            cpu_fetch_near((uintptr_t)strip.block_scales + (count + i) * bytes);
             vec_store(scales + i, load_block_scales(&strip, i, count - i));
         }
     }
