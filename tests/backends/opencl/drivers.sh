@@ -18,7 +18,7 @@ fi
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export TMPDIR=$work FERRY_CACHE=$work/cache
-wrapper=() storage=images cases=${CASES:-4} status=0
+wrapper=() cases=${CASES:-4} status=0
 
 conform() {
     echo "-- conform on $driver: $*"
@@ -40,7 +40,7 @@ everything() {
     check float quantised train --backends 'opencl;cpu' --require opencl
     check more ops-float ops-quantised ops-more --backends 'opencl;cpu'
     # As on a phone.
-    export FERRY_OPENCL_KERNELS=gpu FERRY_OPENCL_LAYOUT=fours FERRY_OPENCL_STORAGE=$storage
+    export FERRY_OPENCL_KERNELS=gpu FERRY_OPENCL_LAYOUT=fours FERRY_OPENCL_STORAGE=images
     conform --cases "$cases"
     check float quantised --backends 'opencl;cpu' --require opencl
 }
@@ -76,7 +76,6 @@ rusticl)
         [ ! -d "$folder" ] || share "$(realpath "$folder")" "$(realpath "$folder")"
     done
     [ ! -d "$corpus" ] || corpus=$(realpath "$corpus")
-    storage=buffers # its images fail their checks, as docs/opencl.md says
     # The command's other libraries come from here, where that system lacks them.
     libraries=/usr/lib/$(uname -m)-linux-gnu
     share "$libraries" /mnt
