@@ -75,9 +75,7 @@ static void scatter_tap(const transposed *t, const piece *p, const float *produc
         return;
     const size_t first = begin * across->stride + reach - across->before - p->outputs.begin;
     cpu_sink sink = cpu_sink_rows(pixels + first * channels, across->stride * channels, channels);
-    sink.addend = sink.data;
-    sink.addend_step = sink.row_step;
-    sink.addend_columns = channels;
+    sink = cpu_sink_term(&sink, false, false);
     products += (begin - p->inputs.begin) * t->packing.columns + tap * channels;
     t->layer.activations->store(products, t->packing.columns, end - begin, &sink);
 }

@@ -92,21 +92,31 @@ static size_t length_of(cpu_range range) {
     return range.end - range.begin;
 }
 
+static size_t panel_width(const cpu_gemm_kernels *gemm) {
+    return gemm->widest * gemm->lanes;
+}
+
+/* Of an even count, which is near enough for fetching. */
+static size_t weight_bytes(const share *s, size_t count) {
+    return count / 2 * (ferry_type_bits(s->weights.type) / 4);
+}
+
 /* The next tile is fetched meanwhile, since the processor does not foresee so many short runs. */
-static void widen_tile(const share *s, cpu_range rows, cpu_range columns, size_t row_end) {
+static void widen_tile(const share *s, cpu_range rows, cpu_range columns) {
     const cpu_stored_matrix *weights = &s->weights;
-    const size_t bits = ferry_type_bits(weights->type), bytes = length_of(columns) * bits / 8;
+    const size_t bytes = weight_bytes(s, length_of(columns));
     for (size_t row = rows.begin; row < rows.end; row++) {
-        size_t ahead = cpu_min(row + TILE_ROWS, row_end - 1) * weights->columns + columns.begin;
+        size_t ahead =
+            cpu_min(row + TILE_ROWS, s->step->depth - 1) * weights->columns + columns.begin;
         for (size_t i = 0; i < bytes; i += CPU_LINE_BYTES)
-            __builtin_prefetch((const char *)weights->data + ahead / 2 * (bits / 4) + i);
+            __builtin_prefetch((const char *)weights->data + weight_bytes(s, ahead) + i);
     }
     s->step->stored->widen(weights, rows, columns, s->scratch, TILE_STEP);
 }
 
 static void multiply(const cpu_gemm_kernels *gemm, const cpu_walk *left, const float *right,
                      size_t right_step, const cpu_sink *sink) {
-    const size_t width = gemm->widest * gemm->lanes;
+    const size_t width = panel_width(gemm);
     for (size_t first = 0; first < sink->columns; first += width) {
         cpu_sink part = cpu_sink_part(sink, 0, first, cpu_min(width, sink->columns - first));
         gemm->multiply[cpu_divide_up(part.columns, gemm->lanes) - 1](
@@ -125,32 +135,27 @@ static void multiply_by_columns(const share *s, cpu_range pixels, cpu_range chan
             cpu_range block = part_from(first, TILE_COLUMNS, channels.end);
             cpu_sink sink = cpu_sink_part(&s->output, pixels.begin, first, length_of(block));
             sink = cpu_sink_term(&sink, k == 0, depths.end == depth);
-            widen_tile(s, depths, block, depth);
+            widen_tile(s, depths, block);
             multiply(s->step->gemm, &left, s->scratch, TILE_STEP, &sink);
         }
     }
 }
 
-static size_t panel_width(const weight_only *step) {
-    return step->gemm->widest * step->gemm->lanes;
-}
-
 static void expect_weights(const share *s, cpu_lookahead *lookahead, cpu_range rows,
                            cpu_range depths) {
-    const size_t depth = s->step->depth, bits = ferry_type_bits(s->weights.type);
+    const size_t depth = s->step->depth;
     const size_t together = length_of(depths) == depth ? length_of(rows) : 1;
     for (size_t row = rows.begin; row < rows.end; row += together)
-        cpu_expect_bytes(lookahead,
-                         (const char *)s->weights.data +
-                             (row * depth + depths.begin) / 2 * (bits / 4),
-                         together * length_of(depths) / 2 * (bits / 4));
+        cpu_expect_bytes(
+            lookahead, (const char *)s->weights.data + weight_bytes(s, row * depth + depths.begin),
+            weight_bytes(s, together * length_of(depths)));
 }
 
 /* `left` has a part of the depth. Its weights become a panel a slice at a time. */
 static void multiply_panel(const share *s, const cpu_walk *left, cpu_range rows, cpu_range depths,
                            const cpu_sink *sink) {
     const weight_only *step = s->step;
-    const size_t width = panel_width(step);
+    const size_t width = panel_width(step->gemm);
     for (size_t k = depths.begin; k < depths.end; k += PANEL_DEPTH) {
         const cpu_range slice = part_from(k, PANEL_DEPTH, depths.end);
         const cpu_walk part = cpu_walk_rows(left->data + (k - depths.begin), left->rows,
@@ -164,7 +169,7 @@ static void multiply_panel(const share *s, const cpu_walk *left, cpu_range rows,
 /* The next panel's weights are fetched while one is multiplied. */
 static void multiply_by_rows(const share *s, cpu_range pixels, cpu_range channels) {
     const weight_only *step = s->step;
-    const size_t width = panel_width(step), count = length_of(pixels);
+    const size_t width = panel_width(step->gemm), count = length_of(pixels);
     const bool is_pointwise = cpu_layer_is_pointwise(&step->layer);
     const size_t rate = cpu_prefetch_rate(
         (double)(step->gemm->lanes * ferry_type_bits(s->weights.type)) / 32, (double)count);
@@ -259,7 +264,7 @@ static void plan_panels(const cpu_context *context, weight_only *step) {
     const size_t panels = context->cache_bytes / (band * PANEL_DEPTH * sizeof(float));
     const bool is_pointwise = cpu_layer_is_pointwise(&step->layer);
     step->band_depth = PANEL_DEPTH * (is_pointwise ? cpu_max(panels, 1) : 1);
-    step->scratch_floats = PANEL_DEPTH * (panel_width(step) + (is_pointwise ? 0 : band));
+    step->scratch_floats = PANEL_DEPTH * (panel_width(step->gemm) + (is_pointwise ? 0 : band));
 }
 
 /* Workers share out the channels first, so that no two widen the same weights. */

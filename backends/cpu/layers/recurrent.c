@@ -176,8 +176,7 @@ static void step_rnn_or_lstm(const recurrence *r, const ferry_call *call, cpu_op
                              cpu_operand previous, cpu_operand output) {
     const size_t columns = r->recurrent.packing.columns;
     cpu_sink sink = cpu_sink_rows((float *)sums.data, (size_t)sums.row_stride, columns);
-    sink.addend = sink.data, sink.addend_step = sink.row_step;
-    sink.addend_columns = columns;
+    sink = cpu_sink_term(&sink, false, true);
     multiply(call, &r->recurrent,
              cpu_walk_rows(previous.data, r->batch, (size_t)previous.row_stride, r->outputs), sink);
     if (r->cell_state < 0)

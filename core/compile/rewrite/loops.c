@@ -4,13 +4,9 @@
 #include "compile/rewrite/composite.h"
 #include "compile/rewrite/loop_roles.h"
 #include "graph/operator_table.h"
+#include "unroll/unroll.h"
 
-enum {
-    MOST_VALUES = 256, /* they are searched for, so more would take time of a higher order */
-    /* From here on each turn has rows enough for its product, and one for all would only leave the
-     * cache. */
-    MOST_LIFTED_ROWS = 15,
-};
+enum { MOST_VALUES = 256 }; /* they are searched for, so more would take time of a higher order */
 
 typedef struct counting {
     program *program;
@@ -51,7 +47,7 @@ static const ferry_operator *find_liftable(const ferry_graph *body, const tensor
             return NULL;
     const ferry_shape *filter = &body->tensors[op->inputs[1]]->shape;
     bool fits = whole->rank == 3 && filter->rank == 2 && whole->dims[2] == filter->dims[1];
-    return fits && whole->dims[1] <= MOST_LIFTED_ROWS ? op : NULL;
+    return fits && whole->dims[1] < LARGE_BATCH ? op : NULL;
 }
 
 /* Gives the outer graph a tensor that stands for one of the body's. Negative without memory. */
